@@ -1,0 +1,1 @@
+"""Result types, the run folder, errors and statistics."""

@@ -1,0 +1,109 @@
+"""What an audit found, as plain data. These types are the format of `audit.json`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FORMAT = 1
+UNNAMED = "unnamed"
+
+Interval = tuple[float, float]
+Direction = Literal["low", "high"]
+Verdict = Literal["untested", "confirmed", "refuted", "inconclusive"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What was audited, and how."""
+
+    version: str
+    pool_hash: str
+    model: str
+    encoder: str | None
+    seed: int
+    alpha: float
+    images: int
+    observations: int  # independent ones: near-duplicates count once, as do the images of a group
+    candidates: int
+    group: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassSummary:
+    """One class of the pool. `confidence` is the mean probability of the true class."""
+
+    label: str
+    size: int
+    accuracy: float | None
+    accuracy_ci: Interval | None
+    confidence: float
+    confidence_ci: Interval | None
+    detectable_gap: float | None  # what a slice of a tenth of the class would need; None if nothing could be tested
+    title: str | None = None  # the model's name for the class, where the label is only an id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
+
+    `gap` is the mean true-class probability of the members less that of the rest of their class. `ci` and `p_value`
+    allow for the search. They are about the members, not about the names.
+    """
+
+    id: str
+    label: str | None  # None: it holds alike across classes
+    direction: Direction
+    names: list[str]
+    category: str | None
+    size: int
+    members: list[str] = field(repr=False)  # the most typical first
+    gap: float
+    ci: Interval
+    p_value: float
+    accuracy: float | None
+    accuracy_ci: Interval | None
+    possibly_mislabelled: bool = False
+    verdict: Verdict = "untested"
+    source: Literal["discovered", "fitted", "attribute"]
+    observations: int
+    rest_size: int
+    rest_accuracy: float | None
+    rest_accuracy_ci: Interval | None
+    contrast: list[str] = field(repr=False)  # images of the same classes that are unlike the members
+    mistaken_for: dict[str, int] = field(repr=False)
+    histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
+    rest_histogram: list[int] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownGroup:
+    """One value of an `--attribute` column, in one class or across them. Its interval is not adjusted."""
+
+    column: str
+    value: str
+    label: str | None
+    size: int
+    gap: float
+    ci: Interval | None
+    p_value: float | None  # adjusted for the whole search; None if there are too few images to test
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skipped:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """Everything that a run found. Slices come with the most important first."""
+
+    format: int = FORMAT
+    provenance: Provenance
+    classes: list[ClassSummary]
+    slices: list[Slice]
+    attributes: list[KnownGroup] = field(default_factory=list)
+    causes: list[Any] = field(default_factory=list)
+    investigations: list[dict[str, Any]] = field(default_factory=list)
+    explanations: dict[str, Any] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

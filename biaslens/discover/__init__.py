@@ -1,0 +1,1 @@
+"""Propose slices, test them and name them."""

@@ -1,0 +1,57 @@
+"""Slices that only the scores reveal: fitted on one half of the observations and tested on the other."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from biaslens.core.vectors import centred
+from biaslens.discover.candidates import ANY_CLASS, Candidates, whitened
+from biaslens.discover.significance import ACROSS, Pick, Sample, max_test, ranks, testable
+
+_COMPONENTS = 48
+_LEAST_IMAGES = 40  # in the fitting half of a class
+_SHARES = (0.1, 0.3)
+
+
+def fitted_slices(
+    embeddings: np.ndarray,
+    classes: np.ndarray,
+    rows: np.ndarray,
+    sample: Sample,
+    strata: np.ndarray,
+    alpha: float,
+    rng: np.random.Generator,
+) -> tuple[Candidates, list[Pick], np.ndarray]:
+    """Regress what the found slices leave unexplained on the embeddings, and cut the prediction's tails.
+
+    `sample` and `strata` describe `rows`. Returns candidates over all images, those that passed, and the rows on
+    which they were tested: only these give an honest interval.
+    """
+    units = np.arange(len(rows)) if sample.groups is None else sample.groups
+    held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
+    train, test = rows[~held], rows[held]
+    parts = [Candidates.of(np.zeros((0, len(classes)), bool), 0.0)]
+    if min(len(train), len(test)) < _LEAST_IMAGES:
+        return parts[0], [], test
+    space = whitened(centred(embeddings, classes), rows, _COMPONENTS)
+    target = ranks(sample.confidence[~held], np.unique(strata[~held], return_inverse=True)[1], np.ones(len(train)))
+    homes = np.flatnonzero(np.bincount(classes[train]) >= _LEAST_IMAGES)
+    for home in [*homes, *([ANY_CLASS] if classes.any() else [])]:
+        images = (classes == home) | (home == ANY_CLASS)
+        points = space[train[images[train]]]
+        ridge = points.T @ points + 2 * _COMPONENTS * np.eye(space.shape[1])
+        predicted = space @ np.linalg.solve(ridge, points.T @ target[images[train]])
+        tails = [side > np.quantile(side[images], 1 - share) for side in (predicted, -predicted) for share in _SHARES]
+        parts.append(replace(Candidates.of(np.array(tails) & images, 0.3), home=np.full(len(tails), home)))
+    candidates, half = Candidates.join(parts), sample.take(held)
+    tested = replace(candidates, members=candidates.members[:, test])
+    allowed = testable(tested, half)
+    allowed[candidates.home == ANY_CLASS, :ACROSS] = False
+    layers = np.unique(strata[held], return_inverse=True)[1]
+    outcome = max_test(tested.members, allowed, np.zeros(len(tested), np.float32), half, layers, alpha, rng)
+    # The two tails of a prediction are one finding, and the direction across classes is the mean of their own.
+    strength = outcome.passed * np.abs(outcome.z) * np.where(outcome.z < 0, 1.2, 1)
+    scopes = np.flatnonzero(strength[:, :ACROSS].any(axis=0)).tolist()
+    if strength[:, ACROSS].max() > strength[:, :ACROSS].max():
+        scopes = [ACROSS]
+    return candidates, [outcome.pick(int(np.argmax(strength[:, scope])), scope) for scope in scopes], test

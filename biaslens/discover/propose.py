@@ -1,0 +1,146 @@
+"""Propose candidate slices, blind to the scores, so that every image can then serve the test."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from biaslens.core.vectors import centred, unit
+from biaslens.discover.candidates import (
+    ANY_CLASS,
+    MAX_SHARE,
+    MIN_SIZE,
+    Candidates,
+    best_cut,
+    distinct,
+    separation,
+    whitened,
+)
+from biaslens.discover.seeds import cluster_seeds, neighbour_seeds, top_seeds
+
+_POOL_COMPONENTS, _CLASS_COMPONENTS = 96, 24
+_OWN_SEARCH_FROM = 60  # images that a class needs to be searched alone
+_ROUNDS = 10
+_MOST_IN_POOL, _MOST_IN_CLASS = 600, 150
+_SAME = 0.7  # the Jaccard index above which two candidates are variants of one
+_CONJUNCTION_PARENTS = 16
+
+
+def propose(
+    embeddings: np.ndarray,
+    classes: np.ndarray,
+    fit: np.ndarray,
+    captions: np.ndarray | None,
+    measures: np.ndarray | None,
+    rng: np.random.Generator,
+) -> Candidates:
+    """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions."""
+    fitted = np.zeros(len(classes), bool)
+    fitted[fit] = True
+    residual = centred(embeddings, classes, fitted)
+    cues = np.empty((0, len(classes)), np.float32) if captions is None else captions @ residual.T
+    parts = []
+    if measures is not None:
+        tails = np.concatenate([measures.T, -measures.T])
+        parts.append(_measure_cuts(tails, fit))
+        cues = np.concatenate([cues, tails])
+    parts.append(_search(residual, cues, np.arange(len(classes)), fitted, ANY_CLASS, rng))
+    pooled = _pruned(Candidates.join(parts), residual, captions, _MOST_IN_POOL)
+    parts = [pooled, _conjunctions(pooled)]
+    for label in np.flatnonzero(np.bincount(classes[fit]) >= _OWN_SEARCH_FROM) if classes.any() else []:
+        rows = np.flatnonzero(classes == label)
+        parts.append(_pruned(_search(residual, cues, rows, fitted, int(label), rng), residual, captions, _MOST_IN_CLASS))
+    return Candidates.join(parts)
+
+
+def _search(
+    residual: np.ndarray, cues: np.ndarray, rows: np.ndarray, fitted: np.ndarray, home: int, rng: np.random.Generator
+) -> Candidates:
+    """Seed and sharpen candidates among `rows`."""
+    fit = np.flatnonzero(fitted[rows])
+    space = whitened(residual[rows], fit, _POOL_COMPONENTS if home == ANY_CLASS else _CLASS_COMPONENTS)
+    points, cues = residual[rows[fit]], cues[:, rows[fit]]
+    seeds = np.concatenate([cluster_seeds(points, space[fit]), neighbour_seeds(points, rng), top_seeds(cues)])
+    found = _sharpen(space, fit, seeds)
+    members = np.zeros((len(found), len(residual)), bool)
+    members[:, rows] = found.members
+    return replace(found, members=members, home=np.full(len(found), home))
+
+
+def _sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidates:
+    """Project on the members' mean in whitened space, cut where two means fit best, and repeat."""
+    points = space[fit]
+    own_pull = np.square(points).sum(axis=1)
+    kept = []
+    for step in range(_ROUNDS):
+        members = _unique(members[_sized(members)])
+        dense = members.astype(np.float32)
+        directions = dense @ points
+        # An image does not vote for itself: otherwise any few images would hold together in so many dimensions.
+        values = directions @ points.T - dense * own_pull
+        cuts = best_cut(values, members)
+        members = values > cuts[:, None]
+        # Early rounds keep attributes that shade into their surroundings, and that later rounds would drift from.
+        if step in (1, _ROUNDS - 1):
+            applied = directions @ space.T > cuts[:, None]
+            applied[:, fit] = members
+            found = Candidates.of(applied, separation(values, members, cuts))
+            kept.append(found.take(_sized(members)))
+    return Candidates.join(kept)
+
+
+def _measure_cuts(tails: np.ndarray, fit: np.ndarray) -> Candidates:
+    """The upper tail of each measure, cut at every valley of its distribution and at a few fixed shares."""
+    shares = np.geomspace(min(MIN_SIZE / len(fit), MAX_SHARE), MAX_SHARE, 60)
+    parts = []
+    for values in tails - tails.mean(axis=1, keepdims=True):
+        ordered = np.sort(values[fit])[::-1]
+        sizes = np.clip(np.round(shares * len(fit)).astype(int), 1, len(fit) - 1)
+        widest = np.argsort(np.diff(ordered)[: sizes[-1]], kind="stable")[:8] + 1
+        sizes = np.union1d(sizes, widest)
+        cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
+        members = values > cuts[:, None]
+        clean = separation(np.broadcast_to(values[fit], (len(cuts), len(fit))), members[:, fit], cuts)
+        found = Candidates.of(members, clean).take(_sized(members[:, fit]))
+        found = found.take(np.argsort(-found.separation, kind="stable"))
+        parts.append(found.take(distinct(found.members, 0.6)))
+    return Candidates.join(parts)
+
+
+def _conjunctions(found: Candidates) -> Candidates:
+    """Where two of the cleanest candidates cross, as in "dark and on a street"."""
+    parents = found.take(distinct(found.members, 0.4, _CONJUNCTION_PARENTS))
+    first, second = np.array(list(combinations(range(len(parents)), 2)), dtype=int).reshape(-1, 2).T
+    members, sizes = parents.members[first] & parents.members[second], parents.members.sum(axis=1)
+    crossing = members.sum(axis=1) <= 0.6 * np.minimum(sizes[first], sizes[second])
+    clean = 0.9 * np.minimum(parents.separation[first], parents.separation[second])
+    return Candidates.of(members, clean).take(crossing & _sized(members))
+
+
+def _pruned(found: Candidates, residual: np.ndarray, captions: np.ndarray | None, most: int) -> Candidates:
+    """The most promising distinct candidates. Each is the vote of its best variants, which steadies its edge."""
+    if captions is not None:
+        directions = unit(found.members.astype(np.float32) @ residual)
+        found = replace(found, meaning=(directions @ captions.T).max(axis=1))
+    # Small candidates cannot show as deep a valley as large ones, so each competes with those of its size.
+    band = np.log2(found.members.sum(axis=1)).astype(int)
+    order = np.lexsort((-found.promise, band))
+    place = np.arange(len(order)) - np.searchsorted(band[order], band[order])
+    found = found.take(order[np.argsort(place, kind="stable")[: 4 * most]])
+    found = found.take(np.argsort(-found.promise, kind="stable"))
+    leaders = found.take(distinct(found.members, _SAME, most))
+    dense = found.members.astype(np.float32)
+    shared = leaders.members.astype(np.float32) @ dense.T
+    variants = shared > _SAME * (leaders.members.sum(axis=1)[:, None] + dense.sum(axis=1) - shared)
+    votes = (variants * np.exp(-np.abs(leaders.promise[:, None] - found.promise) / 0.03)).astype(np.float32)
+    return replace(leaders, members=votes @ dense > votes.sum(axis=1, keepdims=True) / 2)
+
+
+def _sized(members: np.ndarray) -> np.ndarray:
+    sizes = members.sum(axis=1)
+    return (sizes >= MIN_SIZE) & (sizes <= MAX_SHARE * members.shape[1])
+
+
+def _unique(members: np.ndarray) -> np.ndarray:
+    rows = {packed.tobytes(): row for row, packed in enumerate(np.packbits(members, axis=1))}
+    return members[list(rows.values())]

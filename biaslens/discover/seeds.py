@@ -1,0 +1,59 @@
+"""Rough first guesses at slices. Each function returns a (seeds, images) array of memberships."""
+
+import numpy as np
+from scipy.sparse import coo_array, csr_matrix
+from scipy.sparse.csgraph import connected_components
+
+from biaslens.core.vectors import unit
+from biaslens.discover.candidates import MIN_SIZE
+from biaslens.embeddings.neighbours import nearest
+
+_CORE_NEIGHBOURS, _GRAPH_NEIGHBOURS = 5, 20
+_LOCAL_SEEDS, _LOCAL_SIZE = 300, 10
+_TOP_SHARES = (0.03, 0.15)
+
+
+def cluster_seeds(points: np.ndarray, space: np.ndarray) -> np.ndarray:
+    """Every node of HDBSCAN's condensed tree, in the embedding space and in its whitened leading components."""
+    return np.concatenate([_condensed_tree(unit(points)), _condensed_tree(unit(space[:, :16]))])
+
+
+def neighbour_seeds(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The neighbourhoods of some images: rare slices are too thin to show as clusters."""
+    _, rows = nearest(unit(points), _LOCAL_SIZE)
+    rows = rows[rng.permutation(len(rows))[:_LOCAL_SEEDS]]
+    seeds = np.zeros((len(rows), len(points)), bool)
+    np.put_along_axis(seeds, rows, True, axis=1)
+    return seeds
+
+
+def top_seeds(cues: np.ndarray) -> np.ndarray:
+    """For each cue (the likeness to a caption, or a pixel measure), the images that have most of it."""
+    count = cues.shape[1]
+    sizes = sorted({min(max(round(share * count), MIN_SIZE + 2), count - 1) for share in _TOP_SHARES})
+    ordered = np.sort(cues, axis=1)
+    return np.concatenate([cues > ordered[:, [-size - 1]] for size in sizes])
+
+
+def _condensed_tree(points: np.ndarray) -> np.ndarray:
+    """The clusters on either side of every split that leaves both at least MIN_SIZE images."""
+    from hdbscan import hdbscan
+
+    count = len(points)
+    distances, rows = nearest(points, _GRAPH_NEIGHBOURS)
+    graph = coo_array((np.maximum(distances, 1e-6).ravel(), (np.arange(count).repeat(rows.shape[1]), rows.ravel())))
+    graph = graph.tolil()
+    graph.setdiag(0)
+    # HDBSCAN refuses a graph in pieces. Bridges longer than any edge between unit vectors join them last.
+    _, anchors = np.unique(connected_components(graph, directed=False)[1], return_index=True)
+    graph[anchors[0], anchors[1:]] = 4
+    graph = graph.tocsr().astype(np.float64)
+    tree = hdbscan(
+        csr_matrix(graph.maximum(graph.T)), min_cluster_size=MIN_SIZE, min_samples=_CORE_NEIGHBOURS, metric="precomputed"
+    )[3]
+    nodes = np.zeros((tree["parent"].max() + 1 - count, count), bool)
+    leaves = tree["child"] < count
+    nodes[tree["parent"][leaves] - count, tree["child"][leaves]] = True
+    for edge in np.sort(tree[~leaves], order="child")[::-1]:
+        nodes[edge["parent"] - count] |= nodes[edge["child"] - count]
+    return nodes[1:]

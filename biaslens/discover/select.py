@@ -1,0 +1,117 @@
+"""Choose among the candidates that pass: take the best, hold it fixed, and test the others again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc
+
+from biaslens.core.vectors import centred, codes, sums_by, unit
+from biaslens.discover.candidates import Candidates
+from biaslens.discover.significance import ACROSS, Outcome, Pick, Sample, max_test, testable
+
+_MOST_STEPS = 12
+# Promising candidates are few and likelier to be real, so they get more of alpha: a head start of up to this many z.
+_HEAD_START, _NO_PROMISE, _FULL_PROMISE = 1.4, 0.35, 1.05
+_CLEAN = 0.6  # the separation from which a candidate is a cluster and not a cut
+_SAME_ATTRIBUTE = 0.65  # the cosine between two groups' directions
+
+
+class Selection:
+    """The stepwise test of candidates over a sample. `known` marks the groups that the user supplied."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        known: np.ndarray,
+        sample: Sample,
+        embeddings: np.ndarray,
+        alpha: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._all, self._known, self._sample, self._alpha, self._rng = candidates, known, sample, alpha, rng
+        self._residual = centred(embeddings, sample.classes)
+        self._bonus = np.interp(candidates.promise, [_NO_PROMISE, _FULL_PROMISE], [0, _HEAD_START]).astype(np.float32)
+        inner = sums_by(sample.classes, candidates.members.T.astype(np.float32)).T
+        shares = np.c_[inner / np.bincount(sample.classes), candidates.members.mean(axis=1)]
+        # The largest statistic alone favours unions and complements of real slices, which are large and less clean.
+        self._preference = candidates.promise[:, None] ** 1.25 * np.where(shares > 0.45, 0.8, 1)
+        self.allowed = testable(candidates, sample, known)
+        self.strata = sample.classes
+        self.first = self._test(self.allowed)
+
+    def picks(self) -> Iterator[Pick]:
+        """Each step takes the best slice across classes, or the best of each class, as classes do not interact."""
+        outcome, allowed = self.first, self.allowed.copy()
+        for _ in range(_MOST_STEPS):
+            # A slice must also differ from its whole class, as that is the gap which is reported.
+            passed = outcome.passed & (np.sign(outcome.z) * self.first.z > 2)
+            if not passed.any():
+                return
+            # Where a group and its complement describe one split, the low side is the one to act on.
+            merit = passed * np.abs(outcome.z) * self._preference * np.where(outcome.z < 0, 1.1, 1)
+            taken = False
+            while merit.any():
+                candidate, scope = self._best(outcome, merit)
+                if scope == ACROSS and taken:
+                    break
+                yield outcome.pick(candidate, scope)
+                self.strata = codes(self.strata, self._all.members[candidate] & self._sample.within(scope))
+                allowed[candidate, [scope, ACROSS]] = False
+                if scope == ACROSS:
+                    break
+                merit[:, [scope, ACROSS]], taken = 0, True
+            outcome = self._test(allowed)
+
+    def _test(self, allowed: np.ndarray) -> Outcome:
+        return max_test(self._all.members, allowed, self._bonus, self._sample, self.strata, self._alpha, self._rng)
+
+    def _best(self, outcome: Outcome, merit: np.ndarray) -> tuple[int, int]:
+        candidate, scope = (int(index) for index in np.unravel_index(np.argmax(merit), merit.shape))
+        scope = ACROSS if scope == merit.shape[1] - 1 else scope
+        rivals = merit[:, scope] * (outcome.z[:, scope] * outcome.z[candidate, scope] > 0)
+        while not self._known[candidate] and (part := self._part(candidate, scope, rivals)) is not None:
+            candidate = part
+        alone = np.flatnonzero(merit[candidate, :ACROSS])
+        if merit[candidate, ACROSS] and (not len(alone) or self._holds_across(outcome, candidate, alone)):
+            return candidate, ACROSS
+        return candidate, scope if scope != ACROSS else int(alone[np.argmax(merit[candidate, alone])])
+
+    def _part(self, candidate: int, scope: int, merit: np.ndarray) -> int | None:
+        """If the candidate joins two different clusters, as in "cartoons or sketches", the best one that passed."""
+        images = self._sample.within(scope)
+        whole, points = self._all.members[candidate, images], self._residual[images]
+        clusters = self._all.members[self._all.separation >= _CLEAN][:, images]
+        clean = self._all.separation >= max(self._all.separation[candidate] - 0.15, _CLEAN)
+        for part in sorted(np.flatnonzero(clean & (merit > 0)), key=lambda row: -merit[row]):
+            members = self._all.members[part, images]
+            shared, others = (members & whole).sum(), whole & ~members
+            if not max(0.9 * members.sum(), 0.15 * whole.sum()) <= shared <= 0.85 * whole.sum():
+                continue
+            siblings = clusters[(clusters & members).sum(axis=1) <= 0.1 * shared]
+            one, other = (unit(points[rows].mean(axis=0) - points[~whole].mean(axis=0)) for rows in (members, others))
+            if ((siblings & others).sum(axis=1) >= 0.4 * others.sum()).any() and one @ other < _SAME_ATTRIBUTE:
+                return int(part)
+        return None
+
+    def _holds_across(self, outcome: Outcome, candidate: int, alone: np.ndarray) -> bool:
+        """Whether a candidate that passes both across classes and in the classes `alone` is one finding."""
+        z = outcome.z[candidate] * np.sign(outcome.z[candidate, ACROSS])
+        if (z[alone] < 0).any():
+            return False
+        # Where classes are too small to pass alone, the few that do are the lucky ones and not a kind of their own.
+        others = np.setdiff1d(np.flatnonzero(self.allowed[candidate, :ACROSS]), alone)
+        if len(others) > 2 * len(alone) and z[others].sum() > outcome.critical[candidate] * np.sqrt(len(others)):
+            return True
+        return self._one_gap_fits(candidate)
+
+    def _one_gap_fits(self, candidate: int) -> bool:
+        """Cochran's Q over the classes' gaps."""
+        gaps, precisions = [], []
+        for label in np.unique(self._sample.classes):
+            rows = self._sample.classes == label
+            values, members = self._sample.confidence[rows], self._all.members[candidate, rows]
+            if members.any() and not members.all():
+                gaps.append(values[members].mean() - values[~members].mean())
+                precisions.append(1 / max(values.var(), 1e-9) / (1 / members.sum() + 1 / (~members).sum()))
+        deviations = np.array(gaps) - np.average(gaps, weights=precisions)
+        return len(gaps) > 1 and bool(chdtrc(len(gaps) - 1, deviations**2 @ precisions) > 0.1)

@@ -1,0 +1,174 @@
+"""One test for the whole search: each statistic is judged against the largest that chance gives to any candidate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from biaslens.core.vectors import centred, codes, sums_by, unit
+from biaslens.discover.candidates import ANY_CLASS, MAX_SHARE, MIN_SIZE, Candidates
+from biaslens.discover.tails import Tails
+
+ACROSS = -1  # the last column of every (candidates, classes + 1) table
+_RANK_WEIGHT = 0.4
+_DRAWS = 1499
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The observations that are tested: one image of each burst."""
+
+    confidence: np.ndarray
+    classes: np.ndarray  # numbered from zero
+    groups: np.ndarray | None  # where images are not independent
+
+    @property
+    def weights(self) -> np.ndarray:
+        """A group has one vote in a class, however many images it has there."""
+        if self.groups is None:
+            return np.ones(len(self.classes), np.float32)
+        cell = codes(self.groups, self.classes)
+        return (1 / np.bincount(cell)[cell]).astype(np.float32)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        groups = None if self.groups is None else codes(self.groups[rows])
+        return Sample(self.confidence[rows], self.classes[rows], groups)
+
+    def within(self, scope: int) -> np.ndarray:
+        return (self.classes == scope) | (scope == ACROSS)
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A candidate that passed, in one class or across them."""
+
+    candidate: int
+    scope: int
+    z: float
+    critical: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Statistics of every candidate in every class and across them, and the maxima that chance gave."""
+
+    z: np.ndarray  # (candidates, classes + 1); zero where untestable, negative where the members score low
+    bonus: np.ndarray  # a candidate's head start, fixed before any score was seen
+    maxima: np.ndarray  # ascending
+    alpha: float
+
+    @property
+    def critical(self) -> np.ndarray:
+        """The size that each candidate's statistic must exceed."""
+        allowed = max(int(self.alpha * (len(self.maxima) + 1)), 1)
+        return self.maxima[-allowed] - self.bonus + 1e-4
+
+    @property
+    def passed(self) -> np.ndarray:
+        return (np.abs(self.z) > self.critical[:, None]) & (self.z != 0)
+
+    def p_value(self, candidate: int, scope: int) -> float:
+        reached = abs(self.z[candidate, scope]) + self.bonus[candidate] - 1e-4
+        return float(np.sum(self.maxima >= reached) + 1) / (len(self.maxima) + 1)
+
+    def pick(self, candidate: int, scope: int) -> Pick:
+        z, critical = float(self.z[candidate, scope]), float(self.critical[candidate])
+        return Pick(candidate, scope, z, critical, self.p_value(candidate, scope))
+
+
+def ranks(values: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of its stratum that lies below each value, less a half. Ties share their ranks."""
+    tie = codes(strata, values)
+    mass, totals = np.bincount(tie, weights), np.bincount(strata, weights)
+    below = (np.cumsum(mass) - mass / 2)[tie] - (np.cumsum(totals) - totals)[strata]
+    return (below / totals[strata] - 0.5).round(9)
+
+
+def testable(candidates: Candidates, sample: Sample, any_share: np.ndarray | bool = False) -> np.ndarray:
+    """Where a candidate has enough independent images inside and outside: (candidates, classes + 1)."""
+    members = candidates.members.T.astype(np.float32)
+    inner, sizes = sums_by(sample.classes, members), np.bincount(sample.classes)[:, None]
+    shares = np.vstack([inner / np.maximum(sizes, 1), inner.sum(axis=0) / np.maximum(((inner > 0) * sizes).sum(axis=0), 1)])
+    if sample.groups is None:
+        mixed = (inner > 0) & (inner < sizes)
+        counts = [np.vstack([side, (side * mixed).sum(axis=0)]) for side in (inner, sizes - inner)]
+    else:
+        scopes = [*(sample.classes == label for label in range(len(sizes))), slice(None)]
+        counts = [
+            np.array([_group_count(sample.groups[rows], side[rows]) for rows in scopes])
+            for side in (members, 1 - members)
+        ]
+    allowed = ((np.minimum(*counts) >= MIN_SIZE) & ((shares <= MAX_SHARE) | any_share)).T
+    allowed[:, ACROSS] &= (candidates.home == ANY_CLASS) & ((inner > 0).sum(axis=0) > 1)
+    return allowed
+
+
+def _group_count(groups: np.ndarray, members: np.ndarray) -> np.ndarray:
+    return (sums_by(groups, members) > 0).sum(axis=0) if len(groups) else np.zeros(members.shape[1], int)
+
+
+def max_test(
+    members: np.ndarray,
+    allowed: np.ndarray,
+    bonus: np.ndarray,
+    sample: Sample,
+    strata: np.ndarray,
+    alpha: float,
+    rng: np.random.Generator,
+) -> Outcome:
+    """Test candidates within strata: the classes, split further by the slices found so far.
+
+    Independent images are permuted within their stratum. That is exact whatever the strata's variances, so a later
+    step is as valid as the first. With groups, each group's contribution has its sign flipped instead.
+    """
+    draws = max(_DRAWS, round(20 / alpha) - 1)
+    test = _permuted if sample.groups is None else _flipped
+    z, maxima = np.zeros(allowed.shape, np.float32), np.zeros(draws, np.float32)
+    for scope, rows, table in test(_scopes(members, allowed, sample.classes), sample, strata, draws, rng):
+        z[rows, scope] = table[:, 0]
+        np.maximum(maxima, (np.abs(table[:, 1:]) + bonus[rows, None]).max(axis=0), out=maxima)
+    return Outcome(z, bonus, np.sort(maxima), alpha)
+
+
+# A scope, the candidates tested there, its images, and their memberships as (images, candidates).
+_Scope = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+# A scope, the candidates tested there, and their statistics: the observed one first, then one for each draw.
+_Table = tuple[int, np.ndarray, np.ndarray]
+
+
+def _scopes(members: np.ndarray, allowed: np.ndarray, classes: np.ndarray) -> Iterator[_Scope]:
+    for scope in (*range(allowed.shape[1] - 1), ACROSS):
+        if len(rows := np.flatnonzero(allowed[:, scope])):
+            images = np.flatnonzero((classes == scope) | (scope == ACROSS))
+            yield scope, rows, images, members[rows].T[images].astype(np.float32)
+
+
+def _permuted(
+    scopes: Iterator[_Scope], sample: Sample, strata: np.ndarray, draws: int, rng: np.random.Generator
+) -> Iterator[_Table]:
+    # Probabilities show the slices that fall far; ranks, those that crowd against one.
+    scores = centred(sample.confidence, strata) + _RANK_WEIGHT * ranks(sample.confidence, strata, sample.weights)
+    tails = Tails(scores, strata)
+    dealt = np.repeat(scores[:, None].astype(np.float32), draws + 1, axis=1)
+    for stratum in np.unique(strata):
+        dealt[strata == stratum, 1:] = rng.permuted(dealt[strata == stratum, 1:], axis=0)
+    for scope, rows, images, dense in scopes:
+        present, local = np.unique(strata[images], return_inverse=True)
+        yield scope, rows, tails.normal(dense.T @ dealt[images], sums_by(local, dense).T, present)
+
+
+def _flipped(
+    scopes: Iterator[_Scope], sample: Sample, strata: np.ndarray, draws: int, rng: np.random.Generator
+) -> Iterator[_Table]:
+    assert sample.groups is not None
+    weights = sample.weights
+    # Flipping signs needs scores that are symmetric, as ranks are and probabilities are not.
+    scores = (ranks(sample.confidence, strata, weights) * weights).astype(np.float32)
+    signs = rng.choice(np.array([-1, 1], np.float32), (sample.groups.max() + 1, draws + 1))
+    signs[:, 0] = 1
+    for scope, rows, images, dense in scopes:
+        present, local = np.unique(sample.groups[images], return_inverse=True)
+        votes = sums_by(local, centred(dense, strata[images], weights[images]) * scores[images, None]).T
+        votes[np.abs(votes) < 1e-6] = 0
+        yield scope, rows, unit(votes) @ signs[present]

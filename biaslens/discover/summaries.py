@@ -1,0 +1,72 @@
+"""The figures that describe a class or a set of images."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.results import ClassSummary, Interval
+from biaslens.core.stats import effective_count, mean_estimate, rate_interval
+from biaslens.discover.candidates import MIN_SIZE
+from biaslens.discover.naming import Describer
+
+_CONTRASTS = 4
+_POWER_80 = 0.84
+
+
+def accuracy(records: Records, rows: np.ndarray) -> tuple[float | None, Interval | None]:
+    if records.correct is None:
+        return None, None
+    return float(records.correct[rows].mean()), rate_interval(records.correct[rows], records.units[rows])
+
+
+def class_summary(records: Records, label: str, critical: float | None, titles: Mapping[str, str]) -> ClassSummary:
+    """`critical` is the statistic that a slice had to reach, or None if none could be tested in this class."""
+    rows = records.labels == label
+    values, units = records.confidence[rows], records.units[rows]
+    mean, (rate, rate_ci) = mean_estimate(values, units), accuracy(records, rows)
+    count, detectable = effective_count(units), None
+    if mean is not None:
+        # Images of one group can be worth anything from one observation to as many as they are.
+        count = float(np.clip(values.var() / max(mean.error**2, 1e-12), count, len(values)))
+    if critical is not None and count >= 2 * MIN_SIZE and np.ptp(values) > 0:
+        inside = max(count / 10, MIN_SIZE)
+        detectable = min(float((critical + _POWER_80) * values.std() * np.sqrt(1 / inside + 1 / (count - inside))), 1)
+    return ClassSummary(
+        label=label,
+        size=int(rows.sum()),
+        accuracy=rate,
+        accuracy_ci=rate_ci,
+        confidence=float(values.mean()),
+        confidence_ci=mean.interval(low=0) if mean else None,
+        detectable_gap=detectable,
+        title=titles.get(label),
+    )
+
+
+def slice_figures(records: Records, describer: Describer, members: np.ndarray) -> dict[str, Any]:
+    """The fields of a Slice that follow from its members alone."""
+    typical, unlike = describer.ranked(members)
+    rate, rate_ci = accuracy(records, typical)
+    rest_rate, rest_ci = accuracy(records, unlike)
+    mistakes: Counter[str] = Counter()
+    if records.predicted is not None:
+        mistakes.update(records.predicted[members & (records.predicted != records.labels)].tolist())
+    # Spread over the less alike half, so that the contrast shows the rest of the class and not only its oddities.
+    spread = np.unique(np.linspace(0, (len(unlike) - 1) / 2, _CONTRASTS + 1)[1:].astype(int))
+    return {
+        "size": len(typical),
+        "members": records.names[typical].tolist(),
+        "observations": len(np.unique(records.units[members])),
+        "accuracy": rate,
+        "accuracy_ci": rate_ci,
+        "rest_size": len(unlike),
+        "rest_accuracy": rest_rate,
+        "rest_accuracy_ci": rest_ci,
+        "contrast": records.names[unlike[spread]].tolist(),
+        "mistaken_for": dict(mistakes.most_common(3)),
+        "histogram": np.histogram(records.confidence[typical], 10, (0, 1))[0].tolist(),
+        "rest_histogram": np.histogram(records.confidence[unlike], 10, (0, 1))[0].tolist(),
+    }

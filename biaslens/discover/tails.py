@@ -1,0 +1,47 @@
+"""Put sums of skewed, bounded scores on the normal scale, by the saddlepoint approximation.
+
+A classifier's probabilities pile up near one with a long tail below. Divided by its standard deviation alone, a small
+slice reaches -5 by chance and never +2, so it would set the bar for every other slice and could not itself be found
+high. Here each sum becomes the normal quantile of its own tail probability. The permutations still decide what passes:
+the approximation affects power only.
+"""
+
+import numpy as np
+from scipy.special import logsumexp
+
+# Exponential tilts, in standard deviations of the sum and of one score. Sinh spacing reaches the bounded side's far tail.
+_SUM_TILTS = np.sinh(np.linspace(-5.5, 5.5, 45))
+_SCORE_TILTS = np.sinh(np.linspace(-6, 6, 241)) / 4
+
+
+class Tails:
+    """The cumulant generating function of each stratum's scores."""
+
+    def __init__(self, scores: np.ndarray, strata: np.ndarray) -> None:
+        self._sizes = np.bincount(strata)
+        self._variances = np.bincount(strata, np.square(scores)) / np.maximum(self._sizes, 1)
+        self._curves = {}
+        for stratum in np.flatnonzero(self._variances > 1e-12):
+            values = scores[strata == stratum] / np.sqrt(self._variances[stratum])
+            exponents = np.outer(_SCORE_TILTS, values)
+            total = logsumexp(exponents, axis=1)
+            means = np.exp(exponents - total[:, None]) @ values
+            self._curves[stratum] = means, np.maximum(_SCORE_TILTS * means - total + np.log(len(values)), 0)
+
+    def normal(self, sums: np.ndarray, inner: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """Convert a row of sums for each candidate, whose members number `inner` in each of `strata`."""
+        sizes, variances = self._sizes[strata], self._variances[strata]
+        spread = np.sqrt((inner * (1 - inner / sizes)) @ variances)
+        tilts = _SUM_TILTS / np.maximum(spread, 1e-9)[:, None]
+        reached, surprise = np.zeros_like(tilts), np.zeros_like(tilts)
+        for stratum, count, size, variance in zip(strata, inner.T, sizes, variances, strict=True):
+            if stratum in self._curves and (rows := (count > 0) & (count < size)).any():
+                means, rates = self._curves[stratum]
+                count = count[rows, None]
+                # The sum is a contrast: members weigh 1 - share, and the others -share.
+                for images, weight in ((count, 1 - count / size), (size - count, -count / size)):
+                    scale = weight * np.sqrt(variance)
+                    reached[rows] += images * scale * np.interp(tilts[rows] * scale, _SCORE_TILTS, means)
+                    surprise[rows] += images * np.interp(tilts[rows] * scale, _SCORE_TILTS, rates)
+        quantiles = np.sign(_SUM_TILTS) * np.sqrt(2 * surprise)
+        return np.array([np.interp(*row) for row in zip(sums, reached, quantiles, strict=True)], dtype=np.float32)

@@ -1,0 +1,1 @@
+"""Encoders, the embedding cache, nearest neighbours and the caption bank."""

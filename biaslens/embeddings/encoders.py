@@ -1,0 +1,151 @@
+"""Image-and-text encoders: one protocol, with back ends for transformers and open_clip."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from PIL import Image
+
+from biaslens.core.devices import best_device
+from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.vectors import unit
+
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+
+_REMEDY = (
+    "Check the name and the network. --encoder takes a CLIP or SigLIP model for transformers (org/name or a folder), "
+    "or an open_clip model (hf-hub:org/name, local-dir:FOLDER or ARCH:TAG)."
+)
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """Maps images and texts into one space. Both methods return a unit vector a row."""
+
+    name: str
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the vectors would: it keys the cache."""
+
+    def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray: ...
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray: ...
+
+
+def open_encoder(name: str) -> Encoder:
+    """The encoder of that name. Its weights load on first use, so a fully cached scan never loads them."""
+    return OpenClipEncoder(name) if ":" in os.path.splitdrive(name)[1] else TransformersEncoder(name)
+
+
+class _TorchEncoder:
+    """What the two back ends share: lazy loading, the device and the conversion of outputs."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def fingerprint(self) -> str:
+        with self._explained():
+            return f"{self.name}@{self._revision()}"
+
+    def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        return self._run(self._image_features, list(images))
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        # SigLIP's tokenizer deletes punctuation, which would turn "close-up" into "closeup".
+        return self._run(self._text_features, [text.replace("_", " ").replace("-", " ") for text in texts])
+
+    def _run(self, tower: Any, batch: list[Any]) -> np.ndarray:
+        import torch
+
+        parts = self._parts
+        with torch.inference_mode():
+            return unit(tower(parts, batch).float().cpu().numpy())
+
+    @cached_property
+    def _parts(self) -> tuple[Any, ...]:
+        with self._explained():
+            model, *others = self._load()
+            return model.to(best_device()).eval(), *others
+
+    def _explained(self) -> Any:
+        return explained(f'The encoder "{self.name}" cannot be loaded', _REMEDY)
+
+    def _revision(self) -> str:
+        raise NotImplementedError
+
+    def _load(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
+        raise NotImplementedError
+
+    def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
+        raise NotImplementedError
+
+
+class TransformersEncoder(_TorchEncoder):
+    """A CLIP-like model from the Hugging Face hub or a local folder."""
+
+    def _revision(self) -> str:
+        return _revision(self.name, "config.json")
+
+    def _load(self) -> tuple[Any, ...]:
+        import torch
+        from transformers import AutoModel, AutoProcessor
+
+        model = AutoModel.from_pretrained(self.name, dtype=torch.float32, trust_remote_code=False)
+        if not hasattr(model, "get_text_features"):
+            raise BiaslensError(f'The encoder "{self.name}" has no text tower, so it cannot name slices. {_REMEDY}')
+        return model, AutoProcessor.from_pretrained(self.name, trust_remote_code=False)
+
+    def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
+        model, processor = parts
+        return model.get_image_features(**processor(images=images, return_tensors="pt").to(model.device)).pooler_output
+
+    def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
+        model, processor = parts
+        # SigLIP pools the last position, so it must see the padding that it was trained with.
+        length = model.config.text_config.max_position_embeddings
+        tokens = processor.tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+        return model.get_text_features(**tokens.to(model.device)).pooler_output
+
+
+class OpenClipEncoder(_TorchEncoder):
+    """An open_clip model: `hf-hub:org/name`, `local-dir:FOLDER` or `ARCH:TAG`."""
+
+    def _revision(self) -> str:
+        scheme, _, rest = self.name.partition(":")
+        return _revision(rest, "open_clip_config.json") if scheme in ("hf-hub", "local-dir") else rest
+
+    def _load(self) -> tuple[Any, ...]:
+        open_clip = require("open_clip", "open-clip")
+        scheme, _, rest = self.name.partition(":")
+        architecture, tag = (self.name, None) if scheme in ("hf-hub", "local-dir") else (scheme, rest)
+        # Without require_pretrained, a failed download gives random weights and only a log line.
+        model, _, transform = open_clip.create_model_and_transforms(architecture, tag, require_pretrained=True)
+        return model, transform, open_clip.get_tokenizer(architecture)
+
+    def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
+        import torch
+
+        model, transform, _ = parts
+        return model.encode_image(torch.stack([transform(image) for image in images]).to(best_device()))
+
+    def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
+        model, _, tokenizer = parts
+        return model.encode_text(tokenizer(texts).to(best_device()))
+
+
+def _revision(source: str, config: str) -> str:
+    """A folder's file sizes and times, or the commit of a hub model (the cached one when offline)."""
+    if Path(source).is_dir():
+        files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
+        return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(source, config)).parent.name

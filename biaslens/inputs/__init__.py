@@ -1,0 +1,1 @@
+"""Pools, tables and images: all checking of what users bring."""

@@ -1,0 +1,20 @@
+"""Text files that users wrote."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from biaslens.core.errors import BiaslensError
+
+# What editors and spreadsheets save. Among all the code pages that exist, a few accents are ambiguous.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_text(path: Path) -> str:
+    try:
+        match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    except OSError as error:
+        raise BiaslensError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if match is None:
+        raise BiaslensError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(match)

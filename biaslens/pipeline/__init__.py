@@ -1,0 +1,1 @@
+"""One pass over the pool: decode, embed, score."""

@@ -1,0 +1,1 @@
+"""Renders an audit for people and programs. Nothing here computes a finding."""
