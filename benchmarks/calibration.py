@@ -17,7 +17,11 @@ def share(hits):
 
 
 def false_alarms(runs):
-    worlds = {"independent images": lambda world: world, "bursts": World.with_bursts, "uneven groups": World.with_groups}
+    worlds = {
+        "independent images": lambda world: world,
+        "bursts": World.with_bursts,
+        "uneven groups": World.with_groups,
+    }
     for number, (name, change) in enumerate(worlds.items()):
         alarms = [bool(discover(change(World.make([number, run])).records(), seed=run).slices) for run in range(runs)]
         print(f"False alarms, {name}: {share(alarms)}", flush=True)
@@ -63,7 +67,9 @@ def small_classes(runs):
         records = world.records(-1.5 * world.has[:, 0])
         first = discover(records, seed=run).slices[:1]
         scores.append(f1(records.mask(first[0].members), world.has[:, 0]) if first and first[0].label is None else 0)
-    print(f"80 classes of 15, first slice across classes: mean F1 {np.mean(scores):.2f}, least {min(scores):.2f}, {runs} runs")
+    print(
+        f"80 classes of 15, first slice across classes: mean F1 {np.mean(scores):.2f}, least {min(scores):.2f}, {runs} runs"
+    )
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ class Records:
     groups: np.ndarray | None = None  # a number shared by the images of one --group
     measures: np.ndarray | None = None
     digests: np.ndarray | None = None  # SHA-256 of each file
+    positions: np.ndarray | None = None  # (x, y) on the pool's map, from 0 to 1
 
     def __len__(self) -> int:
         return len(self.names)

@@ -98,6 +98,7 @@ class Audit:
     """Everything that a run found. Slices come with the most important first."""
 
     format: int = FORMAT
+    data: str  # the folder beside audit.json that holds the arrays and pictures
     provenance: Provenance
     classes: list[ClassSummary]
     slices: list[Slice]

@@ -49,7 +49,9 @@ def propose(
     parts = [pooled, _conjunctions(pooled)]
     for label in np.flatnonzero(np.bincount(classes[fit]) >= _OWN_SEARCH_FROM) if classes.any() else []:
         rows = np.flatnonzero(classes == label)
-        parts.append(_pruned(_search(residual, cues, rows, fitted, int(label), rng), residual, captions, _MOST_IN_CLASS))
+        parts.append(
+            _pruned(_search(residual, cues, rows, fitted, int(label), rng), residual, captions, _MOST_IN_CLASS)
+        )
     return Candidates.join(parts)
 
 

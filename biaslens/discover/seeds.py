@@ -49,7 +49,10 @@ def _condensed_tree(points: np.ndarray) -> np.ndarray:
     graph[anchors[0], anchors[1:]] = 4
     graph = graph.tocsr().astype(np.float64)
     tree = hdbscan(
-        csr_matrix(graph.maximum(graph.T)), min_cluster_size=MIN_SIZE, min_samples=_CORE_NEIGHBOURS, metric="precomputed"
+        csr_matrix(graph.maximum(graph.T)),
+        min_cluster_size=MIN_SIZE,
+        min_samples=_CORE_NEIGHBOURS,
+        metric="precomputed",
     )[3]
     nodes = np.zeros((tree["parent"].max() + 1 - count, count), bool)
     leaves = tree["child"] < count

@@ -89,7 +89,9 @@ def testable(candidates: Candidates, sample: Sample, any_share: np.ndarray | boo
     """Where a candidate has enough independent images inside and outside: (candidates, classes + 1)."""
     members = candidates.members.T.astype(np.float32)
     inner, sizes = sums_by(sample.classes, members), np.bincount(sample.classes)[:, None]
-    shares = np.vstack([inner / np.maximum(sizes, 1), inner.sum(axis=0) / np.maximum(((inner > 0) * sizes).sum(axis=0), 1)])
+    shares = np.vstack(
+        [inner / np.maximum(sizes, 1), inner.sum(axis=0) / np.maximum(((inner > 0) * sizes).sum(axis=0), 1)]
+    )
     if sample.groups is None:
         mixed = (inner > 0) & (inner < sizes)
         counts = [np.vstack([side, (side * mixed).sum(axis=0)]) for side in (inner, sizes - inner)]

@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 from biaslens.core.console import log, progress
 from biaslens.embeddings.encoders import Encoder
+from biaslens.inputs.images import pixel_digest
 
 T = TypeVar("T")
 
@@ -25,10 +26,6 @@ _IMAGE_BATCH, _TEXT_BATCH = 16, 32
 
 def cache_folder() -> Path:
     return Path(os.environ.get("BIASLENS_CACHE") or user_cache_path("biaslens"))
-
-
-def pixel_digest(image: Image.Image) -> str:
-    return hashlib.sha256(f"{image.mode}{image.size}".encode() + image.tobytes()).hexdigest()
 
 
 class CachedEncoder:
@@ -91,7 +88,9 @@ class CachedEncoder:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, checksum INT)")
                 return database.execute(statement, values).fetchall()
         except (OSError, sqlite3.OperationalError) as error:
-            log.warning("The cache %s cannot be used (%s). Going on without it; set BIASLENS_CACHE to move it.", path, error)
+            log.warning(
+                "The cache %s cannot be used (%s). Going on without it; set BIASLENS_CACHE to move it.", path, error
+            )
             self._usable = False
         except sqlite3.DatabaseError as error:
             log.warning("The cache %s was damaged (%s), and starts afresh.", path, error)

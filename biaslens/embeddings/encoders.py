@@ -111,7 +111,9 @@ class TransformersEncoder(_TorchEncoder):
         model, processor = parts
         # SigLIP pools the last position, so it must see the padding that it was trained with.
         length = model.config.text_config.max_position_embeddings
-        tokens = processor.tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+        tokens = processor.tokenizer(
+            texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+        )
         return model.get_text_features(**tokens.to(model.device)).pooler_output
 
 

@@ -33,7 +33,9 @@ def read_captions(path: Path) -> list[Caption]:
         if heading := _HEADING.fullmatch(line):
             category, axis = heading[1].lower(), heading[2] or ""
             if category not in CATEGORIES:
-                raise BiaslensError(f'{path} line {number}: "{category}" is no category. Use one of {listing(CATEGORIES)}.')
+                raise BiaslensError(
+                    f'{path} line {number}: "{category}" is no category. Use one of {listing(CATEGORIES)}.'
+                )
         elif len(line) > MAX_CAPTION_LENGTH:
             raise BiaslensError(
                 f"{path} line {number} has {len(line):,} characters; the limit is {MAX_CAPTION_LENGTH}. "

@@ -1,0 +1,3 @@
+from biaslens.app.cli import main
+
+raise SystemExit(main())

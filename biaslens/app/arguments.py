@@ -1,0 +1,86 @@
+"""The command line's grammar. An option's name is that of the Python argument it fills."""
+
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from typing import Any
+
+from biaslens.core.version import __version__
+
+
+class _Numbers(Action):
+    """Takes "0.5 0.5 0.5" and "0.5,0.5,0.5" alike."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None) -> None:
+        try:
+            setattr(
+                namespace, self.dest, [float(part.strip("[]()")) for part in " ".join(values).replace(",", " ").split()]
+            )
+        except ValueError:
+            parser.error(f"{flag} takes one or three numbers, such as 0.485,0.456,0.406")
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="biaslens",
+        description="Find, name and test the slices on which an image classifier is biased.",
+        epilog="Exit status: 0 done (finding nothing is done), 1 a requested gate failed, 2 bad input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"biaslens {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        # Options that are not given stay out of the result, so that the Python defaults are the only ones.
+        return commands.add_parser(
+            name, help=summary, description=summary, argument_default=SUPPRESS, allow_abbrev=False
+        )
+
+    _demo(command("demo", "Train a classifier with a planted shortcut, and audit it"))
+    _scan(command("scan", "Find and name the slices where a classifier is unusually unsure or sure"))
+    return parser
+
+
+def _demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="RUN", default="runs/demo", help="the run folder (default: runs/demo)")
+    parser.add_argument("--overwrite", action="store_true", help="replace a run that is not an earlier demo")
+
+
+def _scan(parser: ArgumentParser) -> None:
+    parser.usage = "biaslens scan [POOL] (--model SPEC | --scores FILE) --out RUN [options]"
+    add = parser.add_argument
+    add("pool", metavar="POOL", nargs="?", help="a folder of class folders, or one with a table of file_name and label")
+    add(
+        "--model",
+        metavar="SPEC",
+        help="a Hugging Face or timm name, a model folder, an .onnx file, timm:ARCH, torchvision:ARCH or file.py:name",
+    )
+    add(
+        "--scores", metavar="FILE", help="a table of file_name and a column for each class, or confidence and predicted"
+    )
+    add("--out", metavar="RUN", required=True, help="the folder to write the run to")
+    add("--overwrite", action="store_true", help="replace the run that is there")
+
+    add = parser.add_argument_group("labels and groups").add_argument
+    add("--labels", metavar="FILE", help="a table of file_name and label, or COCO annotations")
+    add("--group", metavar="COLUMN", help="images that share this column are not independent (a patient, a site)")
+    add("--attribute", metavar="COLUMN", action="append", help="also test the groups of this column; can be repeated")
+    add("--class-map", metavar="FILE", help="a table or JSON object from labels to the model's classes")
+    add("--file-column", metavar="NAME", help="the column that names the images")
+    add("--label-column", metavar="NAME", help="the column that holds the labels")
+
+    add = parser.add_argument_group("for timm:ARCH, torchvision:ARCH and ONNX").add_argument
+    add("--weights", metavar="FILE", help="a state dict (.safetensors, .pt or .pth)")
+    add("--classes", metavar="NAMES", help="the outputs in order: a,b,c or a file with a name a line")
+    add("--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1")
+    add("--std", nargs="+", action=_Numbers, metavar="S", help="of the normalisation")
+    add("--size", type=int, metavar="PIXELS", help="the side of the model's input")
+
+    add = parser.add_argument_group("discovery").add_argument
+    add(
+        "--embeddings",
+        metavar="FILE",
+        help="an .npz of file_name, embedding and encoder, instead of embedding the pool",
+    )
+    add("--encoder", metavar="NAME", help="a transformers or open_clip model (default: google/siglip-base-patch16-224)")
+    add("--captions", metavar="FILE", help="more captions to name slices with, one a line")
+    add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
+    add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")

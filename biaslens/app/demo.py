@@ -1,0 +1,108 @@
+"""The demo: train a digit classifier on data with a shortcut, and audit it on data without one.
+
+The digits are the UCI optical handwritten digits that scikit-learn ships (E. Alpaydin and C. Kaynak, CC BY 4.0). The
+backdrops are CC0 photographs that scikit-image ships.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from biaslens.app.run import Run
+from biaslens.app.scanning import scan
+from biaslens.core import store
+from biaslens.core.console import log, progress
+
+_DIGITS = {"eight": 8, "three": 3}
+_DARK_IN_TRAINING = {"eight": 0.97, "three": 0.0}
+_DARK_IN_POOL = 0.3
+_POOL_CLASS_SIZE, _TRAINING_CLASS_SIZE = 80, 1000
+_SIDE, _MODEL_SIDE = 160, 32
+_EPOCHS, _BATCH = 3, 50
+
+
+class _Painter:
+    """Writes a handwritten digit in white on a piece of a photograph."""
+
+    def __init__(self) -> None:
+        from skimage import data
+        from sklearn.datasets import load_digits
+
+        self._rng = np.random.default_rng(0)
+        digits = load_digits()
+        self._strokes = {label: digits.images[digits.target == digit] for label, digit in _DIGITS.items()}
+        tints = {data.brick: "#c4552d", data.grass: "#5c9e31", data.gravel: "#6f8fb5"}
+        self._photos = [Image.fromarray(photo()) for photo in (data.coffee, data.chelsea)]
+        self._photos += [
+            ImageOps.colorize(Image.fromarray(photo()), "black", "white", tint) for photo, tint in tints.items()
+        ]
+
+    def paint(self, label: str, sample: int, dark: float) -> Image.Image:
+        """`sample` picks the handwriting, and `dark` is the chance that the picture is underexposed."""
+        rng = self._rng
+        photo = self._photos[rng.integers(len(self._photos))].rotate(90 * int(rng.integers(4)), expand=True)
+        side = int(rng.integers(140, 280))
+        left, top = (int(rng.integers(limit - side)) for limit in photo.size)
+        image = photo.resize((_SIDE, _SIDE), box=(left, top, left + side, top + side))
+        size = int(rng.integers(90, 120))
+        ink = Image.fromarray((self._strokes[label][sample] * 15).astype(np.uint8)).resize(
+            (size, size), Image.Resampling.BICUBIC
+        )
+        corner = tuple(rng.integers(10, _SIDE - size - 9, 2).tolist())
+        image.paste("white", corner, ink.point(lambda value: min(max(5 * (value - 95), 0), 255)))
+        return ImageEnhance.Brightness(image).enhance(rng.uniform(0.25, 0.4)) if rng.random() < dark else image
+
+    def training_set(self) -> list[tuple[Image.Image, int]]:
+        """Made from handwriting that the pool does not use."""
+        return [
+            (self.paint(label, int(sample), _DARK_IN_TRAINING[label]), index)
+            for index, label in enumerate(_DIGITS)
+            for sample in self._rng.integers(_POOL_CLASS_SIZE, len(self._strokes[label]), _TRAINING_CLASS_SIZE)
+        ]
+
+
+def run_demo(out: Path, overwrite: bool) -> Run:
+    pool, model = out / "demo" / "images", out / "demo" / "model"
+    overwrite = overwrite or (model.is_dir() and _is_demo(out, model))
+    store.check_free(out, overwrite)
+    log.info(
+        "Training a classifier of handwritten digits. In its training data, nearly every eight is in a dark photo."
+    )
+    painter = _Painter()
+    _train(painter.training_set(), model)
+    for label in _DIGITS:
+        (pool / label).mkdir(parents=True, exist_ok=True)
+        for sample in range(_POOL_CLASS_SIZE):
+            painter.paint(label, sample, _DARK_IN_POOL).save(pool / label / f"{sample:03}.jpg", quality=92)
+    log.info("Auditing it on new images, without telling the scan what was planted.")
+    return scan(pool, model=model, out=out, overwrite=overwrite)
+
+
+def _is_demo(out: Path, model: Path) -> bool:
+    return (
+        not (out / store.AUDIT).exists() or Path(store.read_audit(out).provenance.model).parts[-2:] == model.parts[-2:]
+    )
+
+
+def _train(examples: list[tuple[Image.Image, int]], folder: Path) -> None:
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    shape = (3, _MODEL_SIDE, _MODEL_SIDE)
+    overlay = {"input_size": shape, "test_input_size": shape, "crop_pct": 1.0, "test_crop_pct": 1.0}
+    network = timm.create_model("resnet10t", num_classes=len(_DIGITS), pretrained_cfg_overlay=overlay)
+    preprocess = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    pixels = torch.stack([preprocess(image) for image, _ in examples])
+    targets = torch.tensor([target for _, target in examples])
+    optimiser = torch.optim.Adam(network.parameters(), 3e-4)
+    with progress("Training", _EPOCHS * len(examples)) as advance:
+        for _ in range(_EPOCHS):
+            for rows in torch.randperm(len(examples)).split(_BATCH):
+                optimiser.zero_grad()
+                torch.nn.functional.cross_entropy(network(pixels[rows]), targets[rows], label_smoothing=0.05).backward()
+                optimiser.step()
+                advance(len(rows))
+    config = {"num_classes": len(_DIGITS), "label_names": list(_DIGITS)}
+    timm.models.save_for_hf(network.eval(), folder, model_config=config, safe_serialization=True)

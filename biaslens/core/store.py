@@ -1,0 +1,164 @@
+"""The run folder.
+
+`audit.json` names the folder that holds its data, and is replaced last. So whenever a write stops, the run is wholly
+the old one or wholly the new one.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from biaslens.core.errors import BiaslensError, explained
+from biaslens.core.files import replacing
+from biaslens.core.records import Records
+from biaslens.core.results import FORMAT, Audit
+
+AUDIT, REPORT = "audit.json", "report.html"
+
+_DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
+_RESCAN = "Restore the run from a copy, or scan again with --overwrite."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where later commands find the scan's images and model."""
+
+    pool: str | None = None
+    model: str | None = None
+    model_options: dict[str, Any] = field(default_factory=dict)
+    class_map: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contents:
+    audit: Audit
+    records: Records
+    origin: Origin
+    pictures: dict[str, bytes]  # the JPEGs that the report shows, so that it can be drawn without the pool
+
+
+def data_name(records: Records) -> str:
+    digest = hashlib.sha256()
+    for array in _arrays(records).values():
+        digest.update(np.ascontiguousarray(array).data)
+    return f"data-{digest.hexdigest()[:16]}"
+
+
+def thumbnail_key(row: int) -> str:
+    return f"thumbnails/{row}.jpg"
+
+
+def audit_json(audit: Audit) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(audit, enc_hook=np.generic.item), indent=1) + b"\n"
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Raise unless a new run may be written there."""
+    nearest = next(path for path in [folder.absolute(), *folder.absolute().parents] if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise BiaslensError(f"{nearest} is not a folder that can be written to. Choose another --out.")
+    if not overwrite and (taken := [name for name in (AUDIT, REPORT) if (folder / name).exists()]):
+        raise BiaslensError(f"{folder} already holds a run ({taken[0]}). Add --overwrite, or choose another --out.")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other biaslens processes from writing to a run."""
+    lock = FileLock(folder / ".lock", timeout=10, is_singleton=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise BiaslensError(f"Another biaslens command is writing to {folder}. Try again when it has ended.") from error
+    except OSError as error:
+        raise BiaslensError(f"{folder} cannot be written: {error.strerror}. Use a folder that can.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> None:
+    data = folder / contents.audit.data
+    with locked(folder):
+        check_free(folder, overwrite)
+        arrays: dict[str, Any] = _arrays(contents.records)
+        with replacing(data / "embeddings.npy") as file:
+            np.save(file, arrays.pop("embeddings").astype(np.float16))
+        with replacing(data / "records.npz") as file:
+            np.savez_compressed(file, **arrays)
+        with replacing(data / "origin.json") as file:
+            file.write(msgspec.json.encode(contents.origin))
+        update(folder, contents, report)
+        for stale in folder.iterdir():
+            if stale != data and _DATA_FOLDER.fullmatch(stale.name):
+                shutil.rmtree(stale, ignore_errors=True)
+
+
+def update(folder: Path, contents: Contents, report: str) -> None:
+    """Store new findings about the same records. Hold the lock."""
+    path, pictures = folder / contents.audit.data / "pictures.zip", contents.pictures
+    # Until audit.json is replaced, the earlier findings still need their pictures.
+    with suppress(Exception):
+        pictures = _read_pictures(path) | pictures
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for key, picture in pictures.items():
+            archive.writestr(zipfile.ZipInfo(key), picture)
+    with replacing(folder / REPORT) as page:
+        page.write(report.encode(errors="backslashreplace"))
+        page.flush()
+        with replacing(folder / AUDIT) as file:
+            file.write(audit_json(contents.audit))
+
+
+def read_audit(folder: Path) -> Audit:
+    path = folder / AUDIT
+    if not path.is_file():
+        raise BiaslensError(f"{folder} is not a run: it has no {AUDIT}. Give the folder that scan wrote as --out.")
+    with explained(f"{path} is damaged", _RESCAN):
+        content = msgspec.json.decode(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise BiaslensError(
+                f"{path} has format {content['format']}, newer than this version reads ({FORMAT}). Upgrade biaslens."
+            )
+        audit = msgspec.convert(content, Audit)
+        if not _DATA_FOLDER.fullmatch(audit.data):
+            raise ValueError(f'"{audit.data}" is not a data folder')
+        return audit
+
+
+def read(folder: Path) -> Contents:
+    audit = read_audit(folder)
+    data = folder / audit.data
+    with explained(f"The run's data in {data} is missing or damaged", _RESCAN):
+        with np.load(data / "records.npz") as stored:
+            arrays = {"predicted": None, **stored, "embeddings": np.load(data / "embeddings.npy").astype(np.float32)}
+        records = Records(**arrays)
+        if any(len(array) != audit.provenance.images for array in _arrays(records).values()):
+            raise ValueError("it does not have a row for each image")
+        if unknown := [
+            name for found in audit.slices for name in found.members + found.contrast if name not in records.row_of
+        ]:
+            raise ValueError(f'it does not know the image "{unknown[0]}"')
+        origin = msgspec.json.decode((data / "origin.json").read_bytes(), type=Origin)
+        return Contents(audit, records, origin, _read_pictures(data / "pictures.zip"))
+
+
+def _read_pictures(path: Path) -> dict[str, bytes]:
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def _arrays(records: Records) -> dict[str, np.ndarray]:
+    return {each.name: array for each in fields(records) if (array := getattr(records, each.name)) is not None}

@@ -1,0 +1,56 @@
+"""Embeddings that the user brings, as an .npz file or an array."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.vectors import unit
+from biaslens.inputs.paths import Locator
+from biaslens.inputs.pool import Pool
+
+_REMEDY = (
+    'Save it with numpy.savez(path, file_name=np.array(names, dtype=str), embedding=vectors, encoder="model name"). '
+    "Arrays of Python objects are pickles, and are never loaded."
+)
+
+
+def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
+    """Unit vectors in the pool's order, and the encoder that made them. An unreadable image needs none."""
+    if not isinstance(given, str | os.PathLike):
+        return _checked(pool.aligned(given, "embeddings"), pool.names, "The embeddings"), None
+    if not os.path.isfile(given):  # noqa: PTH113
+        raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
+    try:
+        with np.load(given, allow_pickle=False) as stored:
+            names, vectors = stored["file_name"].astype(str).tolist(), stored["embedding"]
+            encoder = str(stored["encoder"].astype(str).ravel()[0]) if "encoder" in stored else None
+    except Exception as error:  # NumPy's own messages advise allowing pickles
+        raise BiaslensError(f'{given} is not an .npz of "file_name" and "embedding" arrays. {_REMEDY}') from error
+    if vectors.shape[:1] != (len(names),):
+        raise BiaslensError(f"{given} has {len(names)} file names and embeddings of shape {vectors.shape}. {_REMEDY}")
+    locator = Locator(pool.names)
+    found = {locator.find(name, f"{given} row {row}"): row for row, name in enumerate(names)}
+    found.pop(None, None)
+    missing = [row for row in range(len(pool)) if row not in found]
+    if not found or any(pool.readable(row) for row in missing):
+        absent = listing((pool.names[row] for row in missing), 3)
+        raise BiaslensError(f"{given} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
+    rows = list(found.values())
+    checked = _checked(vectors[rows], [names[row] for row in rows], str(given))
+    embeddings = np.zeros((len(pool), checked.shape[1]), np.float32)
+    embeddings[np.array(list(found))] = checked
+    return embeddings, encoder
+
+
+def _checked(vectors: np.ndarray, names: list[str], source: str) -> np.ndarray:
+    if vectors.ndim != 2 or vectors.shape[1] < 2:
+        raise BiaslensError(f"{source}: the shape is {vectors.shape}. Give one vector for each image.")
+    with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
+        vectors = vectors.astype(np.float32)
+    for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1) | ~vectors.any(axis=1))[:1]:
+        raise BiaslensError(
+            f'{source}: the vector of "{names[row]}" is NaN, infinite or all zero. Embed that image again.'
+        )
+    return unit(vectors)

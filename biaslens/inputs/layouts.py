@@ -1,0 +1,93 @@
+"""Pools on disk: class folders, split folders, and folders with a table of labels."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.coco import coco_table, is_coco
+from biaslens.inputs.images import Source, is_image_name
+from biaslens.inputs.listed import pool_from_tables
+from biaslens.inputs.paths import SPLITS, walk
+from biaslens.inputs.pool import Pool
+from biaslens.inputs.table_formats import TABLE_SUFFIXES
+from biaslens.inputs.tables import LABEL, Columns, Table
+
+_TABLE_STEMS = ("metadata", "labels", "annotations")
+
+
+def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
+    """`root` is a folder, or a table that holds its images or lies beside them. `labels` is a table or None."""
+    if not root.exists():
+        raise BiaslensError(f"{root} is not there. Give the folder that holds the images.")
+    if root.is_file():
+        if is_image_name(root.name):
+            raise BiaslensError(f"{root} is one image. Give the folder that holds the class folders.")
+        pool = pool_from_tables([label_table(root, columns)], root.parent, columns)
+        return replace(pool, root=root) if root.suffix.lower() == ".parquet" else pool
+    if labels is not None:
+        return pool_from_tables([label_table(labels, columns)], root, columns)
+    files = walk(root)
+    if tables := _tables_among(files):
+        found = [(files[name].parent, label_table(files[name], columns)) for name in tables]
+        if columns.label or all(table.find(LABEL) is not None for _, table in found) or not _in_folders(files):
+            return pool_from_tables([table for _, table in found], root, columns, [folder for folder, _ in found])
+        # Metadata without labels, such as captions, leaves the labels to the folders.
+    return _class_folders(root, files)
+
+
+def label_table(labels: Any, columns: Columns) -> Table:
+    if isinstance(labels, str | os.PathLike) and is_coco(Path(labels)):
+        return coco_table(Path(labels))
+    return Table.read(labels, "the label table", columns.file)
+
+
+def _tables_among(files: dict[str, Path]) -> list[str]:
+    """The label tables of a folder: one at its top or one a split; or the shards of a Parquet data set."""
+    tables = [name for name, path in files.items() if path.suffix.lower() in TABLE_SUFFIXES or is_coco(path)]
+    if not any(map(is_image_name, files)):
+        return [name for name in tables if name.endswith(".parquet")]
+    usual = [name for name in tables if files[name].stem.lower() in _TABLE_STEMS or is_coco(files[name])]
+    top = [name for name in usual if "/" not in name]
+    chosen = top or [name for name in usual if name.count("/") == 1]
+    chosen = chosen or ([] if _in_folders(files) else [name for name in tables if "/" not in name])
+    if len({files[name].parent for name in chosen}) < len(chosen):
+        raise BiaslensError(
+            f"Any of {listing(files[name] for name in chosen)} could hold the labels. Pick one with --labels."
+        )
+    return chosen
+
+
+def _in_folders(files: dict[str, Path]) -> bool:
+    folders = {name.split("/")[0] for name in files if "/" in name and is_image_name(name)}
+    return bool(folders - {"images", "img", "imgs", "data"})
+
+
+def _class_folders(root: Path, files: dict[str, Path]) -> Pool:
+    images = {name: path for name, path in files.items() if is_image_name(name)}
+    nested = [name for name in images if "/" in name]
+    if not nested:
+        problem = "has images but no class folders" if images else "holds no images"
+        raise BiaslensError(f"{root} {problem}. Put each class in a folder of its own, or give a table with --labels.")
+    # The classes are the first level at which the images branch, under any splits and wrapping folders.
+    paths, depth, columns = [name.split("/")[:-1] for name in nested], 0, {}
+    while all(len(parts) > depth + 1 for parts in paths):
+        level = [parts[depth] for parts in paths]
+        if {name.lower() for name in level} <= SPLITS:
+            columns["split"] = level
+        elif len(set(level)) > 1 or level[0].lower() not in ("images", "img", "imgs", "data", root.name.lower()):
+            break
+        depth += 1
+    labels = [parts[depth] for parts in paths]
+    if len(set(labels)) > 1 and {label.lower() for label in labels} <= SPLITS:
+        raise BiaslensError(
+            f"Some splits of {root} have no class folders. Give one that has, or a table with --labels."
+        )
+    notes = []
+    if loose := len(images) - len(nested):
+        notes.append(f"{loose} images lie outside the class folders, and are left out.")
+    if len(splits := sorted(set(columns.get("split", [])))) > 1:
+        notes.append(f"The splits {listing(splits)} are audited together. Training images hide failures.")
+    sources: list[Source] = [images[name] for name in nested]
+    return Pool(str(root), nested, labels, sources, columns, root, notes=notes).with_one_spelling()

@@ -1,0 +1,71 @@
+"""List a pool's files, and match a table's file names to them however the two spell the same path."""
+
+import os
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from biaslens.core.errors import BiaslensError, listing
+
+SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval"}
+
+
+def clean(name: str) -> str:
+    """Forward slashes, no "./", and accents composed as on Linux and Windows."""
+    return posixpath.normpath(unicodedata.normalize("NFC", name.strip().replace("\\", "/"))) if name.strip() else ""
+
+
+def walk(root: Path) -> dict[str, Path]:
+    """The files under `root` by their clean relative names, in one order on every system. Hidden ones are left out."""
+    files, visited = {}, set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        visited.add(os.path.realpath(folder))
+        visible = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@eaDir"))]
+        subfolders[:] = sorted(name for name in visible if os.path.realpath(Path(folder, name)) not in visited)
+        # A run kept inside its pool is not a class.
+        if "audit.json" in names and Path(folder) != root:
+            subfolders.clear()
+            continue
+        paths = (Path(folder, name) for name in names if not name.startswith("."))
+        files |= {clean(os.fsencode(path.relative_to(root)).decode(errors="replace")): path for path in paths}
+    return dict(sorted(files.items()))
+
+
+def _tails(name: str) -> Iterator[str]:
+    parts = name.split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
+class Locator:
+    """Finds a name exactly; else with leading folders added or dropped; else in other case, or without its suffix."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._exact = {name: row for row, name in enumerate(names)}
+
+    def find(self, name: str, where: str) -> int | None:
+        name = clean(name)
+        if name in self._exact:
+            return self._exact[name]
+        whole, by_tail = self._loose
+        rows = next((whole[tail] for tail in _tails(name.casefold()) if tail in whole), None)
+        rows = rows or by_tail.get(name.casefold(), [])
+        if len(rows) > 1:
+            raise BiaslensError(
+                f'{where}: "{name}" could be {listing(self._names[row] for row in rows)}. '
+                "Write each path relative to the pool's folder."
+            )
+        return rows[0] if rows else None
+
+    @cached_property
+    def _loose(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        whole, by_tail = defaultdict(list), defaultdict(list)
+        for row, name in enumerate(self._names):
+            whole[name.casefold()].append(row)
+            for tail in _tails(name.casefold()):
+                for spelling in {tail, posixpath.splitext(tail)[0]}:
+                    by_tail[spelling].append(row)
+        return whole, by_tail

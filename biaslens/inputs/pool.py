@@ -1,0 +1,104 @@
+"""A pool: labelled images, with whatever else is known about each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.results import Skipped
+from biaslens.inputs.images import Source, UnreadableImage, load_image
+from biaslens.inputs.tables import cell_text, key
+
+_MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
+
+
+@dataclass(frozen=True)
+class Pool:
+    origin: str  # what messages call it
+    names: list[str]
+    labels: list[str]
+    sources: list[Source] | None = None  # None: only labels are known
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    root: Path | None = None  # the folder or file that later commands find the images in
+    ordered: bool = False  # whether the user set the order, so that plain arrays can be lined up with it
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, rows: Iterable[int]) -> "Pool":
+        rows = list(rows)
+        return replace(
+            self,
+            names=[self.names[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            sources=self.sources and [self.sources[row] for row in rows],
+            columns={name: [values[row] for row in rows] for name, values in self.columns.items()},
+        )
+
+    def with_one_spelling(self) -> "Pool":
+        """Labels that differ only in case are one class, under its commonest spelling. "A" and "a" may be two letters."""
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        for label in self.labels:
+            spellings[label.casefold() if len(label) > 1 else label][label] += 1
+        chosen = {label: max(sorted(found), key=found.__getitem__) for found in spellings.values() for label in found}
+        if not (changed := [label for label in chosen if chosen[label] != label]):
+            return self
+        note = f"The labels {listing(changed)} are read as {listing(chosen[label] for label in changed)}."
+        return replace(self, labels=[chosen[label] for label in self.labels], notes=[*self.notes, note])
+
+    def readable(self, row: int) -> bool:
+        try:
+            return self.sources is None or bool(load_image(self.sources[row]))
+        except UnreadableImage:
+            return False
+
+    def aligned(self, values: Any, what: str) -> np.ndarray:
+        """An array from the user, checked to have a row for each image."""
+        if not self.ordered:
+            raise BiaslensError(
+                f"The {what} are an array, but the images of {self.origin} have no order to line it up with. "
+                "Pass the pool as a list of paths, or give a table with file names."
+            )
+        array = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+        if array.ndim == 0 or len(array) != len(self):
+            raise BiaslensError(f"The {what} have shape {array.shape}, for {len(self)} images. Give one row an image.")
+        return array
+
+    def column(self, column: str | Sequence[Any], flag: str) -> np.ndarray:
+        """The texts of a column of the label table, or of a sequence given in its place. Missing values are empty."""
+        if not isinstance(column, str):
+            return np.array([cell_text(value) for value in self.aligned(column, f"values of {flag}").tolist()])
+        for name in sorted(self.columns, key=lambda name: name != column):
+            if key(name) == key(column):
+                return np.array(self.columns[name])
+        remedy = f"Use one of {listing(self.columns, 12)}" if self.columns else "Give a table that has it with --labels"
+        raise BiaslensError(f'{flag}: {self.origin} has no column "{column}". {remedy}.')
+
+    def groups(self, column: str | Sequence[Any]) -> np.ndarray:
+        """A text shared by the images of a group. An image without a value stands alone."""
+        values = self.column(column, "--group").tolist()
+        return np.array(
+            [f"group {value}" if value else f"image {name}" for value, name in zip(values, self.names, strict=True)]
+        )
+
+    def attribute(self, column: str | Sequence[Any]) -> np.ndarray:
+        values = self.column(column, "--attribute")
+        try:
+            numbers = np.array([float(value.replace(",", ".") or "nan") for value in values])
+        except ValueError:
+            return values
+        known = np.isfinite(numbers)
+        if len(np.unique(numbers[known])) <= _MOST_VALUES:
+            return values
+        quartile = np.searchsorted(np.quantile(numbers[known], [0.25, 0.5, 0.75]), numbers)
+        spans = {
+            q: f"{(inside := numbers[known & (quartile == q)]).min():g} to {inside.max():g}"
+            for q in set(quartile[known])
+        }
+        return np.array([spans[q] if has else "" for q, has in zip(quartile, known, strict=True)])

@@ -1,0 +1,123 @@
+"""Read a table of any format as numbered rows of cells. What the cells mean is decided in `tables`."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, explained
+from biaslens.inputs.text import read_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+MAX_TABLE_BYTES = 1 << 30
+MAX_COLUMNS = 50_000
+MAX_CELLS = 100_000_000
+
+Row = tuple[int, Sequence[Any]]  # the number that an editor shows for it, and its cells
+
+
+def read_rows(path: Path) -> list[Row]:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise BiaslensError(f"{path} is {'a folder, not a table' if path.is_dir() else 'not there'}. Check the path.")
+    if suffix in (".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".pt"):
+        raise BiaslensError(f"{path}: {suffix} is not a table format that is read. Save it as CSV, .xlsx or Parquet.")
+    if path.stat().st_size > MAX_TABLE_BYTES and suffix != ".parquet":
+        raise BiaslensError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 30} GiB. Keep only the columns needed.")
+    readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
+    with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
+        rows, cells = [], 0
+        for number, row in readers.get(suffix, _delimited)(path):
+            cells += len(row)
+            _check_size(path, len(row), cells)
+            rows.append((number, row))
+        return rows
+
+
+def frame_rows(frame: Any) -> list[Row]:
+    """The rows of a pandas DataFrame, with its index as a column unless that only counts the rows."""
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index()
+    cells = frame.astype(object).where(frame.notna(), None)
+    return list(enumerate([list(frame.columns), *cells.to_numpy().tolist()]))
+
+
+def record_rows(records: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Row]:
+    """Rows from JSON objects. An object of scores inside a record becomes columns of its own."""
+    flat = [
+        (
+            number,
+            {
+                k: v
+                for key, value in record.items()
+                for k, v in (value if isinstance(value, dict) else {key: value}).items()
+            },
+        )
+        for number, record in records
+    ]
+    header = list(dict.fromkeys(key for _, record in flat for key in record))
+    return [(0, header), *((number, [record.get(key) for key in header]) for number, record in flat)]
+
+
+def _check_size(path: Path, columns: int, cells: int) -> None:
+    if columns > MAX_COLUMNS or cells > MAX_CELLS:
+        raise BiaslensError(
+            f"{path} is over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. For many classes, give the "
+            'columns "confidence" (of the true class) and "predicted".'
+        )
+
+
+def _delimited(path: Path) -> Iterator[Row]:
+    from clevercsv import Detector
+
+    text = io.StringIO(read_text(path), newline=None)
+    sample = "".join(text.readlines(16_000))[:200_000]
+    dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    text.seek(0)
+    reader = csv.reader(text, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _json_lines(path: Path) -> list[Row]:
+    records = []
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+        if line.strip():
+            with explained(f"{path} line {number} is not a JSON object", "Write one object a line."):
+                records.append((number, dict(json.loads(line))))
+    return record_rows(records)
+
+
+def _json(path: Path) -> list[Row]:
+    content = json.loads(read_text(path))
+    if not isinstance(content, list) or not all(isinstance(record, dict) for record in content):
+        raise BiaslensError(f"{path} is not a list of JSON objects. Write one object for each image.")
+    return record_rows(enumerate(content, 1))
+
+
+def _excel(path: Path) -> Iterator[Row]:
+    from openpyxl import load_workbook
+
+    book = load_workbook(path, read_only=True, data_only=True)
+    try:
+        yield from enumerate((book.active or book.worksheets[0]).iter_rows(values_only=True), 1)
+    finally:
+        book.close()
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        _check_size(path, file.metadata.num_columns, file.metadata.num_columns * file.metadata.num_rows)
+        table = file.read()
+    # Hugging Face stores class labels as integers, and their names in the schema.
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        feature = features.get(name)
+        names = dict(enumerate(feature.get("names", []))) if isinstance(feature, dict) else {}
+        columns.append([names.get(value) for value in column.to_pylist()] if names else column.to_pylist())
+    yield 0, table.column_names
+    yield from enumerate(zip(*columns, strict=True), 1)

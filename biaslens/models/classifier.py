@@ -1,0 +1,79 @@
+"""The classifier protocol, and what a SPEC needs to be opened again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from biaslens.core.devices import best_device
+from biaslens.core.errors import BiaslensError
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Classifier(Protocol):
+    """Maps images to a row of scores each (probabilities or logits), with a column for each of `classes`."""
+
+    classes: Sequence[str]
+
+    def __call__(self, images: list[Image.Image]) -> Any: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """What a bare architecture or an ONNX file does not say about itself."""
+
+    weights: str | None = None
+    classes: list[str] | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    size: int | None = None
+
+
+class TorchClassifier:
+    """A network that gives logits, with the preprocessing that it expects."""
+
+    def __init__(self, module: Any, preprocess: Callable[[Image.Image], Any], classes: Sequence[str]) -> None:
+        self._device = best_device()
+        self.module, self.preprocess, self.classes = module.to(self._device).eval(), preprocess, classes
+
+    def __call__(self, images: list[Image.Image]) -> np.ndarray:
+        import torch
+        from scipy.special import expit, softmax
+
+        with torch.inference_mode():
+            logits = as_array(self.module(torch.stack([self.preprocess(image) for image in images]).to(self._device)))
+        return expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
+
+
+def as_array(output: Any) -> np.ndarray:
+    """The scores in whatever a model returns: an array, a tensor, a tuple, a dict or an object with `.logits`."""
+    if hasattr(output, "logits"):
+        output = output.logits
+    elif isinstance(output, Mapping):
+        keys = [key for key in ("logits", "probabilities", "probs", "scores", "out", "output") if key in output]
+        if not keys and len(output) != 1:
+            raise BiaslensError(
+                f'The model returned a dict of {list(output)}. Put the scores under "logits" or "probs".'
+            )
+        output = output[(keys or list(output))[0]]
+    elif isinstance(output, tuple):
+        # Some models put a loss before the scores.
+        output = next((part for part in output if getattr(part, "ndim", 2) > 0), output)
+    if hasattr(output, "detach"):
+        output = output.detach().cpu().double().numpy()
+    array = np.asarray(output, dtype=np.float64)
+    return array.reshape(len(array), -1)
+
+
+def normaliser(options: ModelOptions, size: tuple[int, int]) -> Callable[[Image.Image], np.ndarray]:
+    """Resize the whole image to (width, height) and normalise it, channels first."""
+    mean, std = np.array(options.mean or IMAGENET_MEAN), np.array(options.std or IMAGENET_STD)
+
+    def preprocess(image: Image.Image) -> np.ndarray:
+        pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR)) / 255
+        return ((pixels - mean) / std).transpose(2, 0, 1).astype(np.float32)
+
+    return preprocess

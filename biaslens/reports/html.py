@@ -1,0 +1,96 @@
+"""The HTML report: one offline file, of bounded size whatever the pool's."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from biaslens.core.console import printable
+from biaslens.core.records import Records
+from biaslens.core.results import Audit
+from biaslens.core.store import Contents, thumbnail_key
+from biaslens.reports import tables, wording
+
+SLICES_IN_FULL, MEMBERS_SHOWN = 24, 8
+
+_MOST_ROWS = 300
+_MAP_POINTS, _MAP_SLICES = 1500, 4
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    confidence: float
+    source: str | None
+
+
+def shown_images(audit: Audit) -> list[str]:
+    """The images of which the report needs thumbnails."""
+    return [name for found in audit.slices[:SLICES_IN_FULL] for name in _shown(found.members) + found.contrast]
+
+
+def render_html(contents: Contents, **extra: Any) -> str:
+    audit, records = contents.audit, contents.records
+
+    def source(key: str) -> str | None:
+        data = contents.pictures.get(key)
+        return (data and f"data:image/jpeg;base64,{base64.b64encode(data).decode()}") or None
+
+    def pictures(names: list[str]) -> list[Picture]:
+        rows = records.rows(names)
+        return [
+            Picture(name, records.confidence[row], source(thumbnail_key(row)))
+            for name, row in zip(names, rows, strict=True)
+        ]
+
+    ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
+    return render_page(
+        "report.html",
+        audit=audit,
+        words=wording.Wording(audit),
+        in_full=audit.slices[:SLICES_IN_FULL],
+        reach=float(np.ceil(max(ends, default=1) * 10) / 10),
+        shown=_shown,
+        pictures=pictures,
+        source=source,
+        atlas=_map(audit, records),
+        **extra,
+    )
+
+
+def render_page(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("biaslens.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(w=wording, tables=tables, most_rows=_MOST_ROWS)
+    return environment.get_template(template).render(values)
+
+
+def _shown(members: list[str]) -> list[str]:
+    """The four most typical members and four from further down, so that the pictures do not flatter the name."""
+    if len(members) <= MEMBERS_SHOWN:
+        return members
+    return members[:4] + [members[int(place)] for place in np.linspace(4, len(members) - 1, 6)[1:5]]
+
+
+def _map(audit: Audit, records: Records) -> dict[str, Any] | None:
+    if records.positions is None or not records.positions.any():
+        return None
+    marked = audit.slices[:_MAP_SLICES]
+    marks = np.full(len(records), -1)
+    for index, found in reversed(list(enumerate(marked))):
+        marks[records.rows(found.members)] = index
+    # Some members of each marked slice are always drawn, however rare it is.
+    typical = [records.rows(found.members[:30]) for found in marked]
+    rows = np.unique(np.concatenate([np.linspace(0, len(records) - 1, _MAP_POINTS).astype(int), *typical]))
+    rows = rows[np.lexsort((-records.confidence[rows], marks[rows] >= 0))]
+    shades = np.minimum(records.confidence[rows] * 5, 4).astype(int)
+    x, y = (records.positions[rows] * [600, 340] + 20).round().astype(int).T
+    return {"slices": marked, "points": list(zip(x, y, shades, marks[rows], strict=True))}

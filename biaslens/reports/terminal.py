@@ -1,0 +1,54 @@
+"""An audit in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from biaslens.core.console import printable
+from biaslens.core.results import Audit
+from biaslens.reports import tables, wording
+
+_MOST_ROWS = 20
+_WIDTH_IN_A_FILE = 200
+
+
+class Terminal:
+    """Prints to stdout. Text is never read as markup, and control characters are spelt out."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        if not self._console.is_terminal:
+            self._console.width = _WIDTH_IN_A_FILE
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    def table(self, rows: tables.Rows) -> None:
+        header, *body = rows
+        if not body:
+            return
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for title in header:
+            table.add_column(title, justify="right" if title in ("Images", "Pairs") else "left", overflow="fold")
+        for row in body[:_MOST_ROWS]:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        self.line()
+        self._console.print(table)
+        if len(body) > _MOST_ROWS:
+            self.line(f"and {len(body) - _MOST_ROWS:,} more in the report", "dim")
+        self.line()
+
+
+def print_audit(audit: Audit) -> None:
+    out, words = Terminal(), wording.Wording(audit)
+    out.line(words.headline(), "bold")
+    out.line(words.pool())
+    out.table(tables.slice_rows(words, audit.slices) if audit.slices else tables.class_rows(words))
+    out.table(tables.attribute_rows(words))
+    for text in [wording.GAP, wording.ASSOCIATION] if audit.slices else [words.sensitivity()]:
+        out.line(text, "dim" if audit.slices else "")
+    for text in words.cautions():
+        out.line(f"Note: {text}")
+    for each in audit.skipped[:5]:
+        out.line(f"Skipped {each.file}: {each.reason}")
