@@ -15,7 +15,7 @@ from biaslens.core import store
 from biaslens.core.console import log, progress
 
 _DIGITS = {"eight": 8, "three": 3}
-_DARK_IN_TRAINING = {"eight": 0.97, "three": 0.0}
+_DARK_IN_TRAINING = {"eight": 0.9, "three": 0.0}
 _DARK_IN_POOL = 0.3
 _POOL_CLASS_SIZE, _TRAINING_CLASS_SIZE = 80, 1000
 _SIDE, _MODEL_SIDE = 160, 32

@@ -23,11 +23,18 @@ class Candidates:
     separation: np.ndarray  # from 0 for an arbitrary cut through a continuum to 1 for a clean gap
     meaning: np.ndarray  # the cosine between its direction and the nearest caption's
     home: np.ndarray  # the class that each was proposed in, or ANY_CLASS
+    measured: np.ndarray  # whether it is a cut through a pixel measure
 
     @classmethod
-    def of(cls, members: np.ndarray, separation: np.ndarray | float) -> "Candidates":
+    def of(cls, members: np.ndarray, separation: np.ndarray | float, measured: bool = False) -> "Candidates":
         count = len(members)
-        return cls(members, np.broadcast_to(separation, count), np.zeros(count), np.full(count, ANY_CLASS))
+        return cls(
+            members,
+            np.broadcast_to(separation, count),
+            np.zeros(count),
+            np.full(count, ANY_CLASS),
+            np.full(count, measured),
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":

@@ -97,9 +97,12 @@ class _Found:
         columns = records.confidence, members, records.classes, records.units
         gap = gap_estimate(*columns)
         honest = gap if tested_on is None else gap_estimate(*(column[tested_on] for column in columns))
-        if gap is None or honest is None or min(np.sign(pick.z) * np.array([gap.value, honest.value])) < _LEAST_GAP:
+        if gap is None or honest is None:
             return
         low, high = interval_after_selection(honest, abs(pick.z) - pick.critical, pick.critical)
+        # Ranks can differ where the probabilities hardly do. Such a slice has no gap to report.
+        if np.min(np.sign(pick.z) * np.array([gap.value, low, high])) < _LEAST_GAP:
+            return
         captions = self._describer.names(members)
         source: Any = "attribute" if known_as else "discovered" if tested_on is None else "fitted"
         found = Slice(

@@ -20,6 +20,7 @@ from biaslens.discover.seeds import cluster_seeds, neighbour_seeds, top_seeds
 
 _POOL_COMPONENTS, _CLASS_COMPONENTS = 96, 24
 _OWN_SEARCH_FROM = 60  # images that a class needs to be searched alone
+_MOST_FITTED = 5000  # in a larger pool, candidates are fitted on a sample and applied to every image
 _ROUNDS = 10
 _MOST_IN_POOL, _MOST_IN_CLASS = 600, 150
 _SAME = 0.7  # the Jaccard index above which two candidates are variants of one
@@ -35,6 +36,7 @@ def propose(
     rng: np.random.Generator,
 ) -> Candidates:
     """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions."""
+    fit = np.sort(rng.permutation(fit)[:_MOST_FITTED])
     fitted = np.zeros(len(classes), bool)
     fitted[fit] = True
     residual = centred(embeddings, classes, fitted)
@@ -103,7 +105,7 @@ def _measure_cuts(tails: np.ndarray, fit: np.ndarray) -> Candidates:
         cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
         members = values > cuts[:, None]
         clean = separation(np.broadcast_to(values[fit], (len(cuts), len(fit))), members[:, fit], cuts)
-        found = Candidates.of(members, clean).take(_sized(members[:, fit]))
+        found = Candidates.of(members, clean, measured=True).take(_sized(members[:, fit]))
         found = found.take(np.argsort(-found.separation, kind="stable"))
         parts.append(found.take(distinct(found.members, 0.6)))
     return Candidates.join(parts)
@@ -116,7 +118,8 @@ def _conjunctions(found: Candidates) -> Candidates:
     members, sizes = parents.members[first] & parents.members[second], parents.members.sum(axis=1)
     crossing = members.sum(axis=1) <= 0.6 * np.minimum(sizes[first], sizes[second])
     clean = 0.9 * np.minimum(parents.separation[first], parents.separation[second])
-    return Candidates.of(members, clean).take(crossing & _sized(members))
+    meaning = np.minimum(parents.meaning[first], parents.meaning[second])
+    return replace(Candidates.of(members, clean), meaning=meaning).take(crossing & _sized(members))
 
 
 def _pruned(found: Candidates, residual: np.ndarray, captions: np.ndarray | None, most: int) -> Candidates:

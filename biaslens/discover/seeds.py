@@ -1,14 +1,12 @@
 """Rough first guesses at slices. Each function returns a (seeds, images) array of memberships."""
 
 import numpy as np
-from scipy.sparse import coo_array, csr_matrix
-from scipy.sparse.csgraph import connected_components
 
 from biaslens.core.vectors import unit
 from biaslens.discover.candidates import MIN_SIZE
 from biaslens.embeddings.neighbours import nearest
 
-_CORE_NEIGHBOURS, _GRAPH_NEIGHBOURS = 5, 20
+_CORE_NEIGHBOURS = 4
 _LOCAL_SEEDS, _LOCAL_SIZE = 300, 10
 _TOP_SHARES = (0.03, 0.15)
 
@@ -37,23 +35,11 @@ def top_seeds(cues: np.ndarray) -> np.ndarray:
 
 def _condensed_tree(points: np.ndarray) -> np.ndarray:
     """The clusters on either side of every split that leaves both at least MIN_SIZE images."""
-    from hdbscan import hdbscan
+    from hdbscan import HDBSCAN
 
     count = len(points)
-    distances, rows = nearest(points, _GRAPH_NEIGHBOURS)
-    graph = coo_array((np.maximum(distances, 1e-6).ravel(), (np.arange(count).repeat(rows.shape[1]), rows.ravel())))
-    graph = graph.tolil()
-    graph.setdiag(0)
-    # HDBSCAN refuses a graph in pieces. Bridges longer than any edge between unit vectors join them last.
-    _, anchors = np.unique(connected_components(graph, directed=False)[1], return_index=True)
-    graph[anchors[0], anchors[1:]] = 4
-    graph = graph.tocsr().astype(np.float64)
-    tree = hdbscan(
-        csr_matrix(graph.maximum(graph.T)),
-        min_cluster_size=MIN_SIZE,
-        min_samples=_CORE_NEIGHBOURS,
-        metric="precomputed",
-    )[3]
+    model = HDBSCAN(MIN_SIZE, min_samples=_CORE_NEIGHBOURS, algorithm="generic").fit(points.astype(np.float64))
+    tree = model.condensed_tree_.to_numpy()
     nodes = np.zeros((tree["parent"].max() + 1 - count, count), bool)
     leaves = tree["child"] < count
     nodes[tree["parent"][leaves] - count, tree["child"][leaves]] = True

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import chdtrc
 
 from biaslens.core.vectors import centred, codes, sums_by, unit
-from biaslens.discover.candidates import Candidates
+from biaslens.discover.candidates import MIN_SIZE, Candidates
 from biaslens.discover.significance import ACROSS, Outcome, Pick, Sample, max_test, testable
 
 _MOST_STEPS = 12
 # Promising candidates are few and likelier to be real, so they get more of alpha: a head start of up to this many z.
 _HEAD_START, _NO_PROMISE, _FULL_PROMISE = 1.4, 0.35, 1.05
 _CLEAN = 0.6  # the separation from which a candidate is a cluster and not a cut
+_CLEAR_EVIDENCE = 6  # a difference of squared statistics: a likelihood ratio of about 20
 _SAME_ATTRIBUTE = 0.65  # the cosine between two groups' directions
 
 
@@ -71,6 +72,8 @@ class Selection:
         rivals = merit[:, scope] * (outcome.z[:, scope] * outcome.z[candidate, scope] > 0)
         while not self._known[candidate] and (part := self._part(candidate, scope, rivals)) is not None:
             candidate = part
+        if not self._known[candidate]:
+            candidate = self._tightest(candidate, scope, rivals, outcome.z[:, scope])
         alone = np.flatnonzero(merit[candidate, :ACROSS])
         if merit[candidate, ACROSS] and (not len(alone) or self._holds_across(outcome, candidate, alone)):
             return candidate, ACROSS
@@ -81,17 +84,29 @@ class Selection:
         images = self._sample.within(scope)
         whole, points = self._all.members[candidate, images], self._residual[images]
         clusters = self._all.members[self._all.separation >= _CLEAN][:, images]
-        clean = self._all.separation >= max(self._all.separation[candidate] - 0.15, _CLEAN)
+        # The members of a cut through a pixel measure are known to share something, even if the encoder is blind to it.
+        slack = 0 if self._all.measured[candidate] else 0.15
+        clean = self._all.separation >= max(self._all.separation[candidate] - slack, _CLEAN)
         for part in sorted(np.flatnonzero(clean & (merit > 0)), key=lambda row: -merit[row]):
             members = self._all.members[part, images]
             shared, others = (members & whole).sum(), whole & ~members
-            if not max(0.9 * members.sum(), 0.15 * whole.sum()) <= shared <= 0.85 * whole.sum():
+            if not max(0.9 * members.sum(), 0.15 * whole.sum(), 2 * MIN_SIZE) <= shared <= 0.85 * whole.sum():
                 continue
             siblings = clusters[(clusters & members).sum(axis=1) <= 0.1 * shared]
-            one, other = (unit(points[rows].mean(axis=0) - points[~whole].mean(axis=0)) for rows in (members, others))
-            if ((siblings & others).sum(axis=1) >= 0.4 * others.sum()).any() and one @ other < _SAME_ATTRIBUTE:
+            if not ((siblings & others).sum(axis=1) >= 0.4 * others.sum()).any():
+                continue
+            one, other = (_what_sets_apart(points[rows], points[~whole]) for rows in (members & whole, others))
+            if one @ other < _SAME_ATTRIBUTE:
                 return int(part)
         return None
+
+    def _tightest(self, candidate: int, scope: int, merit: np.ndarray, z: np.ndarray) -> int:
+        """Give way to a slightly less clean candidate inside this one, if the scores clearly side with it."""
+        members = self._all.members[:, self._sample.within(scope)]
+        sizes, shared = members.sum(axis=1), (members & members[candidate]).sum(axis=1)
+        inside = (shared >= 0.8 * sizes) & (sizes < sizes[candidate]) & (shared >= sizes[candidate] / 3)
+        better = inside & (self._all.promise >= _CLEAN) & (z**2 - z[candidate] ** 2 > _CLEAR_EVIDENCE)
+        return int(np.argmax(merit * better)) if (merit * better).any() else candidate
 
     def _holds_across(self, outcome: Outcome, candidate: int, alone: np.ndarray) -> bool:
         """Whether a candidate that passes both across classes and in the classes `alone` is one finding."""
@@ -115,3 +130,10 @@ class Selection:
                 precisions.append(1 / max(values.var(), 1e-9) / (1 / members.sum() + 1 / (~members).sum()))
         deviations = np.array(gaps) - np.average(gaps, weights=precisions)
         return len(gaps) > 1 and bool(chdtrc(len(gaps) - 1, deviations**2 @ precisions) > 0.1)
+
+
+def _what_sets_apart(group: np.ndarray, outsiders: np.ndarray) -> np.ndarray:
+    """The direction to a group from the outsiders most like it: dark cats differ from other cats in being dark."""
+    group = group[:: len(group) // 200 + 1]
+    alike = np.argsort(np.square(outsiders).sum(axis=1) - 2 * group @ outsiders.T, axis=1)[:, :5]
+    return unit(group.mean(axis=0) - outsiders[alike].mean(axis=(0, 1)))

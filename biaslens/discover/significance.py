@@ -11,7 +11,7 @@ from biaslens.discover.tails import Tails
 
 ACROSS = -1  # the last column of every (candidates, classes + 1) table
 _RANK_WEIGHT = 0.4
-_DRAWS = 1499
+_DRAWS = 999
 
 
 @dataclass(frozen=True)

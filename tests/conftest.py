@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import pytest
+from pools import write_pool
+
+from biaslens import BiaslensError
+from biaslens.app.cli import main
+from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["BIASLENS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def pool(tmp_path):
+    return write_pool(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the program in this process; gives its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def bench():
+    folder = Path(os.environ.get("BIASLENS_BENCH", Path(__file__).parents[2] / "shared" / "bench"))
+    if not folder.is_dir():
+        pytest.skip("the benchmark's photos are not here; set BIASLENS_BENCH to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    encoder = open_encoder(DEFAULT_ENCODER)
+    try:
+        encoder.embed_texts(["a photo"])
+    except BiaslensError as error:
+        pytest.skip(f"THE HUB REFUSED THE DEFAULT ENCODER, SO IT IS UNTESTED: {error}")
+    return encoder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A folder with a small random CLIP: real loading code, no download."""
+    import torch
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPProcessor, PreTrainedTokenizerFast
+
+    folder = tmp_path_factory.mktemp("encoder")
+    letters = Tokenizer(models.BPE({c: i for i, c in enumerate("_abcdefghijklmnopqrstuvwxyz")}, [], unk_token="_"))
+    letters.pre_tokenizer = pre_tokenizers.Whitespace()
+    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = tower | {"vocab_size": 27, "max_position_embeddings": 24, "bos_token_id": 1, "eos_token_id": 2}
+    torch.manual_seed(0)
+    config = CLIPConfig(text_config=text, vision_config=tower | {"image_size": 32, "patch_size": 8}, projection_dim=32)
+    CLIPModel(config).save_pretrained(folder)
+    pixels = CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+    CLIPProcessor(pixels, PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="_")).save_pretrained(folder)
+    return str(folder)

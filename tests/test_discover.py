@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from simulated import World, f1
+
+import biaslens
+from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
+from biaslens.core.vectors import unit
+from biaslens.discover.duplicates import find_bursts
+from biaslens.discover.findings import discover
+from biaslens.discover.tails import Tails
+from biaslens.embeddings import neighbours
+
+
+def slices_of(world, shift):
+    records = world.records(shift)
+    return [(found.label, found.direction, records.mask(found.members)) for found in discover(records).slices]
+
+
+def test_classes_that_differ_are_reported_apart():
+    world = World.make(0)
+    found = slices_of(world, world.has[:, 0] * np.array([-3, 3, 0])[world.classes])
+    assert [(label, direction) for label, direction, _ in found] == [("c00", "low"), ("c01", "high")]
+    assert all(f1(members, world.has[:, 0] & (world.classes == row)) > 0.9 for row, (*_, members) in enumerate(found))
+
+
+def test_small_classes_share_one_slice():
+    world = World.make(0, classes=80, size=15)
+    [(label, direction, members)] = slices_of(world, -1.5 * world.has[:, 0])
+    assert (label, direction) == (None, "low")
+    assert f1(members, world.has[:, 0]) > 0.9
+
+
+@pytest.mark.parametrize("shape", ["half a class", "a conjunction"])
+def test_slices_of_awkward_shapes(shape):
+    world = World.make(1, classes=1, size=400, shares=(0.5, 0.3))
+    truth = world.has[:, 0] if shape == "half a class" else world.has.all(axis=1)
+    [(_, direction, members)] = slices_of(world, -3.0 * truth)
+    assert direction == "low"
+    assert f1(members, truth) > 0.9
+
+
+def test_a_direction_that_only_the_scores_reveal_is_fitted_and_tested_apart():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(1500, 40))
+    hardness = vectors @ unit(rng.normal(size=40))
+    run = biaslens.scan(
+        labels=["a"] * 1500, scores=stats.norm.cdf(1 - 0.35 * hardness + rng.normal(size=1500)), embeddings=vectors
+    )
+    [found] = [each for each in run.slices if each.source == "fitted"]
+    assert found.names == ["unnamed"]
+    assert hardness[list(map(int, found.members))].mean() * found.gap < -0.05
+
+
+@pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])
+def test_dependent_images_raise_no_false_alarm_but_would_if_counted_singly(dependence):
+    pools = [dependence(World.make(seed, classes=2)).records() for seed in range(6)]
+    naive = [replace(records, bursts=np.arange(len(records)), groups=None) for records in pools[:2]]
+    assert sum(bool(discover(records).slices) for records in pools) <= 1
+    assert all(discover(records).slices for records in naive)
+
+
+def test_a_slice_that_spans_groups_is_still_found():
+    world = World.make(0, classes=1, size=600).with_groups()
+    assert f1(slices_of(world, -2.5 * world.has[:, 0])[0][2], world.has[:, 0]) > 0.9
+
+
+def test_a_narrow_domain_is_not_one_burst():
+    rng = np.random.default_rng(0)
+    vectors = 10 + rng.normal(size=(100, 64))
+    vectors[1] = vectors[0] + 0.02
+    assert len(set(find_bursts(unit(vectors), None, rng))) == 99
+
+
+def test_neighbours_are_the_same_without_faiss(monkeypatch):
+    points = np.random.default_rng(0).normal(size=(50, 8))
+    expected = neighbours.nearest(points, 5)[1]
+    monkeypatch.setattr(neighbours.sys, "platform", "darwin")
+    assert np.array_equal(neighbours.nearest(points, 5)[1], expected)
+
+
+def test_the_saddlepoint_follows_a_skewed_tail():
+    rng = np.random.default_rng(0)
+    scores = rng.beta(3, 0.4, 300)
+    scores -= scores.mean()
+    sums = rng.permuted(np.tile(scores, (20_000, 1)), axis=1)[:, :10].sum(axis=1)
+    z = Tails(scores, np.zeros(300, int)).normal(np.quantile(sums, [[0.002, 0.998]]), np.array([[10.0]]), np.array([0]))
+    assert z[0] == pytest.approx([-2.88, 2.88], abs=0.25)
+
+
+def test_intervals_agree_with_the_textbook_on_independent_images():
+    values, members, units = np.random.default_rng(0).random(400), np.arange(400) < 100, np.arange(400)
+    gap = gap_estimate(values, members, np.zeros(400, int), units)
+    welch = stats.ttest_ind(values[members], values[~members], equal_var=False).confidence_interval()
+    assert gap.interval() == pytest.approx(welch, abs=0.002)
+    assert rate_interval(members, units) == pytest.approx(
+        stats.binomtest(100, 400).proportion_ci(method="wilson"), abs=0.001
+    )
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(0, 999), st.integers(2, 9))
+def test_copies_of_an_image_add_no_certainty(seed, copies):
+    columns = np.random.default_rng(seed).random(40), np.arange(40) % 3 == 0, np.arange(40) % 2, np.arange(40)
+    copied = gap_estimate(*(np.repeat(column, copies) for column in columns))
+    assert copied.interval() == pytest.approx(gap_estimate(*columns).interval())
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(-0.5, 0.5), st.floats(0.001, 0.1), st.floats(0, 10))
+def test_selection_only_widens_an_interval(value, error, excess):
+    gap = Estimate(value, error, 30)
+    low, high = interval_after_selection(gap, excess, 4)
+    assert low <= gap.interval()[0] + 1e-9 and gap.interval()[1] - 1e-9 <= high
+    assert high - low < 1.6 * np.ptp(gap.interval())

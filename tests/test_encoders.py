@@ -1,0 +1,84 @@
+import json
+import sqlite3
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.embeddings.bank import CAPTIONS_FILE, VECTORS_FILE, load_bank
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.inputs.captions import CATEGORIES, read_captions
+
+PHOTOS = [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee)]
+
+
+def test_the_shipped_vectors_cover_the_bank():
+    captions = read_captions(CAPTIONS_FILE)
+    assert len({caption.text for caption in captions}) == len(captions) >= 1000
+    assert {caption.category for caption in captions} == set(CATEGORIES)
+    assert np.load(VECTORS_FILE)["prompt"].tolist() == [caption.prompt for caption in captions], (
+        "run scripts/embed_captions.py"
+    )
+
+
+@pytest.mark.hub
+def test_the_shipped_vectors_are_the_encoders(siglip):
+    bank = load_bank(siglip)
+    fresh = siglip.embed_texts([caption.prompt for caption in bank.captions[::100]])
+    assert (fresh * bank.vectors[::100]).sum(axis=1).min() > 0.999
+
+
+@pytest.mark.hub
+def test_users_captions_name_slices(siglip, pool, tmp_path):
+    (tmp_path / "captions.txt").write_text("[demographic]\na dim, dark photo\n", encoding="utf-16")
+    run = biaslens.scan(pool.images, **pool.given, captions=tmp_path / "captions.txt")
+    assert "a dim, dark photo" in run.slices[0].names
+
+
+@pytest.mark.hub
+def test_open_clip_gives_the_same_vectors_from_the_same_weights(siglip, tmp_path):
+    import open_clip
+    from safetensors.torch import save_file
+    from siglip_to_open_clip import converted
+
+    weights, tokenizer = converted(DEFAULT_ENCODER)
+    config = open_clip.get_model_config("ViT-B-16-SigLIP")
+    config["text_cfg"]["hf_tokenizer_name"] = DEFAULT_ENCODER
+    pixels = {"mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic", "resize_mode": "squash"}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": pixels}))
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(BiaslensError, match="cannot be loaded"):  # and does not go on with random weights
+        open_encoder(f"local-dir:{tmp_path}").embed_images(PHOTOS)
+    save_file(weights, tmp_path / "open_clip_model.safetensors")
+    encoder, texts = open_encoder(f"local-dir:{tmp_path}"), ["a close-up of a cat", "a cup of coffee"]
+    images, words = encoder.embed_images(PHOTOS), encoder.embed_texts(texts)
+    (tmp_path / "open_clip_model.safetensors").unlink()
+    assert (images * siglip.embed_images(PHOTOS)).sum(axis=1).min() > 0.999
+    assert (words * siglip.embed_texts(texts)).sum(axis=1).min() > 0.999
+    assert (images @ words.T).argmax(axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("damage", ["an entry", "the file"])
+def test_a_damaged_cache_is_embedded_again(damage, tiny_encoder, tmp_path, monkeypatch):
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path))
+    expected = CachedEncoder(open_encoder(tiny_encoder)).embed_images(PHOTOS)
+    [file] = tmp_path.rglob("*.sqlite")
+    if damage == "an entry":
+        with sqlite3.connect(file) as database:
+            database.execute("UPDATE vectors SET vector = zeroblob(64) WHERE rowid = 1")
+    else:
+        file.write_bytes(b"not a database" * 100)
+    for embedded in (1 if damage == "an entry" else 2, 0):
+        encoder = CachedEncoder(open_encoder(tiny_encoder))
+        assert encoder.embed_images(PHOTOS) == pytest.approx(expected, abs=1e-3)
+        assert encoder.embedded == embedded
+
+
+def test_pickled_embeddings_are_refused(pool):
+    np.savez(pool.embeddings, file_name=np.array(pool.names, dtype=object), embedding=pool.vectors)
+    with pytest.raises(BiaslensError, match=r"embeddings\.npz.*never loaded"):
+        biaslens.scan(pool.images, **pool.given)
