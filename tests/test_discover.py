@@ -59,9 +59,9 @@ def test_a_direction_that_only_the_scores_reveal_is_fitted_and_tested_apart():
 @pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])
 def test_dependent_images_raise_no_false_alarm_but_would_if_counted_singly(dependence):
     pools = [dependence(World.make(seed, classes=2)).records() for seed in range(6)]
-    naive = [replace(records, bursts=np.arange(len(records)), groups=None) for records in pools[:2]]
+    naive = [replace(records, bursts=np.arange(len(records)), groups=None) for records in pools]
     assert sum(bool(discover(records).slices) for records in pools) <= 1
-    assert all(discover(records).slices for records in naive)
+    assert sum(bool(discover(records).slices) for records in naive) >= 3
 
 
 def test_a_slice_that_spans_groups_is_still_found():

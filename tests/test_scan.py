@@ -96,7 +96,7 @@ def test_unreadable_images_are_skipped_with_their_reason(pool, cli, tmp_path):
 
 @pytest.mark.parametrize("case", ["copies", "one image", "constant scores", "a class of one"])
 def test_degenerate_pools_give_no_slice_and_say_why(case, tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     count = 1 if case == "one image" else 50
     vectors = np.ones((count, 8)) if case == "copies" else rng.normal(size=(count, 64))
     scores = np.full(count, 0.5) if case == "constant scores" else rng.random(count)

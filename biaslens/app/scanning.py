@@ -78,7 +78,7 @@ def scan(
 
     >>> import numpy as np, biaslens
     >>> rng = np.random.default_rng(0)
-    >>> vectors, confidence = rng.normal(size=(200, 16)), rng.uniform(0.7, 1, 200)
+    >>> vectors, confidence = rng.normal(size=(200, 64)), rng.uniform(0.7, 1, 200)
     >>> vectors[:30, 0] += 10
     >>> confidence[:30] -= 0.5
     >>> found = biaslens.scan(labels=["dog"] * 200, scores=confidence, embeddings=vectors).slices[0]

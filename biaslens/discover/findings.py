@@ -21,7 +21,7 @@ from biaslens.embeddings.bank import Bank
 
 _BLIND_SHARE = 0.9  # of alpha; the proposer that sees half of the scores has the rest
 _LEAST_GAP = 0.005  # anything smaller would be shown as 0.00
-_KNOWN_PROMISE = 1.5
+_KNOWN_PROMISE = 2.0  # above that of any proposal: the user's own words for a group are the best name for it
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def discover(
     parts = [Candidates.of(supplied, _KNOWN_PROMISE)]
     if len(rows) >= 2 * MIN_SIZE:
         directions = bank.directions if bank else None
-        parts.append(propose(records.embeddings, records.classes, rows, directions, records.measures, rng))
+        parts.append(propose(records, rows, directions, rng))
     candidates = Candidates.join(parts)
     tested = replace(candidates, members=candidates.members[:, rows])
     known = np.arange(len(candidates)) < len(values)
@@ -134,6 +134,8 @@ class _Found:
         covered = np.zeros(len(members), bool)
         names = set(found.names) - {UNNAMED}
         for earlier, theirs, _ in self._entries:
+            if earlier.source == "attribute" and (theirs & members).sum() < 0.6 * (theirs | members).sum():
+                continue  # a column that only goes with this slice must not hide it
             if earlier.direction == found.direction and (earlier.label == found.label or (theirs & members).any()):
                 covered |= theirs
                 contains = (theirs & members).sum() > earlier.size / 2

@@ -15,6 +15,9 @@ _CAPTION_TELLS, _MEASURE_TELLS = 0.75, 0.95
 # Among a thousand captions, some line up with any direction: chance reaches about 3.5 / sqrt(dimensions).
 _ABOVE_CHANCE = 4.5
 _NEAR_BEST = 0.7
+# Dogs on beaches are nearer to "with seaweed" than other dogs are, yet show none. A name must also be among this share
+# of the bank that fits the slice's own pictures best.
+_DESCRIBES = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,9 @@ class Describer:
         directions = self.bank.directions
         fit = directions @ self.direction(members)
         least = max(min(_ABOVE_CHANCE / np.sqrt(directions.shape[1]), 0.6), _NEAR_BEST * fit.max())
-        best = [index for index in np.argsort(-fit)[:10] if fit[index] >= least]
+        likeness = self.bank.vectors @ self.embeddings[members].mean(axis=0)
+        describes = likeness >= np.quantile(likeness, 1 - _DESCRIBES)
+        best = [index for index in np.argsort(-fit)[:10] if fit[index] >= least and describes[index]]
         tells = [self._tells(self.embeddings @ directions[index], members) for index in best]
         return [(self.bank.captions[i], t) for i, t in zip(best, tells, strict=True) if t >= _CAPTION_TELLS]
 

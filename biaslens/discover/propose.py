@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from biaslens.core.records import Records
 from biaslens.core.vectors import centred, unit
 from biaslens.discover.candidates import (
     ANY_CLASS,
@@ -16,31 +17,30 @@ from biaslens.discover.candidates import (
     separation,
     whitened,
 )
-from biaslens.discover.seeds import cluster_seeds, neighbour_seeds, top_seeds
+from biaslens.discover.seeds import broad_seeds, cluster_seeds, neighbour_seeds, top_seeds
 
 _POOL_COMPONENTS, _CLASS_COMPONENTS = 96, 24
 _OWN_SEARCH_FROM = 60  # images that a class needs to be searched alone
 _MOST_FITTED = 5000  # in a larger pool, candidates are fitted on a sample and applied to every image
+_AXES = 12
 _ROUNDS = 10
 _MOST_IN_POOL, _MOST_IN_CLASS = 600, 150
 _SAME = 0.7  # the Jaccard index above which two candidates are variants of one
 _CONJUNCTION_PARENTS = 16
 
 
-def propose(
-    embeddings: np.ndarray,
-    classes: np.ndarray,
-    fit: np.ndarray,
-    captions: np.ndarray | None,
-    measures: np.ndarray | None,
-    rng: np.random.Generator,
-) -> Candidates:
+def propose(records: Records, fit: np.ndarray, captions: np.ndarray | None, rng: np.random.Generator) -> Candidates:
     """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions."""
+    embeddings, classes, measures = records.embeddings, records.classes, records.measures
     fit = np.sort(rng.permutation(fit)[:_MOST_FITTED])
     fitted = np.zeros(len(classes), bool)
     fitted[fit] = True
     residual = centred(embeddings, classes, fitted)
     cues = np.empty((0, len(classes)), np.float32) if captions is None else captions @ residual.T
+    if records.groups is not None:
+        # Groups tend to be the strongest clusters. What varies inside them can be a slice.
+        inside = whitened(centred(residual, records.groups), fit, _AXES).T
+        cues = np.concatenate([cues, inside, -inside])
     parts = []
     if measures is not None:
         tails = np.concatenate([measures.T, -measures.T])
@@ -64,7 +64,14 @@ def _search(
     fit = np.flatnonzero(fitted[rows])
     space = whitened(residual[rows], fit, _POOL_COMPONENTS if home == ANY_CLASS else _CLASS_COMPONENTS)
     points, cues = residual[rows[fit]], cues[:, rows[fit]]
-    seeds = np.concatenate([cluster_seeds(points, space[fit]), neighbour_seeds(points, rng), top_seeds(cues)])
+    seeds = np.concatenate(
+        [
+            cluster_seeds(points, space[fit]),
+            neighbour_seeds(points, rng),
+            top_seeds(cues),
+            broad_seeds(space[fit, :_AXES], rng),
+        ]
+    )
     found = _sharpen(space, fit, seeds)
     members = np.zeros((len(found), len(residual)), bool)
     members[:, rows] = found.members

@@ -16,6 +16,19 @@ def cluster_seeds(points: np.ndarray, space: np.ndarray) -> np.ndarray:
     return np.concatenate([_condensed_tree(unit(points)), _condensed_tree(unit(space[:, :16]))])
 
 
+def broad_seeds(axes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Both halves of each leading component, and k-means++ cells: a large slice is no denser than its surroundings."""
+    from sklearn.cluster import kmeans_plusplus
+
+    seeds = [axes.T > 0, axes.T < 0]
+    for count in (2, 3, 4, 6, 9):
+        points = axes[:, : count + 2]
+        if points.shape[1] and len(points) >= count * MIN_SIZE:
+            centres, _ = kmeans_plusplus(points, count, random_state=int(rng.integers(2**31)))
+            seeds.append(np.square(points[:, None] - centres).sum(axis=2).argmin(axis=1) == np.arange(count)[:, None])
+    return np.concatenate(seeds)
+
+
 def neighbour_seeds(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The neighbourhoods of some images: rare slices are too thin to show as clusters."""
     _, rows = nearest(unit(points), _LOCAL_SIZE)

@@ -168,7 +168,7 @@ def _class_columns(
         return list(names)
     own = np.column_stack([parsed[column] for column in matched])
     totals = np.nansum(own, axis=1)
-    if len(matched) > 1 and any(np.median(np.abs(totals / whole - 1)) < 1e-6 for whole in (1, 100)):
+    if len(matched) > 1 and any(np.abs(totals / whole - 1).max() < 1e-3 for whole in (1, 100)):
         return sorted(matched)
     bounded, fractional = scale_of(np.nan_to_num(own)) == "probabilities", bool(np.any(own % 1 > 0))
 

@@ -26,6 +26,7 @@ MEASURES = (
     Measure("saturation", "with faded colours", "a colourful photo"),
     Measure("sharpness", "a blurry photo", None),
     Measure("noise", None, "a noisy photo"),
+    Measure("blocks", None, "with JPEG compression artefacts"),
     Measure("redness", "with a green tint", "with a red tint"),
     Measure("warmth", "with a blue tint", "with warm tones"),
     Measure("aspect", "a tall, narrow image", "a wide image"),
@@ -58,12 +59,22 @@ def measure(image: Image.Image) -> np.ndarray:
         "chroma": np.log(min(chroma / (mean + 8), 0.03) + 0.003),
         "sharpness": np.log((np.sqrt(np.square(curvature).mean()) + 0.1) / (spread + 2)),
         "noise": np.log(np.quantile(curvature[::2, ::2], 0.25) + 1),
+        "blocks": _blockiness(image),
         "redness": redness.mean() / (mean + 8),
         "warmth": warmth.mean() / (mean + 8),
         "aspect": np.log(image.width / image.height),
         "size": np.log(image.width * image.height),
     }
     return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
+
+
+def _blockiness(image: Image.Image) -> float:
+    """How much larger the steps between pixels are on JPEG's 8-pixel grid than off it, at the file's own scale."""
+    if min(image.size) < 17:
+        return 0
+    corner = np.asarray(image.crop((0, 0, min(image.width, _SIDE), min(image.height, _SIDE))).convert("L"), np.int16)
+    steps = [np.abs(np.diff(lines, axis=0)) for lines in (corner, corner.T)]
+    return float(sum(np.log((step[7::8].mean() + 0.1) / (step[3::8].mean() + 0.1)) for step in steps))
 
 
 def layout(image: Image.Image) -> np.ndarray:

@@ -86,6 +86,7 @@ def check_on_sample(pool: Pool, scorer: Scorer, seed: int) -> list[str]:
 def process(pool: Pool, encoder: CachedEncoder | None, scorer: Scorer | None) -> Processed:
     parts: dict[str, list[np.ndarray]] = defaultdict(list)
     skipped: list[Skipped] = []
+    before = encoder.embedded if encoder else 0
     with progress(
         "Embedding images" if encoder else "Scoring images" if scorer else "Reading images", len(pool)
     ) as advance:
@@ -108,8 +109,7 @@ def process(pool: Pool, encoder: CachedEncoder | None, scorer: Scorer | None) ->
             "Check that the files are whole, and not links or placeholders."
         )
     if encoder:
-        log.info(
-            "Embedded %d images; %d came from the cache.", encoder.embedded, len(pool) - len(skipped) - encoder.embedded
-        )
+        fresh = encoder.embedded - before
+        log.info("Embedded %d images; %d came from the cache.", fresh, len(pool) - len(skipped) - fresh)
     arrays = {name: np.concatenate(chunks) for name, chunks in parts.items()}
     return Processed(arrays.pop("rows"), arrays, skipped)
