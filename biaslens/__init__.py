@@ -9,12 +9,19 @@ from biaslens.core.version import __version__
 if TYPE_CHECKING:
     from biaslens.app.run import Run, load
     from biaslens.app.scanning import scan
-    from biaslens.core.results import Audit, Slice
+    from biaslens.core.results import Audit, Cause, Slice
 
-__all__ = ["Audit", "BiaslensError", "Run", "Slice", "__version__", "load", "scan"]
+__all__ = ["Audit", "BiaslensError", "Cause", "Run", "Slice", "__version__", "load", "scan"]
 
 # Imported on first use, so that `import biaslens` and `--help` are instant.
-_HOMES = {"Audit": "core.results", "Slice": "core.results", "Run": "app.run", "load": "app.run", "scan": "app.scanning"}
+_HOMES = {
+    "Audit": "core.results",
+    "Cause": "core.results",
+    "Slice": "core.results",
+    "Run": "app.run",
+    "load": "app.run",
+    "scan": "app.scanning",
+}
 
 
 def __getattr__(name: str) -> Any:

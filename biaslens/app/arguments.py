@@ -36,6 +36,7 @@ def build_parser() -> ArgumentParser:
 
     _demo(command("demo", "Train a classifier with a planted shortcut, and audit it"))
     _scan(command("scan", "Find and name the slices where a classifier is unusually unsure or sure"))
+    _confirm(command("confirm", "Test by editing images which attributes cause the slices"))
     return parser
 
 
@@ -67,12 +68,7 @@ def _scan(parser: ArgumentParser) -> None:
     add("--file-column", metavar="NAME", help="the column that names the images")
     add("--label-column", metavar="NAME", help="the column that holds the labels")
 
-    add = parser.add_argument_group("for timm:ARCH, torchvision:ARCH and ONNX").add_argument
-    add("--weights", metavar="FILE", help="a state dict (.safetensors, .pt or .pth)")
-    add("--classes", metavar="NAMES", help="the outputs in order: a,b,c or a file with a name a line")
-    add("--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1")
-    add("--std", nargs="+", action=_Numbers, metavar="S", help="of the normalisation")
-    add("--size", type=int, metavar="PIXELS", help="the side of the model's input")
+    _model_options(parser)
 
     add = parser.add_argument_group("discovery").add_argument
     add(
@@ -84,3 +80,43 @@ def _scan(parser: ArgumentParser) -> None:
     add("--captions", metavar="FILE", help="more captions to name slices with, one a line")
     add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
     add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")
+
+
+def _model_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("for timm:ARCH, torchvision:ARCH and ONNX").add_argument
+    add("--weights", metavar="FILE", help="a state dict (.safetensors, .pt or .pth)")
+    add("--classes", metavar="NAMES", help="the outputs in order: a,b,c or a file with a name a line")
+    add("--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1")
+    add("--std", nargs="+", action=_Numbers, metavar="S", help="of the normalisation")
+    add("--size", type=int, metavar="PIXELS", help="the side of the model's input")
+
+
+def _on_a_run(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="the folder that scan wrote")
+    parser.add_argument("--pool", metavar="DIR", help="where the images are, if they have moved since the scan")
+
+
+def _confirm(parser: ArgumentParser) -> None:
+    parser.usage = "biaslens confirm RUN [--model SPEC] [--masks DIR] [--generator SPEC] [--label L] [options]"
+    _on_a_run(parser)
+    add = parser.add_argument
+    add("--model", metavar="SPEC", help="the scanned model; needed if the run has only scores, or the model is code")
+    add("--masks", metavar="DIR", help="a .png for each image, white on the subject (default: found automatically)")
+    add(
+        "--generator",
+        metavar="SPEC",
+        action="append",
+        help="photometric, scene-swap (the defaults), or a diffusers pipeline, optionally after text2image:, edit: or inpaint:; can be repeated",
+    )
+    add("--label", metavar="L", help="test only this class's slices")
+    add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")
+    add("--trials", type=int, metavar="N", help="of the search, for each slice (default: 30)")
+    add("--time-budget", type=float, metavar="SECONDS", help="start no further slice after this long (default: 900)")
+    add("--attributes", metavar="FILE", help="a TOML file of your own attributes, which are always tested")
+    add("--forbid", metavar="NAME", action="append", help="an attribute or axis never to edit; can be repeated")
+
+    add = parser.add_argument_group("for diffusers pipelines").add_argument
+    add("--prompt", metavar="TEXT", help='what every prompt starts with (default: "a photo of a {label}")')
+    add("--steps", type=int, metavar="N", help="denoising steps (default: the pipeline's)")
+    add("--guidance", type=float, metavar="SCALE", help="guidance scale (default: the pipeline's)")
+    _model_options(parser)

@@ -76,7 +76,10 @@ def run_demo(out: Path, overwrite: bool) -> Run:
         for sample in range(_POOL_CLASS_SIZE):
             painter.paint(label, sample, _DARK_IN_POOL).save(pool / label / f"{sample:03}.jpg", quality=92)
     log.info("Auditing it on new images, without telling the scan what was planted.")
-    return scan(pool, model=model, out=out, overwrite=overwrite)
+    run = scan(pool, model=model, out=out, overwrite=overwrite)
+    log.info("Editing images to test the main slices' names as causes.")
+    run.confirm(slices=[found.id for found in run.slices[:2]])
+    return run
 
 
 def _is_demo(out: Path, model: Path) -> bool:

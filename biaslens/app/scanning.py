@@ -24,8 +24,9 @@ from biaslens.embeddings.bank import Bank, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.captions import Caption, read_captions
-from biaslens.inputs.classes import ClassMap, read_class_map, read_class_names
+from biaslens.inputs.classes import ClassMap, read_class_map
 from biaslens.inputs.embeddings import read_embeddings
+from biaslens.inputs.moved import RunImages
 from biaslens.inputs.objects import is_table, open_pool
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.probabilities import Scores
@@ -98,13 +99,7 @@ def scan(
     attributes = {name: images.attribute(column) for name, column in known.items()}
     extra_captions = read_captions(Path(captions)) if captions else []
     mapping = read_class_map(class_map)
-    options = ModelOptions(
-        weights=str(Path(weights).absolute()) if weights else None,
-        classes=None if classes is None else read_class_names(classes),
-        mean=None if mean is None else [float(value) for value in mean],
-        std=None if std is None else [float(value) for value in std],
-        size=size,
-    )
+    options = ModelOptions.given(weights, classes, mean, std, size)
     vectors, encoder = _given_embeddings(embeddings, encoder, images)
     given = None if scores is None else _given_scores(scores, images, options.classes, mapping, file_column)
     spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
@@ -170,7 +165,8 @@ def scan(
         model_options=asdict(options),
         class_map=mapping,
     )
-    run = Run(store.Contents(audit, records, origin, thumbnails(used, records.rows(shown_images(audit)))))
+    contents = store.Contents(audit, records, origin, thumbnails(used, records.rows(shown_images(audit))))
+    run = Run(contents, None, RunImages(records, used.sources) if used.sources else None, scorer and scorer.model)
     if out is not None:
         run.save(out, overwrite=overwrite)
     return run
@@ -231,9 +227,8 @@ def _bank(
 
 def _records(pool: Pool, arrays: dict[str, Any], seed: int) -> Records:
     bursts = find_bursts(arrays["embeddings"], arrays.pop("layouts", None), np.random.default_rng(seed))
-    return Records(
-        names=np.array(pool.names), labels=np.array(pool.labels), bursts=bursts, **{"predicted": None, **arrays}
-    )
+    arrays.setdefault("predicted", None)
+    return Records(names=np.array(pool.names), labels=np.array(pool.labels), bursts=bursts, **arrays)
 
 
 def _pool_hash(records: Records) -> str:

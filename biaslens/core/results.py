@@ -88,6 +88,52 @@ class KnownGroup:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Example:
+    """A control and its edit, with the probability of the true class for each. The pictures are keys into the run."""
+
+    file: str | None  # None where the generator starts from no image
+    before: str
+    after: str
+    confidence_before: float
+    confidence_after: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dose:
+    """The effect at one strength, on some of the cause's pairs. Its interval is not adjusted."""
+
+    strength: float
+    effect: float
+    ci: Interval
+    pairs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """An experiment: attributes were added to images that lack them, each beside a control.
+
+    `effect` is the mean change of the true-class probability, and `ci` is adjusted for all the experiments of one
+    `confirm`. A cause without `slice_ids` is a sensitivity: an effect that was tested for no slice.
+    """
+
+    label: str | None
+    slice_ids: list[str]
+    attributes: list[str]
+    generator: str | None
+    effect: float | None
+    ci: Interval | None
+    pairs: int
+    verdict: Verdict
+    reason: str
+    dropped: int = 0  # pairs whose edit did not take
+    margin: float | None = None
+    strengths: list[float] = field(default_factory=list)
+    quality: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    doses: list[Dose] = field(default_factory=list, repr=False)
+    examples: list[Example] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Skipped:
     file: str
     reason: str
@@ -103,7 +149,7 @@ class Audit:
     classes: list[ClassSummary]
     slices: list[Slice]
     attributes: list[KnownGroup] = field(default_factory=list)
-    causes: list[Any] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
     investigations: list[dict[str, Any]] = field(default_factory=list)
     explanations: dict[str, Any] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)

@@ -112,7 +112,7 @@ def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> 
     if given is None or isinstance(given, Mapping):
         lists = {label: names if isinstance(names, list | tuple) else [names] for label, names in (given or {}).items()}
         return {cell_text(label): [cell_text(name) for name in names] for label, names in lists.items()}
-    mapping = defaultdict(list)
+    mapping: ClassMap = defaultdict(list)
     for number, cells in read_rows(Path(given)):
         pair = [text for text in map(cell_text, cells) if text]
         if len(pair) > 2 or (len(pair) == 1 and mapping):

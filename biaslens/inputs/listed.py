@@ -25,7 +25,7 @@ class _Entry:
 
 
 def pool_from_tables(
-    tables: Sequence[Table], root: Path | None, columns: Columns, folders: Sequence[Path] | None = None
+    tables: Sequence[Table], root: Path | None, columns: Columns, folders: Sequence[Path | None] = ()
 ) -> Pool:
     """The images that the tables list. A table found in one of `folders` names files relative to that folder."""
     images = {name: path for name, path in walk(root).items() if is_image_name(name)} if root else {}

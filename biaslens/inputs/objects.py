@@ -72,7 +72,7 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
     keys = {key(name): name for name in features}
     image = columns.file or next(iter(pictures), None)
     label = columns.label or next((keys[alias] for alias in LABEL if alias in keys), None)
-    if image not in pictures or label not in features:
+    if image not in pictures or label is None or label not in features:
         raise BiaslensError(
             f"Cannot tell which of the data set's columns {listing(features, 12)} hold the images and the labels. "
             "Pass file_column= and label_column=."

@@ -20,7 +20,8 @@ def clean(name: str) -> str:
 
 def walk(root: Path) -> dict[str, Path]:
     """The files under `root` by their clean relative names, in one order on every system. Hidden ones are left out."""
-    files, visited = {}, set()
+    files: dict[str, Path] = {}
+    visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         visited.add(os.path.realpath(folder))
         visible = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@eaDir"))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError
+from biaslens.inputs.classes import read_class_names
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -16,7 +18,8 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Classifier(Protocol):
     """Maps images to a row of scores each (probabilities or logits), with a column for each of `classes`."""
 
-    classes: Sequence[str]
+    @property
+    def classes(self) -> Sequence[str]: ...
 
     def __call__(self, images: list[Image.Image]) -> Any: ...
 
@@ -30,6 +33,17 @@ class ModelOptions:
     mean: list[float] | None = None
     std: list[float] | None = None
     size: int | None = None
+
+    @classmethod
+    def given(cls, weights: Any, classes: Any, mean: Any, std: Any, size: int | None) -> "ModelOptions":
+        """From the arguments of a command."""
+        return cls(
+            weights=str(Path(weights).absolute()) if weights else None,
+            classes=None if classes is None else read_class_names(classes),
+            mean=None if mean is None else [float(value) for value in mean],
+            std=None if std is None else [float(value) for value in std],
+            size=size,
+        )
 
 
 class TorchClassifier:

@@ -106,5 +106,5 @@ def _state_dict(path: str) -> dict[str, Any]:
             f"{path} is damaged, or holds Python objects beside its weights; loading those could run code. "
             "Save model.state_dict() alone, as .safetensors or with torch.save."
         ) from error
-    inner = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
+    inner: Any = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
     return {key: value for key, value in inner.items() if isinstance(value, torch.Tensor)}

@@ -63,9 +63,8 @@ def check_on_sample(pool: Pool, scorer: Scorer, seed: int) -> list[str]:
     hits: list[bool] = []
     for batch in decoded(pool, order[:_SAMPLE].tolist(), [], _SAMPLE):
         labels = [pool.labels[row] for row in batch.rows]
-        hits += (
-            scorer(batch.images, labels, [pool.names[row] for row in batch.rows]).predicted == np.array(labels)
-        ).tolist()
+        scores = scorer(batch.images, labels, [pool.names[row] for row in batch.rows])
+        hits += (np.array(labels) == np.asarray(scores.predicted)).tolist()
     if not hits:
         return []
     low, high = rate_interval(np.array(hits), np.arange(len(hits)))

@@ -15,7 +15,7 @@ from biaslens.reports import tables, wording
 
 SLICES_IN_FULL, MEMBERS_SHOWN = 24, 8
 
-_MOST_ROWS = 300
+_MOST_ROWS, _CAUSES_IN_FULL = 300, 24
 _MAP_POINTS, _MAP_SLICES = 1500, 4
 
 
@@ -36,7 +36,7 @@ def render_html(contents: Contents, **extra: Any) -> str:
 
     def source(key: str) -> str | None:
         data = contents.pictures.get(key)
-        return (data and f"data:image/jpeg;base64,{base64.b64encode(data).decode()}") or None
+        return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
 
     def pictures(names: list[str]) -> list[Picture]:
         rows = records.rows(names)
@@ -51,6 +51,7 @@ def render_html(contents: Contents, **extra: Any) -> str:
         audit=audit,
         words=wording.Wording(audit),
         in_full=audit.slices[:SLICES_IN_FULL],
+        pictured=[cause for cause in audit.causes if cause.examples][:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         shown=_shown,
         pictures=pictures,

@@ -52,3 +52,14 @@ def print_audit(audit: Audit) -> None:
         out.line(f"Note: {text}")
     for each in audit.skipped[:5]:
         out.line(f"Skipped {each.file}: {each.reason}")
+
+
+def print_causes(audit: Audit) -> None:
+    out, words = Terminal(), wording.Wording(audit)
+    out.line(words.causes_headline(), "bold")
+    out.table(tables.cause_rows(words, audit.causes))
+    for cause in audit.causes:
+        if cause.verdict == "confirmed":
+            out.line(words.experiment(cause))
+    if audit.causes:
+        out.line(wording.EFFECT, "dim")

@@ -4,13 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
-from biaslens.core.results import UNNAMED, Audit, Interval, Slice
+from biaslens.core.results import UNNAMED, Audit, Cause, Interval, Slice
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
 ASSOCIATION = "A slice shows association. Only a confirmed cause has been tested by editing images."
 GAP = (
     "The gap is the mean probability of the true class inside a slice, less that of the rest of its class. "
     "Intervals are 95%; those of gaps, and the p-values, allow for the whole search."
+)
+EFFECT = (
+    "The effect is the mean change in the probability of the true class when the attribute is added to an image, "
+    "against a control, on images that the search never saw. Refuted rejects the attribute as the cause, not the slice."
 )
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
@@ -63,7 +67,34 @@ class Wording:
         return (
             f"{where}, {which} is associated with {'lower' if found.direction == 'low' else 'higher'} confidence: "
             f"a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
+        ) + "".join(
+            f" Editing images confirms “{' and '.join(cause.attributes)}” as a cause: an effect of "
+            f"{change(cause.effect or 0, cause.ci)} on {count(cause.pairs, 'pair')}."
+            for cause in self.confirmed(found)[:1]
         )
+
+    def confirmed(self, found: Slice) -> list[Cause]:
+        return [cause for cause in self.audit.causes if found.id in cause.slice_ids and cause.verdict == "confirmed"]
+
+    def verdict(self, found: Slice) -> str:
+        """Says which cause was confirmed, as it need not be the one that the slice is named after."""
+        causes = "; ".join(" and ".join(cause.attributes) for cause in self.confirmed(found))
+        return f"confirmed: {causes}" if causes else found.verdict
+
+    def experiment(self, cause: Cause) -> str:
+        """A confirmed cause as a sentence."""
+        assert cause.effect is not None
+        where = "across classes" if cause.label is None else f"in class {self.label(cause.label)}"
+        return (
+            f"Adding “{' and '.join(cause.attributes)}” causes {'lower' if cause.effect < 0 else 'higher'} confidence "
+            f"{where}: an effect of {change(cause.effect, cause.ci)} on {count(cause.pairs, 'pair')}."
+        )
+
+    def causes_headline(self) -> str:
+        verdicts = Counter(cause.verdict for cause in self.audit.causes)
+        if not verdicts:
+            return "No cause was tested: no slice has a name, or goes with an attribute, that an edit can add."
+        return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
 
     def headline(self) -> str:
         low = sum(found.direction == "low" for found in self.audit.slices)

@@ -1,0 +1,116 @@
+"""Set up `confirm`: find the images, reopen and check the model, and load the generators, before any search."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.results import Audit, Slice
+from biaslens.core.store import Contents
+from biaslens.edits.attributes import AttributeSpace
+from biaslens.edits.diffusion import Diffusion, Prompting, offer_recommended
+from biaslens.edits.evidence import Evidence
+from biaslens.edits.generator import Generator, Photometric
+from biaslens.edits.scene_swap import SceneSwap
+from biaslens.edits.studio import Studio
+from biaslens.embeddings.bank import CAPTIONS_FILE, load_bank
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.inputs.captions import read_captions
+from biaslens.inputs.masks import MaskFolder
+from biaslens.inputs.moved import RunImages
+from biaslens.models.classifier import ModelOptions
+from biaslens.models.scorer import Scorer
+from biaslens.models.specs import is_code, open_classifier
+from biaslens.search.lab import Lab
+
+_CHECKED_IMAGES = 24
+# Half precision and another JPEG decoder move a score by less than this.
+_USUAL_DIFFERENCE, _LARGEST_DIFFERENCE = 0.02, 0.15
+
+
+def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[Slice]:
+    if unknown := [each for each in ids if each not in {found.id for found in audit.slices}]:
+        raise BiaslensError(
+            f"The run has no slice {listing(unknown)}. It has {listing((s.id for s in audit.slices), 30) or 'none'}."
+        )
+    return [
+        found
+        for found in audit.slices
+        if (label is None or found.label in (label, None)) and (not ids or found.id in ids)
+    ]
+
+
+def checked_scorer(contents: Contents, images: RunImages, model: Any, given: ModelOptions) -> Scorer:
+    """The run's model, or the one given, once it has reproduced the run's scores on a sample."""
+    origin, records = contents.origin, contents.records
+    if model is None and origin.model is None:
+        raise BiaslensError("This run holds scores but no model, and edited images need one. Give it as --model SPEC.")
+    if model is None and is_code(origin.model or ""):
+        raise BiaslensError(
+            f"This run's model is code, which is never run on a run folder's word. If you trust it, give --model {origin.model}."
+        )
+    model = origin.model if model is None else model
+    spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+    stored = (
+        origin.model_options
+        if spec == origin.model or origin.model is None
+        else {"classes": origin.model_options.get("classes")}
+    )
+    options = ModelOptions(**(stored | {key: value for key, value in vars(given).items() if value is not None}))
+    name = spec or type(model).__name__
+    scorer = Scorer(
+        open_classifier(spec, options) if spec else model, name, records.class_labels, options.classes, origin.class_map
+    )
+    # Spread over the range of scores: two different models can agree on all the easy images.
+    rows = np.unique(np.argsort(records.confidence)[np.linspace(0, len(records) - 1, _CHECKED_IMAGES).astype(int)])
+    scores = scorer(
+        [images[row] for row in rows], records.labels[rows].tolist(), records.names[rows].tolist()
+    ).confidence
+    differences = np.abs(scores - records.confidence[rows])
+    if differences.mean() > _USUAL_DIFFERENCE or differences.max() > _LARGEST_DIFFERENCE:
+        worst = int(differences.argmax())
+        raise BiaslensError(
+            f'The model "{name}" does not reproduce the run\'s scores: it gives {records.names[rows[worst]]} '
+            f"{scores[worst]:.2f}, where the run has {records.confidence[rows[worst]]:.2f}. Give the model that was "
+            "scanned, with the same preprocessing, or scan again with this one."
+        )
+    return scorer
+
+
+def build_lab(
+    contents: Contents,
+    images: RunImages,
+    scorer: Scorer,
+    encoder: CachedEncoder,
+    *,
+    masks: Path | None,
+    generators: Sequence[str],
+    attributes: Path | None,
+    forbid: Sequence[str],
+    prompting: Prompting,
+) -> Lab:
+    audit, records = contents.audit, contents.records
+    captions = read_captions(CAPTIONS_FILE)
+    space = AttributeSpace(attributes, captions, [name for found in audit.slices for name in found.names])
+    forbidden = space.select(forbid, "--forbid")
+    studio = Studio(records, images, masks and MaskFolder(masks, records.names.tolist()), audit.provenance.seed)
+    if masks:
+        studio.mask(0)
+    bank = load_bank(encoder, [caption for attribute in space for caption in attribute.captions])
+    if bank.vectors.shape[1] != records.embeddings.shape[1]:
+        raise BiaslensError(
+            f'The run\'s embeddings were not made by "{encoder.name}". Scan again without --embeddings.'
+        )
+    evidence = Evidence(records, space, bank)
+    titles = {each.label: each.title for each in audit.classes if each.title}
+    built_in: dict[str, Generator] = {each.name: each for each in (Photometric(), SceneSwap(studio, evidence))}
+    if not generators:
+        offer_recommended()
+    chosen = [
+        built_in.get(name) or Diffusion(name, studio, prompting, titles)
+        for name in dict.fromkeys(generators or built_in)
+    ]
+    return Lab(studio, evidence, chosen, forbidden, scorer, encoder)

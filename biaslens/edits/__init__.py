@@ -1,0 +1,1 @@
+"""Subject masks, counterfactual generators, their measures, and the verdict rules."""

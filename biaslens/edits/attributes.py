@@ -1,0 +1,98 @@
+"""The attribute space: what an edit can add to an image, and which names of slices stand for it."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from PIL import ImageColor
+
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.edits.operations import OPERATIONS
+from biaslens.inputs.captions import Caption
+from biaslens.inputs.text import read_text
+from biaslens.pipeline.measures import MEASURES
+
+BUILT_IN = Path(__file__).with_name("attributes.toml")
+SETTING = "setting"
+
+
+class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A value on an axis. Its keys are those of the TOML file."""
+
+    name: str
+    axis: str
+    prompt: str
+    names: tuple[str, ...] = ()  # further captions that stand for it
+    entails: tuple[str, ...] = ()  # attributes or axes that come with it, and so are not rival causes
+    edit: str | None = None  # the pixel operation that applies it
+    colour: str = "white"  # for operations that paint
+    measure: str | None = None  # a pixel measure that rises (+) or falls (-) with it
+    strengths: tuple[float, float] = (0.0, 1.0)
+
+    @property
+    def captions(self) -> list[Caption]:
+        return [Caption(text) for text in (self.prompt, *self.names)]
+
+    def brings(self, other: "Attribute") -> bool:
+        return other != self and (other.name in self.entails or other.axis in self.entails)
+
+    def names_class(self, label: str) -> bool:
+        """Whether a class is called after it, as "glacier" is after a setting. Editing it would change the label."""
+        words = re.sub(r"[\W_]+", " ", label.casefold()).strip().removesuffix("s")
+        pattern = rf"((in|on|at|by|among|with|against) )?((an?|the) )?(\w+ )?{re.escape(words)}s?( photo)?"
+        return any(re.fullmatch(pattern, text.casefold()) for text in (self.name, self.prompt, *self.names))
+
+
+class AttributeSpace:
+    """The built-in attributes, the user's own, and one for any other name that a slice has."""
+
+    def __init__(self, own: Path | None, captions: Sequence[Caption], slice_names: Sequence[str]) -> None:
+        self.own = _read(own) if own else []
+        taken = {attribute.name for attribute in self.own}
+        self.declared = [*self.own, *(attribute for attribute in _read(BUILT_IN) if attribute.name not in taken)]
+        self._named = {
+            text: attribute
+            for attribute in reversed(self.declared)
+            for text in (attribute.name, attribute.prompt, *attribute.names)
+        }
+        axes = {caption.text: SETTING if caption.axis == "backdrop" else caption.axis for caption in captions}
+        others = [name for name in dict.fromkeys(slice_names) if name not in self._named]
+        self._others = [Attribute(name=name, axis=axes.get(name) or "other", prompt=name) for name in others]
+        self._named |= {attribute.name: attribute for attribute in self._others}
+
+    def __iter__(self) -> Iterator[Attribute]:
+        return iter([*self.declared, *self._others])
+
+    def named(self, name: str) -> Attribute:
+        return self._named[name]
+
+    def select(self, words: Sequence[str], flag: str) -> set[Attribute]:
+        """The attributes that have one of these names, or lie on one of these axes."""
+        axes = {attribute.axis for attribute in self}
+        if unknown := [word for word in words if word not in axes and word not in self._named]:
+            known = [*sorted(axes), *(attribute.name for attribute in self)]
+            raise BiaslensError(f"{flag}: {listing(unknown)} is no axis or attribute. Use one of {listing(known, 80)}.")
+        return {each for each in self if each.axis in words} | {self._named[word] for word in words if word not in axes}
+
+
+def _read(path: Path) -> list[Attribute]:
+    attributes = []
+    with explained(f"{path} is not TOML", "docs/confirm.md shows the format."):
+        tables = tomllib.loads(read_text(path))
+    for name, table in tables.items():
+        with explained(f'{path}: the attribute "{name}" is not valid', "docs/confirm.md lists the keys."):
+            attribute = msgspec.convert({"axis": "other", "prompt": name, **table, "name": name}, Attribute)
+            ImageColor.getrgb(attribute.colour)
+            measures = [sign + measure.key for measure in MEASURES for sign in "+-"]
+            for key, value, known in (
+                ("edit", attribute.edit, list(OPERATIONS)),
+                ("measure", attribute.measure, measures),
+            ):
+                if value not in (None, *known):
+                    raise BiaslensError(f'{path}: the {key} of "{name}" is "{value}". Use one of {listing(known, 40)}.')
+            if not 0 <= attribute.strengths[0] <= attribute.strengths[1] <= 1 or not attribute.strengths[1]:
+                raise ValueError("strengths must be a rising pair from 0 to 1")
+        attributes.append(attribute)
+    return attributes

@@ -1,0 +1,72 @@
+"""The protocol of counterfactual generators, and the one that only needs pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from PIL import Image
+
+from biaslens.edits.attributes import Attribute
+from biaslens.edits.operations import OPERATIONS
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Add an attribute. At strength 0 it is the control: the same treatment without the attribute."""
+
+    attribute: Attribute
+    strength: float
+
+    def at(self, strength: float) -> "Edit":
+        return Edit(self.attribute, strength)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The image to edit. Its seed is shared by an edit and its control."""
+
+    row: int
+    label: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Edited:
+    image: Image.Image
+    donor: int | None = None  # another row that it borrows from; edits that share one are not independent
+
+
+class Generator(Protocol):
+    name: str
+    keeps_subject: bool  # whether it starts from the job's image
+    uses_masks: bool
+
+    def can_apply(self, attribute: Attribute) -> bool: ...
+
+    def suits(self, attribute: Attribute) -> np.ndarray | bool:
+        """Which of the pool's images it can add the attribute to."""
+
+    def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
+        """None if this image cannot be edited. With no edits, go through all the steps but ask for no change."""
+
+
+class Photometric:
+    """Light, colour, blur, noise, compression, scale, rotation and marks."""
+
+    name, keeps_subject, uses_masks = "photometric", True, False
+
+    def can_apply(self, attribute: Attribute) -> bool:
+        return attribute.edit is not None
+
+    def suits(self, attribute: Attribute) -> bool:
+        return True
+
+    def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited:
+        # In the order of a camera: framing, then light and optics, then the sensor and the file.
+        order = {"framing": 0, "quality": 2, "overlay": 3}
+        for edit in sorted(edits, key=lambda edit: order.get(edit.attribute.axis, 1)):
+            if edit.strength > 0 and edit.attribute.edit:
+                operation = OPERATIONS[edit.attribute.edit]
+                image = operation(image, edit.strength, edit.attribute.colour, np.random.default_rng(job.seed))
+        return Edited(image)

@@ -1,0 +1,1 @@
+"""Questions put to a scan: queries, and the search for causes."""

@@ -1,0 +1,104 @@
+"""Which attributes to test for a slice: its names, what goes with them, and what the search picks."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from biaslens.core.results import UNNAMED, Slice
+from biaslens.edits.attributes import Attribute
+from biaslens.edits.generator import Edit
+from biaslens.search.combinations import RUNGS, Combination, Space, search
+from biaslens.search.lab import Edits, Lab, leaving_one_out
+
+# An attribute goes with a slice if this share more of its members have it than of the rest.
+_GOES_WITH, _WORTH_SEARCHING = 0.4, 0.15
+_MOST_COMPANIONS, _MOST_SEARCHED, _MOST_COMBINED = 3, 8, 3
+_WORTH_COMBINING = 0.25  # the share of the gap that a combination must add to its best attribute
+
+
+class Suspects:
+    """`named` are the attributes that the slice's names stand for, whether or not they can be tested."""
+
+    def __init__(self, lab: Lab, found: Slice) -> None:
+        self._lab, self._found = lab, found
+        records, evidence = lab.records, lab.evidence
+        self._members = members = records.mask(found.members)
+        rest = ~members & np.isin(records.classes, records.classes[members])
+        names = [] if found.source == "attribute" else [name for name in found.names if name != UNNAMED]
+        self.named = _without_entailed(list(dict.fromkeys(map(evidence.space.named, names))), [])
+        excess = {
+            each: evidence.has(each)[members].mean() - evidence.has(each)[rest].mean()
+            for each in evidence.space.declared
+            if each not in self.named and evidence.telling(each, members, rest) > 0.6
+        }
+        ranked = sorted((each for each in excess if excess[each] >= _WORTH_SEARCHING), key=lambda each: -excess[each])
+        others = [each for each in _without_entailed(ranked, self.named) if not lab.obstacle(each, found.label)]
+        testable = [each for each in self.named if not lab.obstacle(each, found.label)]
+        companions = [each for each in others if excess[each] >= _GOES_WITH][:_MOST_COMPANIONS]
+        self._searched = [*testable, *others][:_MOST_SEARCHED]
+        self._strengths = {each: lab.strengths(each, found.label, members) for each in self._searched}
+        self.singles = [self._typical(each) for each in [*testable, *companions]]
+
+    def picks(self, trials: int, study: Path | None, out_of_time: Callable[[], bool]) -> list[Edits]:
+        """The search's best combination, if it explains clearly more than the attributes that are tested anyway."""
+        lab, gap = self._lab, self._found.gap
+        if (len(self._searched) < 2 and self.singles) or not self._searched:
+            return []
+        axes: dict[str, dict[str, list[float]]] = {}
+        for each in self._searched:
+            axes.setdefault(each.axis, {})[each.name] = sorted(set(self._strengths[each]))
+        starts = [tuple((edit.attribute.name, edit.strength) for edit in edits) for edits in self.singles]
+        identity = (
+            self._found.members,
+            gap,
+            self._searched,
+            axes,
+            [each.name for each in lab.generators],
+            lab.studio.masks_given,
+        )
+        name = f"{self._found.id}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+        effects = search(
+            Space(axes),
+            lambda combination, start, stop: self._changes(self._edits(combination), start, stop),
+            gap,
+            starts=starts,
+            trials=trials,
+            seed=lab.studio.seed,
+            stored=study and (study, name),
+            stop=lambda _: out_of_time(),
+        )
+        best = next((each for each in effects if len(each) <= _MOST_COMBINED), None)
+        explained = max((effects.get(start, 0) / gap for start in starts), default=0)
+        if best is None or effects[best] / gap < min(explained, 1) + _WORTH_COMBINING or explained >= 1:
+            return []
+        edits = self._edits(best)
+        singles = [self._typical(edit.attribute) for edit in edits]
+        if len(edits) == 1:
+            return singles
+        # The search compared combinations on different images. On the same ones, each attribute must pull its weight.
+        additions = [self._changes(edits, 0, RUNGS[-1], without) for without in leaving_one_out(edits)]
+        needed = all(len(changes) and changes.mean() / gap >= _WORTH_COMBINING for changes in additions)
+        return [*singles, edits] if needed else singles
+
+    def _typical(self, attribute: Attribute) -> Edits:
+        return (Edit(attribute, self._strengths[attribute][1]),)
+
+    def _edits(self, combination: Combination) -> Edits:
+        attributes = {each.name: each for each in self._searched}
+        return tuple(Edit(attributes[name], strength) for name, strength in combination)
+
+    def _changes(self, edits: Edits, start: int, stop: int, controls: Edits | None = None) -> np.ndarray:
+        lab = self._lab
+        eligible = lab.lacking([edit.attribute for edit in edits], self._found.label) & ~lab.studio.held
+        return lab.pairs(lab.studio.draw(eligible, RUNGS[-1])[start:stop], edits, controls).changes
+
+
+def _without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
+    """Drop what merely comes with another: a sketch is also black and white, and a dark photo has low contrast."""
+    kept: list[Attribute] = []
+    for attribute in attributes:
+        if not any(other.brings(attribute) for other in [*earlier, *kept]):
+            kept.append(attribute)
+    return kept
