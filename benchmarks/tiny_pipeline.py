@@ -27,12 +27,12 @@ prompt = "{RED}"
 """
 
 
-def draw(shape, blue, red, rng):
+def draw(shape, blue, red, rng, variety=1):
     def shade(*colour):
-        return tuple(np.clip(colour + rng.normal(0, 12, 3), 0, 255).astype(int).tolist())
+        return tuple(np.clip(colour + rng.normal(0, 12 * variety, 3), 0, 255).astype(int).tolist())
 
     image = Image.new("RGB", (128, 128), shade(50, 90, 220) if blue else shade(225, 225, 215))
-    radius, (x, y) = rng.uniform(26, 40), rng.uniform(52, 76, 2)
+    radius, (x, y) = rng.uniform(26, 40) / variety**0.5, 64 + variety**2 * rng.uniform(-12, 12, 2)
     paint = getattr(ImageDraw.Draw(image), "ellipse" if shape == "circle" else "rectangle")
     paint((x - radius, y - radius, x + radius, y + radius), shade(220, 40, 40) if red else shade(50, 160, 60))
     return image.resize((32, 32), Image.Resampling.BOX)
@@ -146,11 +146,12 @@ def main(out):
     rng, labels = np.random.default_rng(1), np.repeat(SHAPES, 90)
     blue = rng.random(len(labels)) < 0.3
     red = rng.random(len(labels)) < np.where(blue, 0.85, 0.15)
-    images = [draw(*kind, rng) for kind in zip(labels, blue, red, strict=True)]
+    # More varied than the training pictures, which a scan would rightly take for near-duplicates.
+    images = [draw(*kind, rng, variety=1.7) for kind in zip(labels, blue, red, strict=True)]
     run = biaslens.scan(images, labels=labels, model=Classifier(), out=out / "run", overwrite=True)
     print([(found.id, found.label, found.names, found.size, round(found.gap, 2)) for found in run.slices])
     options = {"prompt": "a {label}", "steps": 10, "guidance": 1.0, "attributes": out / "attributes.toml"}
-    for cause in run.confirm(generator=out / "pipeline", label="circle", slices=["s1"], **options):
+    for cause in run.confirm(generator=out / "pipeline", label="circle", slices="s1", **options):
         print(cause.slice_ids, cause.attributes, cause.verdict, cause.effect, cause.ci, cause.pairs, cause.reason)
         print(
             "  ",

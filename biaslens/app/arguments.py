@@ -37,6 +37,11 @@ def build_parser() -> ArgumentParser:
     _demo(command("demo", "Train a classifier with a planted shortcut, and audit it"))
     _scan(command("scan", "Find and name the slices where a classifier is unusually unsure or sure"))
     _confirm(command("confirm", "Test by editing images which attributes cause the slices"))
+    _search(command("search", "Rank the pool by a text or an image, and test the matches as a slice"))
+    _report(command("report", "Export the findings as HTML, Markdown, JSON or CSV"))
+    _serve(command("serve", "Open the report with a live search box, on this machine only"))
+    _card(command("card", "Write the findings into a model card"))
+    _compare(command("compare", "Compare two runs slice by slice, and fail on a regression"))
     return parser
 
 
@@ -120,3 +125,40 @@ def _confirm(parser: ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="denoising steps (default: the pipeline's)")
     add("--guidance", type=float, metavar="SCALE", help="guidance scale (default: the pipeline's)")
     _model_options(parser)
+
+
+def _search(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    parser.add_argument("text", metavar="TEXT", nargs="?", help='what to look for, such as "out of focus"')
+    parser.add_argument("--like", metavar="IMAGE", help="an example instead of a text: a file, or a name in the pool")
+    parser.add_argument("--label", metavar="L", help="search only this class")
+    parser.add_argument("--json", action="store_true", help="print the slices as JSON")
+
+
+def _report(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    parser.add_argument("--format", choices=["html", "md", "json", "csv"], help="default: that of --out, else html")
+    parser.add_argument("--out", metavar="FILE", help="default: stdout")
+    parser.add_argument("--table", choices=["slices", "members"], help="for CSV (default: slices; with --out, both)")
+
+
+def _serve(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    parser.add_argument("--port", type=int, help="default: 8765; 0 takes any free one")
+
+
+def _card(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    parser.add_argument("--into", metavar="README.md", required=True, help="the card; created if missing")
+    parser.add_argument("--metadata", action="store_true", help="also add the slices' figures to model-index")
+
+
+def _compare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run_a", metavar="RUN_A", help="the run of the model in use")
+    add("run_b", metavar="RUN_B", help="the run of the new model, on the same images")
+    add("--fail-on", choices=["regression"], help="exit 1 if B is significantly worse anywhere")
+    add("--tolerance", type=float, metavar="DROP", help="the least fall in mean confidence that counts (default: 0.02)")
+    add("--junit", metavar="FILE", help="write the checks as JUnit XML")
+    add("--json", action="store_true", help="print the comparison as JSON")
+    add("--pool", metavar="DIR", help=SUPPRESS)

@@ -1,12 +1,15 @@
 """What each command does with its options: call the Python API, and print."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import biaslens
 from biaslens.app.run import Run
-from biaslens.core.store import REPORT
-from biaslens.reports.terminal import Terminal, print_audit, print_causes
+from biaslens.core.files import write_text
+from biaslens.core.store import REPORT, as_json
+from biaslens.reports.terminal import Terminal, print_audit, print_causes, print_matches
+from biaslens.reports.wording import QUERY
 
 
 def scan(**options: Any) -> None:
@@ -20,10 +23,68 @@ def confirm(run: str, **options: Any) -> None:
     Terminal().line(f"Report: {Path(run, REPORT)}")
 
 
+# Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
+def search(run: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
+    opened = biaslens.load(run)
+    slices = opened.search(**options)
+    if json:
+        _write(as_json({"slices": slices, "note": QUERY}).decode())
+    else:
+        print_matches(opened.audit, slices)
+
+
+def report(
+    run: str, format: str | None = None, out: str | None = None, pool: str | None = None, **options: Any
+) -> None:
+    suffix = Path(out or "").suffix.lower()[1:]
+    text = biaslens.load(run).report(
+        format or (suffix if suffix in ("md", "json", "csv") else "html"), out=out, **options
+    )
+    if out is None:
+        _write(text)
+
+
+def serve(run: str, **options: Any) -> None:
+    biaslens.load(run).serve(**options)
+
+
+def card(run: str, into: str, pool: str | None = None, **options: Any) -> None:
+    biaslens.load(run).card(into, **options)
+    Terminal().line(f"The findings are in {into}.")
+
+
+def compare(
+    run_a: str,
+    run_b: str,
+    fail_on: str | None = None,
+    junit: str | None = None,
+    json: bool = False,
+    pool: str | None = None,
+    **options: Any,
+) -> int:
+    from biaslens.reports import comparison
+
+    result = biaslens.load(run_a).compare(run_b, **options)
+    if junit:
+        write_text(Path(junit), comparison.junit(result))
+    if json:
+        _write(as_json({**vars(result), "regressed": result.regressed}).decode())
+    else:
+        comparison.print_comparison(result)
+    return int(bool(fail_on) and result.regressed)
+
+
 def demo(out: str, overwrite: bool = False) -> None:
     from biaslens.app.demo import run_demo
 
     _show(run_demo(Path(out), overwrite))
+
+
+def _write(text: str) -> None:
+    """Exports are UTF-8, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.flush()
 
 
 def _show(run: Run) -> None:

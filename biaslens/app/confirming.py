@@ -16,8 +16,9 @@ from biaslens.edits.evidence import Evidence
 from biaslens.edits.generator import Generator, Photometric
 from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.studio import Studio
-from biaslens.embeddings.bank import CAPTIONS_FILE, load_bank
+from biaslens.embeddings.bank import CAPTIONS_FILE, check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.encoders import Encoder
 from biaslens.inputs.captions import read_captions
 from biaslens.inputs.masks import MaskFolder
 from biaslens.inputs.moved import RunImages
@@ -84,7 +85,7 @@ def build_lab(
     contents: Contents,
     images: RunImages,
     scorer: Scorer,
-    encoder: CachedEncoder,
+    model: Encoder,
     *,
     masks: Path | None,
     generators: Sequence[str],
@@ -93,6 +94,7 @@ def build_lab(
     prompting: Prompting,
 ) -> Lab:
     audit, records = contents.audit, contents.records
+    encoder = CachedEncoder(model)
     captions = read_captions(CAPTIONS_FILE)
     space = AttributeSpace(attributes, captions, [name for found in audit.slices for name in found.names])
     forbidden = space.select(forbid, "--forbid")
@@ -100,10 +102,7 @@ def build_lab(
     if masks:
         studio.mask(0)
     bank = load_bank(encoder, [caption for attribute in space for caption in attribute.captions])
-    if bank.vectors.shape[1] != records.embeddings.shape[1]:
-        raise BiaslensError(
-            f'The run\'s embeddings were not made by "{encoder.name}". Scan again without --embeddings.'
-        )
+    check_width(encoder, bank.vectors, records.embeddings)
     evidence = Evidence(records, space, bank)
     titles = {each.label: each.title for each in audit.classes if each.title}
     built_in: dict[str, Generator] = {each.name: each for each in (Photometric(), SceneSwap(studio, evidence))}

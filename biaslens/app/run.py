@@ -2,20 +2,27 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from biaslens.core import store
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.files import replacing, write_text
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.reports.html import render_html
 
 if TYPE_CHECKING:
-    from biaslens.embeddings.cache import CachedEncoder
+    from huggingface_hub import ModelCard
+    from PIL.Image import Image
+
+    from biaslens.discover.compare import Comparison
+    from biaslens.embeddings.encoders import Encoder
     from biaslens.inputs.moved import RunImages
+    from biaslens.search.queries import Queries
 
 StrPath = str | os.PathLike[str]
 
@@ -113,6 +120,121 @@ class Run:
             )
         return self.causes
 
+    def search(
+        self, text: str | None = None, *, like: "StrPath | Image | None" = None, label: str | None = None
+    ) -> list[Slice]:
+        """The images that match a text, or are `like` an image (a file, or a name in the pool), as tested slices.
+
+        The first slice is that of `label`, or else across classes; each class's own follow. They need not be
+        significant, and are not corrected for other queries. No image of the pool is read.
+        """
+        from biaslens.inputs.images import UnreadableImage, load_image
+
+        if (text is None) == (like is None):
+            raise BiaslensError("Give either a text to search for, or an image as --like.")
+        label = self._label(label)
+        self._refresh()
+        if like is None:
+            return self._queries.by_text(text or "", label)
+        name = os.fspath(like) if isinstance(like, str | os.PathLike) else "the given image"
+        if name in self._contents.records.row_of and not Path(name).is_file():
+            return self._queries.by_example(self._contents.records.row_of[name], name, label)
+        try:
+            image, _ = load_image(Path(like) if isinstance(like, str | os.PathLike) else like)
+        except UnreadableImage as reason:
+            raise BiaslensError(
+                f"{name} cannot be read: {reason}. Give an image file, or a name in the pool."
+            ) from reason
+        return self._queries.by_example(image, Path(name).name, label)
+
+    def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
+        """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
+
+        CSV has two tables, "slices" and "members". With `out` and no `table`, the members go to NAME.members.csv.
+        The run keeps the report's pictures, so no image of the pool is read.
+        """
+        from biaslens.reports import exports, markdown
+
+        renderers = {
+            "html": lambda: render_html(self._contents),
+            "md": lambda: markdown.render_markdown(self.audit),
+            "json": lambda: store.as_json(self.audit).decode(),
+            "csv": lambda: (
+                exports.members_csv(self._contents) if table == "members" else exports.slices_csv(self.audit)
+            ),
+        }
+        if format not in renderers or table not in (None, "slices", "members") or (table and format != "csv"):
+            raise BiaslensError(
+                f'Give a format of {listing(renderers)}; and with "csv" only, a table of "slices" or "members".'
+            )
+        text = renderers[format]()
+        if out is not None:
+            if self.path and Path(out).resolve() == (self.path / store.AUDIT).resolve():
+                raise BiaslensError(f"{out} is the run itself. Choose another --out.")
+            write_text(Path(out), text)
+            if format == "csv" and table is None and Path(out).is_file():
+                write_text(Path(out).with_suffix(".members.csv"), exports.members_csv(self._contents))
+        self._refresh()
+        return text
+
+    def card(self, into: "StrPath | ModelCard", *, metadata: bool = False) -> None:
+        """Write the findings into a model card: a file, which is created if missing, or a `huggingface_hub.ModelCard`.
+
+        Nothing outside the marked block changes. `metadata` also adds the slices' figures to `model-index`.
+        """
+        from biaslens.reports.card import updated_card
+
+        if isinstance(into, str | os.PathLike):
+            path = Path(into)
+            with explained(f"{path} cannot be read", "Give the card's file, such as README.md."):
+                before = path.read_bytes() if path.exists() else b""
+            # Bytes that are not UTF-8 pass through unchanged.
+            text = updated_card(
+                before.decode(errors="surrogateescape"), self.audit, metadata=metadata, source=str(path)
+            )
+            if (after := text.encode(errors="surrogateescape")) != before:
+                with replacing(path) as file:
+                    file.write(after)
+        else:
+            into.content = updated_card(into.content, self.audit, metadata=metadata, source="The model card")
+        self._refresh()
+
+    def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":
+        """What `other`, a run of a newer model on the same images, fixed, kept and made worse.
+
+        A significant fall in mean confidence counts as a regression from `tolerance` up.
+        """
+        from biaslens.discover.compare import compare_runs
+        from biaslens.embeddings.bank import bank_for
+
+        if not 0 <= tolerance <= 1:
+            raise BiaslensError(f"--tolerance is {tolerance}. Give a change of probability from 0 to 1.")
+        newer = (other if isinstance(other, Run) else load(other))._contents
+        bank, _ = bank_for(newer.audit.provenance.encoder, newer.records.embeddings)
+        return compare_runs(self._contents, newer, bank, tolerance)
+
+    def serve(self, *, port: int = 8765, pool: StrPath | None = None) -> None:
+        """Serve the report with a search box on 127.0.0.1, until interrupted. Port 0 takes any free one."""
+        from biaslens.app.server import SearchServer
+
+        images = self._images(pool) if pool or self._contents.origin.pool or self._scanned_images else None
+        queries = self._queries if self.audit.provenance.encoder else None
+        self._refresh()
+        with SearchServer(self._contents, images, queries, port) as server, suppress(KeyboardInterrupt):
+            if queries:
+                log.info("Loading the encoder.")
+                with suppress(BiaslensError):  # the search box will say why
+                    queries.by_text("a photo", None, apart=False)
+            print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
+            server.serve_forever()
+
+    def _refresh(self) -> None:
+        """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
+        if self.path:
+            with suppress(BiaslensError), store.locked(self.path, patience=0):
+                if store.read_audit(self.path) == self.audit:
+                    write_text(self.path / store.REPORT, render_html(self._contents))
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Hold the folder's lock, start from what other commands have stored, and store the result if all went well."""
@@ -147,13 +269,18 @@ class Run:
         return RunImages.find(self._contents.records, Path(root) if root else None)
 
     @cached_property
-    def _encoder(self) -> "CachedEncoder":
-        from biaslens.embeddings.cache import CachedEncoder
+    def _queries(self) -> "Queries":
+        from biaslens.search.queries import Queries
+
+        return Queries(self._contents.records, self._encoder, self.audit.provenance.seed)
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
         from biaslens.embeddings.encoders import open_encoder
 
         if self.audit.provenance.encoder is None:
             raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
-        return CachedEncoder(open_encoder(self.audit.provenance.encoder))
+        return open_encoder(self.audit.provenance.encoder)
 
 
 def load(run: StrPath) -> Run:

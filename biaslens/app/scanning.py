@@ -20,10 +20,10 @@ from biaslens.core.version import __version__
 from biaslens.discover.atlas import map_positions
 from biaslens.discover.duplicates import find_bursts
 from biaslens.discover.findings import discover
-from biaslens.embeddings.bank import Bank, load_bank
+from biaslens.embeddings.bank import bank_for, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.inputs.captions import Caption, read_captions
+from biaslens.inputs.captions import read_captions
 from biaslens.inputs.classes import ClassMap, read_class_map
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.moved import RunImages
@@ -110,8 +110,10 @@ def scan(
             open_classifier(spec, options) if spec else model, name, images.labels, options.classes, mapping
         )
         notes += check_on_sample(images, scorer, seed)
-    tower = CachedEncoder(open_encoder(encoder)) if encoder else None
-    bank = _bank(tower, extra_captions, vectors, notes)
+    tower = CachedEncoder(open_encoder(encoder or DEFAULT_ENCODER))
+    bank, bank_notes = (
+        (load_bank(tower, extra_captions), []) if vectors is None else bank_for(encoder, vectors, extra_captions)
+    )
 
     if images.sources:
         done = process(images, tower if vectors is None else None, scorer)
@@ -157,7 +159,7 @@ def scan(
         slices=findings.slices,
         attributes=findings.attributes,
         skipped=sorted(done.skipped, key=lambda each: each.file),
-        notes=[*notes, *score_notes],
+        notes=[*notes, *score_notes, *bank_notes],
     )
     origin = store.Origin(
         pool=str(used.root.absolute()) if used.root else None,
@@ -203,26 +205,6 @@ def _given_scores(
     if not is_table(scores):
         return scores_from_array(scores, pool, classes, mapping)
     return scores_from_table(Table.read(scores, "the score table", file_column), pool, mapping)
-
-
-def _bank(
-    encoder: CachedEncoder | None, extra: list[Caption], vectors: np.ndarray | None, notes: list[str]
-) -> Bank | None:
-    """Ready embeddings can be audited even if their encoder is not at hand; the slices then lack captions."""
-    try:
-        if encoder is None:
-            raise BiaslensError("The embeddings do not say which encoder made them. Name it with --encoder.")
-        bank = load_bank(encoder, extra)
-        if vectors is not None and vectors.shape[1] != bank.vectors.shape[1]:
-            raise BiaslensError(
-                f'The embeddings have {vectors.shape[1]} dimensions, but "{encoder.name}" gives {bank.vectors.shape[1]}.'
-            )
-    except BiaslensError as error:
-        if vectors is None or extra:
-            raise
-        notes.append(f"No captions name the slices. {error}")
-        return None
-    return bank
 
 
 def _records(pool: Pool, arrays: dict[str, Any], seed: int) -> Records:

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 log = logging.getLogger("biaslens")
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SECONDS_BETWEEN_LINES = 15
 
 

@@ -63,7 +63,7 @@ class Slice:
     accuracy_ci: Interval | None
     possibly_mislabelled: bool = False
     verdict: Verdict = "untested"
-    source: Literal["discovered", "fitted", "attribute"]
+    source: Literal["discovered", "fitted", "attribute", "query"]
     observations: int
     rest_size: int
     rest_accuracy: float | None

@@ -59,8 +59,8 @@ def thumbnail_key(row: int) -> str:
     return f"thumbnails/{row}.jpg"
 
 
-def audit_json(audit: Audit) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(audit, enc_hook=np.generic.item), indent=1) + b"\n"
+def as_json(result: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(result, enc_hook=np.generic.item), indent=1) + b"\n"
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -73,12 +73,12 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience: float = 10) -> Iterator[None]:
     """Keep other biaslens processes from writing to a run."""
-    lock = FileLock(folder / ".lock", timeout=10, is_singleton=True)
+    lock = FileLock(folder / ".lock", is_singleton=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        lock.acquire(patience)
     except Timeout as error:
         raise BiaslensError(f"Another biaslens command is writing to {folder}. Try again when it has ended.") from error
     except OSError as error:
@@ -119,7 +119,7 @@ def update(folder: Path, contents: Contents, report: str) -> None:
         page.write(report.encode(errors="backslashreplace"))
         page.flush()
         with replacing(folder / AUDIT) as file:
-            file.write(audit_json(contents.audit))
+            file.write(as_json(contents.audit))
 
 
 def read_audit(folder: Path) -> Audit:

@@ -9,9 +9,9 @@ from biaslens.embeddings.neighbours import nearest
 
 _NEIGHBOURS = 16
 # Cosine distances, as shares of the pool's typical one: in a narrow domain such as X-rays, all images are close.
-_CERTAIN, _IF_SAME_LAYOUT = 0.09, 0.35
+_CLOSE, _NEAR = 0.09, 0.35
 _TYPICAL_AT_MOST, _ROUNDING = 0.5, 1e-4
-_SAME_LAYOUT = 0.7
+_SIMILAR_LAYOUT, _SAME_LAYOUT = 0.5, 0.75
 
 
 def find_bursts(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
@@ -21,10 +21,12 @@ def find_bursts(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.rand
     typical = min(1 - float(np.median(np.sum(embeddings[first] * embeddings[second], axis=1))), _TYPICAL_AT_MOST)
     distances, neighbours = nearest(embeddings, _NEIGHBOURS)
     apart = distances**2 / 2
-    linked = apart <= max(_CERTAIN * typical, _ROUNDING)
+    linked = apart <= max(_CLOSE * typical, _ROUNDING)
     if layouts is not None:
-        row, rank = np.nonzero(~linked & (apart <= _IF_SAME_LAYOUT * typical))
-        linked[row, rank] = np.sum(layouts[row] * layouts[neighbours[row, rank]], axis=1) >= _SAME_LAYOUT
+        # The pixels get a say: they link frames that the encoder sees apart, and part look-alikes that it does not.
+        row, rank = np.nonzero((apart > _ROUNDING) & (apart <= _NEAR * typical))
+        alike = np.sum(layouts[row] * layouts[neighbours[row, rank]], axis=1)
+        linked[row, rank] = alike >= np.where(linked[row, rank], _SIMILAR_LAYOUT, _SAME_LAYOUT)
     row, rank = np.nonzero(linked)
     links = coo_array((np.ones(len(row)), (row, neighbours[row, rank])), shape=(count, count))
     return connected_components(links, directed=False)[1]

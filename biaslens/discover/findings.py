@@ -115,7 +115,7 @@ class _Found:
             ci=(min(low, gap.value), max(high, gap.value)),
             p_value=min(pick.p_value / alpha_share, 1),
             source=source,
-            **slice_figures(records, self._describer, members),
+            **slice_figures(records, *self._describer.ranked(members)),
         )
         if known_as or not self._repeats(found, members):
             self._entries.append((found, members, min(float(candidates.promise[pick.candidate]), 1.2)))

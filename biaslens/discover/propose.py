@@ -72,13 +72,13 @@ def _search(
             broad_seeds(space[fit, :_AXES], rng),
         ]
     )
-    found = _sharpen(space, fit, seeds)
+    found = sharpen(space, fit, seeds)
     members = np.zeros((len(found), len(residual)), bool)
     members[:, rows] = found.members
     return replace(found, members=members, home=np.full(len(found), home))
 
 
-def _sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidates:
+def sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidates:
     """Project on the members' mean in whitened space, cut where two means fit best, and repeat."""
     points = space[fit]
     own_pull = np.square(points).sum(axis=1)

@@ -10,7 +10,6 @@ from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, Interval
 from biaslens.core.stats import effective_count, mean_estimate, rate_interval
 from biaslens.discover.candidates import MIN_SIZE
-from biaslens.discover.naming import Describer
 
 _CONTRASTS = 4
 _POWER_80 = 0.84
@@ -46,20 +45,19 @@ def class_summary(records: Records, label: str, critical: float | None, titles: 
     )
 
 
-def slice_figures(records: Records, describer: Describer, members: np.ndarray) -> dict[str, Any]:
-    """The fields of a Slice that follow from its members alone."""
-    typical, unlike = describer.ranked(members)
+def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> dict[str, Any]:
+    """The fields of a Slice that follow from its rows, the most typical first, and the rest's, the least alike first."""
     rate, rate_ci = accuracy(records, typical)
     rest_rate, rest_ci = accuracy(records, unlike)
     mistakes: Counter[str] = Counter()
     if records.predicted is not None:
-        mistakes.update(records.predicted[members & (records.predicted != records.labels)].tolist())
+        mistakes.update(records.predicted[typical[~np.asarray(records.correct)[typical]]].tolist())
     # Spread over the less alike half, so that the contrast shows the rest of the class and not only its oddities.
     spread = np.unique(np.linspace(0, (len(unlike) - 1) / 2, _CONTRASTS + 1)[1:].astype(int))
     return {
         "size": len(typical),
         "members": records.names[typical].tolist(),
-        "observations": len(np.unique(records.units[members])),
+        "observations": len(np.unique(records.units[typical])),
         "accuracy": rate,
         "accuracy_ci": rate_ci,
         "rest_size": len(unlike),

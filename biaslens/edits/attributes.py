@@ -41,7 +41,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
     def names_class(self, label: str) -> bool:
         """Whether a class is called after it, as "glacier" is after a setting. Editing it would change the label."""
         words = re.sub(r"[\W_]+", " ", label.casefold()).strip().removesuffix("s")
-        pattern = rf"((in|on|at|by|among|with|against) )?((an?|the) )?(\w+ )?{re.escape(words)}s?( photo)?"
+        pattern = rf"((in|on|at|by|among|with|against) )?((an?|the) )?{re.escape(words)}s?( photo)?"
         return any(re.fullmatch(pattern, text.casefold()) for text in (self.name, self.prompt, *self.names))
 
 

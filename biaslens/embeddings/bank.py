@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import unit
-from biaslens.embeddings.encoders import DEFAULT_ENCODER, Encoder
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.encoders import DEFAULT_ENCODER, Encoder, open_encoder
 from biaslens.inputs.captions import Caption, read_captions
 
 CAPTIONS_FILE = Path(__file__).parent / "data" / "captions.txt"
@@ -36,3 +38,28 @@ def load_bank(encoder: Encoder, extra: Sequence[Caption] = ()) -> Bank:
     if missing := [caption.prompt for caption in captions if caption.prompt not in known]:
         known |= zip(missing, encoder.embed_texts(missing), strict=True)
     return Bank(captions, unit(np.array([known[caption.prompt] for caption in captions])))
+
+
+def check_width(encoder: Encoder, vectors: np.ndarray, embeddings: np.ndarray) -> None:
+    if vectors.shape[-1] != embeddings.shape[1]:
+        raise BiaslensError(
+            f'The embeddings have {embeddings.shape[1]} dimensions, but "{encoder.name}" gives {vectors.shape[-1]}. '
+            "Name the encoder that made them, or scan without --embeddings."
+        )
+
+
+def bank_for(
+    encoder: str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
+) -> tuple[Bank | None, list[str]]:
+    """Ready embeddings can be audited even if their encoder is not at hand. There is then no bank, and a note of why."""
+    try:
+        if encoder is None:
+            raise BiaslensError("The embeddings do not say which encoder made them. Name it with --encoder.")
+        model = CachedEncoder(open_encoder(encoder))
+        bank = load_bank(model, extra)
+        check_width(model, bank.vectors, embeddings)
+    except BiaslensError as error:
+        if extra:
+            raise
+        return None, [f"No captions name the slices. {error}"]
+    return bank, []

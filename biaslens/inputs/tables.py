@@ -66,9 +66,9 @@ class Table:
             raise BiaslensError(f"{source} has a header and no rows. Add a row for each image.")
         if repeated := [name for name, count in Counter(self.header).items() if name and count > 1]:
             raise BiaslensError(f"{source} has the column {listing(repeated)} twice. Rename or remove one.")
-        if len(self.header) + 1 == min(map(len, self._rows)) and any(cell_text(cells[-1]) for cells in self._rows):
-            if [cell_text(cells[0]) for cells in self._rows[:2]] in (["0", "1"], ["1", "2"]):  # as R writes row names
-                self.header.insert(0, "")
+        numbered = [cell_text(cells[0]) for cells in self._rows[:2]] in (["0", "1"], ["1", "2"])
+        if numbered and len(self.header) + 1 == min(map(len, self._rows)) and cell_text(self._rows[0][-1]):
+            self.header.insert(0, "")  # R gives its row numbers no title
         for row, cells in enumerate(self._rows):
             if len(cells) > len(self.header) and any(cell_text(cell) for cell in cells[len(self.header) :]):
                 raise BiaslensError(

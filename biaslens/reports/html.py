@@ -31,7 +31,8 @@ def shown_images(audit: Audit) -> list[str]:
     return [name for found in audit.slices[:SLICES_IN_FULL] for name in _shown(found.members) + found.contrast]
 
 
-def render_html(contents: Contents, **extra: Any) -> str:
+def render_html(contents: Contents, nonce: str | None = None) -> str:
+    """With the `nonce` that lets its script run, the page has the search box. Without, it has no script at all."""
     audit, records = contents.audit, contents.records
 
     def source(key: str) -> str | None:
@@ -46,8 +47,7 @@ def render_html(contents: Contents, **extra: Any) -> str:
         ]
 
     ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
-    return render_page(
-        "report.html",
+    return _render(
         audit=audit,
         words=wording.Wording(audit),
         in_full=audit.slices[:SLICES_IN_FULL],
@@ -57,11 +57,11 @@ def render_html(contents: Contents, **extra: Any) -> str:
         pictures=pictures,
         source=source,
         atlas=_map(audit, records),
-        **extra,
+        nonce=nonce,
     )
 
 
-def render_page(template: str, **values: Any) -> str:
+def _render(**values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("biaslens.reports"),
         autoescape=True,
@@ -71,7 +71,7 @@ def render_page(template: str, **values: Any) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(w=wording, tables=tables, most_rows=_MOST_ROWS)
-    return environment.get_template(template).render(values)
+    return environment.get_template("report.html").render(values)
 
 
 def _shown(members: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from biaslens.core.console import printable
-from biaslens.core.results import Audit
+from biaslens.core.results import Audit, Slice
 from biaslens.reports import tables, wording
 
 _MOST_ROWS = 20
@@ -24,19 +24,19 @@ class Terminal:
     def line(self, text: str = "", style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
-    def table(self, rows: tables.Rows) -> None:
+    def table(self, rows: tables.Rows, most: int = _MOST_ROWS) -> None:
         header, *body = rows
         if not body:
             return
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for title in header:
             table.add_column(title, justify="right" if title in ("Images", "Pairs") else "left", overflow="fold")
-        for row in body[:_MOST_ROWS]:
+        for row in body[:most]:
             table.add_row(*(Text(printable(cell)) for cell in row))
         self.line()
         self._console.print(table)
-        if len(body) > _MOST_ROWS:
-            self.line(f"and {len(body) - _MOST_ROWS:,} more in the report", "dim")
+        if len(body) > most:
+            self.line(f"and {len(body) - most:,} more, in the JSON", "dim")
         self.line()
 
 
@@ -63,3 +63,11 @@ def print_causes(audit: Audit) -> None:
             out.line(words.experiment(cause))
     if audit.causes:
         out.line(wording.EFFECT, "dim")
+
+
+def print_matches(audit: Audit, slices: list[Slice]) -> None:
+    out, words = Terminal(), wording.Wording(audit)
+    out.line(words.answer(slices[0]), "bold")
+    out.table([row[1:-1] for row in tables.slice_rows(words, slices)])
+    out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
+    out.line(wording.QUERY, "dim")

@@ -16,6 +16,10 @@ EFFECT = (
     "The effect is the mean change in the probability of the true class when the attribute is added to an image, "
     "against a control, on images that the search never saw. Refuted rejects the attribute as the cause, not the slice."
 )
+QUERY = (
+    "The cut-off is chosen without a look at the scores. A query is not corrected for the others that you tried: "
+    "about one in twenty looks significant by chance."
+)
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
     "A p-value is about a slice's members, not its name. Names come from a model: look at the pictures.",
@@ -72,6 +76,36 @@ class Wording:
             f"{change(cause.effect or 0, cause.ci)} on {count(cause.pairs, 'pair')}."
             for cause in self.confirmed(found)[:1]
         )
+
+    def answer(self, found: Slice) -> str:
+        """The result of a query, significant or not."""
+        if found.p_value <= 0.05:
+            return self.finding(found)
+        return (
+            f"The {count(found.size, 'image')} that best match “{found.names[0]}” in {self.label(found.label)} do not "
+            f"clearly differ from the rest: a gap of {change(found.gap, found.ci)}."
+        )
+
+    def recommendations(self) -> list[str]:
+        low = [found for found in self.audit.slices if found.direction == "low"]
+        advice = []
+        for found in low[:3]:
+            where, causes = self.label(found.label), self.confirmed(found)
+            if causes:
+                attribute = " and ".join(causes[0].attributes)
+                advice.append(
+                    f"Do not rely on the model for {where} where “{attribute}” applies ({found.id}). Retrain with "
+                    "that attribute spread evenly over the classes."
+                )
+            else:
+                advice.append(
+                    f"Review predictions for {where} on images like slice {found.id} ({self.name(found)}), and check "
+                    "their labels. Its cause is not established."
+                )
+        return [
+            *advice,
+            "Audit again on images from where the model will be used: this pool shows only what it contains.",
+        ]
 
     def confirmed(self, found: Slice) -> list[Cause]:
         return [cause for cause in self.audit.causes if found.id in cause.slice_ids and cause.verdict == "confirmed"]

@@ -11,6 +11,7 @@ from biaslens.core.stats import Estimate, mean_estimate
 from biaslens.core.vectors import sums_by, unit
 from biaslens.edits import quality
 from biaslens.edits.attributes import Attribute
+from biaslens.edits.generator import Photometric
 from biaslens.edits.verdicts import LEAST_PAIRS
 from biaslens.embeddings.neighbours import nearest
 from biaslens.pipeline.thumbnails import thumbnail
@@ -41,7 +42,10 @@ def run_experiment(lab: Lab, label: str | None, edits: Edits, count: int) -> Exp
     made = lab.pairs(rows, edits)
     if len(made.rows) < LEAST_PAIRS:
         return Experiment(name, pairs=len(made.rows), dropped=len(rows) - len(made.rows))
-    controls, edited = lab.encoder.embed_images(made.controls), lab.encoder.embed_images(made.edited)
+    # The control of a pixel edit is the image itself, which the scan has embedded.
+    untouched = all(isinstance(generator, Photometric) for generator in chain)
+    controls = lab.records.embeddings[made.rows] if untouched else lab.encoder.embed_images(made.controls)
+    edited = lab.encoder.embed_images(made.edited)
     took = np.all([(edited - controls) @ _direction(lab, attribute) > 0 for attribute in attributes], axis=0)
     kept = made.rows[took]
     flaws = _unrealistic(lab, made, edited, label)
@@ -89,11 +93,11 @@ def _unrealistic(lab: Lab, made: Pairs, edited: np.ndarray, label: str | None) -
 
 
 def _poor_masks(lab: Lab, made: Pairs, controls: np.ndarray) -> list[str]:
-    """The line: the encoder recognises the class in the controls less than 70% as often as in their originals."""
+    """The line: the encoder recognises the class in the controls under 70% as far above chance as in the originals."""
     records = lab.records
     means = unit(sums_by(records.classes, records.embeddings))
     before, after = (
-        np.mean((vectors @ means.T).argmax(axis=1) == records.classes[made.rows])
+        np.mean((vectors @ means.T).argmax(axis=1) == records.classes[made.rows]) - 1 / len(means)
         for vectors in (records.embeddings[made.rows], controls)
     )
     return (

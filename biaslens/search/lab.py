@@ -70,8 +70,9 @@ class Lab:
             for each in labels
             if any(kind.names_class(each) for kind in self.evidence.space.declared if kind.axis == SETTING)
         ]
+        # Where the classes are places, any other background is another class.
         is_scene = len(scenes) >= len(labels) / 2 or label in scenes
-        if (attribute.axis == SETTING and is_scene) or any(map(attribute.names_class, labels)):
+        if is_scene if attribute.axis == SETTING else any(map(attribute.names_class, labels)):
             return "This edit would change the label."
         if self.generator(attribute) is None:
             few = attribute.axis == SETTING and any(isinstance(each, SceneSwap) for each in self.generators)
@@ -133,7 +134,7 @@ class Lab:
                 for row in rows[: None if by_pixels else 4]
                 if (edited := self.edit(row, (Edit(attribute, s),)))
             ]
-            for s in grid
+            for s in grid.tolist()
         ]
         if real is None:
             real = self.evidence.score(attribute)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from biaslens.core.results import UNNAMED, Slice
+from biaslens.discover.naming import Describer
 from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Edit
 from biaslens.search.combinations import RUNGS, Combination, Space, search
@@ -14,6 +15,7 @@ from biaslens.search.lab import Edits, Lab, leaving_one_out
 
 # An attribute goes with a slice if this share more of its members have it than of the rest.
 _GOES_WITH, _WORTH_SEARCHING = 0.4, 0.15
+_OWN_SIGN = 0.12  # the cosine between an attribute and what the names leave unexplained
 _MOST_COMPANIONS, _MOST_SEARCHED, _MOST_COMBINED = 3, 8, 3
 _WORTH_COMBINING = 0.25  # the share of the gap that a combination must add to its best attribute
 
@@ -28,16 +30,25 @@ class Suspects:
         rest = ~members & np.isin(records.classes, records.classes[members])
         names = [] if found.source == "attribute" else [name for name in found.names if name != UNNAMED]
         self.named = _without_entailed(list(dict.fromkeys(map(evidence.space.named, names))), [])
+        # Words that are only near the slice's names, as "black border" is near "black and white", prove nothing.
+        unexplained = Describer(records.embeddings, records.classes, None, None).direction(members)
+        if self.named:
+            basis = np.linalg.qr(np.array([evidence.direction(each) for each in self.named]).T)[0]
+            unexplained = unexplained - basis @ (basis.T @ unexplained)
         excess = {
             each: evidence.has(each)[members].mean() - evidence.has(each)[rest].mean()
             for each in evidence.space.declared
-            if each not in self.named and evidence.telling(each, members, rest) > 0.6
+            if each not in self.named
+            and evidence.telling(each, members, rest) > 0.6
+            and (each.measure or evidence.direction(each) @ unexplained >= _OWN_SIGN)
         }
         ranked = sorted((each for each in excess if excess[each] >= _WORTH_SEARCHING), key=lambda each: -excess[each])
         others = [each for each in _without_entailed(ranked, self.named) if not lab.obstacle(each, found.label)]
         testable = [each for each in self.named if not lab.obstacle(each, found.label)]
         companions = [each for each in others if excess[each] >= _GOES_WITH][:_MOST_COMPANIONS]
-        self._searched = [*testable, *others][:_MOST_SEARCHED]
+        # A faint attribute can be searched only by a generator that can make it as faint.
+        faint = [each for each in others if each not in companions and lab.has_strength(each)]
+        self._searched = [*testable, *companions, *faint][:_MOST_SEARCHED]
         self._strengths = {each: lab.strengths(each, found.label, members) for each in self._searched}
         self.singles = [self._typical(each) for each in [*testable, *companions]]
 

@@ -1,0 +1,175 @@
+"""Splice the findings into a model card. Only the marked lines are ever changed."""
+
+import json
+import re
+from collections.abc import Container
+from typing import Any
+
+import yaml
+from markdown_it import MarkdownIt
+
+from biaslens.core.console import printable
+from biaslens.core.errors import BiaslensError, explained
+from biaslens.core.results import Audit
+from biaslens.reports.markdown import card_block
+from biaslens.reports.wording import Wording
+
+HEADING = "## Bias, Risks, and Limitations"
+MARKERS = "<!-- biaslens:start -->", "<!-- biaslens:end -->"
+YAML_MARKERS = "# biaslens:start", "# biaslens:end"
+
+_BOM = "\ufeff"
+
+
+def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str:
+    if "\0" in text:
+        raise BiaslensError(f"{source} is not UTF-8 text, which a model card must be. Save it as UTF-8.")
+    bom, lines = _BOM * text.startswith(_BOM), re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text.removeprefix(_BOM))
+    ending = (re.findall(r"\r\n|\r|\n", text) or ["\n"])[0]
+    front, body = _split_front_matter(lines)
+    if front and not front[-1].endswith(("\r", "\n")):
+        front[-1] += ending
+    body = _with_block(body, [line + ending for line in card_block(audit).split("\n")], ending, source)
+    if metadata:
+        front = _with_metrics(front or [f"---{ending}"] * 2, audit, ending, source)
+    return bom + "".join(front + body)
+
+
+def _split_front_matter(lines: list[str]) -> tuple[list[str], list[str]]:
+    rules = [number for number, line in enumerate(lines) if line.rstrip() == "---"]
+    end = rules[1] + 1 if len(rules) > 1 and not "".join(lines[: rules[0]]).strip() else 0
+    return lines[:end], lines[end:]
+
+
+def _marked(
+    lines: list[str], markers: tuple[str, str], source: str, code: Container[int] = ()
+) -> tuple[int, int] | None:
+    """The line numbers of the two markers, if there are any."""
+    found = [
+        (number, line.strip()) for number, line in enumerate(lines) if line.strip() in markers and number not in code
+    ]
+    if found and tuple(marker for _, marker in found) != markers:
+        raise BiaslensError(
+            f'{source} has unbalanced markers. It needs one "{markers[0]}" and then one "{markers[1]}", or neither. '
+            "Mend or remove them; the card was not changed."
+        )
+    return (found[0][0], found[1][0]) if found else None
+
+
+def _with_block(lines: list[str], block: list[str], ending: str, source: str) -> list[str]:
+    # A heading appended to the text shows whether its end lies inside a code fence or comment that was left open.
+    *tokens, probe, _, _ = [*[None] * 3, *MarkdownIt().parse("".join(lines) + "\n\n# end")]
+    blocks = [token for token in tokens if token]
+    code = {
+        line
+        for token in [*blocks, probe]
+        if token and token.type in ("fence", "code_block")
+        for line in range(*token.map or (0, 0))
+    }
+    if span := _marked(lines, MARKERS, source, code):
+        return [*lines[: span[0] + 1], *block, *lines[span[1] :]]
+    headings = [
+        (token.map[0], re.findall("[a-z]+", blocks[index + 1].content.lower()))
+        for index, token in enumerate(blocks)
+        if token.type == "heading_open" and token.level == 0 and token.map
+    ]
+    ours = next(
+        (
+            line
+            for line, words in headings
+            if [word for word in words if word != "and"] == ["bias", "risks", "limitations"]
+        ),
+        None,
+    )
+    at = next((line for line, _ in headings if ours is not None and line > ours), len(lines))
+    if at == len(lines) and not (probe and probe.type == "heading_open" and probe.map and probe.map[0] >= len(lines)):
+        raise BiaslensError(f"{source} ends inside a code fence or comment, which would hide the findings. Close it.")
+    before = lines[:at]
+    gap = [ending] * ((not before[-1].endswith(("\r", "\n"))) + bool(before[-1].strip())) if before else []
+    heading = [HEADING + ending, ending] if ours is None else []
+    return [
+        *before,
+        *gap,
+        *heading,
+        MARKERS[0] + ending,
+        *block,
+        MARKERS[1] + ending,
+        *[ending] * (at < len(lines)),
+        *lines[at:],
+    ]
+
+
+def _with_metrics(front: list[str], audit: Audit, ending: str, source: str) -> list[str]:
+    """One result, as a line of JSON (which is YAML), among the results of the card's `model-index`."""
+    result = printable(json.dumps(_result(audit), ensure_ascii=False))
+    if span := _marked(front, YAML_MARKERS, source):
+        front[span[1] - 1] = re.sub(r"\{.*\}", lambda _: result, front[span[1] - 1])
+        return front
+    opening = next(number for number, line in enumerate(front) if line.strip()) + 1
+    text = "".join(front[opening:-1])
+    remedy = "Mend it, or leave out --metadata."
+    with explained(f"The metadata of {source} cannot take the results", remedy):
+        root = yaml.compose(text, yaml.SafeLoader)
+        index = root and _value(root, "model-index")
+        if index is None:
+            name = printable(json.dumps(audit.provenance.model, ensure_ascii=False))
+            at, inserted = (
+                len(text),
+                [
+                    YAML_MARKERS[0],
+                    "model-index:",
+                    f"- name: {name}",
+                    "  results:",
+                    f"  - {result}",
+                    YAML_MARKERS[1],
+                    "",
+                ],
+            )
+        else:
+            # Into the last entry, since huggingface_hub files all results under the last name.
+            results = _value(index.value[-1], "results") if index.value else None
+            if not isinstance(results, yaml.SequenceNode):
+                raise ValueError("its model-index has no list of results")
+            at, indent = results.start_mark.index, " " * results.start_mark.column
+            if results.flow_style:
+                at, inserted = (
+                    at + 1,
+                    ["", *(indent + line for line in (YAML_MARKERS[0], f"{result},", YAML_MARKERS[1], ""))],
+                )
+            else:
+                at = len(text[: results.value[0].start_mark.index].rstrip().removesuffix("-"))
+                indent = " " * (at - max(text.rfind("\n", 0, at), text.rfind("\r", 0, at)) - 1)
+                at, inserted = (
+                    at - len(indent),
+                    [*(indent + line for line in (YAML_MARKERS[0], f"- {result}", YAML_MARKERS[1])), ""],
+                )
+        text = text[:at] + ending.join(inserted) + text[at:]
+        yaml.safe_load(text)
+    return [*front[:opening], text, front[-1]]
+
+
+def _value(mapping: yaml.Node, key: str) -> Any:
+    return next((value for name, value in mapping.value if name.value == key), None)
+
+
+def _result(audit: Audit) -> dict[str, Any]:
+    words = Wording(audit)
+    metrics: list[dict[str, Any]] = [
+        {"type": "slice_count", "name": "Slices found by biaslens", "value": len(audit.slices)}
+    ]
+    for found in audit.slices:
+        for kind, title, value, ci in (
+            ("confidence_gap", "Gap", found.gap, found.ci),
+            ("accuracy", "Accuracy", found.accuracy, found.accuracy_ci),
+        ):
+            if value is not None and ci:
+                name = f"{title} on {words.name(found)} ({words.label(found.label)})"
+                details = {"images": found.size, "ci": [round(end, 4) for end in ci], "verdict": found.verdict}
+                metrics.append(
+                    {"type": kind, "name": name, "config": found.id, "value": round(value, 4), "args": details}
+                )
+    pool = {
+        "type": f"pool-{audit.provenance.pool_hash[:12]}",
+        "name": f"Audit pool of {audit.provenance.images} images",
+    }
+    return {"task": {"type": "image-classification"}, "dataset": pool, "metrics": metrics}

@@ -1,0 +1,66 @@
+"""A comparison of two runs, for the terminal and as JUnit XML."""
+
+from xml.etree import ElementTree
+
+from biaslens.core.console import printable
+from biaslens.discover.compare import Check, Comparison
+from biaslens.reports.terminal import Terminal
+from biaslens.reports.wording import change, count, p_value
+
+
+def print_comparison(comparison: Comparison) -> None:
+    out, worse = Terminal(), sum(check.regressed for check in comparison.checks)
+    verdict = (
+        f"B is significantly worse than A in {count(worse, 'check')}"
+        if worse
+        else "B is nowhere significantly worse than A"
+    )
+    out.line(f"{verdict}, on the {count(comparison.images, 'image')} that the runs share.", "bold")
+    slices = [
+        [
+            each.status,
+            f"{each.id_a or '-'} / {each.id_b or '-'}",
+            each.label or "all classes",
+            each.name,
+            f"{each.size:,}",
+            change(each.gap_a, each.gap_a_ci),
+            change(each.gap_b, each.gap_b_ci),
+            change(each.change, each.ci),
+        ]
+        for each in comparison.slices
+    ]
+    out.table(
+        [["Status", "A / B", "Class", "Name", "Images", "Gap in A", "Gap in B", "Change of gap"], *slices], most=200
+    )
+    checks = [
+        [
+            _title(each),
+            f"{each.size:,}",
+            change(each.change, each.ci),
+            p_value(each.p_value),
+            "regressed" if each.regressed else "passed",
+        ]
+        for each in comparison.checks
+    ]
+    out.table([["Check", "Images", "Change of confidence", "p", "Result"], *checks], most=max(worse, 20))
+    out.line("Changes are B less A, with paired 95% intervals that allow for the search.", "dim")
+
+
+def junit(comparison: Comparison) -> str:
+    failures = sum(check.regressed for check in comparison.checks)
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root, "testsuite", name="biaslens", tests=str(len(comparison.checks)), failures=str(failures)
+    )
+    for check in comparison.checks:
+        case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name=printable(_title(check)))
+        text = f"Confidence changed by {change(check.change, check.ci)} on {count(check.size, 'image')}; p = {p_value(check.p_value)}."
+        if check.regressed:
+            ElementTree.SubElement(case, "failure", message=text, type="regression")
+        ElementTree.SubElement(case, "system-out").text = text
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _title(check: Check) -> str:
+    return f"{check.label or 'all classes'}: {check.name}"

@@ -1,0 +1,86 @@
+"""A drawn world in which sea and grayscale go together, with an encoder and classifiers that read its pixels."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+import biaslens
+from biaslens.core.vectors import unit
+from biaslens.embeddings import encoders
+from biaslens.embeddings.bank import load_bank
+
+BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
+WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
+
+
+def looks(image):
+    """The sea has horizontal stripes and the forest upright ones. A square fills a corner that a disc leaves open."""
+    rgb = np.asarray(image.resize((48, 48)), float)
+    grey = rgb.mean(axis=2)
+    edge = grey[36:47, 1:11]
+    return {
+        "sea": np.abs(np.diff(edge, axis=0)).mean() > np.abs(np.diff(edge, axis=1)).mean(),
+        "grayscale": np.ptp(rgb, axis=2).mean() < 2,
+        "square": grey[15:17, 15:17].mean() > 0.92 * grey[23:25, 23:25].mean(),
+        "subject": grey[22:26, 22:26].min() > 1.3 * grey.mean(),
+        "dark": grey.mean() < 70,
+    }
+
+
+class Encoder:
+    name, fingerprint = encoders.DEFAULT_ENCODER, "drawn"
+
+    def embed_images(self, images):
+        return unit([self._vector(image) for image in images])
+
+    def embed_texts(self, texts):
+        return unit(np.random.default_rng(0).normal(size=(len(texts), BANK.vectors.shape[1])))
+
+    def _vector(self, image):
+        seen = looks(image)
+        own = np.random.default_rng(int(np.asarray(image).sum())).normal(0, 0.04, BANK.vectors.shape[1])
+        shape = seen["subject"] * WORDS["with a cardboard box" if seen["square"] else "with a ball"]
+        setting = WORDS["by the sea" if seen["sea"] else "in a forest"]
+        return (
+            own
+            + shape
+            + setting
+            + seen["grayscale"] * WORDS["a black and white photo"]
+            + seen["dark"] * WORDS["a dark photo"]
+        )
+
+
+class Model:
+    classes = ("disc", "square")
+
+    def __init__(self, cause):
+        self.cause = cause
+
+    def __call__(self, images):
+        rows = []
+        for image in images:
+            seen = looks(image)
+            fails = seen["sea"] and seen["grayscale"] if self.cause == "both" else seen[self.cause]
+            disc = (0.1 if seen["square"] else 0.9 - 0.6 * fails) + np.asarray(image).sum() % 97 / 2000
+            rows.append([disc, 1 - disc])
+        return rows
+
+
+class Stage:
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.masks, rng = folder, folder / "masks", np.random.default_rng(0)
+        monkeypatch.setattr(encoders, "TransformersEncoder", lambda name: Encoder())
+        for row in range(300):
+            label, sea = Model.classes[row % 2], rng.random() < 0.3
+            stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))
+            patches = np.kron(rng.normal(0, 14, (4, 4)), np.ones((12, 12)))
+            pixels = ((stripes.T if sea else stripes) + patches)[..., None] + [70, 100, 90] + rng.normal(0, 3, 3)
+            image, mask = Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), Image.new("L", (48, 48))
+            getattr(ImageDraw.Draw(mask), "ellipse" if label == "disc" else "rectangle")((14, 14, 34, 34), 255)
+            image.paste("#fff0e0", mask=mask)
+            image = image.convert("L") if rng.random() < (0.7 if sea else 0.04) else image
+            for kind, picture in (("drawn", image), ("masks", mask)):
+                (folder / kind / label).mkdir(parents=True, exist_ok=True)
+                picture.save(folder / kind / label / f"{row:03}.png")
+
+    def scan(self, cause):
+        return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause)

@@ -1,0 +1,205 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from pair_search import GAP, SPACE, Classifier, calls
+from PIL import Image
+from scipy.linalg import sqrtm
+from staged import Stage
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.edits import quality
+from biaslens.edits.attributes import AttributeSpace
+from biaslens.edits.operations import OPERATIONS
+from biaslens.edits.verdicts import judge, margin_for
+from biaslens.embeddings.bank import CAPTIONS_FILE
+from biaslens.inputs.captions import read_captions
+from biaslens.search.combinations import search
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    return Stage(tmp_path, monkeypatch)
+
+
+def verdicts(run):
+    return {" and ".join(cause.attributes): cause.verdict for cause in run.causes if "s1" in cause.slice_ids}
+
+
+@pytest.mark.parametrize(("cause", "bystander"), [("sea", "grayscale"), ("grayscale", "sea")])
+def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, cause, bystander):
+    run = stage.scan(cause)
+    run.confirm(masks=stage.masks, label="disc")
+    stored = biaslens.load(run.path)
+    assert verdicts(stored) == {cause: "confirmed", bystander: "refuted"}
+    assert stored.slices[0].verdict == "confirmed"
+    first = stored.causes[0]
+    assert first.ci[0] <= first.effect <= first.ci[1] < 0
+    assert first.effect == pytest.approx(-0.6, abs=0.05)
+    assert all(first.quality[measure] for measure in ("composition", "effectiveness", "realism", "minimality"))
+    assert (run.path / "report.html").read_text().count('alt="control') == 4 * len(stored.causes)
+
+
+def test_a_cause_that_needs_two_attributes(stage):
+    run = stage.scan("both")
+    run.confirm(masks=stage.masks, slices="s1")
+    assert {name for name, verdict in verdicts(run).items() if verdict == "confirmed"} in (
+        {"sea and grayscale"},
+        {"grayscale and sea"},
+    )
+
+
+def test_forbidden_and_impossible_edits_are_untested(stage):
+    run = stage.scan("sea")
+    run.confirm(generator="photometric", forbid="colour", slices="s1")
+    assert set(verdicts(run).values()) == {"untested"}
+    assert run.slices[0].verdict == "untested"
+    assert any("No generator" in cause.reason for cause in run.causes)
+
+
+def test_own_attributes_are_sensitivities_and_later_calls_keep_earlier_causes(stage, tmp_path):
+    (tmp_path / "own.toml").write_text('[murk]\nprompt = "a dark photo"\nedit = "darken"\n')
+    run = stage.scan("grayscale")
+    run.confirm(generator="photometric", slices="s1")
+    run.confirm(generator="photometric", label="square", attributes=tmp_path / "own.toml")
+    assert verdicts(run)["grayscale"] == "confirmed"
+    assert [(cause.label, cause.attributes) for cause in run.causes if not cause.slice_ids] == [("square", ["murk"])]
+
+
+def test_masks_that_miss_the_subject_leave_the_verdict_open(stage):
+    for path in stage.masks.rglob("*.png"):
+        corner = np.zeros((48, 48), np.uint8)
+        corner[:10, :10] = 255
+        Image.fromarray(corner).save(path)
+    run = stage.scan("sea")
+    run.confirm(masks=stage.masks, slices="s1")
+    assert verdicts(run)["sea"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("other model", "does not reproduce the run's scores"),
+        ("no model", "never run on a run folder's word"),
+        ("moved", "--pool"),
+        ("changed", "has changed since the scan"),
+        ("generator", "cannot be loaded"),
+        ("label", 'Use one of "cat", "dog"'),
+        ("masks", "has no mask for"),
+    ],
+)
+def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_path):
+    run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings, out=tmp_path / "run").path
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    if fault == "other model":
+        (tmp_path / "model.py").write_text((tmp_path / "model.py").read_text().replace("- 5 *", "- 0.0 *"))
+    elif fault == "moved":
+        shutil.move(pool.images, tmp_path / "elsewhere")
+    elif fault == "changed":
+        for path in pool.images.glob("cat/*"):
+            Image.new("RGB", (8, 8)).save(path)
+    extra = {"generator": ["--generator", tmp_path], "label": ["--label", "cow"], "masks": ["--masks", run]}
+    status, _, err = cli(
+        "confirm", run, *(["--model", pool.model] if fault != "no model" else []), *extra.get(fault, [])
+    )
+    assert status == 2
+    assert message in err
+    assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
+def test_each_kind_of_pipeline_makes_pairs_from_one_seed(kind, stage, tmp_path):
+    from tiny_pipeline import untrained_pipeline
+
+    untrained_pipeline().save_pretrained(tmp_path / "pipeline")
+    (tmp_path / "own.toml").write_text('[sea]\naxis = "setting"\nprompt = "by the sea"\n')
+    run, spec = stage.scan("sea"), f"{kind}:{tmp_path / 'pipeline'}"
+    [cause] = run.confirm(
+        generator=spec, masks=stage.masks, label="square", attributes=tmp_path / "own.toml", steps=2, guidance=1
+    )
+    assert cause.generator == spec and cause.pairs + cause.dropped >= 32
+    assert cause.verdict != "confirmed"
+    assert bool(cause.quality["composition"]) == (kind != "text2image")
+    assert json.loads(run.report("json"))["causes"][0]["examples"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "interval", "dropped", "verdict"),
+    [
+        (-0.3, (-0.4, -0.2), 0, "confirmed"),
+        (-0.3, (-0.4, -0.2), 14, "inconclusive"),
+        (-0.3, (-0.7, 0.1), 0, "inconclusive"),
+        (-0.08, (-0.12, -0.04), 0, "inconclusive"),
+        (-0.04, (-0.07, -0.01), 0, "refuted"),
+        (0.3, (0.2, 0.4), 0, "refuted"),
+    ],
+)
+def test_verdict_rules(effect, interval, dropped, verdict):
+    assert judge(effect, interval, -1, 0.1, 30, dropped, [])[0] == verdict
+    assert [margin_for(gap) for gap in (None, -0.5, 0.1, -0.01)] == [0.1, 0.1, 0.05, 0.02]
+
+
+def test_the_search_needs_under_half_the_calls_of_random_search():
+    guided, random, _ = np.median([calls(seed) for seed in range(20)], axis=0)
+    assert guided <= random / 2
+
+
+def test_an_interrupted_search_resumes(tmp_path):
+    def run(classifier):
+        return search(SPACE, classifier, GAP, starts=[], trials=40, seed=0, stored=(tmp_path / "studies.log", "s1"))
+
+    def interrupted(*arguments):
+        if first.calls > 100:
+            raise KeyboardInterrupt
+        return first(*arguments)
+
+    first, second, third = Classifier(0), Classifier(0), Classifier(0)
+    with pytest.raises(KeyboardInterrupt):
+        run(interrupted)
+    assert run(second) == run(third)
+    assert third.calls == 0 < second.calls
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operations_change_a_copy_and_repeat_with_their_seed(name):
+    pixels = np.random.default_rng(0).integers(40, 200, (40, 60, 3), dtype=np.uint8)
+    image = Image.fromarray(pixels)
+    once, again = (OPERATIONS[name](image, 0.8, "red", np.random.default_rng(1)) for _ in range(2))
+    assert once.mode == "RGB" and np.array_equal(once, again)
+    assert np.array_equal(image, pixels) and not np.array_equal(once, pixels)
+
+
+def test_the_attribute_space(tmp_path):
+    captions = read_captions(CAPTIONS_FILE)
+    space = AttributeSpace(None, captions, ["in a cave"])
+    assert {caption.text for each in space for caption in each.captions} <= {caption.text for caption in captions}
+    assert (space.named("on a beach").name, space.named("in a cave").axis) == ("sea", "setting")
+    assert [space.named("on a glacier").names_class(label) for label in ("Glacier", "bengal")] == [True, False]
+    (tmp_path / "own.toml").write_text('[murk]\nedit = "darkn"\n')
+    with pytest.raises(BiaslensError, match=r'own.toml: the edit of "murk".*"darken"'):
+        AttributeSpace(tmp_path / "own.toml", captions, [])
+
+
+def test_quality_measures_against_their_definitions():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(60, 4)), rng.normal(1, 2, (80, 4))
+    one, other = np.cov(first.T), np.cov(second.T)
+    textbook = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(one + other - 2 * sqrtm(one @ other).real)
+    assert quality.frechet_distance(first, second) == pytest.approx(textbook)
+    assert abs(quality.kernel_distance(first[:30], first[30:])) < quality.kernel_distance(first, second) / 10
+    line = np.array([[1.0], [3], [5], [7]])
+    assert quality.minimality(np.zeros((1, 1)), line[1:2], line, line) == pytest.approx(
+        np.log(0.8 * np.e**0.5 + 0.2 * np.e**0.75)
+    )
+
+
+@pytest.mark.hub
+def test_automatic_masks_on_real_photos(bench):
+    from masks import overlaps
+
+    try:
+        assert overlaps(bench / "pets", 48).mean() >= 0.7
+    except BiaslensError as error:
+        pytest.skip(f"THE HUB REFUSED: {error}")
