@@ -67,9 +67,7 @@ def small_classes(runs):
         records = world.records(-1.5 * world.has[:, 0])
         first = discover(records, seed=run).slices[:1]
         scores.append(f1(records.mask(first[0].members), world.has[:, 0]) if first and first[0].label is None else 0)
-    print(
-        f"80 classes of 15, first slice across classes: mean F1 {np.mean(scores):.2f}, least {min(scores):.2f}, {runs} runs"
-    )
+    print(f"80 classes of 15, first slice: mean F1 {np.mean(scores):.2f}, least {min(scores):.2f}, {runs} runs")
 
 
 if __name__ == "__main__":

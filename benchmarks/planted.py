@@ -68,9 +68,8 @@ def main(folder):
             results[direction].append((score, bool(re.search(pattern, " ".join(names)))))
             print(f"{edit}, {direction}, {truth.sum()} images: F1 {score:.2f}, {names}, {len(slices)} slices in all")
     for direction, found in results.items():
-        print(
-            f"{direction}: mean F1 {np.mean(found, axis=0)[0]:.2f}, {sum(named for _, named in found)} of {len(found)} named"
-        )
+        scores, named = np.transpose(found)
+        print(f"{direction}: mean F1 {scores.mean():.2f}, {named.sum():.0f} of {len(found)} named")
 
 
 if __name__ == "__main__":

@@ -42,6 +42,5 @@ if __name__ == "__main__":
             build_opener(ProxyHandler({})).open(f"{server.url}api/search?text={quote(caption.text)}").read()
             seconds.append(time.perf_counter() - started)
         server.shutdown()
-    print(
-        f"20 queries on {COUNT:,} images: median {1000 * np.median(seconds[1:]):.0f} ms, slowest {1000 * max(seconds[1:]):.0f} ms"
-    )
+    times = 1000 * np.array(seconds[1:])  # the first query loads the encoder
+    print(f"20 queries on {COUNT:,} images: median {np.median(times):.0f} ms, slowest {times.max():.0f} ms")

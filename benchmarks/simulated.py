@@ -46,7 +46,7 @@ class World:
         return replace(self, classes=self.classes[rows], has=self.has[rows], vectors=vectors, logits=logits)
 
     def with_groups(self, count=60):
-        """Groups of very uneven size that span classes, look alike within, and shift the scores (in each class anew)."""
+        """Groups of very uneven size that span classes, look alike, and shift the scores in each class anew."""
         weights = self.rng.lognormal(0, 1, count)
         groups = self.rng.choice(count, len(self.classes), p=weights / weights.sum())
         vectors = self.vectors + 0.8 * unit(self.rng.normal(size=(count, WIDTH)))[groups]

@@ -112,7 +112,7 @@ def test_a_hub_model_matches_wordnet_ids():
 
 
 def test_labels_match_by_name_or_mapping_and_never_by_shifting(tmp_path):
-    (tmp_path / "map.csv").write_text("label;class\npet;tabby\npet;Great Dane\n")
+    (tmp_path / "map.csv").write_text("Class;Label;note\ntabby;pet;x\nGreat Dane;PET;\n")
     match = match_classes(
         ["great_dane", "pet"], ["tabby, tabby cat", "Great Dane"], read_class_map(tmp_path / "map.csv"), "it"
     )

@@ -111,7 +111,8 @@ def _confirm(parser: ArgumentParser) -> None:
         "--generator",
         metavar="SPEC",
         action="append",
-        help="photometric, scene-swap (the defaults), or a diffusers pipeline, optionally after text2image:, edit: or inpaint:; can be repeated",
+        help="photometric, scene-swap (the defaults), or a diffusers pipeline, "
+        "optionally after text2image:, edit: or inpaint:; can be repeated",
     )
     add("--label", metavar="L", help="test only this class's slices")
     add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")

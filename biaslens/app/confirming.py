@@ -51,7 +51,8 @@ def checked_scorer(contents: Contents, images: RunImages, model: Any, given: Mod
         raise BiaslensError("This run holds scores but no model, and edited images need one. Give it as --model SPEC.")
     if model is None and is_code(origin.model or ""):
         raise BiaslensError(
-            f"This run's model is code, which is never run on a run folder's word. If you trust it, give --model {origin.model}."
+            "This run's model is code, which is never run on a run folder's word. "
+            f"If you trust it, give --model {origin.model}."
         )
     model = origin.model if model is None else model
     spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
@@ -98,7 +99,9 @@ def build_lab(
     captions = read_captions(CAPTIONS_FILE)
     space = AttributeSpace(attributes, captions, [name for found in audit.slices for name in found.names])
     forbidden = space.select(forbid, "--forbid")
-    studio = Studio(records, images, masks and MaskFolder(masks, records.names.tolist()), audit.provenance.seed)
+    studio = Studio(
+        records, images, MaskFolder(masks, records.names.tolist()) if masks else None, audit.provenance.seed
+    )
     if masks:
         studio.mask(0)
     bank = load_bank(encoder, [caption for attribute in space for caption in attribute.captions])

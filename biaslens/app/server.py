@@ -57,7 +57,9 @@ class SearchServer(ThreadingHTTPServer):
             found = self._query(query.get("text", ""), query.get("like"), query.get("label") or None)
         else:
             return None
-        return found and ("application/json", json.dumps(self._members(found, query.get("page", "0"))).encode())
+        if found is None:
+            return None
+        return ("application/json", json.dumps(self._members(found, query.get("page", "0"))).encode())
 
     def _row(self, text: str) -> int | None:
         return int(text) if re.fullmatch("[0-9]{1,9}", text) and int(text) < len(self._contents.records) else None
@@ -117,7 +119,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(status, "application/json", json.dumps({"error": message}).encode())
 
     def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
-        policy = f"default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; connect-src 'self'; script-src 'nonce-{self.server.nonce}'; frame-ancestors 'none'"
+        policy = (
+            "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; connect-src 'self'; "
+            f"script-src 'nonce-{self.server.nonce}'; frame-ancestors 'none'"
+        )
         self.send_response(status)
         for name, value in {
             "Content-Type": kind,

@@ -130,8 +130,8 @@ def _changes(
         was, now = bool(first) or shows(found, gap_a, gap_b), bool(second) or shows(found, gap_b, gap_a)
         yield SliceChange(
             status="remains" if was and now else "unclear" if low <= 0 <= high else "fixed" if was else "new",
-            id_a=first and first.id,
-            id_b=second and second.id,
+            id_a=first.id if first else None,
+            id_b=second.id if second else None,
             label=found.label,
             name=found.names[0],
             direction=found.direction,
@@ -179,7 +179,7 @@ def _checks(
                 name=name,
                 size=int(members.sum()),
                 change=mean,
-                ci=estimate and estimate.interval(alpha / len(groups)),
+                ci=estimate.interval(alpha / len(groups)) if estimate else None,
                 p_value=p_value,
                 regressed=p_value <= alpha and mean <= -tolerance,
             )

@@ -24,7 +24,8 @@ def find_bursts(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.rand
     linked = apart <= max(_CLOSE * typical, _ROUNDING)
     if layouts is not None:
         # The pixels get a say: they link frames that the encoder sees apart, and part look-alikes that it does not.
-        row, rank = np.nonzero((apart > _ROUNDING) & (apart <= _NEAR * typical))
+        textured = layouts.any(axis=1)[:, None]
+        row, rank = np.nonzero(textured & (apart <= max(_NEAR * typical, _ROUNDING)))
         alike = np.sum(layouts[row] * layouts[neighbours[row, rank]], axis=1)
         linked[row, rank] = alike >= np.where(linked[row, rank], _SIMILAR_LAYOUT, _SAME_LAYOUT)
     row, rank = np.nonzero(linked)

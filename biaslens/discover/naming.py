@@ -11,7 +11,7 @@ from biaslens.pipeline.measures import MEASURES
 
 _MOST_NAMES = 3
 # The share of (member, other) pairs that a name must put in the right order.
-_CAPTION_TELLS, _MEASURE_TELLS = 0.75, 0.95
+_CAPTION_TELLS, _MEASURE_TELLS = 0.75, 0.9
 # Among a thousand captions, some line up with any direction: chance reaches about 3.5 / sqrt(dimensions).
 _ABOVE_CHANCE = 4.5
 _NEAR_BEST = 0.7

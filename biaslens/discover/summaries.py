@@ -46,7 +46,7 @@ def class_summary(records: Records, label: str, critical: float | None, titles: 
 
 
 def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> dict[str, Any]:
-    """The fields of a Slice that follow from its rows, the most typical first, and the rest's, the least alike first."""
+    """A Slice's figures, from its rows (the most typical first) and the rest's (the least alike first)."""
     rate, rate_ci = accuracy(records, typical)
     rest_rate, rest_ci = accuracy(records, unlike)
     mistakes: Counter[str] = Counter()

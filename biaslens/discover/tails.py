@@ -9,7 +9,7 @@ the approximation affects power only.
 import numpy as np
 from scipy.special import logsumexp
 
-# Exponential tilts, in standard deviations of the sum and of one score. Sinh spacing reaches the bounded side's far tail.
+# Exponential tilts, in standard deviations of the sum and of one score, spaced to reach far into the tails.
 _SUM_TILTS = np.sinh(np.linspace(-5.5, 5.5, 45))
 _SCORE_TILTS = np.sinh(np.linspace(-6, 6, 241)) / 4
 

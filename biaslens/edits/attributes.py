@@ -81,6 +81,8 @@ def _read(path: Path) -> list[Attribute]:
     attributes = []
     with explained(f"{path} is not TOML", "docs/confirm.md shows the format."):
         tables = tomllib.loads(read_text(path))
+    if not tables:
+        raise BiaslensError(f"{path} holds no attribute. docs/confirm.md shows the format.")
     for name, table in tables.items():
         with explained(f'{path}: the attribute "{name}" is not valid', "docs/confirm.md lists the keys."):
             attribute = msgspec.convert({"axis": "other", "prompt": name, **table, "name": name}, Attribute)

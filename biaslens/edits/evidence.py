@@ -59,12 +59,12 @@ class Evidence:
             np.mean([np.searchsorted(others, score[members], side) for side in ("left", "right")]) / len(others)
         )
 
-    def real_direction(self, attribute: Attribute) -> np.ndarray | None:
-        """From the real images without it to those with it, if there are a few of each."""
+    def real_difference(self, attribute: Attribute) -> np.ndarray:
+        """From the real images without it to those with it; zero unless there are a few of each."""
         has, embeddings = self.has(attribute), self.records.embeddings
         if min(has.sum(), (~has).sum()) < _FEW:
-            return None
-        return unit(embeddings[has].mean(axis=0) - embeddings[~has].mean(axis=0))
+            return np.zeros(embeddings.shape[1], np.float32)
+        return embeddings[has].mean(axis=0) - embeddings[~has].mean(axis=0)
 
     def _judge(self, attribute: Attribute) -> np.ndarray:
         score = self.score(attribute)

@@ -51,7 +51,7 @@ def check_width(encoder: Encoder, vectors: np.ndarray, embeddings: np.ndarray) -
 def bank_for(
     encoder: str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
 ) -> tuple[Bank | None, list[str]]:
-    """Ready embeddings can be audited even if their encoder is not at hand. There is then no bank, and a note of why."""
+    """Ready embeddings can be audited even if their encoder is not at hand. A note then says why there is no bank."""
     try:
         if encoder is None:
             raise BiaslensError("The embeddings do not say which encoder made them. Name it with --encoder.")

@@ -13,10 +13,10 @@ from typing import Any
 
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.inputs.table_formats import read_rows
-from biaslens.inputs.tables import LABEL, cell_text, key
+from biaslens.inputs.tables import cell_text, key
 from biaslens.inputs.text import read_text
 
-ClassMap = dict[str, list[str]]
+ClassMap = dict[str, list[str]]  # from the plain spelling of a label
 
 _WORDNET_ID = re.compile(r"n\d{8}")
 
@@ -38,11 +38,16 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())
 
 
+def stands_for(label: str, mapping: ClassMap) -> list[str]:
+    """The names of the classes that a label is scored by."""
+    return mapping.get(plain(label), [label])
+
+
 def match_classes(labels: Iterable[str], classes: Sequence[str], mapping: ClassMap, whose: str) -> ClassMatch:
     """Raise, listing the nearest names, if a label matches no class or more than one."""
     finder, columns, unknown = ClassFinder(classes), {}, []
     for label in sorted(set(labels)):
-        found = {name: finder.find(name) for name in mapping.get(label, [label])}
+        found = {name: finder.find(name) for name in stands_for(label, mapping)}
         for name, options in found.items():
             if len(options) > 1:
                 raise BiaslensError(
@@ -105,21 +110,28 @@ class ClassFinder:
 
 
 def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> ClassMap:
-    """From a dict, a JSON object, or a table of two columns: a label, and a class that it stands for."""
+    """From a dict, a JSON object, or a table with the columns "label" and "class"."""
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".json":
         with explained(f"{given} is not a JSON object", 'Write it as {"label": "class"}.'):
             given = dict(json.loads(read_text(Path(given))))
-    if given is None or isinstance(given, Mapping):
-        lists = {label: names if isinstance(names, list | tuple) else [names] for label, names in (given or {}).items()}
-        return {cell_text(label): [cell_text(name) for name in names] for label, names in lists.items()}
+    pairs = _mapped_rows(Path(given)) if isinstance(given, str | os.PathLike) else (given or {}).items()
     mapping: ClassMap = defaultdict(list)
-    for number, cells in read_rows(Path(given)):
-        pair = [text for text in map(cell_text, cells) if text]
-        if len(pair) > 2 or (len(pair) == 1 and mapping):
-            raise BiaslensError(f"{given} row {number} has {len(pair)} cells. Write a label and its class on each row.")
-        if len(pair) == 2 and (mapping or key(pair[0]) not in LABEL):
-            mapping[pair[0]].append(pair[1])
+    for label, names in pairs:
+        mapping[plain(cell_text(label))] += map(cell_text, names if isinstance(names, list | tuple) else [names])
     return dict(mapping)
+
+
+def _mapped_rows(path: Path) -> list[tuple[str, str]]:
+    rows = [(number, [cell_text(cell) for cell in cells]) for number, cells in read_rows(path)]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+    start = next((index for index, (_, cells) in enumerate(rows) if {"label", "class"} <= set(map(key, cells))), None)
+    if start is None or not rows[start + 1 :]:
+        raise BiaslensError(f'{path} maps no label. It needs a header of "label" and "class", and a row for each pair.')
+    label, name = (list(map(key, rows[start][1])).index(title) for title in ("label", "class"))
+    for number, cells in rows[start + 1 :]:
+        if len(cells) <= max(label, name) or not (cells[label] and cells[name]):
+            raise BiaslensError(f"{path} row {number} lacks a label or a class. Fill it in, or remove the row.")
+    return [(cells[label], cells[name]) for _, cells in rows[start + 1 :] if cells != rows[start][1]]
 
 
 def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]:
@@ -132,7 +144,9 @@ def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]
     if path.suffix.lower() != ".json":
         if not path.suffix and not path.exists():
             return [str(given)]
-        return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+        if not (lines := [line.strip() for line in read_text(path).splitlines() if line.strip()]):
+            raise BiaslensError(f"{path} is empty. Write a class name a line, in the order of the model's outputs.")
+        return lines
     with explained(f"{path} does not list classes", "Write a JSON list of names, in the order of the model's outputs."):
         names = json.loads(read_text(path))
         if isinstance(names, dict) and all(isinstance(value, int) for value in names.values()):

@@ -1,5 +1,6 @@
 """A pool: labelled images, with whatever else is known about each."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,10 +43,10 @@ class Pool:
         )
 
     def with_one_spelling(self) -> "Pool":
-        """Labels that differ only in case are one class, under its commonest spelling. "A" and "a" may be two letters."""
+        """Labels that differ only in case are one class, as most often spelt; but "A" and "a" may be two letters."""
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         for label in self.labels:
-            spellings[label.casefold() if len(label) > 1 else label][label] += 1
+            spellings[unicodedata.normalize("NFC", label).casefold() if len(label) > 1 else label][label] += 1
         chosen = {label: max(sorted(found), key=found.__getitem__) for found in spellings.values() for label in found}
         if not (changed := [label for label in chosen if chosen[label] != label]):
             return self

@@ -54,9 +54,8 @@ def to_probabilities(values: np.ndarray, scale: Scale, where: Callable[[int], st
 
 def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:
     if scale == "logits":
-        return [
-            f"The scores were read as logits, and put through a {'softmax' if probabilities.shape[1] > 1 else 'sigmoid'}."
-        ]
+        link = "softmax" if probabilities.shape[1] > 1 else "sigmoid"
+        return [f"The scores were read as logits, and put through a {link}."]
     notes = ["The scores were read as percentages."] if scale == "percentages" else []
     if probabilities.shape[1] > 1 and np.median(np.abs(probabilities.sum(axis=1) - 1)) > 0.02:
         notes.append("The rows of scores do not sum to one. Each was read as a probability of its own class.")

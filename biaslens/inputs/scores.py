@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.inputs.classes import ClassFinder, ClassMap, ClassMatch, match_classes
+from biaslens.inputs.classes import ClassFinder, ClassMap, ClassMatch, match_classes, stands_for
 from biaslens.inputs.paths import Locator, clean
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.probabilities import (
@@ -52,7 +52,7 @@ def match_outputs(labels: Sequence[str], classes: list[str], width: int, mapping
     """Match labels to `width` outputs. A single output scores the last class named, and its complement the other."""
     if width == 1 and len(classes) <= 2:
         finder = ClassFinder(classes[-1:])
-        positive = next((label for label in sorted(set(labels)) if finder.find(mapping.get(label, [label])[0])), None)
+        positive = next((label for label in sorted(set(labels)) if finder.find(stands_for(label, mapping)[0])), None)
         if len(classes) == 2 or positive is not None:
             classes = classes[::-1] if len(classes) == 2 else [classes[0], other_class(positive or "", labels)]
     elif width != len(classes):
@@ -114,7 +114,7 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
 
 
 def _interpret(table: Table, rows: list[int], labels: list[str], pool: Pool, mapping: ClassMap, where: Where) -> Scores:
-    wanted = {name for label in set(labels) for name in mapping.get(label, [label])}
+    wanted = {name for label in set(labels) for name in stands_for(label, mapping)}
     titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
     special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
     titles = {
@@ -230,7 +230,7 @@ def _with_predictions(
     as_label = {
         names[i]: label
         for label in sorted(set(labels))
-        for name in mapping.get(label, [label])
+        for name in stands_for(label, mapping)
         for i in finder.find(name)
     }
     predicted = np.array([as_label.get(text, text) for text in texts])
@@ -239,7 +239,7 @@ def _with_predictions(
     wrong = np.flatnonzero(predicted != np.array(labels))
     if len(set(labels)) > 1 and len(sure := wrong[scores.confidence[wrong] > 0.51]) > max(len(wrong) / 4, 1):
         raise BiaslensError(
-            f"{where(sure[0])} is predicted wrongly, yet its confidence is above 0.5, as in {len(sure) - 1} other rows. "
+            f"{where(sure[0])} is predicted wrongly, yet its confidence is above 0.5 ({len(sure)} such rows). "
             'Either "confidence" is that of the predicted class, where it must be that of the true class, or the '
             "labels and the predictions number the classes differently."
         )

@@ -55,6 +55,6 @@ class Scorer:
             values = as_array(self.model([image.copy() for image in images]))
         if len(values) != len(images):
             raise BiaslensError(
-                f'The model "{self.name}" gave {len(values)} rows of scores for {len(images)} images. It must give one each.'
+                f'The model "{self.name}" gave {len(values)} rows for {len(images)} images. It must give one each.'
             )
         return values

@@ -54,7 +54,7 @@ def measure(image: Image.Image) -> np.ndarray:
         "brightness": np.log(mean + 8),
         "highlights": np.log(highlights + 8),
         "shadows": shadows / 255,
-        "contrast": np.log(spread + 2),
+        "contrast": np.log(highlights - shadows + 8),
         "saturation": chroma / (mean + 8),
         "chroma": np.log(min(chroma / (mean + 8), 0.03) + 0.003),
         "sharpness": np.log((np.sqrt(np.square(curvature).mean()) + 0.1) / (spread + 2)),

@@ -58,31 +58,19 @@ def _marked(
 
 def _with_block(lines: list[str], block: list[str], ending: str, source: str) -> list[str]:
     # A heading appended to the text shows whether its end lies inside a code fence or comment that was left open.
-    *tokens, probe, _, _ = [*[None] * 3, *MarkdownIt().parse("".join(lines) + "\n\n# end")]
-    blocks = [token for token in tokens if token]
-    code = {
-        line
-        for token in [*blocks, probe]
-        if token and token.type in ("fence", "code_block")
-        for line in range(*token.map or (0, 0))
+    tokens = MarkdownIt().parse("".join(lines) + "\n\n# end")
+    blocks = [(index, token, token.map) for index, token in enumerate(tokens) if token.map]
+    code = {line for _, token, span in blocks if token.type in ("fence", "code_block") for line in range(*span)}
+    if marks := _marked(lines, MARKERS, source, code):
+        return [*lines[: marks[0] + 1], *block, *lines[marks[1] :]]
+    headings = {
+        span[0]: [word for word in re.findall("[a-z]+", tokens[index + 1].content.lower()) if word != "and"]
+        for index, token, span in blocks
+        if token.type == "heading_open" and token.level == 0
     }
-    if span := _marked(lines, MARKERS, source, code):
-        return [*lines[: span[0] + 1], *block, *lines[span[1] :]]
-    headings = [
-        (token.map[0], re.findall("[a-z]+", blocks[index + 1].content.lower()))
-        for index, token in enumerate(blocks)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
-    ours = next(
-        (
-            line
-            for line, words in headings
-            if [word for word in words if word != "and"] == ["bias", "risks", "limitations"]
-        ),
-        None,
-    )
-    at = next((line for line, _ in headings if ours is not None and line > ours), len(lines))
-    if at == len(lines) and not (probe and probe.type == "heading_open" and probe.map and probe.map[0] >= len(lines)):
+    ours = next((line for line, words in headings.items() if words == ["bias", "risks", "limitations"]), None)
+    at = min([len(lines), *(line for line in headings if ours is not None and line > ours)])
+    if at == len(lines) and max(headings, default=-1) < len(lines):
         raise BiaslensError(f"{source} ends inside a code fence or comment, which would hide the findings. Close it.")
     before = lines[:at]
     gap = [ending] * ((not before[-1].endswith(("\r", "\n"))) + bool(before[-1].strip())) if before else []

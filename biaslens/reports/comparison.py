@@ -54,7 +54,8 @@ def junit(comparison: Comparison) -> str:
     )
     for check in comparison.checks:
         case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name=printable(_title(check)))
-        text = f"Confidence changed by {change(check.change, check.ci)} on {count(check.size, 'image')}; p = {p_value(check.p_value)}."
+        figure = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
+        text = f"Confidence changed by {figure}; p = {p_value(check.p_value)}."
         if check.regressed:
             ElementTree.SubElement(case, "failure", message=text, type="regression")
         ElementTree.SubElement(case, "system-out").text = text

@@ -171,7 +171,7 @@ class Wording:
     def method(self) -> str:
         facts = self.audit.provenance
         return (
-            f"{count(facts.candidates, 'candidate slice')} were proposed from the images and tested under one correction. "
+            f"{count(facts.candidates, 'candidate slice')} were proposed and tested under one correction. "
             f"If the scores had nothing to do with the images, any slice would be reported in at most "
             f"{facts.alpha * 100:g}% of scans."
         )

@@ -25,7 +25,15 @@ _TYPICAL_CRITICAL = 3.2  # standard errors, after correction
 class _Test:
     label: str | None
     edits: Edits
-    found: Slice | None  # None for a sensitivity
+    found: Slice | None  # None for a sensitivity, which asks whether the attribute does harm
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.found and self.found.gap > 0 else -1
+
+    @property
+    def margin(self) -> float:
+        return margin_for(self.found.gap if self.found else None)
 
 
 class Confirmation:
@@ -41,7 +49,8 @@ class Confirmation:
 
     def run(self, slices: Sequence[Slice], labels: Sequence[str], trials: int, seconds: float) -> Audit:
         """Test the slices in order until the time is up, and the user's own attributes in `labels`."""
-        deadline, done = time.monotonic() + seconds, []
+        deadline = time.monotonic() + seconds
+        done: list[Slice] = []
         for found in slices:
             if done and time.monotonic() > deadline:
                 left = ", ".join(each.id for each in slices[len(done) :])
@@ -95,12 +104,12 @@ class Confirmation:
 
     def _size(self, test: _Test) -> int:
         """Enough pairs to tell the effect from zero or from the margin, going by a pilot on the search's images."""
-        lab, margin = self._lab, margin_for(test.found and test.found.gap)
+        lab, margin = self._lab, test.margin
         eligible = lab.lacking([edit.attribute for edit in test.edits], test.label) & ~lab.studio.held
         changes = lab.pairs(lab.studio.draw(eligible, RUNGS[-1]), test.edits).changes
         if len(changes) < 3:
             return _LEAST_PAIRS
-        effect = changes.mean() * np.sign(test.found.gap if test.found else -1)
+        effect = changes.mean() * test.sign
         room = max(effect, margin - effect) / 1.5  # the pilot is small, and may flatter
         return int(
             np.clip(16 * np.ceil((_TYPICAL_CRITICAL * changes.std() / room) ** 2 / 16), _LEAST_PAIRS, _MOST_PAIRS)
@@ -109,9 +118,9 @@ class Confirmation:
     def _cause(self, test: _Test) -> Cause:
         experiment = self._experiments[test.label, test.edits]
         alpha = self._audit.provenance.alpha / len(self._experiments)
-        estimate, margin = experiment.estimate, margin_for(test.found and test.found.gap)
+        estimate, margin = experiment.estimate, test.margin
         effect, interval = (estimate.value, estimate.interval(alpha)) if estimate else (None, None)
-        sign = 1 if test.found and test.found.gap > 0 else -1
+        sign = test.sign
         flaws = list(experiment.flaws)
         # A real cause would otherwise carry any passenger to a verdict.
         for edit, addition in zip(test.edits, experiment.additions, strict=False):

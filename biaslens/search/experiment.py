@@ -19,6 +19,7 @@ from biaslens.search.lab import Edits, Lab, Pairs, leaving_one_out
 
 _EXAMPLES, _DOSE_IMAGES, _COMPOSITION_IMAGES, _REAL_IMAGES = 4, 12, 3, 200
 _SUBJECT_KEPT = 0.7
+_TOOK = 0.15  # the share of the way from real images without an attribute to those with it
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def run_experiment(lab: Lab, label: str | None, edits: Edits, count: int) -> Exp
     untouched = all(isinstance(generator, Photometric) for generator in chain)
     controls = lab.records.embeddings[made.rows] if untouched else lab.encoder.embed_images(made.controls)
     edited = lab.encoder.embed_images(made.edited)
-    took = np.all([(edited - controls) @ _direction(lab, attribute) > 0 for attribute in attributes], axis=0)
+    took = np.all([_took(lab, attribute, edited - controls) for attribute in attributes], axis=0)
     kept = made.rows[took]
     flaws = _unrealistic(lab, made, edited, label)
     if any(generator.uses_masks for generator in chain):
@@ -67,7 +68,7 @@ def run_experiment(lab: Lab, label: str | None, edits: Edits, count: int) -> Exp
 
 
 def _effect(lab: Lab, made: Pairs, kept: np.ndarray | slice = slice(None)) -> Estimate | None:
-    """Pairs depend on each other through their subjects' groups and their donors' groups. The larger error stands."""
+    """Pairs are linked through their subjects' groups and their donors' groups. The larger error stands."""
     changes = made.changes[kept]
     if not len(changes):
         return None
@@ -76,14 +77,15 @@ def _effect(lab: Lab, made: Pairs, kept: np.ndarray | slice = slice(None)) -> Es
     return max(known, key=lambda each: np.ptp(each.interval(0.01, -np.inf, np.inf))) if len(known) == 2 else None
 
 
-def _direction(lab: Lab, attribute: Attribute) -> np.ndarray:
-    """Towards the attribute's words and its real examples: the encoder sees some things that it has no words for."""
-    real = lab.evidence.real_direction(attribute)
-    return lab.evidence.direction(attribute) + (0 if real is None else real)
+def _took(lab: Lab, attribute: Attribute, moves: np.ndarray) -> np.ndarray:
+    """Whether each edit moved towards the attribute's words and real examples. The encoder lacks words for some."""
+    words, real = lab.evidence.direction(attribute), lab.evidence.real_difference(attribute)
+    direction = words + unit(real)
+    return moves @ direction > _TOOK * max(real @ direction, 0)
 
 
 def _unrealistic(lab: Lab, made: Pairs, edited: np.ndarray, label: str | None) -> list[str]:
-    """The line: a typical edit is farther from any other real image than two images of its class are from each other."""
+    """The line: a typical edit is farther from every other real image than 90% of its class's pairs are apart."""
     records = lab.records
     distances, rows = nearest(records.embeddings, 2, edited)
     closest = np.where(rows[:, 0] == made.rows, distances[:, -1], distances[:, 0])

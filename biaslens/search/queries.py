@@ -76,7 +76,7 @@ class Queries:
             if len(labels) == 1
             else [None, *(labels if apart and len(labels) <= _CLASSES_APART else [])]
         )
-        found = []
+        found: list[Slice] = []
         for scope in scopes:
             ranking = order if scope is None else order[records.classes[order] == labels.index(scope)]
             inside = group[ranking]

@@ -77,7 +77,7 @@ class Suspects:
             starts=starts,
             trials=trials,
             seed=lab.studio.seed,
-            stored=study and (study, name),
+            stored=(study, name) if study else None,
             stop=lambda _: out_of_time(),
         )
         best = next((each for each in effects if len(each) <= _MOST_COMBINED), None)
