@@ -72,7 +72,7 @@ def small_classes(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
     small_classes(max(runs // 15, 1))
     coverage(runs)

@@ -24,7 +24,7 @@ def regressed(seed, weak_before, weak_after):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     print("Equally good models fail:", share([regressed(seed, [0], [0]) for seed in range(runs)]))
     print("A weak slice traded for another fails:", share([regressed(seed, [2], [0]) for seed in range(runs // 5)]))

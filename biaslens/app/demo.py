@@ -77,8 +77,8 @@ def run_demo(out: Path, overwrite: bool) -> Run:
             painter.paint(label, sample, _DARK_IN_POOL).save(pool / label / f"{sample:03}.jpg", quality=92)
     log.info("Auditing it on new images, without telling the scan what was planted.")
     run = scan(pool, model=model, out=out, overwrite=overwrite)
-    log.info("Editing images to test the main slices' names as causes.")
-    run.confirm(slices=[found.id for found in run.slices[:2]])
+    log.info("Editing images to test whether the main slice's name is its cause.")
+    run.confirm(slices=[found.id for found in run.slices[:1]])
     return run
 
 

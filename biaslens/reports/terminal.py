@@ -57,10 +57,14 @@ def print_audit(audit: Audit) -> None:
 def print_causes(audit: Audit) -> None:
     out, words = Terminal(), wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
-    out.table(tables.cause_rows(words, audit.causes))
+    # The reasons are sentences, and would squeeze the figures in a narrow terminal.
+    out.table([row[:-1] for row in tables.cause_rows(words, audit.causes)], most=len(audit.causes))
+    for cause in audit.causes:
+        if cause.verdict in ("inconclusive", "untested"):
+            out.line(f"{' and '.join(cause.attributes)} ({words.label(cause.label)}): {cause.reason}", "dim")
     for cause in audit.causes:
         if cause.verdict == "confirmed":
-            out.line(words.experiment(cause))
+            out.line(words.experiment(cause), "bold")
     if audit.causes:
         out.line(wording.EFFECT, "dim")
 

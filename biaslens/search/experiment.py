@@ -18,7 +18,7 @@ from biaslens.pipeline.thumbnails import thumbnail
 from biaslens.search.lab import Edits, Lab, Pairs, leaving_one_out
 
 _EXAMPLES, _DOSE_IMAGES, _COMPOSITION_IMAGES, _REAL_IMAGES = 4, 12, 3, 200
-_SUBJECT_KEPT = 0.7
+_SUBJECT_KEPT = 0.5
 _TOOK = 0.15  # the share of the way from real images without an attribute to those with it
 
 
@@ -95,13 +95,11 @@ def _unrealistic(lab: Lab, made: Pairs, edited: np.ndarray, label: str | None) -
 
 
 def _poor_masks(lab: Lab, made: Pairs, controls: np.ndarray) -> list[str]:
-    """The line: the encoder recognises the class in the controls under 70% as far above chance as in the originals."""
+    """The line: the controls keep under half of the originals' lead in likeness to their own class over the others."""
     records = lab.records
     means = unit(sums_by(records.classes, records.embeddings))
-    before, after = (
-        np.mean((vectors @ means.T).argmax(axis=1) == records.classes[made.rows]) - 1 / len(means)
-        for vectors in (records.embeddings[made.rows], controls)
-    )
+    own = (means - means.mean(axis=0))[records.classes[made.rows]]
+    before, after = (np.sum(vectors * own) for vectors in (records.embeddings[made.rows], controls))
     return (
         ["The masks lose the subject, or the background decides the class."] if after < _SUBJECT_KEPT * before else []
     )

@@ -15,7 +15,7 @@ from biaslens.search.lab import Edits, Lab, leaving_one_out
 
 # An attribute goes with a slice if this share more of its members have it than of the rest.
 _GOES_WITH, _WORTH_SEARCHING = 0.4, 0.15
-_OWN_SIGN = 0.12  # the cosine between an attribute and what the names leave unexplained
+_OWN_SIGN = 0.15  # the cosine between an attribute and what the names leave unexplained
 _MOST_COMPANIONS, _MOST_SEARCHED, _MOST_COMBINED = 3, 8, 3
 _WORTH_COMBINING = 0.25  # the share of the gap that a combination must add to its best attribute
 
@@ -46,8 +46,8 @@ class Suspects:
         others = [each for each in _without_entailed(ranked, self.named) if not lab.obstacle(each, found.label)]
         testable = [each for each in self.named if not lab.obstacle(each, found.label)]
         companions = [each for each in others if excess[each] >= _GOES_WITH][:_MOST_COMPANIONS]
-        # A faint attribute can be searched only by a generator that can make it as faint.
-        faint = [each for each in others if each not in companions and lab.has_strength(each)]
+        # A faint attribute is searched only if it can be measured, and made as faint.
+        faint = [each for each in others if each not in companions and each.measure and lab.has_strength(each)]
         self._searched = [*testable, *companions, *faint][:_MOST_SEARCHED]
         self._strengths = {each: lab.strengths(each, found.label, members) for each in self._searched}
         self.singles = [self._typical(each) for each in [*testable, *companions]]
