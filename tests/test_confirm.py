@@ -158,6 +158,8 @@ def test_an_interrupted_search_resumes(tmp_path):
     first, second, third = Classifier(0), Classifier(0), Classifier(0)
     with pytest.raises(KeyboardInterrupt):
         run(interrupted)
+    with (tmp_path / "studies.log").open("a") as journal:
+        journal.write('{"op_code": 4, "wor')
     assert run(second) == run(third)
     assert third.calls == 0 < second.calls
 

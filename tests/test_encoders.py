@@ -82,3 +82,10 @@ def test_pickled_embeddings_are_refused(pool):
     np.savez(pool.embeddings, file_name=np.array(pool.names, dtype=object), embedding=pool.vectors)
     with pytest.raises(BiaslensError, match=r"embeddings\.npz.*never loaded"):
         biaslens.scan(pool.images, **pool.given)
+
+
+def test_two_embeddings_for_one_image_are_an_error(pool):
+    names = [f"{split}/{name}" for split in ("train", "val") for name in pool.names]
+    np.savez(pool.embeddings, file_name=names, embedding=np.r_[pool.vectors, -pool.vectors])
+    with pytest.raises(BiaslensError, match=r'two embeddings for "cat/000.png"'):
+        biaslens.scan(pool.images, **pool.given)

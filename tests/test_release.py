@@ -22,9 +22,9 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
         assert stored[part] and all(
             old.items() <= new.items() for old, new in zip(stored[part], exported[part], strict=True)
         )
-    assert run.report().count("data:image/jpeg") == 20
+    assert run.report().count("data:image/jpeg") == 44
     assert set(run.search(like="cat/000.png", label="cat")[0].members) == set(run.slices[0].members)
-    assert [each.status for each in run.compare(run).slices] == ["remains"]
+    assert [each.status for each in run.compare(run).slices] == ["remains"] * 3
 
 
 def test_the_public_names():

@@ -8,7 +8,7 @@ from pools import write_csv
 from biaslens import BiaslensError
 from biaslens.inputs import table_formats
 from biaslens.inputs.pool import Pool
-from biaslens.inputs.scores import scores_from_table
+from biaslens.inputs.score_tables import scores_from_table
 from biaslens.inputs.tables import Table
 
 POOL = Pool("the pool", ["cat/a.jpg", "cat/é.jpg", "dog/c.jpg"], ["cat", "cat", "dog"])

@@ -8,6 +8,7 @@ import pytest
 from pools import write_pool
 
 import biaslens
+from biaslens.app.arguments import parse
 from biaslens.app.server import PAGE_SIZE, SearchServer
 from biaslens.core import store
 from biaslens.embeddings.bank import load_bank
@@ -129,3 +130,7 @@ def test_the_search_page_searches_pages_and_finds_more_alike(served, browser):
     expect(page.locator("#answer")).to_contain_text(f"like {LABEL}/")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert errors == []
+
+
+def test_the_text_may_follow_an_option():
+    assert parse(["search", "run", "--label", "a", "snow"]) == parse(["search", "run", "snow", "--label", "a"])

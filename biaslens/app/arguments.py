@@ -1,6 +1,7 @@
 """The command line's grammar. An option's name is that of the Python argument it fills."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from biaslens.core.version import __version__
@@ -18,7 +19,19 @@ class _Numbers(Action):
             parser.error(f"{flag} takes one or three numbers, such as 0.485,0.456,0.406")
 
 
-def build_parser() -> ArgumentParser:
+def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    parser = _parser()
+    namespace, extra = parser.parse_known_args(argv)
+    options = vars(namespace)
+    # Before Python 3.12, argparse drops an optional positional that follows an option: search RUN --label L TEXT.
+    if options["command"] == "search" and "text" not in options and extra and not extra[0].startswith("-"):
+        options["text"] = extra.pop(0)
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    return options
+
+
+def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="biaslens",
         description="Find, name and test the slices on which an image classifier is biased.",

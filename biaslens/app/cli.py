@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from biaslens.app.arguments import build_parser
+from biaslens.app.arguments import parse
 from biaslens.core.console import log, printable
 from biaslens.core.errors import BiaslensError
 
@@ -20,7 +20,7 @@ class _Notices(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = vars(build_parser().parse_args(argv))
+    options = parse(argv)
     _set_up_output()
     try:
         from biaslens.app import commands

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
@@ -61,7 +61,8 @@ def checked_scorer(contents: Contents, images: RunImages, model: Any, given: Mod
         if spec == origin.model or origin.model is None
         else {"classes": origin.model_options.get("classes")}
     )
-    options = ModelOptions(**(stored | {key: value for key, value in vars(given).items() if value is not None}))
+    with explained("The run's origin.json is damaged", "Restore the run from a copy, or scan again."):
+        options = ModelOptions(**(stored | {key: value for key, value in vars(given).items() if value is not None}))
     name = spec or type(model).__name__
     scorer = Scorer(
         open_classifier(spec, options) if spec else model, name, records.class_labels, options.classes, origin.class_map

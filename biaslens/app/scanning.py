@@ -30,7 +30,8 @@ from biaslens.inputs.moved import RunImages
 from biaslens.inputs.objects import is_table, open_pool
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.probabilities import Scores
-from biaslens.inputs.scores import scores_from_array, scores_from_table
+from biaslens.inputs.score_tables import scores_from_table
+from biaslens.inputs.scores import scores_from_array
 from biaslens.inputs.tables import Columns, Table
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
@@ -119,16 +120,8 @@ def scan(
         done = process(images, tower if vectors is None else None, scorer)
     else:
         done = Processed(np.arange(len(images)), {}, [])
-    # Sorted by name from here on, so that the order of a table's rows cannot change the findings.
-    order = np.argsort(np.array(images.names)[done.rows], kind="stable")
-    rows, arrays = done.rows[order], {name: array[order] for name, array in done.arrays.items()}
-    if given:
-        arrays |= {"confidence": given.confidence[rows]}
-        arrays |= {} if given.predicted is None else {"predicted": given.predicted[rows]}
-    arrays |= {} if vectors is None else {"embeddings": vectors[rows]}
-    arrays |= {} if groups is None else {"groups": codes(groups[rows])}
+    records, rows = _records(images, done, given, vectors, groups, seed)
     used = images.take(rows)
-    records = _records(used, arrays, seed)
 
     log.info("Looking for slices among %d images.", len(records))
     titles, score_notes = (
@@ -207,10 +200,20 @@ def _given_scores(
     return scores_from_table(Table.read(scores, "the score table", file_column), pool, mapping)
 
 
-def _records(pool: Pool, arrays: dict[str, Any], seed: int) -> Records:
+def _records(
+    pool: Pool, done: Processed, scores: Scores | None, vectors: np.ndarray | None, groups: np.ndarray | None, seed: int
+) -> tuple[Records, np.ndarray]:
+    """What was given and what was computed about the readable images, and their rows in the pool."""
+    names = np.array(pool.names)
+    # Sorted by name, so that the order of a table's rows cannot change the findings.
+    order = np.argsort(names[done.rows], kind="stable")
+    rows = done.rows[order]
+    given = {"names": names, "labels": np.array(pool.labels), "embeddings": vectors}
+    given |= {"confidence": scores.confidence, "predicted": scores.predicted} if scores else {}
+    arrays: dict[str, Any] = {name: None if array is None else array[rows] for name, array in given.items()}
+    arrays |= {name: array[order] for name, array in done.arrays.items()}
     bursts = find_bursts(arrays["embeddings"], arrays.pop("layouts", None), np.random.default_rng(seed))
-    arrays.setdefault("predicted", None)
-    return Records(names=np.array(pool.names), labels=np.array(pool.labels), bursts=bursts, **arrays)
+    return Records(bursts=bursts, groups=None if groups is None else codes(groups[rows]), **arrays), rows
 
 
 def _pool_hash(records: Records) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from biaslens.core.console import log
 from biaslens.core.errors import explained
-from biaslens.inputs.table_formats import record_rows
+from biaslens.inputs.table_formats import MAX_TABLE_BYTES, record_rows
 from biaslens.inputs.tables import Table
 from biaslens.inputs.text import read_text
 
@@ -20,7 +20,7 @@ def is_coco(path: Path) -> bool:
 def coco_table(path: Path) -> Table:
     """Each image is labelled with the category that covers most of it. Images without annotations are left out."""
     with explained(f"{path} is not in COCO's format", 'It needs "images", "annotations" and "categories".'):
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path, MAX_TABLE_BYTES))
         if isinstance(content, list):
             return Table.read(path, "the label table")
         categories = {category["id"]: category["name"] for category in content["categories"]}

@@ -31,8 +31,15 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     if vectors.shape[:1] != (len(names),):
         raise BiaslensError(f"{given} has {len(names)} file names and embeddings of shape {vectors.shape}. {_REMEDY}")
     locator = Locator(pool.names)
-    found = {locator.find(name, f"{given} row {row}"): row for row, name in enumerate(names)}
-    found.pop(None, None)
+    found: dict[int, int] = {}
+    for row, name in enumerate(names):
+        image = locator.find(name, f"{given} row {row}")
+        if image is None or found.setdefault(image, row) == row:
+            continue
+        if not np.array_equal(vectors[found[image]], vectors[row]):
+            raise BiaslensError(
+                f'{given} has two embeddings for "{pool.names[image]}": "{names[found[image]]}" and "{name}". Keep one.'
+            )
     missing = [row for row in range(len(pool)) if row not in found]
     if not found or any(pool.readable(row) for row in missing):
         absent = listing((pool.names[row] for row in missing), 3)

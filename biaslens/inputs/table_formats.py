@@ -72,7 +72,7 @@ def _check_size(path: Path, columns: int, cells: int) -> None:
 def _delimited(path: Path) -> Iterator[Row]:
     from clevercsv import Detector
 
-    text = io.StringIO(read_text(path), newline=None)
+    text = io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None)
     sample = "".join(text.readlines(16_000))[:200_000]
     dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     text.seek(0)
@@ -82,7 +82,7 @@ def _delimited(path: Path) -> Iterator[Row]:
 
 def _json_lines(path: Path) -> list[Row]:
     records = []
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+    for number, line in enumerate(io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None), 1):
         if line.strip():
             with explained(f"{path} line {number} is not a JSON object", "Write one object a line."):
                 records.append((number, dict(json.loads(line))))
@@ -90,7 +90,7 @@ def _json_lines(path: Path) -> list[Row]:
 
 
 def _json(path: Path) -> list[Row]:
-    content = json.loads(read_text(path))
+    content = json.loads(read_text(path, MAX_TABLE_BYTES))
     if not isinstance(content, list) or not all(isinstance(record, dict) for record in content):
         raise BiaslensError(f"{path} is not a list of JSON objects. Write one object for each image.")
     return record_rows(enumerate(content, 1))

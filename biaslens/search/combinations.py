@@ -1,11 +1,14 @@
 """The Optuna search for the attributes and strengths that reproduce a slice's gap."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+
+from biaslens.core.errors import explained
 
 # Attribute names with their strengths, at most one on each axis.
 Combination = tuple[tuple[str, float], ...]
@@ -76,12 +79,10 @@ def search(
     `stored` is the file and name of a study to go on with; its trials count towards `trials`.
     """
     import optuna
-    from optuna.storages.journal import JournalFileBackend, JournalStorage
     from optuna.trial import TrialState
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    storage = stored and JournalStorage(JournalFileBackend(str(stored[0]), cast(Any, _RunIsLocked())))
-    study = optuna.create_study(storage=storage, study_name=stored and stored[1], load_if_exists=True)
+    study = _stored_study(*stored) if stored else optuna.create_study()
     finished = study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED))
     # The same seed would replay the same start-up trials in a resumed study.
     study.sampler = optuna.samplers.TPESampler(seed=(seed + len(finished)) % 2**32, n_startup_trials=_STARTUP_TRIALS)
@@ -118,6 +119,18 @@ def search(
             trial.report(loss(effect, gap, len(combination)), RUNGS[0])
             study.tell(trial, state=TrialState.PRUNED)
     return ranked()
+
+
+def _stored_study(path: Path, name: str) -> Any:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    if path.exists():
+        # A full disk can leave half a line, which the next one would be glued to.
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    with explained(f"The stored search {path} cannot be opened", "Delete it, and the search starts afresh."):
+        storage = JournalStorage(JournalFileBackend(str(path), cast(Any, _RunIsLocked())))
+        return optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
 
 
 def _run(combination: Combination, evaluate: Evaluate, gap: float) -> tuple[float, bool]:
