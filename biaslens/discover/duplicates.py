@@ -24,7 +24,7 @@ def find_bursts(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.rand
     linked = apart <= max(_CLOSE * typical, _ROUNDING)
     if layouts is not None:
         # The pixels get a say: they link frames that the encoder sees apart, and part look-alikes that it does not.
-        textured = layouts.any(axis=1)[:, None]
+        textured = np.abs(layouts).sum(axis=1, keepdims=True) > 0
         row, rank = np.nonzero(textured & (apart <= max(_NEAR * typical, _ROUNDING)))
         alike = np.sum(layouts[row] * layouts[neighbours[row, rank]], axis=1)
         linked[row, rank] = alike >= np.where(linked[row, rank], _SIMILAR_LAYOUT, _SAME_LAYOUT)
