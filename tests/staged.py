@@ -5,11 +5,16 @@ from PIL import Image, ImageDraw
 
 import biaslens
 from biaslens.core.vectors import unit
+from biaslens.edits.attributes import AttributeSpace
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
 
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
+
+# Two directions that say nothing about the sea, so that neither class is the likelier donor.
+SEA = [WORDS[caption.text] for caption in AttributeSpace(None, [], []).named("sea").captions]
+SHAPES = np.linalg.svd(SEA)[2][-2:]
 
 
 def looks(image):
@@ -38,7 +43,7 @@ class Encoder:
     def _vector(self, image):
         seen = looks(image)
         own = np.random.default_rng(int(np.asarray(image).sum())).normal(0, 0.04, BANK.vectors.shape[1])
-        shape = seen["subject"] * WORDS["with a cardboard box" if seen["square"] else "with a ball"]
+        shape = seen["subject"] * SHAPES[int(seen["square"])]
         setting = WORDS["by the sea" if seen["sea"] else "in a forest"]
         return (
             own

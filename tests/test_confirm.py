@@ -39,7 +39,11 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     assert first.ci[0] <= first.effect <= first.ci[1] < 0
     assert first.effect == pytest.approx(-0.6, abs=0.05)
     assert all(first.quality[measure] for measure in ("composition", "effectiveness", "realism", "minimality"))
-    assert (run.path / "report.html").read_text().count('alt="control') == 4 * len(stored.causes)
+    assert (
+        (run.path / "report.html").read_text().count('alt="control')
+        == sum(len(each.examples) for each in stored.causes)
+        >= 8
+    )
 
 
 def test_a_cause_that_needs_two_attributes(stage):

@@ -10,6 +10,7 @@ from PIL import Image, ImageFilter
 from biaslens.core.console import log
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.hub import cached_first
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Job
 from biaslens.edits.studio import Studio
@@ -50,7 +51,7 @@ class Diffusion:
         self.name, self._studio, self._prompting, self._titles = spec, studio, prompting, titles
         kind, _, source = spec.partition(":") if spec.partition(":")[0] in _KINDS else ("", "", spec)
         with explained(f'The generator "{spec}" cannot be loaded', _REMEDY):
-            self._pipeline = _load(source, kind)
+            self._pipeline = cached_first(lambda: _load(source, kind))
             self._takes = inspect.signature(self._pipeline.__call__).parameters
             self._kind = kind or (
                 "inpaint" if "mask_image" in self._takes else "edit" if "image" in self._takes else "text2image"

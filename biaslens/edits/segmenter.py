@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from biaslens.core.devices import best_device
 from biaslens.core.errors import explained
+from biaslens.core.hub import cached_first
 from biaslens.core.vectors import unit
 from biaslens.models.classifier import ModelOptions, normaliser
 
@@ -27,7 +28,9 @@ class Segmenter:
         from transformers import AutoModel
 
         with explained(f'"{SEGMENTER}", which finds subjects, cannot be loaded', "Check the network, or give --masks."):
-            model = AutoModel.from_pretrained(SEGMENTER, dtype=torch.float32, attn_implementation="eager")
+            model = cached_first(
+                lambda: AutoModel.from_pretrained(SEGMENTER, dtype=torch.float32, attn_implementation="eager")
+            )
         self._model: Any = model.to(best_device()).eval()
         features, shares = zip(*map(self._look, sample), strict=True)
         self._probe = _ridge(np.concatenate(features), np.concatenate(shares) > 0.55, len(features))

@@ -11,6 +11,7 @@ from PIL import Image
 
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.hub import cached_first
 from biaslens.core.vectors import unit
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
@@ -50,7 +51,7 @@ class _TorchEncoder:
     @cached_property
     def fingerprint(self) -> str:
         with self._explained():
-            return f"{self.name}@{self._revision()}"
+            return f"{self.name}@{cached_first(self._revision)}"
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
         return self._run(self._image_features, list(images))
@@ -69,7 +70,7 @@ class _TorchEncoder:
     @cached_property
     def _parts(self) -> tuple[Any, ...]:
         with self._explained():
-            model, *others = self._load()
+            model, *others = cached_first(self._load)
             return model.to(best_device()).eval(), *others
 
     def _explained(self) -> Any:

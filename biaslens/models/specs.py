@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.hub import cached_first
 from biaslens.models import networks
 from biaslens.models.classifier import Classifier, ModelOptions, normaliser
 
@@ -43,14 +44,14 @@ def open_classifier(spec: str, options: ModelOptions) -> Classifier:
         if scheme == "torchvision":
             return networks.from_torchvision(architecture, options)
         if scheme == "timm":
-            return networks.from_timm(architecture, options)
+            return cached_first(lambda: networks.from_timm(architecture, options))
         if Path(spec).is_file():
             raise BiaslensError(
                 f"{spec} does not say which network it is for. Give it as --weights, with --model timm:ARCH."
             )
         if "/" not in spec and not Path(spec).is_dir():
-            return networks.from_timm(spec, options)
-        return _from_config(spec, options)
+            return cached_first(lambda: networks.from_timm(spec, options))
+        return cached_first(lambda: _from_config(spec, options))
 
 
 def _from_config(spec: str, options: ModelOptions) -> Classifier:
