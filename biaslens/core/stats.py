@@ -22,7 +22,7 @@ class Estimate:
 
 def effective_count(units: np.ndarray) -> float:
     """How many equal units these uneven ones are worth (Kish)."""
-    sizes = np.unique(units, return_counts=True)[1].astype(float)
+    sizes = np.bincount(codes(units)).astype(float)
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 

@@ -11,11 +11,16 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def codes(*columns: np.ndarray) -> np.ndarray:
     """Number the distinct combinations of the columns' values from zero, in sorted order."""
-    combined = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        values, index = np.unique(column, return_inverse=True)
-        combined = np.unique(combined * len(values) + index, return_inverse=True)[1]
+    combined, *others = map(_numbered, columns)
+    for index in others:
+        combined = _numbered(combined * (index.max(initial=0) + 1) + index)
     return combined
+
+
+def _numbered(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind == "i" and len(column) and column.min() >= 0 and column.max() < 20 * len(column):
+        return (np.cumsum(np.bincount(column) > 0) - 1)[column]  # counting is several times faster than sorting
+    return np.unique(column, return_inverse=True)[1]
 
 
 def sums_by(code: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ def measure(image: Image.Image) -> np.ndarray:
     red, green, blue = rgb[::2, ::2].transpose(2, 0, 1)
     redness, warmth = red - green, (red + green) / 2 - blue
     chroma = float(np.hypot(redness, warmth).mean())
-    shadows, highlights = np.quantile(luma[::2, ::2], [0.02, 0.99])
+    shadows, highlights = _quantiles(luma[::2, ::2], 0.02, 0.99)
     inner = luma[1:-1, 1:-1]
     curvature = np.abs(4 * inner - luma[:-2, 1:-1] - luma[2:, 1:-1] - luma[1:-1, :-2] - luma[1:-1, 2:])
     mean, spread = float(luma.mean()), float(luma.std())
@@ -58,7 +58,7 @@ def measure(image: Image.Image) -> np.ndarray:
         "saturation": chroma / (mean + 8),
         "chroma": np.log(min(chroma / (mean + 8), 0.03) + 0.003),
         "sharpness": np.log((np.sqrt(np.square(curvature).mean()) + 0.1) / (spread + 2)),
-        "noise": np.log(np.quantile(curvature[::2, ::2], 0.25) + 1),
+        "noise": np.log(_quantiles(curvature[::2, ::2], 0.25)[0] + 1),
         "blocks": _blockiness(image),
         "redness": redness.mean() / (mean + 8),
         "warmth": warmth.mean() / (mean + 8),
@@ -66,6 +66,11 @@ def measure(image: Image.Image) -> np.ndarray:
         "size": np.log(image.width * image.height),
     }
     return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
+
+
+def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
+    """As np.quantile, whose overhead would be a third of all the measuring."""
+    return np.interp(np.array(shares) * (values.size - 1), np.arange(values.size), np.sort(values, axis=None))
 
 
 def _blockiness(image: Image.Image) -> float:
