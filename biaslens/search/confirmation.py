@@ -18,6 +18,7 @@ from biaslens.search.lab import Edits, Lab
 from biaslens.search.suspects import Suspects
 
 _LEAST_PAIRS, _MOST_PAIRS = 32, 96
+_SEEN_TO_REFUTE = 0.1  # an edit that a probe cannot recognise shows nothing by having no effect
 _TYPICAL_CRITICAL = 3.2  # standard errors, after correction
 
 
@@ -131,6 +132,9 @@ class Confirmation:
             ):
                 flaws.append(f'"{edit.attribute.name}" adds no clear effect to the rest of this combination.')
         verdict, reason = judge(effect, interval, sign, margin, experiment.pairs, experiment.dropped, flaws)
+        seen = experiment.quality.get("effectiveness", {}).get("seen", {}).get("value", 1)
+        if verdict == "refuted" and seen < _SEEN_TO_REFUTE:
+            verdict, reason = "inconclusive", "The edits do not look like real images with this attribute."
         return Cause(
             label=test.label,
             slice_ids=[test.found.id] if test.found else [],
