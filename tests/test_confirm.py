@@ -209,3 +209,7 @@ def test_automatic_masks_on_real_photos(bench):
         assert overlaps(bench / "pets", 48).mean() >= 0.7
     except BiaslensError as error:
         pytest.skip(f"THE HUB REFUSED: {error}")
+
+
+def test_an_edit_that_no_probe_sees_refutes_nothing():
+    assert judge(0.0, (-0.02, 0.02), -1, 0.1, 30, 0, [], seen=0)[0] == "inconclusive"

@@ -8,6 +8,7 @@ LEAST_PAIRS = 8
 
 _MARGIN, _LEAST_MARGIN = 0.1, 0.02
 _MOST_DROPPED = 0.3
+_SEEN_TO_REFUTE = 0.1  # an edit that a probe cannot recognise shows nothing by having no effect
 
 
 def margin_for(gap: float | None) -> float:
@@ -23,8 +24,12 @@ def judge(
     pairs: int,
     dropped: int,
     flaws: Sequence[str],
+    seen: float = 1,
 ) -> tuple[Verdict, str]:
-    """The verdict and its reason. `flaws` are faults of the edits, which no effect can make up for."""
+    """The verdict and its reason. `flaws` are faults of the edits, which no effect can make up for.
+
+    `seen` is the share of the edits in which a probe recognises the attribute.
+    """
     if dropped > _MOST_DROPPED * (pairs + dropped):
         return "inconclusive", f"The edit did not take in {dropped} of {pairs + dropped} images."
     if effect is None or interval is None or pairs < LEAST_PAIRS:
@@ -35,6 +40,8 @@ def judge(
     change = f"{'rise' if sign > 0 else 'drop'} of {margin:.2f}"
     if sign * effect >= margin and least > 0:
         return "confirmed", f"The effect reaches a {change}, and its interval excludes zero."
+    if most < margin and seen < _SEEN_TO_REFUTE:
+        return "inconclusive", "The edits do not look like real images with this attribute."
     if most < margin:
         return "refuted", f"The interval rules out a {change}."
     return "inconclusive", f"The effect is not clearly a {change}, nor does the interval rule one out."

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
-from biaslens.core.results import Skipped
 from biaslens.inputs.images import Source, UnreadableImage, load_image
 from biaslens.inputs.tables import cell_text, key
 
@@ -26,7 +25,6 @@ class Pool:
     columns: dict[str, list[str]] = field(default_factory=dict)
     root: Path | None = None  # the folder or file that later commands find the images in
     ordered: bool = False  # whether the user set the order, so that plain arrays can be lined up with it
-    skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

@@ -18,7 +18,6 @@ from biaslens.search.lab import Edits, Lab
 from biaslens.search.suspects import Suspects
 
 _LEAST_PAIRS, _MOST_PAIRS = 32, 96
-_SEEN_TO_REFUTE = 0.1  # an edit that a probe cannot recognise shows nothing by having no effect
 _TYPICAL_CRITICAL = 3.2  # standard errors, after correction
 
 
@@ -106,8 +105,8 @@ class Confirmation:
     def _size(self, test: _Test) -> int:
         """Enough pairs to tell the effect from zero or from the margin, going by a pilot on the search's images."""
         lab, margin = self._lab, test.margin
-        eligible = lab.lacking([edit.attribute for edit in test.edits], test.label) & ~lab.studio.held
-        changes = lab.pairs(lab.studio.draw(eligible, RUNGS[-1]), test.edits).changes
+        rows = lab.search_rows([edit.attribute for edit in test.edits], test.label, RUNGS[-1])
+        changes = lab.pairs(rows, test.edits).changes
         if len(changes) < 3:
             return _LEAST_PAIRS
         effect = changes.mean() * test.sign
@@ -131,10 +130,8 @@ class Confirmation:
                 or sign * addition.value < margin
             ):
                 flaws.append(f'"{edit.attribute.name}" adds no clear effect to the rest of this combination.')
-        verdict, reason = judge(effect, interval, sign, margin, experiment.pairs, experiment.dropped, flaws)
         seen = experiment.quality.get("effectiveness", {}).get("seen", {}).get("value", 1)
-        if verdict == "refuted" and seen < _SEEN_TO_REFUTE:
-            verdict, reason = "inconclusive", "The edits do not look like real images with this attribute."
+        verdict, reason = judge(effect, interval, sign, margin, experiment.pairs, experiment.dropped, flaws, seen)
         return Cause(
             label=test.label,
             slice_ids=[test.found.id] if test.found else [],

@@ -90,6 +90,10 @@ class Lab:
                 eligible = eligible & ~self.evidence.has(attribute) & generator.suits(attribute)
         return eligible
 
+    def search_rows(self, attributes: Sequence[Attribute], label: str | None, count: int) -> np.ndarray:
+        """Images to try the attributes on, none of which the measurement will use."""
+        return self.studio.draw(self.lacking(attributes, label) & ~self.studio.held, count)
+
     def job(self, row: int) -> Job:
         return Job(int(row), str(self.records.labels[row]), self.studio.seed * len(self.records) + int(row))
 
@@ -120,7 +124,7 @@ class Lab:
         Any classifier fails under enough blur, so an edit is only as strong as the slice's real images are.
         """
         low, high = attribute.strengths
-        rows = self.studio.draw(self.lacking([attribute], label) & ~self.studio.held, _MATCH_IMAGES)
+        rows = self.search_rows([attribute], label, _MATCH_IMAGES)
         if not isinstance(self.generator(attribute), Photometric):
             return [high] * 3
         if members is None or not len(rows):

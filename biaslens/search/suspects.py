@@ -26,7 +26,7 @@ class Suspects:
     def __init__(self, lab: Lab, found: Slice) -> None:
         self._lab, self._found = lab, found
         records, evidence = lab.records, lab.evidence
-        self._members = members = records.mask(found.members)
+        members = records.mask(found.members)
         rest = ~members & np.isin(records.classes, records.classes[members])
         names = [] if found.source == "attribute" else [name for name in found.names if name != UNNAMED]
         self.named = _without_entailed(list(dict.fromkeys(map(evidence.space.named, names))), [])
@@ -101,9 +101,8 @@ class Suspects:
         return tuple(Edit(attributes[name], strength) for name, strength in combination)
 
     def _changes(self, edits: Edits, start: int, stop: int, controls: Edits | None = None) -> np.ndarray:
-        lab = self._lab
-        eligible = lab.lacking([edit.attribute for edit in edits], self._found.label) & ~lab.studio.held
-        return lab.pairs(lab.studio.draw(eligible, RUNGS[-1])[start:stop], edits, controls).changes
+        rows = self._lab.search_rows([edit.attribute for edit in edits], self._found.label, RUNGS[-1])
+        return self._lab.pairs(rows[start:stop], edits, controls).changes
 
 
 def _without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
