@@ -55,6 +55,7 @@ class Classifier:
 
 
 def untrained_pipeline():
+    torch.manual_seed(0)
     from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionPipeline, UNet2DConditionModel
     from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 

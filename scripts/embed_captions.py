@@ -9,6 +9,6 @@ from biaslens.inputs.captions import read_captions
 
 if __name__ == "__main__":
     prompts = [caption.prompt for caption in read_captions(CAPTIONS_FILE)]
-    vectors = CachedEncoder(open_encoder(DEFAULT_ENCODER)).embed_texts(prompts)
+    vectors = CachedEncoder(open_encoder(DEFAULT_ENCODER, "fp32")).embed_texts(prompts)
     np.savez_compressed(VECTORS_FILE, prompt=prompts, vector=vectors.astype(np.float16), encoder=DEFAULT_ENCODER)
     print(f"Wrote {len(prompts)} vectors to {VECTORS_FILE}")

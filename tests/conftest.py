@@ -40,7 +40,7 @@ def bench():
 
 @pytest.fixture(scope="session")
 def siglip():
-    encoder = open_encoder(DEFAULT_ENCODER)
+    encoder = open_encoder(DEFAULT_ENCODER, "fp32")
     try:
         encoder.embed_texts(["a photo"])
     except BiaslensError as error:

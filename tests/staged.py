@@ -32,7 +32,7 @@ def looks(image):
 
 
 class Encoder:
-    name, fingerprint = encoders.DEFAULT_ENCODER, "drawn"
+    name, precision, fingerprint = encoders.DEFAULT_ENCODER, "fp32", "drawn"
 
     def embed_images(self, images):
         return unit([self._vector(image) for image in images])
@@ -73,7 +73,7 @@ class Model:
 class Stage:
     def __init__(self, folder, monkeypatch):
         self.folder, self.masks, rng = folder, folder / "masks", np.random.default_rng(0)
-        monkeypatch.setattr(encoders, "TransformersEncoder", lambda name: Encoder())
+        monkeypatch.setattr(encoders, "TransformersEncoder", lambda *_: Encoder())
         for row in range(300):
             label, sea = Model.classes[row % 2], rng.random() < 0.3
             stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))

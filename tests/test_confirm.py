@@ -126,7 +126,7 @@ def test_each_kind_of_pipeline_makes_pairs_from_one_seed(kind, stage, tmp_path):
     assert cause.generator == spec and cause.pairs + cause.dropped >= 32
     assert cause.verdict != "confirmed"
     assert bool(cause.quality["composition"]) == (kind != "text2image")
-    assert json.loads(run.report("json"))["causes"][0]["examples"]
+    assert bool(json.loads(run.report("json"))["causes"][0]["examples"]) == bool(cause.pairs)
 
 
 @pytest.mark.parametrize(

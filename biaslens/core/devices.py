@@ -1,6 +1,12 @@
-"""Where torch models run."""
+"""Where models run, and how they are fed."""
 
 import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError
 
 
 def best_device() -> str:
@@ -12,3 +18,46 @@ def best_device() -> str:
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def cpu_threads() -> int:
+    """OMP_NUM_THREADS, else the cores that this process may use."""
+    from joblib import cpu_count
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(limit), 1) if limit.isdigit() else cpu_count()
+
+
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    import torch
+
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def on_device(tensor: Any) -> Any:
+    device = best_device()
+    return tensor.pin_memory().to(device, non_blocking=True) if device.startswith("cuda") else tensor.to(device)
+
+
+class BackOff:
+    """Runs a model in batches, which halve whenever the accelerator runs out of memory, and stay so."""
+
+    def __init__(self) -> None:
+        self._size = 256
+
+    def run(self, model: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
+        import torch
+
+        results, done = [], 0
+        while batch := items[done : done + self._size]:
+            try:
+                results.append(model(batch))
+                done += len(batch)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise BiaslensError(
+                        "The GPU has no room for one image. Free its memory, or set BIASLENS_DEVICE=cpu."
+                    ) from error
+                self._size = len(batch) // 2
+        return np.concatenate(results)

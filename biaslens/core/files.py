@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from platformdirs import user_cache_path
+
 from biaslens.core.errors import BiaslensError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BIASLENS_CACHE") or user_cache_path("biaslens"))
 
 
 @contextmanager

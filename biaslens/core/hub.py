@@ -1,6 +1,7 @@
 """Loading models from the Hugging Face hub."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -22,3 +23,12 @@ def cached_first(load: Callable[[], T]) -> T:
     finally:
         constants.HF_HUB_OFFLINE = offline
     return load()
+
+
+def model_file(source: str, name: str) -> Path:
+    """A file of a model, which is a local folder or a name on the hub."""
+    if Path(source).is_dir():
+        return Path(source, name)
+    from huggingface_hub import hf_hub_download
+
+    return Path(cached_first(lambda: hf_hub_download(source, name)))

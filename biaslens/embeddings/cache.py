@@ -1,19 +1,17 @@
 """The embedding cache: one SQLite file for each encoder, keyed by the content of an image or a text."""
 
 import hashlib
-import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
-from platformdirs import user_cache_path
 
 from biaslens.core.console import log, progress
+from biaslens.core.files import cache_folder
 from biaslens.embeddings.encoders import Encoder
 from biaslens.inputs.images import pixel_digest
 
@@ -21,11 +19,7 @@ T = TypeVar("T")
 
 # Raise this when decoding changes the pixels that an encoder sees.
 _FORMAT = 1
-_IMAGE_BATCH, _TEXT_BATCH = 16, 32
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("BIASLENS_CACHE") or user_cache_path("biaslens"))
+_IMAGE_BATCH, _TEXT_BATCH = 64, 32
 
 
 class CachedEncoder:
@@ -36,6 +30,10 @@ class CachedEncoder:
         self.embedded = 0
         self._encoder = encoder
         self._usable = True
+
+    @property
+    def precision(self) -> str:
+        return self._encoder.precision
 
     @property
     def fingerprint(self) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -9,12 +10,15 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
-from biaslens.core.devices import best_device
-from biaslens.core.errors import BiaslensError, explained, require
-from biaslens.core.hub import cached_first
+from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device
+from biaslens.core.errors import BiaslensError, explained, listing, require
+from biaslens.core.hub import cached_first, model_file
 from biaslens.core.vectors import unit
+from biaslens.embeddings.compiled import RECIPE, CompiledSiglip, compiles
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+
+PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 _REMEDY = (
     "Check the name and the network. --encoder takes a CLIP or SigLIP model for transformers (org/name or a folder), "
@@ -29,6 +33,10 @@ class Encoder(Protocol):
     name: str
 
     @property
+    def precision(self) -> str:
+        """One of PRECISIONS, other than "auto"."""
+
+    @property
     def fingerprint(self) -> str:
         """Changes whenever the vectors would: it keys the cache."""
 
@@ -37,41 +45,73 @@ class Encoder(Protocol):
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray: ...
 
 
-def open_encoder(name: str) -> Encoder:
+def open_encoder(name: str, precision: str = "auto") -> Encoder:
     """The encoder of that name. Its weights load on first use, so a fully cached scan never loads them."""
-    return OpenClipEncoder(name) if ":" in os.path.splitdrive(name)[1] else TransformersEncoder(name)
+    if precision not in PRECISIONS:
+        raise BiaslensError(f'--precision is "{precision}". Use one of {listing(PRECISIONS)}.')
+    return (OpenClipEncoder if ":" in os.path.splitdrive(name)[1] else TransformersEncoder)(name, precision)
 
 
-class _TorchEncoder:
-    """What the two back ends share: lazy loading, the device and the conversion of outputs."""
+class _Encoder:
+    """What the two back ends share: lazy loading, the choice of precision, and the device."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, precision: str) -> None:
+        self.name, self._wanted = name, precision
+        self._batches = BackOff()
+
+    @cached_property
+    def precision(self) -> str:
+        if self._wanted not in ("auto", "int8"):
+            return self._wanted
+        if self._wanted == "auto" and best_device() != "cpu":
+            return "fp16"
+        with self._explained():
+            if self._compiles():
+                return "int8"
+        if self._wanted == "int8":
+            raise BiaslensError(f'--precision int8 is only for SigLIP models, not "{self.name}". Leave it out.')
+        return "bf16" if has_bfloat16() else "fp32"
 
     @cached_property
     def fingerprint(self) -> str:
+        path = {"fp32": "", "int8": f"+int8.{RECIPE}"}.get(self.precision, f"+{self.precision}")
         with self._explained():
-            return f"{self.name}@{cached_first(self._revision)}"
+            return f"{self.name}@{cached_first(self._revision)}{path}"
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        if self.precision == "int8":
+            with self._explained():
+                return unit(self._compiled.images(images))
         return self._run(self._image_features, list(images))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         # SigLIP's tokenizer deletes punctuation, which would turn "close-up" into "closeup".
-        return self._run(self._text_features, [text.replace("_", " ").replace("-", " ") for text in texts])
+        texts = [text.replace("_", " ").replace("-", " ") for text in texts]
+        if self.precision == "int8":
+            with self._explained():
+                return unit(self._compiled.texts(texts))
+        return self._run(self._text_features, texts)
 
-    def _run(self, tower: Any, batch: list[Any]) -> np.ndarray:
+    def _run(self, tower: Any, items: list[Any]) -> np.ndarray:
         import torch
 
-        parts = self._parts
-        with torch.inference_mode():
-            return unit(tower(parts, batch).float().cpu().numpy())
+        parts, half = self._parts, {"fp16": torch.float16, "bf16": torch.bfloat16}.get(self.precision)
+        kind = torch.device(best_device()).type
+        with torch.inference_mode(), torch.autocast(kind, half) if half else nullcontext():
+            return unit(self._batches.run(lambda batch: tower(parts, batch).float().cpu().numpy(), items))
+
+    @cached_property
+    def _compiled(self) -> CompiledSiglip:
+        return CompiledSiglip(self.name, self.fingerprint)
 
     @cached_property
     def _parts(self) -> tuple[Any, ...]:
         with self._explained():
             model, *others = cached_first(self._load)
             return model.to(best_device()).eval(), *others
+
+    def _compiles(self) -> bool:
+        return False
 
     def _explained(self) -> Any:
         return explained(f'The encoder "{self.name}" cannot be loaded', _REMEDY)
@@ -89,8 +129,11 @@ class _TorchEncoder:
         raise NotImplementedError
 
 
-class TransformersEncoder(_TorchEncoder):
+class TransformersEncoder(_Encoder):
     """A CLIP-like model from the Hugging Face hub or a local folder."""
+
+    def _compiles(self) -> bool:
+        return compiles(self.name)
 
     def _revision(self) -> str:
         return _revision(self.name, "config.json")
@@ -106,7 +149,8 @@ class TransformersEncoder(_TorchEncoder):
 
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
         model, processor = parts
-        return model.get_image_features(**processor(images=images, return_tensors="pt").to(model.device)).pooler_output
+        inputs = processor(images=images, return_tensors="pt")
+        return model.get_image_features(**{name: on_device(each) for name, each in inputs.items()}).pooler_output
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, processor = parts
@@ -118,7 +162,7 @@ class TransformersEncoder(_TorchEncoder):
         return model.get_text_features(**tokens.to(model.device)).pooler_output
 
 
-class OpenClipEncoder(_TorchEncoder):
+class OpenClipEncoder(_Encoder):
     """An open_clip model: `hf-hub:org/name`, `local-dir:FOLDER` or `ARCH:TAG`."""
 
     def _revision(self) -> str:
@@ -137,7 +181,7 @@ class OpenClipEncoder(_TorchEncoder):
         import torch
 
         model, transform, _ = parts
-        return model.encode_image(torch.stack([transform(image) for image in images]).to(best_device()))
+        return model.encode_image(on_device(torch.stack([transform(image) for image in images])))
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, _, tokenizer = parts
@@ -149,6 +193,4 @@ def _revision(source: str, config: str) -> str:
     if Path(source).is_dir():
         files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
         return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(source, config)).parent.name
+    return model_file(source, config).parent.name

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.hub import cached_first
 from biaslens.models import networks
 from biaslens.models.classifier import Classifier, ModelOptions, normaliser
@@ -82,7 +82,9 @@ def _from_code(spec: str) -> Classifier:
 
 class OnnxClassifier:
     def __init__(self, path: Path, options: ModelOptions) -> None:
-        self._session = require("onnxruntime", "onnx").InferenceSession(str(path), providers=["CPUExecutionProvider"])
+        from onnxruntime import InferenceSession
+
+        self._session = InferenceSession(str(path), providers=["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0]
         batch, *shape = (side if isinstance(side, int) else None for side in self._input.shape)
         self._batch, self._channels_last = batch, shape[-1] in (1, 3) and shape[0] not in (1, 3)

@@ -1,0 +1,111 @@
+"""SigLIP's two towers as ONNX graphs, written from the checkpoint's weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from biaslens.embeddings.graph import Graph
+
+SOURCE = "source"
+
+# The share of an image's tokens that is merged away in each layer of twelve. Early merges cost the most fidelity.
+_MERGES = (0.05, 0.05, 0.05, 0.05, 0.05, 0.1, 0.15, 0.2, 0.2, 0.2, 0.2, 0.2)
+
+
+class Tower:
+    """`weights` gives a tensor by its name within the tower, and `config` is the tower's part of config.json."""
+
+    def __init__(self, graph: Graph, weights: Callable[[str], np.ndarray], config: dict[str, Any]) -> None:
+        self._graph, self._weights = graph, weights
+        # config.json leaves out what equals the base model's values.
+        self._layers, self._heads = config.get("num_hidden_layers", 12), config.get("num_attention_heads", 12)
+        self._epsilon = config.get("layer_norm_eps", 1e-6)
+        self._positions = weights("embeddings.position_embedding.weight")
+        self._count, self._width = self._positions.shape
+
+    def image(self) -> str:
+        """From a row of normalised pixels for each patch, channels first."""
+        op, (kernel, bias) = self._graph.op, self._pair("embeddings.patch_embedding")
+        x = op("Gemm", SOURCE, kernel.reshape(self._width, -1), self._positions + bias, transB=1)
+        sizes: Any = None
+        for layer in range(self._layers):
+            x, keys = self._attention(x, f"encoder.layers.{layer}", sizes)
+            share = _MERGES[layer * len(_MERGES) // self._layers] * min(len(_MERGES) / self._layers, 1)
+            if gone := round(share * self._count):
+                x, sizes = self._merged(x, keys, sizes, gone)
+            x = self._perceptron(x, f"encoder.layers.{layer}")
+        return self._pooled(self._normed(x, "post_layernorm"), sizes)
+
+    def text(self) -> str:
+        """From token ids, padded to the full length."""
+        op, table = self._graph.op, self._weights("embeddings.token_embedding.weight").astype(np.float16)
+        x = op("Add", op("Cast", op("Gather", table, SOURCE), to=1), self._positions)
+        for layer in range(self._layers):
+            x = self._perceptron(self._attention(x, f"encoder.layers.{layer}", None)[0], f"encoder.layers.{layer}")
+        return op("Gemm", self._normed(op("Gather", x, [-1]), "final_layer_norm"), *self._pair("head"), transB=1)
+
+    def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self._weights(f"{name}.weight"), self._weights(f"{name}.bias")
+
+    def _normed(self, x: str, name: str) -> str:
+        return self._graph.op("LayerNormalization", x, *self._pair(name), epsilon=self._epsilon)
+
+    def _attention(self, x: str, layer: str, sizes: str | None) -> tuple[str, str]:
+        """The tokens after attention, and their keys. A merged token draws as much attention as its parts would."""
+        graph, op, depth = self._graph, self._graph.op, self._width // self._heads
+        parts = [self._pair(f"{layer}.self_attn.{name}_proj") for name in "qkv"]
+        parts[0] = parts[0][0] / depth**0.5, parts[0][1] / depth**0.5
+        weight, bias = (np.concatenate(each) for each in zip(*parts, strict=True))
+        joined = graph.linear(f"{layer}.qkv", x, weight, bias, (*self._pair(f"{layer}.layer_norm1"), self._epsilon))
+        heads = op("Transpose", op("Reshape", joined, [-1, 3 * self._heads, depth]), perm=[1, 0, 2])
+        queries, keys, values = op("Split", heads, outputs=3, axis=0)
+        logits = op("MatMul", queries, op("Transpose", keys, perm=[0, 2, 1]))
+        mixed = op("MatMul", self._shares(logits, sizes), values)
+        mixed = op("Reshape", op("Transpose", mixed, perm=[1, 0, 2]), [-1, self._width])
+        return op("Add", x, graph.linear(f"{layer}.out", mixed, *self._pair(f"{layer}.self_attn.out_proj"))), keys
+
+    def _shares(self, logits: str, sizes: str | None) -> str:
+        op = self._graph.op
+        return op("Softmax", op("Add", logits, op("Log", op("Reshape", sizes, [-1]))) if sizes else logits, axis=-1)
+
+    def _perceptron(self, x: str, layer: str) -> str:
+        graph, norm = self._graph, (*self._pair(f"{layer}.layer_norm2"), self._epsilon)
+        hidden = graph.op("FastGelu", graph.linear(f"{layer}.fc1", x, *self._pair(f"{layer}.mlp.fc1"), norm))
+        return graph.op("Add", x, graph.linear(f"{layer}.fc2", hidden, *self._pair(f"{layer}.mlp.fc2")))
+
+    def _merged(self, x: str, keys: str, sizes: Any, gone: int) -> tuple[str, str]:
+        """Token merging (Bolya et al., arXiv 2210.09461): the even tokens most like an odd one join it.
+
+        Sky and sand go first. A small mark is like nothing else, and so keeps its tokens.
+        """
+        op, count = self._graph.op, self._count
+        even, odd = np.arange(0, count, 2), np.arange(1, count, 2)
+        self._count -= gone
+        sizes = sizes or np.ones((count, 1), np.float32)
+        metric = op("LpNormalization", op("ReduceMean", keys, axes=[0], keepdims=0))
+        likeness = op("Gemm", op("Gather", metric, even), op("Gather", metric, odd), transB=1)
+        _, order = op("TopK", op("ReduceMax", likeness, axes=[1], keepdims=0), [len(even)], outputs=2)
+        leaving, staying = op("Split", order, [gone, len(even) - gone], outputs=2)
+        targets = op("Gather", op("ArgMax", likeness, axis=1), leaving)
+
+        def summed(values: Any) -> str:
+            evens = op("Gather", values, even)
+            odds = op("ScatterND", op("Gather", values, odd), targets, op("Gather", evens, leaving), reduction="add")
+            return op("Concat", op("Gather", evens, staying), odds, axis=0)
+
+        total = summed(sizes)
+        return op("Div", summed(op("Mul", x, sizes)), total), total
+
+    def _pooled(self, x: str, sizes: str | None) -> str:
+        """The attention head. It has one fixed query, so its keys and values need not be made for every token."""
+        op, shape = self._graph.op, (3, self._heads, self._width // self._heads)
+        query, key, value = self._weights("head.attention.in_proj_weight").reshape(*shape, -1)
+        biases = self._weights("head.attention.in_proj_bias").reshape(shape)
+        probe = (query @ self._weights("head.probe").ravel() + biases[0]) / shape[2] ** 0.5
+        shares = self._shares(op("Gemm", np.einsum("hd,hdw->hw", probe, key), x, transB=1), sizes)
+        mixed = op("MatMul", op("Unsqueeze", op("MatMul", shares, x), [1]), value.transpose(0, 2, 1))
+        mixed = op("Add", op("Reshape", mixed, [1, -1]), biases[2].ravel())
+        x = op("Gemm", mixed, *self._pair("head.attention.out_proj"), transB=1)
+        hidden = op("FastGelu", op("Gemm", self._normed(x, "head.layernorm"), *self._pair("head.mlp.fc1"), transB=1))
+        return op("Add", x, op("Gemm", hidden, *self._pair("head.mlp.fc2"), transB=1))
