@@ -35,7 +35,7 @@ def after_a_true_slice(runs):
         truth = world.has[:, 0] & (world.classes == 0)
         records = world.records(-3.0 * truth)
         slices = discover(records, seed=run).slices
-        if true := [each for each in slices if f1(records.mask(each.members), truth) >= 0.8]:
+        if true := [each for each in slices if f1(records.mask(each), truth) >= 0.8]:
             alarms.append(len(slices) > len(true[:1]))
     print(f"False alarms, after a true slice: {share(alarms)}", flush=True)
 
@@ -51,7 +51,7 @@ def coverage(runs):
         nodes, weights = np.polynomial.hermite_e.hermegauss(40)
         expected = expit(base[:, None] + NOISE * nodes) @ weights / weights.sum()
         for found in discover(records, seed=run).slices:
-            columns = records.mask(found.members), records.classes, records.units
+            columns = records.mask(found), records.classes, records.units
             truth, plain = gap_estimate(expected, *columns).value, gap_estimate(records.confidence, *columns).interval()
             covered.append(found.ci[0] <= truth <= found.ci[1])
             plain_covered.append(plain[0] <= truth <= plain[1])
@@ -66,7 +66,7 @@ def small_classes(runs):
         world = World.make([5, run], classes=80, size=15)
         records = world.records(-1.5 * world.has[:, 0])
         first = discover(records, seed=run).slices[:1]
-        scores.append(f1(records.mask(first[0].members), world.has[:, 0]) if first and first[0].label is None else 0)
+        scores.append(f1(records.mask(first[0]), world.has[:, 0]) if first and first[0].label is None else 0)
     print(f"80 classes of 15, first slice: mean F1 {np.mean(scores):.2f}, least {min(scores):.2f}, {runs} runs")
 
 

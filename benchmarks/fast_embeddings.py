@@ -20,7 +20,9 @@ def main(bench, out):
         fast = encoder.embed_images([Image.open(pool / "images" / name).convert("RGB") for name in exact["file_name"]])
         np.savez(pool / file.name, file_name=exact["file_name"], embedding=fast, encoder=DEFAULT_ENCODER)
         cosines = np.sum(fast * exact["embedding"], axis=1)
-        print(f"{pool.name}: cosine to float32, mean {cosines.mean():.3f}, least {cosines.min():.3f}, {len(fast)} images")
+        print(
+            f"{pool.name}: cosine to float32, mean {cosines.mean():.3f}, least {cosines.min():.3f}, {len(fast)} images"
+        )
 
 
 if __name__ == "__main__":

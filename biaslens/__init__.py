@@ -7,11 +7,26 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.version import __version__
 
 if TYPE_CHECKING:
+    from biaslens.app.notebook import System, Tools
     from biaslens.app.run import Run, load
     from biaslens.app.scanning import scan
+    from biaslens.app.studies import rationales, train
     from biaslens.core.results import Audit, Cause, Slice
 
-__all__ = ["Audit", "BiaslensError", "Cause", "Run", "Slice", "__version__", "load", "scan"]
+__all__ = [
+    "Audit",
+    "BiaslensError",
+    "Cause",
+    "Run",
+    "Slice",
+    "System",
+    "Tools",
+    "__version__",
+    "load",
+    "rationales",
+    "scan",
+    "train",
+]
 
 # Imported on first use, so that `import biaslens` and `--help` are instant.
 _HOMES = {
@@ -21,6 +36,10 @@ _HOMES = {
     "Run": "app.run",
     "load": "app.run",
     "scan": "app.scanning",
+    "System": "app.notebook",
+    "Tools": "app.notebook",
+    "rationales": "app.studies",
+    "train": "app.studies",
 }
 
 

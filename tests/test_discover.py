@@ -18,7 +18,7 @@ from biaslens.embeddings import neighbours
 
 def slices_of(world, shift):
     records = world.records(shift)
-    return [(found.label, found.direction, records.mask(found.members)) for found in discover(records).slices]
+    return [(found.label, found.direction, records.mask(found)) for found in discover(records).slices]
 
 
 def test_classes_that_differ_are_reported_apart():

@@ -105,7 +105,7 @@ def test_the_report_opens_offline_and_fits_the_screen(served, browser, width):
     page.goto((run.path / "report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')") == [True] * 12
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')") == [True] * 36
     assert LABEL in page.inner_text("header")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")

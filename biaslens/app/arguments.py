@@ -1,7 +1,7 @@
 """The command line's grammar. An option's name is that of the Python argument it fills."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from biaslens.core.version import __version__
@@ -50,6 +50,12 @@ def _parser() -> ArgumentParser:
     _demo(command("demo", "Train a classifier with a planted shortcut, and audit it"))
     _scan(command("scan", "Find and name the slices where a classifier is unusually unsure or sure"))
     _confirm(command("confirm", "Test by editing images which attributes cause the slices"))
+    _investigate(command("investigate", "Form, test and revise hypotheses about one class"))
+    _explain(command("explain", "Show whether the model reads the subject or the background"))
+    _repair(command("repair", "Refit the last layer on data balanced over the slices"))
+    _train(command("train", "Fine-tune a ResNet-18 by the reference recipe"))
+    _rationales(command("rationales", "Compare a model's attributions with annotator groups' rationales"))
+    _review(command("review", "Accept, rename or dismiss a slice, with a reason"))
     _search(command("search", "Rank the pool by a text or an image, and test the matches as a slice"))
     _report(command("report", "Export the findings as HTML, Markdown, JSON or CSV"))
     _serve(command("serve", "Open the report with a live search box, on this machine only"))
@@ -82,9 +88,16 @@ def _scan(parser: ArgumentParser) -> None:
     add("--labels", metavar="FILE", help="a table of file_name and label, or COCO annotations")
     add("--group", metavar="COLUMN", help="images that share this column are not independent (a patient, a site)")
     add("--attribute", metavar="COLUMN", action="append", help="also test the groups of this column; can be repeated")
+    add("--split", metavar="NAME", help="audit only this split, such as val or test")
     add("--class-map", metavar="FILE", help="a table or JSON object from labels to the model's classes")
-    add("--file-column", metavar="NAME", help="the column that names the images")
-    add("--label-column", metavar="NAME", help="the column that holds the labels")
+    _column_options(add)
+
+    add = parser.add_argument_group("other kinds of audit").add_argument
+    add("--multi-label", action="store_true", help="an image may have several labels, each with a sigmoid score")
+    add("--threshold", type=float, metavar="P", help="from which a yes-or-no score counts as yes (default: 0.5)")
+    add("--no-labels", action="store_true", help="group by predicted class, and test the top probability")
+    add("--private", action="store_true", help="keep pictures, file names and small groups out of every output")
+    add("--min-group", type=int, metavar="N", help="the smallest group that a private run shows (default: 10)")
 
     _model_options(parser)
 
@@ -98,6 +111,17 @@ def _scan(parser: ArgumentParser) -> None:
     add("--captions", metavar="FILE", help="more captions to name slices with, one a line")
     add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
     add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")
+
+    add = parser.add_argument_group("speed").add_argument
+    add("--precision", metavar="KIND", help="of the encoder: fp32, fp16, bf16 or int8 (default: the fastest here)")
+    add("--engine", choices=["local", "ray"], help="where images are embedded and scored (default: local)")
+    add("--ray-address", metavar="ADDRESS", help="of a running cluster (default: start one on this machine)")
+    add("--workers", type=int, metavar="N", help="on Ray (default: one for each GPU, else for each CPU)")
+
+
+def _column_options(add: Callable[..., Any]) -> None:
+    add("--file-column", metavar="NAME", help="the column that names the images")
+    add("--label-column", metavar="NAME", help="the column that holds the labels")
 
 
 def _model_options(parser: ArgumentParser) -> None:
@@ -114,12 +138,17 @@ def _on_a_run(parser: ArgumentParser) -> None:
     parser.add_argument("--pool", metavar="DIR", help="where the images are, if they have moved since the scan")
 
 
-def _confirm(parser: ArgumentParser) -> None:
-    parser.usage = "biaslens confirm RUN [--model SPEC] [--masks DIR] [--generator SPEC] [--label L] [options]"
+def _with_a_model(parser: ArgumentParser, usage: str, masks: str = "found automatically") -> Callable[..., Any]:
+    parser.usage = f"{parser.prog} RUN [--model SPEC] {usage} [options]"
     _on_a_run(parser)
     add = parser.add_argument
     add("--model", metavar="SPEC", help="the scanned model; needed if the run has only scores, or the model is code")
-    add("--masks", metavar="DIR", help="a .png for each image, white on the subject (default: found automatically)")
+    add("--masks", metavar="DIR", help=f"a .png for each image, white on the subject (default: {masks})")
+    return add
+
+
+def _editing_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("edits").add_argument
     add(
         "--generator",
         metavar="SPEC",
@@ -127,11 +156,7 @@ def _confirm(parser: ArgumentParser) -> None:
         help="photometric, scene-swap (the defaults), or a diffusers pipeline, "
         "optionally after text2image:, edit: or inpaint:; can be repeated",
     )
-    add("--label", metavar="L", help="test only this class's slices")
-    add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")
-    add("--trials", type=int, metavar="N", help="of the search, for each slice (default: 30)")
-    add("--time-budget", type=float, metavar="SECONDS", help="start no further slice after this long (default: 900)")
-    add("--attributes", metavar="FILE", help="a TOML file of your own attributes, which are always tested")
+    add("--attributes", metavar="FILE", help="a TOML file of your own attributes")
     add("--forbid", metavar="NAME", action="append", help="an attribute or axis never to edit; can be repeated")
 
     add = parser.add_argument_group("for diffusers pipelines").add_argument
@@ -139,6 +164,82 @@ def _confirm(parser: ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="denoising steps (default: the pipeline's)")
     add("--guidance", type=float, metavar="SCALE", help="guidance scale (default: the pipeline's)")
     _model_options(parser)
+
+
+def _confirm(parser: ArgumentParser) -> None:
+    add = _with_a_model(parser, "[--masks DIR] [--generator SPEC] [--label L]")
+    add("--label", metavar="L", help="test only this class's slices")
+    add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")
+    add("--trials", type=int, metavar="N", help="of the search, for each slice (default: 30)")
+    add("--time-budget", type=float, metavar="SECONDS", help="start no further slice after this long (default: 900)")
+    _editing_options(parser)
+
+
+def _investigate(parser: ArgumentParser) -> None:
+    add = _with_a_model(parser, "--label L [--masks DIR] [--hypothesis TEXT] [--llm URL]")
+    add("--label", metavar="L", required=True, help="the class to investigate")
+    add("--hypothesis", metavar="TEXT", action="append", help='a guess, such as "it fails at night"; can be repeated')
+    add("--rounds", type=int, metavar="N", help="stop after so many (default: 10)")
+
+    add = parser.add_argument_group("a language model as planner, with its key in OPENAI_API_KEY").add_argument
+    add("--llm", metavar="URL", help="the base of an OpenAI-compatible endpoint; pictures are sent to it")
+    add("--llm-model", metavar="NAME", help="needed if the endpoint serves several")
+    add("--llm-tokens", type=int, metavar="N", help="make no further call after so many (default: 200000)")
+    add("--llm-timeout", type=float, metavar="SECONDS", help="for each request (default: 120)")
+    _editing_options(parser)
+
+
+def _explain(parser: ArgumentParser) -> None:
+    add = _with_a_model(parser, "[--masks DIR]", masks="a centre box")
+    add("--attribute", metavar="COLUMN", help="for the table of groups (default: the scan's first, else the slices)")
+    add("--images", type=int, metavar="N", help="the size of the sample (default: 300)")
+    _model_options(parser)
+
+
+def _repair(parser: ArgumentParser) -> None:
+    add = _with_a_model(parser, "--out DIR")
+    add("--out", metavar="DIR", required=True, help="the folder for the model and the image weights")
+    add("--overwrite", action="store_true", help="replace what is there")
+    _model_options(parser)
+
+
+def _train(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("pool", metavar="POOL", help="as for scan; a split column or split folders are used if there are any")
+    add("--out", metavar="DIR", required=True, help="the model folder; an interrupted training goes on from it")
+    add("--attribute", metavar="COLUMN", help="with the class, it makes the groups (default: the classes alone)")
+    add("--labels", metavar="FILE", help="a table of file_name and label")
+    add("--group", metavar="COLUMN", help="images that share this column stay in one split")
+    add("--epochs", type=int, metavar="N", help="default: 15")
+    add("--architecture", metavar="NAME", help="a pretrained timm model (default: resnet18.a1_in1k)")
+    add("--size", type=int, metavar="PIXELS", help="default: 224")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--overwrite", action="store_true", help="replace what is there, and start afresh")
+    _column_options(add)
+
+
+def _rationales(parser: ArgumentParser) -> None:
+    parser.usage = "biaslens rationales ANNOTATIONS (--attributions FILE | --model SPEC) [--json] [options]"
+    add = parser.add_argument
+    add("annotations", metavar="ANNOTATIONS", help="JSON Lines of item, group, and tokens and rationale, or mask")
+    add("--attributions", metavar="FILE", action="append", help="JSON Lines of item and scores; can be repeated")
+    add("--model", metavar="SPEC", action="append", help="a text or image classifier; can be repeated")
+    add("--method", choices=["rollout", "gradient"], help="for a text classifier (default: rollout)")
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--out", metavar="FILE", help="also write a report: .html, .md or .json")
+    add("--into", metavar="README.md", help="also write the first model's figures into this model card")
+    add("--seed", type=int, metavar="N", help="default: 0")
+    _model_options(parser)
+
+
+def _review(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    parser.add_argument("slice", metavar="SLICE", help="its id, such as s1")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--accept", action="store_true", help="the slice and its name are right")
+    add("--rename", metavar="NAME", help="the slice is right, under this name")
+    add("--dismiss", action="store_true", help="take it out of the findings")
+    parser.add_argument("--reason", metavar="TEXT", required=True, help="recorded in every output")
 
 
 def _search(parser: ArgumentParser) -> None:
@@ -153,7 +254,11 @@ def _report(parser: ArgumentParser) -> None:
     _on_a_run(parser)
     parser.add_argument("--format", choices=["html", "md", "json", "csv"], help="default: that of --out, else html")
     parser.add_argument("--out", metavar="FILE", help="default: stdout")
-    parser.add_argument("--table", choices=["slices", "members"], help="for CSV (default: slices; with --out, both)")
+    parser.add_argument(
+        "--table",
+        choices=["slices", "groups", "members", "suspects", "errors"],
+        help="for CSV (default: slices; with --out, members too)",
+    )
 
 
 def _serve(parser: ArgumentParser) -> None:

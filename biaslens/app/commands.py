@@ -6,10 +6,14 @@ from typing import Any
 
 import biaslens
 from biaslens.app.run import Run
+from biaslens.core.errors import BiaslensError
 from biaslens.core.files import write_text
+from biaslens.core.privacy import shareable, shareable_slices
 from biaslens.core.store import REPORT, as_json
+from biaslens.reports import sections, studies
+from biaslens.reports.figures import Blocks
 from biaslens.reports.terminal import Terminal, print_audit, print_causes, print_matches
-from biaslens.reports.wording import QUERY
+from biaslens.reports.wording import QUERY, Wording
 
 
 def scan(**options: Any) -> None:
@@ -19,14 +23,50 @@ def scan(**options: Any) -> None:
 def confirm(run: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.confirm(**options)
-    print_causes(opened.audit)
+    print_causes(shareable(opened.audit))
     Terminal().line(f"Report: {Path(run, REPORT)}")
+
+
+def investigate(run: str, **options: Any) -> None:
+    found = biaslens.load(run).investigate(**options)
+    _tell(found.headline, sections.investigation(found), f"Report: {Path(run, REPORT)}")
+
+
+def explain(run: str, **options: Any) -> None:
+    (opened := biaslens.load(run)).explain(**options)
+    audit = shareable(opened.audit)
+    _tell(sections.reading(audit.explanations), sections.explanation(Wording(audit)), f"Report: {Path(run, REPORT)}")
+
+
+def repair(run: str, out: str, **options: Any) -> None:
+    result = biaslens.load(run).repair(out, **options)
+    _tell(f"The repaired model is in {out}." if result.model else "No model was written.", studies.repair(result))
+
+
+def train(out: str, **options: Any) -> None:
+    result = biaslens.train(out=out, **options)
+    _tell(f"The model is in {out}.", studies.training(result), f"Plot: {Path(out, 'training.html')}")
+
+
+def rationales(json: bool = False, **options: Any) -> None:
+    result = biaslens.rationales(**options)
+    if json:
+        _write(as_json(result).decode())
+    else:
+        Terminal().blocks(studies.rationales(result))
+
+
+def review(run: str, pool: str | None = None, **options: Any) -> None:
+    (opened := biaslens.load(run)).review(**options)
+    Terminal().line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
 
 
 # Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
 def search(run: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
-    slices = opened.search(**options)
+    least = opened.audit.provenance.min_group
+    if not (slices := shareable_slices(opened.search(**options), least)):
+        raise BiaslensError(f"This run is private, and under {least} images match. Search more widely.")
     if json:
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
@@ -87,9 +127,15 @@ def _write(text: str) -> None:
     sys.stdout.flush()
 
 
+def _tell(headline: str, blocks: Blocks, last: str = "") -> None:
+    out = Terminal()
+    out.line(headline, "bold")
+    out.blocks([*blocks, last] if last else blocks, most=40)
+
+
 def _show(run: Run) -> None:
     assert run.path is not None
-    print_audit(run.audit)
+    print_audit(shareable(run.audit))
     if run.causes:
         Terminal().line()
         print_causes(run.audit)

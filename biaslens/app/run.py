@@ -1,18 +1,21 @@
 """A run: the result of a scan, and everything that can be done with it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from biaslens.app.stored import LabArguments, ModelArguments, StoredRun, StrPath, several
 from biaslens.core import store
 from biaslens.core.console import log
-from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.files import replacing, write_text
-from biaslens.core.results import Audit, Cause, Slice
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.explanation import Explanations
+from biaslens.core.files import write_text
+from biaslens.core.investigation import Investigation
+from biaslens.core.results import Cause, Slice
 from biaslens.reports.html import render_html
 
 if TYPE_CHECKING:
@@ -20,32 +23,20 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from biaslens.discover.compare import Comparison
-    from biaslens.embeddings.encoders import Encoder
-    from biaslens.inputs.moved import RunImages
+    from biaslens.explain.repairing import Repair
     from biaslens.search.queries import Queries
 
-StrPath = str | os.PathLike[str]
 
-
-class Run:
+class Run(StoredRun):
     """What `scan` and `load` return. `audit` holds the findings as plain data; `path` is the folder, if it has one.
 
-    Methods that need the images take `pool=`, the folder that they are in if they have moved since the scan.
+    The methods' options are those of the commands. Those that need the images take `pool=`, the folder that they are
+    in if they have moved since the scan. Bad input raises BiaslensError and leaves the run as it was.
     """
-
-    def __init__(
-        self, contents: store.Contents, path: Path | None = None, images: "RunImages | None" = None, model: Any = None
-    ) -> None:
-        self._contents, self._scanned_images, self._scanned_model = contents, images, model
-        self.path = path
 
     def __repr__(self) -> str:
         where = f" at {self.path}" if self.path else ""
         return f"<Run{where}: {len(self.slices)} slices in {self.audit.provenance.images} images>"
-
-    @property
-    def audit(self) -> Audit:
-        return self._contents.audit
 
     @property
     def slices(self) -> list[Slice]:
@@ -59,66 +50,125 @@ class Run:
 
     def save(self, out: StrPath, *, overwrite: bool = False) -> None:
         """Write the run to a folder, which becomes its `path`."""
-        store.create(Path(out), self._contents, render_html(self._contents), overwrite)
+        store.create(Path(out), self._contents, render_html(self._shared), overwrite)
         self.path = Path(out)
 
     def confirm(
         self,
         *,
         model: Any = None,
-        masks: StrPath | None = None,
-        generator: str | Sequence[str] = (),
         label: str | None = None,
         slices: str | Sequence[str] = (),
         trials: int = 30,
         time_budget: float = 900,
-        attributes: StrPath | None = None,
-        forbid: str | Sequence[str] = (),
-        prompt: str = "a photo of a {label}",
-        steps: int | None = None,
-        guidance: float | None = None,
         pool: StrPath | None = None,
-        classes: Sequence[str] | StrPath | None = None,
-        weights: StrPath | None = None,
-        mean: Sequence[float] | None = None,
-        std: Sequence[float] | None = None,
-        size: int | None = None,
+        **options: Unpack[LabArguments],
     ) -> list[Cause]:
-        """Test by editing images which attributes cause the slices' gaps. Stores the verdicts, and returns `causes`.
-
-        The options are those of `biaslens confirm`. Bad input raises BiaslensError and leaves the run as it was.
-        """
-        from biaslens.app import confirming
-        from biaslens.edits.diffusion import Prompting
-        from biaslens.models.classifier import ModelOptions
+        """Test by editing images which attributes cause the slices' gaps. Stores the verdicts, and returns `causes`."""
+        from biaslens.app.reopening import chosen_slices
         from biaslens.search.confirmation import Confirmation
 
         if trials < 0 or time_budget < 0:
             raise BiaslensError("--trials and --time-budget cannot be negative. Give 0 to test the names alone.")
         label = self._label(label)
-        confirming.chosen_slices(self.audit, label, _several(slices))
-        images, options = self._images(pool), ModelOptions.given(weights, classes, mean, std, size)
-        lab = confirming.build_lab(
-            self._contents,
-            images,
-            confirming.checked_scorer(self._contents, images, self._scanned_model if model is None else model, options),
-            self._encoder,
-            masks=Path(masks) if masks else None,
-            generators=_several(generator),
-            attributes=Path(attributes) if attributes else None,
-            forbid=_several(forbid),
-            prompting=Prompting(template=prompt, steps=steps, guidance=guidance),
-        )
+        chosen_slices(self.audit, label, several(slices))
+        lab = self._lab(model, pool, options)
         with self._changing():
             confirmation = Confirmation(lab, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
-            audit = confirmation.run(
-                confirming.chosen_slices(self.audit, label, _several(slices)), labels, trials, time_budget
-            )
-            self._contents = replace(
-                self._contents, audit=audit, pictures=self._contents.pictures | confirmation.pictures
-            )
+            audit = confirmation.run(chosen_slices(self.audit, label, several(slices)), labels, trials, time_budget)
+            self._keep(audit, confirmation.hearing.pictures)
         return self.causes
+
+    def investigate(
+        self,
+        label: str,
+        *,
+        model: Any = None,
+        hypothesis: str | Sequence[str] = (),
+        rounds: int = 10,
+        llm: str | None = None,
+        llm_model: str | None = None,
+        llm_tokens: int = 200_000,
+        llm_timeout: float = 120,
+        pool: StrPath | None = None,
+        **options: Unpack[LabArguments],
+    ) -> Investigation:
+        """Form, test and revise hypotheses about one class. Each round is stored, so a failed call can be repeated."""
+        from biaslens.app.investigating import stages
+        from biaslens.search.investigation.contrasts import Bench
+        from biaslens.search.investigation.endpoint import Endpoint
+        from biaslens.search.investigation.reading import checked
+
+        if min(rounds, llm_tokens) < 1 or llm_timeout <= 0:
+            raise BiaslensError("--rounds, --llm-tokens and --llm-timeout must be above zero.")
+        label, hypotheses = str(self._label(label)), list(map(checked, several(hypothesis)))
+        private = self.audit.provenance.private
+        endpoint = (
+            None if llm is None else Endpoint(llm, llm_model, tokens=llm_tokens, timeout=llm_timeout, private=private)
+        )
+        bench = Bench(self._lab(model, pool, options), label)
+        with self._changing():
+            for audit in stages(self._contents, bench, hypotheses, endpoint, rounds):
+                self._keep(audit, bench.pictures)
+        return self.audit.investigations[-1]
+
+    def explain(
+        self,
+        *,
+        model: Any = None,
+        masks: StrPath | None = None,
+        attribute: str | None = None,
+        images: int = 300,
+        pool: StrPath | None = None,
+        **options: Unpack[ModelArguments],
+    ) -> Explanations:
+        """Measure where the model looks, and what it does without the background or the subject, on a sample."""
+        from biaslens.app.reopening import open_studio
+        from biaslens.explain.explaining import Explainer, check_masks
+        from biaslens.explain.groups import group_values
+
+        if images < 2:
+            raise BiaslensError(f"--images is {images}. Give the number of images to measure, from 2.")
+        groups = group_values(self._contents, attribute)
+        found, scorer = self._live(model, pool, options)
+        check_masks(studio := open_studio(self._contents, found, masks))
+        explainer = Explainer(studio, scorer, labelled=self.audit.provenance.task != "unlabelled")
+        explained = explainer.explain(self.slices, *groups, images)
+        with self._changing():
+            self._keep(replace(self.audit, explanations=explained), explainer.pictures)
+        return explained
+
+    def repair(
+        self,
+        out: StrPath,
+        *,
+        model: Any = None,
+        masks: StrPath | None = None,
+        overwrite: bool = False,
+        pool: StrPath | None = None,
+        **options: Unpack[ModelArguments],
+    ) -> "Repair":
+        """Refit the last layer on data balanced over the slices, and write it to `out` with a weight for each image.
+
+        `out` is then a SPEC. The given model is not changed.
+        """
+        from biaslens.app.repairing import check_repairable, repair
+
+        check_repairable(self._contents, Path(out), overwrite, self._contents.origin.model if model is None else model)
+        live = self._live(model, pool, options)
+        result = repair(self._contents, *live, lambda: self._equipped(*live, masks=masks), Path(out))
+        self._refresh()
+        return result
+
+    def review(
+        self, slice: str, *, reason: str, accept: bool = False, rename: str | None = None, dismiss: bool = False
+    ) -> None:
+        """Accept, rename or dismiss the slice with this id. Every output honours the decision, and records it."""
+        from biaslens.app.reviewing import reviewed
+
+        with self._changing():
+            self._keep(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
 
     def search(
         self, text: str | None = None, *, like: "StrPath | Image | None" = None, label: str | None = None
@@ -150,30 +200,31 @@ class Run:
     def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
 
-        CSV has two tables, "slices" and "members". With `out` and no `table`, the members go to NAME.members.csv.
-        The run keeps the report's pictures, so no image of the pool is read.
+        CSV has the tables "slices", "groups", "members", "suspects" and "errors". With `out` and no `table`, the slices
+        go there and the members to NAME.members.csv. The run keeps its pictures, so no image of the pool is read.
         """
         from biaslens.reports import exports, markdown
 
+        shared, private = self._shared, self.audit.provenance.private
         renderers = {
-            "html": lambda: render_html(self._contents),
-            "md": lambda: markdown.render_markdown(self.audit),
-            "json": lambda: store.as_json(self.audit).decode(),
-            "csv": lambda: (
-                exports.members_csv(self._contents) if table == "members" else exports.slices_csv(self.audit)
-            ),
+            "html": lambda: render_html(shared),
+            "md": lambda: markdown.render_markdown(shared.audit),
+            "json": lambda: store.as_json(shared.audit).decode(),
+            "csv": lambda: exports.TABLES[table or "slices"](shared),
         }
-        if format not in renderers or table not in (None, "slices", "members") or (table and format != "csv"):
+        if format not in renderers or (table and (table not in exports.TABLES or format != "csv")):
             raise BiaslensError(
-                f'Give a format of {listing(renderers)}; and with "csv" only, a table of "slices" or "members".'
+                f'Give a format of {listing(renderers)}; and with "csv" only, a table of {listing(exports.TABLES)}.'
             )
+        if private and table not in (None, "slices", "groups"):
+            raise BiaslensError(f'This run is private, and "{table}" lists files. Export "slices" or "groups".')
         text = renderers[format]()
         if out is not None:
             if self.path and Path(out).resolve() == (self.path / store.AUDIT).resolve():
                 raise BiaslensError(f"{out} is the run itself. Choose another --out.")
             write_text(Path(out), text)
-            if format == "csv" and table is None and Path(out).is_file():
-                write_text(Path(out).with_suffix(".members.csv"), exports.members_csv(self._contents))
+            if format == "csv" and table is None and Path(out).is_file() and not private:
+                write_text(Path(out).with_suffix(".members.csv"), exports.members_csv(shared))
         self._refresh()
         return text
 
@@ -182,21 +233,13 @@ class Run:
 
         Nothing outside the marked block changes. `metadata` also adds the slices' figures to `model-index`.
         """
-        from biaslens.reports.card import updated_card
+        from biaslens.reports.card import rewrite, updated_card
 
+        audit = self._shared.audit
         if isinstance(into, str | os.PathLike):
-            path = Path(into)
-            with explained(f"{path} cannot be read", "Give the card's file, such as README.md."):
-                before = path.read_bytes() if path.exists() else b""
-            # Bytes that are not UTF-8 pass through unchanged.
-            text = updated_card(
-                before.decode(errors="surrogateescape"), self.audit, metadata=metadata, source=str(path)
-            )
-            if (after := text.encode(errors="surrogateescape")) != before:
-                with replacing(path) as file:
-                    file.write(after)
+            rewrite(Path(into), lambda text: updated_card(text, audit, metadata=metadata, source=str(into)))
         else:
-            into.content = updated_card(into.content, self.audit, metadata=metadata, source="The model card")
+            into.content = updated_card(into.content, audit, metadata=metadata, source="The model card")
         self._refresh()
 
     def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":
@@ -217,6 +260,8 @@ class Run:
         """Serve the report with a search box on 127.0.0.1, until interrupted. Port 0 takes any free one."""
         from biaslens.app.server import SearchServer
 
+        if self.audit.provenance.private:
+            raise BiaslensError("This run is private, and the search page shows its images. Open report.html instead.")
         images = self._images(pool) if pool or self._contents.origin.pool or self._scanned_images else None
         queries = self._queries if self.audit.provenance.encoder else None
         self._refresh()
@@ -228,65 +273,13 @@ class Run:
             print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
             server.serve_forever()
 
-    def _refresh(self) -> None:
-        """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
-        if self.path:
-            with suppress(BiaslensError), store.locked(self.path, patience=0):
-                if store.read_audit(self.path) == self.audit:
-                    write_text(self.path / store.REPORT, render_html(self._contents))
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Hold the folder's lock, start from what other commands have stored, and store the result if all went well."""
-        if self.path is None:
-            yield
-            return
-        with store.locked(self.path):
-            latest = store.read(self.path)
-            if latest.audit.data != self.audit.data:
-                raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
-            self._contents = replace(latest, records=self._contents.records)
-            yield
-            store.update(self.path, self._contents, render_html(self._contents))
-
-    def _label(self, label: str | None) -> str | None:
-        """The class that the user means, by its label or by the model's name for it, in any case."""
-        if label is None or label in self._contents.records.class_labels:
-            return label
-        for each in self.audit.classes:
-            if str(label).casefold() in (each.label.casefold(), (each.title or "").casefold()):
-                return each.label
-        raise BiaslensError(
-            f'The run has no class "{label}". Use one of {listing(self._contents.records.class_labels, 30)}.'
-        )
-
-    def _images(self, pool: StrPath | None) -> "RunImages":
-        from biaslens.inputs.moved import RunImages
-
-        if pool is None and self._scanned_images and self._contents.origin.pool is None:
-            return self._scanned_images
-        root = pool or self._contents.origin.pool
-        return RunImages.find(self._contents.records, Path(root) if root else None)
-
     @cached_property
     def _queries(self) -> "Queries":
         from biaslens.search.queries import Queries
 
         return Queries(self._contents.records, self._encoder, self.audit.provenance.seed)
 
-    @cached_property
-    def _encoder(self) -> "Encoder":
-        from biaslens.embeddings.encoders import open_encoder
-
-        if self.audit.provenance.encoder is None:
-            raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
-        return open_encoder(self.audit.provenance.encoder)
-
 
 def load(run: StrPath) -> Run:
     """Open a run folder. Raises BiaslensError if it is missing, damaged or of a newer format."""
     return Run(store.read(Path(run)), Path(run))
-
-
-def _several(given: StrPath | Sequence[StrPath]) -> list[str]:
-    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]

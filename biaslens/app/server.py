@@ -89,7 +89,7 @@ class SearchServer(ThreadingHTTPServer):
             "pictures": self._images is not None,
             "members": [
                 {"id": int(row), "name": printable(name), "confidence": float(records.confidence[row])}
-                for name, row in zip(names, records.rows(names), strict=True)
+                for name, row in zip(names, records.rows(names, found.label), strict=True)
             ],
         }
 

@@ -1,27 +1,33 @@
 """What is known about each image of a pool: the input of discovery, and what a run keeps for later commands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
+from biaslens.core.results import Slice
 from biaslens.core.vectors import codes
 
 
 @dataclass(frozen=True, kw_only=True)
 class Records:
-    """Arrays with a row for each image, in the order of the names."""
+    """Arrays with a row for each image, in the order of the names.
+
+    In a multi-label run, an image has a row for each label that is known, of class "car" or "not car".
+    """
 
     names: np.ndarray
     labels: np.ndarray
     confidence: np.ndarray  # the probability of the true class
     predicted: np.ndarray | None
-    embeddings: np.ndarray  # unit length
+    embeddings: np.ndarray  # unit length; float16 in a large pool, and without columns where there are none
     bursts: np.ndarray  # a number shared by near-duplicates
     groups: np.ndarray | None = None  # a number shared by the images of one --group
     measures: np.ndarray | None = None
     digests: np.ndarray | None = None  # SHA-256 of each file
     positions: np.ndarray | None = None  # (x, y) on the pool's map, from 0 to 1
+    attributes: np.ndarray | None = None  # the texts of the --attribute columns
+    images: np.ndarray | None = None  # in a multi-label run, the number of each row's image
 
     def __len__(self) -> int:
         return len(self.names)
@@ -48,10 +54,27 @@ class Records:
     def row_of(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.names.tolist())}
 
-    def rows(self, names: list[str]) -> np.ndarray:
-        return np.array([self.row_of[name] for name in names], dtype=int)
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {each.name: array for each in fields(self) if (array := getattr(self, each.name)) is not None}
 
-    def mask(self, names: list[str]) -> np.ndarray:
-        members = np.zeros(len(self), bool)
-        members[self.rows(names)] = True
-        return members
+    def take(self, rows: np.ndarray) -> "Records":
+        taken = {name: array[rows] for name, array in self.arrays.items()}
+        numbered = {name: codes(taken[name]) for name in ("bursts", "groups", "images") if name in taken}
+        return replace(self, **taken | numbered)
+
+    def rows(self, names: list[str], label: str | None = None) -> np.ndarray:
+        """In a multi-label run, `label` picks among an image's rows."""
+        row_of = self.row_of
+        if self.images is not None and label is not None:
+            own = np.flatnonzero(self.labels == label)
+            row_of = dict(zip(self.names[own].tolist(), own.tolist(), strict=True))
+        return np.array([row_of[name] for name in names], dtype=int)
+
+    def members(self, found: Slice) -> np.ndarray:
+        return self.rows(found.members, found.label)
+
+    def mask(self, found: Slice) -> np.ndarray:
+        inside = np.zeros(len(self), bool)
+        inside[self.members(found)] = True
+        return inside

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from biaslens.core.explanation import Explanations
+from biaslens.core.investigation import Investigation
+from biaslens.core.kinds import Direction, Figure, Interval, Task, Verdict
+
 FORMAT = 1
 UNNAMED = "unnamed"
-
-Interval = tuple[float, float]
-Direction = Literal["low", "high"]
-Verdict = Literal["untested", "confirmed", "refuted", "inconclusive"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,17 @@ class Provenance:
     observations: int  # independent ones: near-duplicates count once, as do the images of a group
     candidates: int
     group: str | None = None
+    precision: str | None = None  # of the encoder; None where the embeddings were given
+    task: Task = "single-label"
+    threshold: float | None = None  # from which a sigmoid score counts as positive
+    min_group: int | None = None  # set in a private run: smaller groups are suppressed
+    scores_hash: str | None = None
+    bank_hash: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # those that were given, with files by their names alone
+
+    @property
+    def private(self) -> bool:
+        return self.min_group is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +50,30 @@ class ClassSummary:
     confidence_ci: Interval | None
     detectable_gap: float | None  # what a slice of a tenth of the class would need; None if nothing could be tested
     title: str | None = None  # the model's name for the class, where the label is only an id
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnMatch:
+    """How often a slice's members, and the rest of their classes, have a value of a supplied column."""
+
+    column: str
+    value: str
+    inside: Figure
+    outside: Figure
+    named: bool  # whether the slice's name mentions the value
+    agrees: bool  # whether the members clearly have it more often
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """A person's decision on a slice. `name` is what the slice was called before."""
+
+    slice_id: str
+    decision: Literal["accepted", "renamed", "dismissed"]
+    reason: str
+    name: str
+    new_name: str | None = None
+    date: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,19 +107,52 @@ class Slice:
     mistaken_for: dict[str, int] = field(repr=False)
     histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
     rest_histogram: list[int] = field(repr=False)
+    more_often_wrong: bool | None = None  # its accuracy's interval lies wholly below that of the rest
+    stability: Figure | None = None  # the share of resampled pools in which these members pass again
+    suspects: list[str] = field(default_factory=list, repr=False)  # the members that seem mislabelled
+    columns: list[ColumnMatch] = field(default_factory=list, repr=False)
+    named_by: Literal["captioner", "reviewer"] | None = None
+    review: Review | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnownGroup:
-    """One value of an `--attribute` column, in one class or across them. Its interval is not adjusted."""
+    """One value of an `--attribute` column, or an intersection of several, in one class or across them.
+
+    The reference is the rest of the class, or of the pool. The intervals are not adjusted.
+    """
 
     column: str
     value: str
     label: str | None
     size: int
-    gap: float
+    gap: float | None  # None where nothing is left to compare it with
     ci: Interval | None
     p_value: float | None  # adjusted for the whole search; None if there are too few images to test
+    confidence: Figure | None = None
+    accuracy: Figure | None = None
+    rest_confidence: Figure | None = None
+    rest_accuracy: Figure | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorRates:
+    """One yes-or-no label at the run's threshold, over the pool or in a known group."""
+
+    label: str
+    column: str | None = None
+    value: str | None = None
+    false_negative_rate: Figure | None
+    false_positive_rate: Figure | None
+    auroc: Figure | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mistake:
+    file: str
+    label: str
+    predicted: str
+    confidence: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,9 +216,15 @@ class Audit:
     provenance: Provenance
     classes: list[ClassSummary]
     slices: list[Slice]
+    minor_slices: list[Slice] = field(default_factory=list)  # in a large pool: a small gap, and no more errors
+    dismissed_slices: list[Slice] = field(default_factory=list)
+    reviews: list[Review] = field(default_factory=list)
     attributes: list[KnownGroup] = field(default_factory=list)
+    rates: list[ErrorRates] = field(default_factory=list)
+    error_rate: Figure | None = None
+    errors: list[Mistake] = field(default_factory=list)  # the most confident ones, up to 200
     causes: list[Cause] = field(default_factory=list)
-    investigations: list[dict[str, Any]] = field(default_factory=list)
-    explanations: dict[str, Any] = field(default_factory=dict)
+    investigations: list[Investigation] = field(default_factory=list)
+    explanations: Explanations = field(default_factory=Explanations)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

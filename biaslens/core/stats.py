@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from biaslens.core.results import Interval
+from biaslens.core.kinds import Figure, Interval
 from biaslens.core.vectors import codes
 
 
@@ -42,10 +42,39 @@ def rate_interval(hits: np.ndarray, units: np.ndarray) -> Interval:
     rate, count = float(hits.mean()), effective_count(units)
     if (estimate := mean_estimate(hits.astype(float), units)) and estimate.error > 0:
         count = float(np.clip(rate * (1 - rate) / estimate.error**2, count, len(hits)))
+    return _wilson(rate, count)
+
+
+def _wilson(rate: float, count: float) -> Interval:
     z = float(ndtri(0.975))
     reach = z * np.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
     low, high = (rate + z**2 / (2 * count) + np.array([-reach, reach])) / (1 + z**2 / count)
     return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
+
+
+def figure(values: np.ndarray, units: np.ndarray | None = None, low: float = -1.0, high: float = 1.0) -> Figure:
+    """A share, for booleans, or else a mean that lies between `low` and `high`."""
+    units = np.arange(len(values)) if units is None else units
+    if values.dtype == bool:
+        return Figure(float(values.mean()), rate_interval(values, units), len(values))
+    estimate = mean_estimate(values.astype(float), units)
+    return Figure(float(values.mean()), estimate.interval(low=low, high=high) if estimate else None, len(values))
+
+
+def placements(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The share of `others` below each value, ties counting a half. Their mean is the area under the ROC curve."""
+    others = np.sort(others)
+    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
+
+
+def auroc(scores: np.ndarray, positive: np.ndarray, units: np.ndarray) -> Figure | None:
+    """With DeLong's error, by unit, in Wilson's interval: that stays inside 0 to 1, and has a width even at 1."""
+    if positive.all() or not positive.any():
+        return None
+    sides = [(placements(scores[side], scores[~side]), units[side]) for side in (positive, ~positive)]
+    area, least = float(sides[0][0].mean()), min(effective_count(own) for _, own in sides)
+    variance = sum(estimate.error**2 for side in sides if (estimate := mean_estimate(*side)))
+    return Figure(area, _wilson(area, max(area * (1 - area) / variance, least) if variance else least), len(scores))
 
 
 def gap_estimate(values: np.ndarray, members: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Estimate | None:

@@ -11,7 +11,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,15 @@ from filelock import FileLock, Timeout
 
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import replacing
+from biaslens.core.privacy import shareable
 from biaslens.core.records import Records
 from biaslens.core.results import FORMAT, Audit
+from biaslens.core.vectors import embedding_type
 
 AUDIT, REPORT = "audit.json", "report.html"
 
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
+_UNREDACTED = "private.json"
 _RESCAN = "Restore the run from a copy, or scan again with --overwrite."
 
 
@@ -38,6 +41,8 @@ class Origin:
     model: str | None = None
     model_options: dict[str, Any] = field(default_factory=dict)
     class_map: dict[str, list[str]] = field(default_factory=dict)
+    attributes: list[str] = field(default_factory=list)  # the names of the columns of Records.attributes
+    usual: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and class, the value that goes with it
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Contents:
 
 def data_name(records: Records) -> str:
     digest = hashlib.sha256()
-    for array in _arrays(records).values():
+    for array in records.arrays.values():
         digest.update(np.ascontiguousarray(array).data)
     return f"data-{digest.hexdigest()[:16]}"
 
@@ -93,9 +98,9 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
     data = folder / contents.audit.data
     with locked(folder):
         check_free(folder, overwrite)
-        arrays: dict[str, Any] = _arrays(contents.records)
+        arrays: dict[str, Any] = dict(contents.records.arrays)
         with replacing(data / "embeddings.npy") as file:
-            np.save(file, arrays.pop("embeddings").astype(np.float16))
+            np.save(file, arrays.pop("embeddings").astype(np.float16, copy=False))
         with replacing(data / "records.npz") as file:
             np.savez_compressed(file, **arrays)
         with replacing(data / "origin.json") as file:
@@ -115,17 +120,24 @@ def update(folder: Path, contents: Contents, report: str) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for key, picture in pictures.items():
             archive.writestr(zipfile.ZipInfo(key), picture)
+    if contents.audit.provenance.private:
+        with replacing(path.with_name(_UNREDACTED)) as file:
+            file.write(as_json(contents.audit))
     with replacing(folder / REPORT) as page:
         page.write(report.encode(errors="backslashreplace"))
         page.flush()
         with replacing(folder / AUDIT) as file:
-            file.write(as_json(contents.audit))
+            file.write(as_json(shareable(contents.audit)))
 
 
 def read_audit(folder: Path) -> Audit:
-    path = folder / AUDIT
-    if not path.is_file():
+    if not (folder / AUDIT).is_file():
         raise BiaslensError(f"{folder} is not a run: it has no {AUDIT}. Give the folder that scan wrote as --out.")
+    audit = _decoded(folder / AUDIT)
+    return _decoded(folder / audit.data / _UNREDACTED) if audit.provenance.private else audit
+
+
+def _decoded(path: Path) -> Audit:
     with explained(f"{path} is damaged", _RESCAN):
         content = msgspec.json.decode(path.read_bytes())
         if content["format"] > FORMAT:
@@ -142,10 +154,12 @@ def read(folder: Path) -> Contents:
     audit = read_audit(folder)
     data = folder / audit.data
     with explained(f"The run's data in {data} is missing or damaged", _RESCAN):
+        mapped = np.load(data / "embeddings.npy", mmap_mode="r")
         with np.load(data / "records.npz") as stored:
-            arrays = {"predicted": None, **stored, "embeddings": np.load(data / "embeddings.npy").astype(np.float32)}
+            embeddings = np.asarray(mapped, embedding_type(len(mapped)))
+            arrays: dict[str, Any] = {"predicted": None, **stored, "embeddings": embeddings}
         records = Records(**arrays)
-        if any(len(array) != audit.provenance.images for array in _arrays(records).values()):
+        if len(records.row_of) != audit.provenance.images or len(set(map(len, records.arrays.values()))) > 1:
             raise ValueError("it does not have a row for each image")
         if unknown := [
             name for found in audit.slices for name in found.members + found.contrast if name not in records.row_of
@@ -158,7 +172,3 @@ def read(folder: Path) -> Contents:
 def _read_pictures(path: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
-
-
-def _arrays(records: Records) -> dict[str, np.ndarray]:
-    return {each.name: array for each in fields(records) if (array := getattr(records, each.name)) is not None}

@@ -1,12 +1,37 @@
 """Small array helpers shared by the stages."""
 
+from collections.abc import Iterator
+
 import numpy as np
+
+_CHUNK = 8192
+_MOST_IN_FLOAT32 = 250_000  # rows; a larger pool's embeddings are held in float16
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Float32 copies of the vectors (the last axis) at length one. Zero vectors stay zero."""
     vectors = np.asarray(vectors, dtype=np.float32)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def embedding_type(count: int) -> type[np.floating]:
+    return np.float32 if count <= _MOST_IN_FLOAT32 else np.float16
+
+
+def chunks(count: int) -> Iterator[slice]:
+    """Runs of rows short enough that a float32 copy of them costs nothing."""
+    return (slice(start, start + _CHUNK) for start in range(0, max(count, 1), _CHUNK))
+
+
+def product(vectors: np.ndarray, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """`vectors[rows] @ matrix` in float32, without a whole copy of the vectors."""
+    parts = (vectors[part if rows is None else rows[part]] for part in chunks(len(vectors if rows is None else rows)))
+    return np.concatenate([part.astype(np.float32, copy=False) @ matrix for part in parts])
+
+
+def strided(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the rows, evenly spread."""
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
 def codes(*columns: np.ndarray) -> np.ndarray:
@@ -27,7 +52,19 @@ def sums_by(code: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sum the rows of `values` that share a code: one row for each code from zero to the largest."""
     from scipy.sparse import csr_array
 
-    return csr_array((np.ones(len(code), np.float32), (code, np.arange(len(code))))) @ values
+    def summed(part: slice) -> np.ndarray:
+        count = len(code[part])
+        shape = code.max() + 1, count
+        return csr_array((np.ones(count, np.float32), (code[part], np.arange(count))), shape) @ values[part].astype(
+            kind, copy=False
+        )
+
+    kind = np.result_type(values, np.float32)
+    return summed(slice(None)) if values.dtype == kind else np.asarray(sum(map(summed, chunks(len(code)))))
+
+
+def means_by(code: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return sums_by(code, vectors) / np.maximum(np.bincount(code), 1).astype(np.float32)[:, None]
 
 
 def centred(values: np.ndarray, code: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
-from biaslens.core.vectors import centred
-from biaslens.discover.candidates import whitened
+from biaslens.core.vectors import centred, product, strided
+from biaslens.discover.candidates import LARGE, reduced, whitened
 from biaslens.discover.naming import Describer
 
 _SLICES = 4
@@ -15,11 +15,16 @@ _SLICES = 4
 
 def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
     """A linear projection, so nearness on the map is never invented. Class means are removed first."""
-    residual, everyone = centred(records.embeddings, records.classes), np.arange(len(records))
-    describer = Describer(records.embeddings, records.classes, None, None)
-    views = [residual @ describer.direction(records.mask(found.members)) for found in slices[:_SLICES]]
+    everyone, describer = np.arange(len(records)), Describer(records.embeddings, records.classes, None, None)
+    if not records.embeddings.shape[1]:
+        return np.zeros((len(records), 2), np.float32)
+    directions = np.array([describer.direction(records.mask(found)) for found in slices[:_SLICES]], np.float32)
+    views = centred(
+        product(records.embeddings, directions.reshape(-1, records.embeddings.shape[1]).T), records.classes
+    ).T
     # The leading components fill in, faintly, where the slices span fewer than two directions.
-    columns = [*(view / max(view.std(), 1e-9) for view in views), *(0.3 * whitened(residual, everyone, 2).T)]
+    leading = reduced(records.embeddings, records.classes, strided(everyone, LARGE), 2)
+    columns = [*(view / max(view.std(), 1e-9) for view in views), *(0.3 * leading.T)]
     plane = np.zeros((len(records), 2), np.float32)
     if columns:
         found = whitened(np.column_stack(columns), everyone, 2)

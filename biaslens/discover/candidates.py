@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biaslens.core.vectors import means_by, product
+
 MIN_SIZE = 5
 # Past this share of its class, a candidate is better described by what it leaves out.
 MAX_SHARE = 0.58
 ANY_CLASS = -1
+LARGE = 5000  # from this many images, candidates are fitted on a sample, and tested without permutations
 
 _PRIOR_WEIGHT = 0.5
 _ANY_DIRECTION = 0.2  # the meaning that an arbitrary cut through photographs has
@@ -66,9 +69,8 @@ def distinct(members: np.ndarray, overlap: float, most: int | None = None) -> np
     return np.array(kept, dtype=int)
 
 
-def whitened(centred: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
-    """All rows on the leading principal components of the `fit` rows, each at unit variance."""
-    sample = centred[fit]
+def principal_axes(sample: np.ndarray, most: int) -> np.ndarray:
+    """The matrix that puts centred rows on the sample's leading principal components, each at unit variance."""
     count = max(2, min(most, len(sample) // 8))
     if len(sample) < sample.shape[1]:
         variances, loadings = np.linalg.eigh(sample @ sample.T / len(sample))
@@ -77,7 +79,21 @@ def whitened(centred: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
         variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     variances, axes = variances[-count:][::-1], axes[:, -count:][:, ::-1]
     real = variances > max(variances[0] * 1e-6, 1e-10)
-    return (centred @ (axes[:, real] / np.sqrt(variances[real]))).astype(np.float32)
+    return (axes[:, real] / np.sqrt(variances[real])).astype(np.float32)
+
+
+def whitened(centred: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
+    """All rows on the principal axes of the `fit` rows."""
+    return (centred @ principal_axes(centred[fit], most)).astype(np.float32)
+
+
+def reduced(embeddings: np.ndarray, classes: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
+    """The embeddings less their class means, whitened, without a whole copy of them."""
+    means = means_by(classes, embeddings)
+    axes = principal_axes(embeddings[fit] - means[classes[fit]], most)
+    space = product(embeddings, axes)
+    space -= (means @ axes)[classes]
+    return space
 
 
 def two_means(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
+from biaslens.core.kinds import Direction, Interval
 from biaslens.core.records import Records
-from biaslens.core.results import Direction, Interval, Slice
+from biaslens.core.results import Slice
 from biaslens.core.stats import Estimate, gap_estimate, mean_estimate
 from biaslens.core.store import Contents
 from biaslens.core.vectors import codes, unit
@@ -65,24 +66,25 @@ class Comparison:
 
 def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) -> Comparison:
     rows_a, rows_b = _shared(a.records, b.records)
-    shared = Records(**{each.name: _take(getattr(b.records, each.name), rows_b) for each in fields(Records)})
-    groups = _take(a.records.groups, rows_a) if shared.groups is None else shared.groups
-    shared = replace(shared, bursts=codes(shared.bursts), groups=None if groups is None else codes(groups))
+    shared = b.records.take(rows_b)
+    if shared.groups is None and a.records.groups is not None:
+        shared = replace(shared, groups=codes(a.records.groups[rows_a]))
     before, alpha = a.records.confidence[rows_a], b.audit.provenance.alpha
     sides = [
-        [(found, run.records.mask(found.members)[rows]) for found in run.audit.slices]
+        [(found, run.records.mask(found)[rows]) for found in run.audit.slices]
         for run, rows in ((a, rows_a), (b, rows_b))
     ]
     searched = max(a.audit.provenance.candidates + b.audit.provenance.candidates, 1)
+    least = max(run.audit.provenance.min_group or 0 for run in (a, b))
     return Comparison(
-        images=len(shared),
-        slices=list(_changes(shared, before, sides[0], sides[1], alpha / searched)),
-        checks=_checks(shared, before, bank, alpha, tolerance, b.audit.provenance.seed),
+        images=len(shared.row_of),
+        slices=[each for each in _changes(shared, before, sides[0], sides[1], alpha / searched) if each.size >= least],
+        checks=[
+            each
+            for each in _checks(shared, before, bank, alpha, tolerance, b.audit.provenance.seed)
+            if each.size >= least
+        ],
     )
-
-
-def _take(array: np.ndarray | None, rows: np.ndarray) -> Any:
-    return None if array is None else array[rows]
 
 
 def _shared(a: Records, b: Records) -> tuple[np.ndarray, np.ndarray]:
@@ -158,9 +160,7 @@ def _checks(
     groups: list[tuple[str | None, str, np.ndarray]] = [(None, "all images", np.ones(len(shared), bool))]
     groups += [(label, "all images", shared.labels == label) for label in labels if len(labels) > 1]
     groups += [
-        (found.label, found.names[0], shared.mask(found.members))
-        for found in weakest.slices
-        if found.direction == "low"
+        (found.label, found.names[0], shared.mask(found)) for found in weakest.slices if found.direction == "low"
     ]
     change, rng = shared.confidence - before, np.random.default_rng(seed)
     votes = unit(np.array([np.bincount(shared.units, change * members) for _, _, members in groups]))

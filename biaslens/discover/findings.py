@@ -1,34 +1,43 @@
 """Discovery from end to end: propose, test, name and rank the slices of a pool."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.results import UNNAMED, ClassSummary, KnownGroup, Slice
-from biaslens.core.stats import gap_estimate, interval_after_selection
-from biaslens.discover.candidates import MIN_SIZE, Candidates
-from biaslens.discover.duplicates import representatives
+from biaslens.core.results import ClassSummary, ErrorRates, KnownGroup, Slice
+from biaslens.core.vectors import codes, strided
+from biaslens.discover.candidates import LARGE, MIN_SIZE, Candidates, reduced
+from biaslens.discover.duplicates import representatives, spread_over
 from biaslens.discover.fitted import fitted_slices
-from biaslens.discover.naming import Describer
+from biaslens.discover.known import KnownGroups
+from biaslens.discover.ledger import Ledger
+from biaslens.discover.memberships import Memberships
+from biaslens.discover.mislabels import Mislabels
 from biaslens.discover.propose import propose
+from biaslens.discover.rules import propose_rules, sample_size
 from biaslens.discover.select import Selection
-from biaslens.discover.significance import ACROSS, Pick, Sample
-from biaslens.discover.summaries import class_summary, slice_figures
+from biaslens.discover.significance import ACROSS, Sample
+from biaslens.discover.summaries import class_summary
 from biaslens.embeddings.bank import Bank
 
 _BLIND_SHARE = 0.9  # of alpha; the proposer that sees half of the scores has the rest
-_LEAST_GAP = 0.005  # anything smaller would be shown as 0.00
-_KNOWN_PROMISE = 2.0  # above that of any proposal: the user's own words for a group are the best name for it
+# Above that of any proposal: the user's own words for a group are the best name for it.
+_KNOWN_PROMISE, _INTERSECTION_PROMISE = 2.0, 1.8
+_COMPONENTS = 96
+_MOST_PICKS = 300
+_MOST_GROUPED = 10_000  # images whose signs are flipped by group
 
 
 @dataclass(frozen=True)
 class Findings:
     classes: list[ClassSummary]
     slices: list[Slice]
+    minor_slices: list[Slice]
     attributes: list[KnownGroup]
+    rates: list[ErrorRates]
     candidates: int
 
 
@@ -38,129 +47,95 @@ def discover(
     *,
     attributes: Mapping[str, np.ndarray] | None = None,
     titles: Mapping[str, str] | None = None,
+    positives: Mapping[str, str] | None = None,
+    embed_names: Callable[[list[str]], np.ndarray] | None = None,
     alpha: float = 0.05,
     seed: int = 0,
 ) -> Findings:
-    """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha."""
-    rng = np.random.default_rng(seed)
-    rows = representatives(records.bursts, records.classes, rng)
-    sample = Sample(records.confidence, records.classes, records.groups).take(rows)
-    values = [(name, value) for name, column in (attributes or {}).items() for value in np.unique(column) if value]
-    supplied = np.array([(attributes or {})[name] == value for name, value in values], bool).reshape(-1, len(records))
-    parts = [Candidates.of(supplied, _KNOWN_PROMISE)]
-    if len(rows) >= 2 * MIN_SIZE:
-        directions = bank.directions if bank else None
-        parts.append(propose(records, rows, directions, rng))
-    candidates = Candidates.join(parts)
-    tested = replace(candidates, members=candidates.members[:, rows])
-    known = np.arange(len(candidates)) < len(values)
-    selection = Selection(tested, known, sample, records.embeddings[rows], alpha * _BLIND_SHARE, rng)
+    """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
-    found = _Found(records, bank)
-    for pick in selection.picks():
-        name = " = ".join(values[pick.candidate]) if known[pick.candidate] else None
-        found.add(candidates, pick, _BLIND_SHARE, known_as=name)
-    fitted, picks, held = fitted_slices(
-        records.embeddings, records.classes, rows, sample, selection.strata, alpha * (1 - _BLIND_SHARE), rng
+    `positives` has the yes-or-no labels, each with the class of its negatives.
+    """
+    rng, known = np.random.default_rng(seed), KnownGroups(records, attributes or {})
+    rows, sample = _observations(records, rng)
+    space, proposed, members = proposals(records, bank, rng)
+    promises = [_KNOWN_PROMISE if len(columns) == 1 else _INTERSECTION_PROMISE for columns, _ in known.groups]
+    everyone = Memberships.build(len(records), lambda part: np.r_[known.members(part), members(part)])
+    glimpse = strided(np.arange(len(rows)), LARGE)
+    supplied = Candidates.of(np.zeros((len(known), proposed.members.shape[1]), bool), np.array(promises))
+    candidates = replace(
+        Candidates.join([supplied, proposed]), members=np.ascontiguousarray(everyone.dense(rows[glimpse]))
     )
-    for pick in picks:
-        found.add(fitted, pick, 1 - _BLIND_SHARE, tested_on=held)
+    selection = Selection(
+        candidates,
+        everyone.take(rows),
+        np.arange(len(candidates)) < len(known),
+        sample,
+        glimpse,
+        records.embeddings[rows[glimpse]].astype(np.float32),
+        alpha * _BLIND_SHARE,
+        rng,
+    )
 
-    critical = float(np.median(selection.first.critical)) if len(candidates) else None
+    ledger = Ledger(records, bank, known, Mislabels(records, embed_names), seed)
+    for pick in islice(selection.picks(), _MOST_PICKS):
+        name = known.name(pick.candidate) if pick.candidate < len(known) else None
+        ledger.add(everyone.of(pick.candidate), candidates.promise[pick.candidate], pick, _BLIND_SHARE, known_as=name)
+    fitted, picks, held = fitted_slices(
+        space, records.classes, rows, sample, selection.strata, alpha * (1 - _BLIND_SHARE), rng
+    )
+    for pick in picks[:_MOST_PICKS]:
+        ledger.add(
+            fitted.members[pick.candidate], fitted.promise[pick.candidate], pick, 1 - _BLIND_SHARE, tested_on=held
+        )
+
+    allowed, critical = selection.allowed, float(np.median(selection.first.critical)) if len(candidates) else None
+    judged = allowed[:, :ACROSS].sum(axis=0) > 0
     classes = [
-        class_summary(records, label, critical if selection.allowed[:, index].any() else None, titles or {})
+        class_summary(records, label, critical if judged[index : index + 1].any() else None, titles or {})
         for index, label in enumerate(records.class_labels)
     ]
-    groups = list(_known_groups(records, values, supplied, selection))
-    return Findings(classes, found.ranked(), groups, int(selection.allowed.any(axis=1).sum()) + len(fitted))
+    p_values = {
+        (index, ACROSS if scope == len(judged) else scope): min(selection.first.p_value(index, scope) / _BLIND_SHARE, 1)
+        for index, scope in np.argwhere(allowed[: len(known)]).tolist()
+    }
+    return Findings(
+        classes,
+        *ledger.ranked(fold=len(rows) > LARGE),
+        list(known.figures(p_values)),
+        list(known.rates(positives or {})),
+        int(allowed.any(axis=1).sum()) + len(fitted),
+    )
 
 
-class _Found:
-    """The slices so far. One that says again what an earlier one said is left out."""
-
-    def __init__(self, records: Records, bank: Bank | None) -> None:
-        self._records = records
-        self._describer = Describer(records.embeddings, records.classes, bank, records.measures)
-        self._entries: list[tuple[Slice, np.ndarray, float]] = []
-
-    def add(
-        self,
-        candidates: Candidates,
-        pick: Pick,
-        alpha_share: float,
-        *,
-        known_as: str | None = None,
-        tested_on: np.ndarray | None = None,
-    ) -> None:
-        records = self._records
-        members = candidates.members[pick.candidate] & ((records.classes == pick.scope) | (pick.scope == ACROSS))
-        columns = records.confidence, members, records.classes, records.units
-        gap = gap_estimate(*columns)
-        honest = gap if tested_on is None else gap_estimate(*(column[tested_on] for column in columns))
-        if gap is None or honest is None:
-            return
-        low, high = interval_after_selection(honest, abs(pick.z) - pick.critical, pick.critical)
-        # Ranks can differ where the probabilities hardly do. Such a slice has no gap to report.
-        if np.min(np.sign(pick.z) * np.array([gap.value, low, high])) < _LEAST_GAP:
-            return
-        captions = self._describer.names(members)
-        source: Any = "attribute" if known_as else "discovered" if tested_on is None else "fitted"
-        found = Slice(
-            id="",
-            label=None if pick.scope == ACROSS else records.class_labels[pick.scope],
-            direction="low" if pick.z < 0 else "high",
-            names=[known_as] if known_as else [caption.text for caption in captions] or [UNNAMED],
-            category=captions[0].category if captions and not known_as else None,
-            gap=gap.value,
-            ci=(min(low, gap.value), max(high, gap.value)),
-            p_value=min(pick.p_value / alpha_share, 1),
-            source=source,
-            **slice_figures(records, *self._describer.ranked(members)),
-        )
-        if known_as or not self._repeats(found, members):
-            self._entries.append((found, members, min(float(candidates.promise[pick.candidate]), 1.2)))
-
-    def ranked(self) -> list[Slice]:
-        """Large gaps on many images first; failures before successes; clear attributes before arbitrary cuts."""
-
-        def importance(entry: tuple[Slice, np.ndarray, float]) -> float:
-            found, _, promise = entry
-            return abs(found.gap) * found.size**0.5 * promise * (1 if found.direction == "low" else 0.5)
-
-        ordered = sorted(self._entries, key=importance, reverse=True)
-        return [replace(found, id=f"s{number}") for number, (found, _, _) in enumerate(ordered, 1)]
-
-    def _repeats(self, found: Slice, members: np.ndarray) -> bool:
-        covered = np.zeros(len(members), bool)
-        names = set(found.names) - {UNNAMED}
-        for earlier, theirs, _ in self._entries:
-            if earlier.source == "attribute" and (theirs & members).sum() < 0.6 * (theirs | members).sum():
-                continue  # a column that only goes with this slice must not hide it
-            if earlier.direction == found.direction and (earlier.label == found.label or (theirs & members).any()):
-                covered |= theirs
-                contains = (theirs & members).sum() > earlier.size / 2
-                if earlier.names[0] in names or (contains and names & set(earlier.names)):
-                    return True
-                if contains and earlier.size > found.size / 4:
-                    return True
-        return bool(covered[members].mean() > 0.5)
+def _observations(records: Records, rng: np.random.Generator) -> tuple[np.ndarray, Sample]:
+    """The rows to test: one of each burst. Where groups are many, one of each group, which makes them independent."""
+    rows = representatives(records.bursts, records.classes, rng)
+    sample = Sample(records.confidence, records.classes, records.groups, across=records.images is None)
+    if records.groups is not None and len(rows) > _MOST_GROUPED:
+        # The classes of a multi-label run are tested apart, so a group may have a row in each.
+        cells = records.groups[rows] if sample.across else codes(records.groups[rows], records.classes[rows])
+        count = len(np.unique(cells))
+        rows = rows[spread_over(cells, max(count, _MOST_GROUPED), rng)]
+        sample = replace(sample, groups=None) if count >= _MOST_GROUPED else sample
+    return rows, sample.take(rows)
 
 
-def _known_groups(
-    records: Records, values: list[tuple[str, str]], supplied: np.ndarray, selection: Selection
-) -> Iterator[KnownGroup]:
-    labels = records.class_labels
-    for index, (column, value) in enumerate(values):
-        for scope in [*([ACROSS] if len(labels) > 1 else []), *np.unique(records.classes[supplied[index]])]:
-            members = supplied[index] & ((records.classes == scope) | (scope == ACROSS))
-            if gap := gap_estimate(records.confidence, members, records.classes, records.units):
-                p_value = min(selection.first.p_value(index, scope) / _BLIND_SHARE, 1)
-                yield KnownGroup(
-                    column=column,
-                    value=str(value),
-                    label=None if scope == ACROSS else labels[scope],
-                    size=int(members.sum()),
-                    gap=gap.value,
-                    ci=gap.interval() if len(np.unique(records.units[members])) > 1 else None,
-                    p_value=p_value if selection.allowed[index, scope] else None,
-                )
+def proposals(
+    records: Records, bank: Bank | None, rng: np.random.Generator
+) -> tuple[np.ndarray, Candidates, Callable[[slice], np.ndarray]]:
+    """The whitened embeddings, the candidates, and a function that gives their members among a run of rows."""
+    if (images := records.images) is not None:
+        once = records.take(np.unique(images, return_index=True)[1])
+        space, found, own = proposals(replace(once, labels=np.full(len(once), ""), images=None), bank, rng)
+        packed = Memberships.build(len(once), own)
+        return space[images], found, lambda part: packed.dense(images[part])
+    fit, captions = representatives(records.bursts, records.classes, rng), bank.directions if bank else None
+    fit = np.sort(rng.permutation(fit)[: sample_size(len(records))])
+    space, found = np.zeros((len(records), 0), np.float32), Candidates.of(np.zeros((0, len(records)), bool), 0.0)
+    if len(fit) >= 2 * MIN_SIZE and records.embeddings.shape[1]:
+        space = reduced(records.embeddings, records.classes, fit, _COMPONENTS)
+        if len(records) > LARGE and space.shape[1]:
+            return space, *propose_rules(records, space, fit, captions, rng)
+        found = propose(records, fit, captions, rng) if len(records) <= LARGE else found
+    return space, found, lambda part: found.members[:, part]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from biaslens.core.vectors import centred
-from biaslens.discover.candidates import ANY_CLASS, Candidates, whitened
+from biaslens.discover.candidates import ANY_CLASS, Candidates
+from biaslens.discover.memberships import Memberships
 from biaslens.discover.significance import ACROSS, Pick, Sample, max_test, ranks, testable
 
 _COMPONENTS = 48
@@ -14,7 +14,7 @@ _SHARES = (0.1, 0.3)
 
 
 def fitted_slices(
-    embeddings: np.ndarray,
+    space: np.ndarray,
     classes: np.ndarray,
     rows: np.ndarray,
     sample: Sample,
@@ -22,7 +22,7 @@ def fitted_slices(
     alpha: float,
     rng: np.random.Generator,
 ) -> tuple[Candidates, list[Pick], np.ndarray]:
-    """Regress what the found slices leave unexplained on the embeddings, and cut the prediction's tails.
+    """Regress what the found slices leave unexplained on the whitened embeddings, and cut the prediction's tails.
 
     `sample` and `strata` describe `rows`. Returns candidates over all images, those that passed, and the rows on
     which they were tested: only these give an honest interval.
@@ -30,25 +30,27 @@ def fitted_slices(
     units = np.arange(len(rows)) if sample.groups is None else sample.groups
     held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     train, test = rows[~held], rows[held]
-    parts = [Candidates.of(np.zeros((0, len(classes)), bool), 0.0)]
-    if min(len(train), len(test)) < _LEAST_IMAGES:
-        return parts[0], [], test
-    space = whitened(centred(embeddings, classes), rows, _COMPONENTS)
+    if min(len(train), len(test)) < _LEAST_IMAGES or not space.shape[1]:
+        return Candidates.of(np.zeros((0, len(classes)), bool), 0.0), [], test
+    space = space[:, :_COMPONENTS]
     target = ranks(sample.confidence[~held], np.unique(strata[~held], return_inverse=True)[1], np.ones(len(train)))
     homes = np.flatnonzero(np.bincount(classes[train]) >= _LEAST_IMAGES)
-    for home in [*homes, *([ANY_CLASS] if classes.any() else [])]:
+    # Classes do not overlap, so one set of tails holds every class's own. A second set is for across classes.
+    tails = np.zeros((2, 2 * len(_SHARES), len(classes)), bool)
+    for home in [*homes, *([ANY_CLASS] if classes.any() and sample.across else [])]:
         images = (classes == home) | (home == ANY_CLASS)
         points = space[train[images[train]]]
         ridge = points.T @ points + 2 * _COMPONENTS * np.eye(space.shape[1])
-        predicted = space @ np.linalg.solve(ridge, points.T @ target[images[train]])
-        tails = [side > np.quantile(side[images], 1 - share) for side in (predicted, -predicted) for share in _SHARES]
-        parts.append(replace(Candidates.of(np.array(tails) & images, 0.3), home=np.full(len(tails), home)))
-    candidates, half = Candidates.join(parts), sample.take(held)
-    tested = replace(candidates, members=candidates.members[:, test])
-    allowed = testable(tested, half)
+        predicted = space[images] @ np.linalg.solve(ridge, points.T @ target[images[train]]).astype(np.float32)
+        tails[int(home == ANY_CLASS)][:, images] = [
+            side > np.quantile(side, 1 - share) for side in (predicted, -predicted) for share in _SHARES
+        ]
+    candidates = replace(Candidates.of(np.concatenate(tails), 0.3), home=np.repeat([0, ANY_CLASS], tails.shape[1]))
+    half, tested = sample.take(held), Memberships.build(len(test), lambda part: candidates.members[:, test[part]])
+    allowed = testable(tested, candidates.home, half)
     allowed[candidates.home == ANY_CLASS, :ACROSS] = False
     layers = np.unique(strata[held], return_inverse=True)[1]
-    outcome = max_test(tested.members, allowed, np.zeros(len(tested), np.float32), half, layers, alpha, rng)
+    outcome = max_test(tested, allowed, np.zeros(len(candidates), np.float32), half, layers, alpha, rng)
     # The two tails of a prediction are one finding, and the direction across classes is the mean of their own.
     strength = outcome.passed * np.abs(outcome.z) * np.where(outcome.z < 0, 1.2, 1)
     scopes = np.flatnonzero(strength[:, :ACROSS].any(axis=0)).tolist()

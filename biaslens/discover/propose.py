@@ -1,5 +1,6 @@
 """Propose candidate slices, blind to the scores, so that every image can then serve the test."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -21,7 +22,6 @@ from biaslens.discover.seeds import broad_seeds, cluster_seeds, neighbour_seeds,
 
 _POOL_COMPONENTS, _CLASS_COMPONENTS = 96, 24
 _OWN_SEARCH_FROM = 60  # images that a class needs to be searched alone
-_MOST_FITTED = 5000  # in a larger pool, candidates are fitted on a sample and applied to every image
 _AXES = 12
 _ROUNDS = 10
 _MOST_IN_POOL, _MOST_IN_CLASS = 600, 150
@@ -32,7 +32,6 @@ _CONJUNCTION_PARENTS = 16
 def propose(records: Records, fit: np.ndarray, captions: np.ndarray | None, rng: np.random.Generator) -> Candidates:
     """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions."""
     embeddings, classes, measures = records.embeddings, records.classes, records.measures
-    fit = np.sort(rng.permutation(fit)[:_MOST_FITTED])
     fitted = np.zeros(len(classes), bool)
     fitted[fit] = True
     residual = centred(embeddings, classes, fitted)
@@ -48,7 +47,7 @@ def propose(records: Records, fit: np.ndarray, captions: np.ndarray | None, rng:
         cues = np.concatenate([cues, tails])
     parts.append(_search(residual, cues, np.arange(len(classes)), fitted, ANY_CLASS, rng))
     pooled = _pruned(Candidates.join(parts), residual, captions, _MOST_IN_POOL)
-    parts = [pooled, _conjunctions(pooled)]
+    parts = [pooled, crossings(pooled)[0]]
     for label in np.flatnonzero(np.bincount(classes[fit]) >= _OWN_SEARCH_FROM) if classes.any() else []:
         rows = np.flatnonzero(classes == label)
         parts.append(
@@ -78,55 +77,79 @@ def _search(
     return replace(found, members=members, home=np.full(len(found), home))
 
 
-def sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidates:
-    """Project on the members' mean in whitened space, cut where two means fit best, and repeat."""
-    points = space[fit]
+def sharpened(
+    points: np.ndarray, members: np.ndarray, rounds: int = _ROUNDS
+) -> Iterator[tuple[Candidates, np.ndarray, np.ndarray]]:
+    """Project on the members' mean in whitened space, cut where two means fit best, and repeat.
+
+    Yields candidates with their directions and cuts, after an early round and after the last. Early rounds keep
+    attributes that shade into their surroundings, and that later rounds would drift from.
+    """
     own_pull = np.square(points).sum(axis=1)
-    kept = []
-    for step in range(_ROUNDS):
+    for step in range(rounds):
         members = _unique(members[_sized(members)])
         dense = members.astype(np.float32)
         directions = dense @ points
         # An image does not vote for itself: otherwise any few images would hold together in so many dimensions.
-        values = directions @ points.T - dense * own_pull
+        dense *= own_pull
+        values = directions @ points.T
+        values -= dense
         cuts = best_cut(values, members)
         members = values > cuts[:, None]
-        # Early rounds keep attributes that shade into their surroundings, and that later rounds would drift from.
-        if step in (1, _ROUNDS - 1):
-            applied = directions @ space.T > cuts[:, None]
-            applied[:, fit] = members
-            found = Candidates.of(applied, separation(values, members, cuts))
-            kept.append(found.take(_sized(members)))
+        if step in (1, rounds - 1):
+            sized = _sized(members)
+            yield Candidates.of(members, separation(values, members, cuts)).take(sized), directions[sized], cuts[sized]
+
+
+def sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidates:
+    """Candidates sharpened on the `fit` rows, and applied to the others."""
+    kept = []
+    for found, directions, cuts in sharpened(space[fit], members):
+        applied = directions @ space.T > cuts[:, None]
+        applied[:, fit] = found.members
+        kept.append(replace(found, members=applied))
     return Candidates.join(kept)
 
 
+def tail_cuts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where to cut off a measure's upper tail, at its valleys and at a few fixed shares, and how clean each cut is."""
+    count, ordered = len(values), np.sort(values)[::-1]
+    sizes = np.round(np.geomspace(min(MIN_SIZE / count, MAX_SHARE), MAX_SHARE, 60) * count).astype(int)
+    sizes = np.clip(sizes, 1, count - 1)
+    sizes = np.union1d(sizes, np.argsort(np.diff(ordered)[: sizes[-1]], kind="stable")[:8] + 1)
+    cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
+    members, centre = values > cuts[:, None], values.mean()
+    clean = separation(np.broadcast_to(values - centre, members.shape), members, cuts - centre)
+    order = np.argsort(-clean, kind="stable")
+    order = order[_sized(members)[order]]
+    order = order[distinct(members[order], 0.6)]
+    return cuts[order], clean[order]
+
+
 def _measure_cuts(tails: np.ndarray, fit: np.ndarray) -> Candidates:
-    """The upper tail of each measure, cut at every valley of its distribution and at a few fixed shares."""
-    shares = np.geomspace(min(MIN_SIZE / len(fit), MAX_SHARE), MAX_SHARE, 60)
-    parts = []
-    for values in tails - tails.mean(axis=1, keepdims=True):
-        ordered = np.sort(values[fit])[::-1]
-        sizes = np.clip(np.round(shares * len(fit)).astype(int), 1, len(fit) - 1)
-        widest = np.argsort(np.diff(ordered)[: sizes[-1]], kind="stable")[:8] + 1
-        sizes = np.union1d(sizes, widest)
-        cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
-        members = values > cuts[:, None]
-        clean = separation(np.broadcast_to(values[fit], (len(cuts), len(fit))), members[:, fit], cuts)
-        found = Candidates.of(members, clean, measured=True).take(_sized(members[:, fit]))
-        found = found.take(np.argsort(-found.separation, kind="stable"))
-        parts.append(found.take(distinct(found.members, 0.6)))
-    return Candidates.join(parts)
+    found = [(values, *tail_cuts(values[fit])) for values in tails]
+    return Candidates.join(
+        [Candidates.of(values > cuts[:, None], clean, measured=True) for values, cuts, clean in found]
+    )
 
 
-def _conjunctions(found: Candidates) -> Candidates:
-    """Where two of the cleanest candidates cross, as in "dark and on a street"."""
-    parents = found.take(distinct(found.members, 0.4, _CONJUNCTION_PARENTS))
-    first, second = np.array(list(combinations(range(len(parents)), 2)), dtype=int).reshape(-1, 2).T
-    members, sizes = parents.members[first] & parents.members[second], parents.members.sum(axis=1)
-    crossing = members.sum(axis=1) <= 0.6 * np.minimum(sizes[first], sizes[second])
-    clean = 0.9 * np.minimum(parents.separation[first], parents.separation[second])
-    meaning = np.minimum(parents.meaning[first], parents.meaning[second])
-    return replace(Candidates.of(members, clean), meaning=meaning).take(crossing & _sized(members))
+def crossings(found: Candidates) -> tuple[Candidates, np.ndarray]:
+    """Where two of the cleanest candidates cross, as in "dark and on a street"; and the rows of the two parents."""
+    parents = distinct(found.members, 0.4, _CONJUNCTION_PARENTS)
+    pairs = np.array(list(combinations(parents, 2)), dtype=int).reshape(-1, 2)
+    members, sizes = found.members[pairs].all(axis=1), found.members.sum(axis=1)
+    kept = (members.sum(axis=1) <= 0.6 * sizes[pairs].min(axis=1)) & _sized(members)
+    crossed = Candidates.of(members, 0.9 * found.separation[pairs].min(axis=1))
+    return replace(crossed, meaning=found.meaning[pairs].min(axis=1)).take(kept), pairs[kept]
+
+
+def most_promising(found: Candidates, most: int) -> np.ndarray:
+    """Rows, the best first. Small candidates cannot show as deep a valley, so each competes with those of its size."""
+    band = np.log2(found.members.sum(axis=1)).astype(int)
+    order = np.lexsort((-found.promise, band))
+    place = np.arange(len(order)) - np.searchsorted(band[order], band[order])
+    rows = order[np.argsort(place, kind="stable")[:most]]
+    return rows[np.argsort(-found.promise[rows], kind="stable")]
 
 
 def _pruned(found: Candidates, residual: np.ndarray, captions: np.ndarray | None, most: int) -> Candidates:
@@ -134,12 +157,7 @@ def _pruned(found: Candidates, residual: np.ndarray, captions: np.ndarray | None
     if captions is not None:
         directions = unit(found.members.astype(np.float32) @ residual)
         found = replace(found, meaning=(directions @ captions.T).max(axis=1))
-    # Small candidates cannot show as deep a valley as large ones, so each competes with those of its size.
-    band = np.log2(found.members.sum(axis=1)).astype(int)
-    order = np.lexsort((-found.promise, band))
-    place = np.arange(len(order)) - np.searchsorted(band[order], band[order])
-    found = found.take(order[np.argsort(place, kind="stable")[: 4 * most]])
-    found = found.take(np.argsort(-found.promise, kind="stable"))
+    found = found.take(most_promising(found, 4 * most))
     leaders = found.take(distinct(found.members, _SAME, most))
     dense = found.members.astype(np.float32)
     shared = leaders.members.astype(np.float32) @ dense.T

@@ -8,6 +8,7 @@ from biaslens.embeddings.neighbours import nearest
 
 _CORE_NEIGHBOURS = 4
 _LOCAL_SEEDS, _LOCAL_SIZE = 300, 10
+_TIGHT_SEEDS = 150
 _TOP_SHARES = (0.03, 0.15)
 
 
@@ -36,6 +37,35 @@ def neighbour_seeds(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     seeds = np.zeros((len(rows), len(points)), bool)
     np.put_along_axis(seeds, rows, True, axis=1)
     return seeds
+
+
+def cell_seeds(space: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Both halves of each leading component, and cells of several sizes about random images."""
+    seeds = [space[:, :12].T > 0, space[:, :12].T < 0]
+    for count, width in ((4, 4), (8, 8), (24, 24), (64, 96)):
+        points = unit(space[:, :width])
+        centres = points[rng.choice(len(points), count)]
+        for _ in range(4):
+            cells = (points @ centres.T).argmax(axis=1) == np.arange(count)[:, None]
+            centres = unit(cells.astype(np.float32) @ points)
+        seeds.append(cells)
+    return np.concatenate(seeds)
+
+
+def tight_seeds(space: np.ndarray) -> np.ndarray:
+    """The tightest neighbourhoods that do not overlap. In a large pool, random ones would miss a rare slice."""
+    points = unit(space)
+    distances, rows = nearest(points, _LOCAL_SIZE, points[::4])
+    seeds, taken = [], np.zeros(len(points), bool)
+    for neighbours in rows[np.argsort(distances.mean(axis=1), kind="stable")]:
+        if not taken[neighbours].any():
+            seeds.append(np.isin(np.arange(len(points)), neighbours))
+            # A whole cluster is set aside at once, or the largest would take every seed.
+            likeness = points @ unit(points[neighbours].mean(axis=0))
+            taken |= seeds[-1] | (likeness > 0.7 * likeness[neighbours].mean())
+            if len(seeds) == _TIGHT_SEEDS:
+                break
+    return np.array(seeds)
 
 
 def top_seeds(cues: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from biaslens.core.vectors import centred, codes, sums_by, unit
+from biaslens.core.vectors import centred, codes, unit
 from biaslens.discover.candidates import MIN_SIZE, Candidates
+from biaslens.discover.memberships import Memberships
 from biaslens.discover.significance import ACROSS, Outcome, Pick, Sample, max_test, testable
 
 _MOST_STEPS = 12
@@ -18,25 +19,31 @@ _SAME_ATTRIBUTE = 0.65  # the cosine between two groups' directions
 
 
 class Selection:
-    """The stepwise test of candidates over a sample. `known` marks the groups that the user supplied."""
+    """The stepwise test of candidates over a sample. `known` marks the groups that the user supplied.
+
+    Shapes are compared on the sample's rows in `glimpse`, which `candidates.members` and `embeddings` describe.
+    """
 
     def __init__(
         self,
         candidates: Candidates,
+        memberships: Memberships,
         known: np.ndarray,
         sample: Sample,
+        glimpse: np.ndarray,
         embeddings: np.ndarray,
         alpha: float,
         rng: np.random.Generator,
     ) -> None:
         self._all, self._known, self._sample, self._alpha, self._rng = candidates, known, sample, alpha, rng
-        self._residual = centred(embeddings, sample.classes)
+        self._memberships, self._glimpsed = memberships, sample.take(glimpse)
+        self._residual = centred(embeddings, self._glimpsed.classes)
         self._bonus = np.interp(candidates.promise, [_NO_PROMISE, _FULL_PROMISE], [0, _HEAD_START]).astype(np.float32)
-        inner = sums_by(sample.classes, candidates.members.T.astype(np.float32)).T
-        shares = np.c_[inner / np.bincount(sample.classes), candidates.members.mean(axis=1)]
+        inner = memberships.sums(sample.classes)[0].T
+        shares = np.c_[inner / np.maximum(np.bincount(sample.classes), 1), inner.sum(axis=1) / len(sample.classes)]
         # The largest statistic alone favours unions and complements of real slices, which are large and less clean.
         self._preference = candidates.promise[:, None] ** 1.25 * np.where(shares > 0.45, 0.8, 1)
-        self.allowed = testable(candidates, sample, known)
+        self.allowed = testable(memberships, candidates.home, sample, known)
         self.strata = sample.classes
         self.first = self._test(self.allowed)
 
@@ -56,7 +63,9 @@ class Selection:
                 if scope == ACROSS and taken:
                     break
                 yield outcome.pick(candidate, scope)
-                self.strata = codes(self.strata, self._all.members[candidate] & self._sample.within(scope))
+                self.strata = codes(
+                    self.strata, (self._memberships.of(candidate) & self._sample.within(scope)).astype(int)
+                )
                 allowed[candidate, [scope, ACROSS]] = False
                 if scope == ACROSS:
                     break
@@ -64,7 +73,7 @@ class Selection:
             outcome = self._test(allowed)
 
     def _test(self, allowed: np.ndarray) -> Outcome:
-        return max_test(self._all.members, allowed, self._bonus, self._sample, self.strata, self._alpha, self._rng)
+        return max_test(self._memberships, allowed, self._bonus, self._sample, self.strata, self._alpha, self._rng)
 
     def _best(self, outcome: Outcome, merit: np.ndarray) -> tuple[int, int]:
         candidate, scope = (int(index) for index in np.unravel_index(np.argmax(merit), merit.shape))
@@ -81,7 +90,7 @@ class Selection:
 
     def _part(self, candidate: int, scope: int, merit: np.ndarray) -> int | None:
         """If the candidate joins two different clusters, as in "cartoons or sketches", the best one that passed."""
-        images = self._sample.within(scope)
+        images = self._glimpsed.within(scope)
         whole, points = self._all.members[candidate, images], self._residual[images]
         clusters = self._all.members[self._all.separation >= _CLEAN][:, images]
         # The members of a cut through a pixel measure are known to share something, even if the encoder is blind to it.
@@ -102,7 +111,7 @@ class Selection:
 
     def _tightest(self, candidate: int, scope: int, merit: np.ndarray, z: np.ndarray) -> int:
         """Give way to a slightly less clean candidate inside this one, if the scores clearly side with it."""
-        members = self._all.members[:, self._sample.within(scope)]
+        members = self._all.members[:, self._glimpsed.within(scope)]
         sizes, shared = members.sum(axis=1), (members & members[candidate]).sum(axis=1)
         inside = (shared >= 0.8 * sizes) & (sizes < sizes[candidate]) & (shared >= sizes[candidate] / 3)
         better = inside & (self._all.promise >= _CLEAN) & (z**2 - z[candidate] ** 2 > _CLEAR_EVIDENCE)
@@ -121,15 +130,19 @@ class Selection:
 
     def _one_gap_fits(self, candidate: int) -> bool:
         """Cochran's Q over the classes' gaps."""
-        gaps, precisions = [], []
-        for label in np.unique(self._sample.classes):
-            rows = self._sample.classes == label
-            values, members = self._sample.confidence[rows], self._all.members[candidate, rows]
-            if members.any() and not members.all():
-                gaps.append(values[members].mean() - values[~members].mean())
-                precisions.append(1 / max(values.var(), 1e-9) / (1 / members.sum() + 1 / (~members).sum()))
-        deviations = np.array(gaps) - np.average(gaps, weights=precisions)
-        return len(gaps) > 1 and bool(chdtrc(len(gaps) - 1, deviations**2 @ precisions) > 0.1)
+        classes, values, members = self._sample.classes, self._sample.confidence, self._memberships.of(candidate)
+        inner, outer = np.bincount(classes, members), np.bincount(classes, ~members)
+        if (mixed := (inner > 0) & (outer > 0)).sum() < 2:
+            return False
+        inner, outer = inner[mixed], outer[mixed]
+        gaps = (
+            np.bincount(classes, values * members)[mixed] / inner
+            - np.bincount(classes, values * ~members)[mixed] / outer
+        )
+        variances = np.bincount(classes, np.square(centred(values, classes)))[mixed] / (inner + outer)
+        precisions = 1 / np.maximum(variances, 1e-9) / (1 / inner + 1 / outer)
+        deviations = gaps - np.average(gaps, weights=precisions)
+        return bool(chdtrc(len(gaps) - 1, deviations**2 @ precisions) > 0.1)
 
 
 def _what_sets_apart(group: np.ndarray, outsiders: np.ndarray) -> np.ndarray:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from biaslens.core.vectors import centred, codes, sums_by, unit
-from biaslens.discover.candidates import ANY_CLASS, MAX_SHARE, MIN_SIZE, Candidates
+from biaslens.discover.candidates import ANY_CLASS, LARGE, MAX_SHARE, MIN_SIZE
+from biaslens.discover.memberships import Memberships
 from biaslens.discover.tails import Tails
 
 ACROSS = -1  # the last column of every (candidates, classes + 1) table
@@ -21,6 +23,7 @@ class Sample:
     confidence: np.ndarray
     classes: np.ndarray  # numbered from zero
     groups: np.ndarray | None  # where images are not independent
+    across: bool = True  # False where one image is in several classes
 
     @property
     def weights(self) -> np.ndarray:
@@ -32,7 +35,7 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         groups = None if self.groups is None else codes(self.groups[rows])
-        return Sample(self.confidence[rows], self.classes[rows], groups)
+        return Sample(self.confidence[rows], self.classes[rows], groups, self.across)
 
     def within(self, scope: int) -> np.ndarray:
         return (self.classes == scope) | (scope == ACROSS)
@@ -85,10 +88,11 @@ def ranks(values: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.nda
     return (below / totals[strata] - 0.5).round(9)
 
 
-def testable(candidates: Candidates, sample: Sample, any_share: np.ndarray | bool = False) -> np.ndarray:
+def testable(
+    memberships: Memberships, home: np.ndarray, sample: Sample, any_share: np.ndarray | bool = False
+) -> np.ndarray:
     """Where a candidate has enough independent images inside and outside: (candidates, classes + 1)."""
-    members = candidates.members.T.astype(np.float32)
-    inner, sizes = sums_by(sample.classes, members), np.bincount(sample.classes)[:, None]
+    [inner], sizes = memberships.sums(sample.classes), np.bincount(sample.classes)[:, None]
     shares = np.vstack(
         [inner / np.maximum(sizes, 1), inner.sum(axis=0) / np.maximum(((inner > 0) * sizes).sum(axis=0), 1)]
     )
@@ -96,13 +100,14 @@ def testable(candidates: Candidates, sample: Sample, any_share: np.ndarray | boo
         mixed = (inner > 0) & (inner < sizes)
         counts = [np.vstack([side, (side * mixed).sum(axis=0)]) for side in (inner, sizes - inner)]
     else:
+        members = memberships.dense().T.astype(np.float32)
         scopes = [*(sample.classes == label for label in range(len(sizes))), slice(None)]
         counts = [
             np.array([_group_count(sample.groups[rows], side[rows]) for rows in scopes])
             for side in (members, 1 - members)
         ]
     allowed = ((np.minimum(*counts) >= MIN_SIZE) & ((shares <= MAX_SHARE) | any_share)).T
-    allowed[:, ACROSS] &= (candidates.home == ANY_CLASS) & ((inner > 0).sum(axis=0) > 1)
+    allowed[:, ACROSS] &= (home == ANY_CLASS) & ((inner > 0).sum(axis=0) > 1) & sample.across
     return allowed
 
 
@@ -111,7 +116,7 @@ def _group_count(groups: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def max_test(
-    members: np.ndarray,
+    memberships: Memberships,
     allowed: np.ndarray,
     bonus: np.ndarray,
     sample: Sample,
@@ -122,15 +127,47 @@ def max_test(
     """Test candidates within strata: the classes, split further by the slices found so far.
 
     Independent images are permuted within their stratum. That is exact whatever the strata's variances, so a later
-    step is as valid as the first. With groups, each group's contribution has its sign flipped instead.
+    step is as valid as the first. With groups, each group's contribution has its sign flipped instead. In a
+    large sample, where permutations would take minutes, the tail probabilities are summed over all the tests.
     """
     draws = max(_DRAWS, round(20 / alpha) - 1)
+    if sample.groups is None and len(strata) > LARGE:
+        z = _by_saddlepoint(memberships, allowed, sample, strata)
+        return Outcome(z, bonus, _union_bound(allowed.sum(axis=1), bonus, draws), alpha)
     test = _permuted if sample.groups is None else _flipped
     z, maxima = np.zeros(allowed.shape, np.float32), np.zeros(draws, np.float32)
-    for scope, rows, table in test(_scopes(members, allowed, sample.classes), sample, strata, draws, rng):
+    for scope, rows, table in test(_scopes(memberships.dense(), allowed, sample.classes), sample, strata, draws, rng):
         z[rows, scope] = table[:, 0]
         np.maximum(maxima, (np.abs(table[:, 1:]) + bonus[rows, None]).max(axis=0), out=maxima)
     return Outcome(z, bonus, np.sort(maxima), alpha)
+
+
+def _scores(sample: Sample, strata: np.ndarray) -> np.ndarray:
+    """Probabilities show the slices that fall far; ranks, those that crowd against one."""
+    return centred(sample.confidence, strata) + _RANK_WEIGHT * ranks(sample.confidence, strata, sample.weights)
+
+
+def _by_saddlepoint(memberships: Memberships, allowed: np.ndarray, sample: Sample, strata: np.ndarray) -> np.ndarray:
+    scores, z = _scores(sample, strata), np.zeros(allowed.shape, np.float32)
+    tails, (inner, sums) = Tails(scores, strata), memberships.sums(strata, scores)
+    owners = np.full(len(inner), -2)
+    owners[strata] = sample.classes
+    for scope in np.flatnonzero(allowed.any(axis=0)):
+        own = np.flatnonzero(owners >= 0 if scope == allowed.shape[1] - 1 else owners == scope)
+        counts, totals = inner[own].T, sums[own].sum(axis=0)
+        spread = tails.spread(counts, own)
+        z[:, scope] = allowed[:, scope] * (spread > 1e-6) * totals / np.maximum(spread, 1e-6)
+        # Far out, the saddlepoint's grid ends and the normal approximation is enough.
+        if (near := (np.abs(z[:, scope]) > 2) & (np.abs(z[:, scope]) < 100)).any():
+            z[near, scope] = tails.normal(totals[near, None], counts[near], own)[:, 0]
+    return z
+
+
+def _union_bound(tests: np.ndarray, bonus: np.ndarray, draws: int) -> np.ndarray:
+    """Stands in for the maxima of so many permutations: the quantiles of Bonferroni's bound on the largest."""
+    bars = np.linspace(10, 0, 501)
+    chances = 2 * ndtr(bonus - bars[:, None]) @ tests
+    return np.interp(np.log(np.arange(draws, 0, -1) / (draws + 1)), np.log(chances + 1e-300), bars)
 
 
 # A scope, the candidates tested there, its images, and their memberships as (images, candidates).
@@ -149,8 +186,7 @@ def _scopes(members: np.ndarray, allowed: np.ndarray, classes: np.ndarray) -> It
 def _permuted(
     scopes: Iterator[_Scope], sample: Sample, strata: np.ndarray, draws: int, rng: np.random.Generator
 ) -> Iterator[_Table]:
-    # Probabilities show the slices that fall far; ranks, those that crowd against one.
-    scores = centred(sample.confidence, strata) + _RANK_WEIGHT * ranks(sample.confidence, strata, sample.weights)
+    scores = _scores(sample, strata)
     tails = Tails(scores, strata)
     dealt = np.repeat(scores[:, None].astype(np.float32), draws + 1, axis=1)
     for stratum in np.unique(strata):

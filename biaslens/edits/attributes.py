@@ -65,6 +65,13 @@ class AttributeSpace:
     def __iter__(self) -> Iterator[Attribute]:
         return iter([*self.declared, *self._others])
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._named
+
+    def add(self, attribute: Attribute) -> None:
+        self._others.append(attribute)
+        self._named[attribute.name] = attribute
+
     def named(self, name: str) -> Attribute:
         return self._named[name]
 

@@ -32,9 +32,9 @@ _REMEDY = (
 
 @dataclass(frozen=True, kw_only=True)
 class Prompting:
-    template: str = "a photo of a {label}"
-    steps: int | None = None
-    guidance: float | None = None
+    template: str
+    steps: int | None
+    guidance: float | None
 
 
 def offer_recommended() -> None:

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import unit
+from biaslens.core.stats import placements
+from biaslens.core.vectors import means_by, product, unit
 from biaslens.edits.attributes import SETTING, Attribute, AttributeSpace
 from biaslens.embeddings.bank import Bank
 from biaslens.pipeline.measures import MEASURES
@@ -17,11 +18,16 @@ _GREY = float(np.log(0.02))  # of the chroma measure
 
 class Evidence:
     def __init__(self, records: Records, space: AttributeSpace, bank: Bank) -> None:
-        self.records, self.space = records, space
+        self.records, self.space, self.bank = records, space, bank
         directions = dict(zip((caption.text for caption in bank.captions), bank.directions, strict=True))
         self._captions = {each: np.array([directions[caption.text] for caption in each.captions]) for each in space}
         self._scores: dict[Attribute, np.ndarray] = {}
         self._has: dict[Attribute, np.ndarray] = {}
+
+    def learn(self, attribute: Attribute, direction: np.ndarray) -> None:
+        """Take in an attribute that the bank has no caption for."""
+        self.space.add(attribute)
+        self._captions[attribute] = direction[None]
 
     def direction(self, attribute: Attribute) -> np.ndarray:
         """Where its words point in the embedding space."""
@@ -35,7 +41,7 @@ class Evidence:
         return measures[:, column] * (1 if attribute.measure[0] == "+" else -1)
 
     def likeness(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
-        return (embeddings @ self._captions[attribute].T).max(axis=1)
+        return product(embeddings, self._captions[attribute].T).max(axis=1)
 
     def score(self, attribute: Attribute) -> np.ndarray:
         """How much of it each image of the pool has."""
@@ -54,17 +60,14 @@ class Evidence:
     def telling(self, attribute: Attribute, members: np.ndarray, rest: np.ndarray) -> float:
         """The chance that a member has more of it than an image of the rest."""
         score = self.score(attribute)
-        others = np.sort(score[rest])
-        return float(
-            np.mean([np.searchsorted(others, score[members], side) for side in ("left", "right")]) / len(others)
-        )
+        return float(placements(score[members], score[rest]).mean())
 
     def real_difference(self, attribute: Attribute) -> np.ndarray:
         """From the real images without it to those with it; zero unless there are a few of each."""
         has, embeddings = self.has(attribute), self.records.embeddings
         if min(has.sum(), (~has).sum()) < _FEW:
             return np.zeros(embeddings.shape[1], np.float32)
-        return embeddings[has].mean(axis=0) - embeddings[~has].mean(axis=0)
+        return np.diff(means_by(has.astype(int), embeddings), axis=0)[0]
 
     def _judge(self, attribute: Attribute) -> np.ndarray:
         score = self.score(attribute)

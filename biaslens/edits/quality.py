@@ -1,28 +1,21 @@
 """The four measures of a counterfactual generator (Melistas et al., arXiv 2403.20287), on plain arrays."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from scipy.spatial.distance import cdist
 
-from biaslens.core.stats import mean_estimate, rate_interval
+from biaslens.core import stats
 
 CYCLES = 10
 
 
 def figure(values: np.ndarray) -> dict[str, Any]:
     """A mean with its count and 95% interval."""
-    units = np.arange(len(values))
-    if values.dtype == bool:
-        return {"value": float(values.mean()), "ci": list(rate_interval(values, units)), "count": len(values)}
-    estimate = mean_estimate(values.astype(float), units)
-    return {
-        "value": float(values.mean()),
-        "ci": estimate and list(estimate.interval(low=0, high=np.inf)),
-        "count": len(values),
-    }
+    return asdict(stats.figure(values, low=0, high=np.inf))
 
 
 def composition(

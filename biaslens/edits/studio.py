@@ -43,7 +43,7 @@ class Studio:
         return rows[np.argsort(turn, kind="stable")[:count]]
 
     def _image(self, row: int) -> Image.Image:
-        image = self._images[row]
+        image = self._images.read(row, _LONGEST_SIDE * 3 // 4)
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         return image
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from biaslens.core.results import Interval, Verdict
+from biaslens.core.kinds import Interval, Verdict
 
 LEAST_PAIRS = 8
 

@@ -25,7 +25,10 @@ class Bank:
     @cached_property
     def directions(self) -> np.ndarray:
         """The vectors less what all captions share, which says "this is a text" and nothing of an image."""
-        return unit(self.vectors - self.vectors.mean(axis=0))
+        return self.direction(self.vectors)
+
+    def direction(self, vectors: np.ndarray) -> np.ndarray:
+        return unit(vectors - self.vectors.mean(axis=0))
 
 
 def load_bank(encoder: Encoder, extra: Sequence[Caption] = ()) -> Bank:

@@ -23,3 +23,26 @@ def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -
 def best_matches(points: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
     """The rows of the unit vectors most like one query, the best first."""
     return nearest(points, count, query[None])[1][0] if len(points) else np.zeros(0, int)
+
+
+def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
+    """For each point, the rows of some `count` near ones, in a time that grows little faster than their number."""
+    if sys.platform == "darwin":
+        return _nearest_in_cells(points, count)
+    import faiss
+
+    cells = int(np.sqrt(len(points)))
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
+    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 3, 40, 2
+    index.train(points)
+    index.add(points)
+    rows = index.search(points, count)[1]
+    return np.where(rows < 0, np.arange(len(points))[:, None], rows)
+
+
+def _nearest_in_cells(points: np.ndarray, count: int) -> np.ndarray:
+    cells = nearest(points[:: int(np.sqrt(len(points)))], 1, points)[1][:, 0]
+    rows = np.repeat(np.arange(len(points))[:, None], count, axis=1)
+    for own in filter(len, np.split(np.argsort(cells), np.cumsum(np.bincount(cells)))):
+        rows[own, : len(own)] = own[nearest(points[own], count)[1]]
+    return rows

@@ -9,8 +9,8 @@ from biaslens.embeddings.graph import Graph
 
 SOURCE = "source"
 
-# The share of an image's tokens that is merged away in each layer of twelve. Early merges cost the most fidelity.
-_MERGES = (0.05, 0.05, 0.05, 0.05, 0.05, 0.1, 0.15, 0.2, 0.2, 0.2, 0.2, 0.2)
+# The share of an image's tokens that is merged away in each layer of twelve. Faint cues live in the early ones.
+_MERGES = (0, 0, 0, 0, 0.1, 0.2, 0.3, 0.3, 0.2, 0, 0, 0)
 
 
 class Tower:

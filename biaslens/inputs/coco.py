@@ -17,8 +17,8 @@ def is_coco(path: Path) -> bool:
     return named and path.suffix.lower() == ".json"
 
 
-def coco_table(path: Path) -> Table:
-    """Each image is labelled with the category that covers most of it. Images without annotations are left out."""
+def coco_table(path: Path, *, every_label: bool) -> Table:
+    """Unless each image gets `every_label`, it gets the one that covers most of it, or is left out if it has none."""
     with explained(f"{path} is not in COCO's format", 'It needs "images", "annotations" and "categories".'):
         content = json.loads(read_text(path, MAX_TABLE_BYTES))
         if isinstance(content, list):
@@ -31,10 +31,18 @@ def coco_table(path: Path) -> Table:
                 annotation.get("area") or width * height
             )
         records = [
-            (number, {"file_name": image["file_name"], "label": max(sorted(found), key=found.__getitem__)})
+            (
+                number,
+                {
+                    "file_name": image["file_name"],
+                    "label": sorted(found) if every_label else max(sorted(found), key=found.__getitem__),
+                },
+            )
             for number, image in enumerate(content["images"], 1)
-            if (found := areas.get(image["id"]))
+            if (found := areas[image["id"]]) or every_label
         ]
-    if mixed := sum(len(found) > 1 for found in areas.values()):
-        log.warning("%d images of %s show several categories. Each is labelled with the largest.", mixed, path)
+    if not every_label and (mixed := sum(len(found) > 1 for found in areas.values())):
+        log.warning(
+            "%d images of %s show several categories. Each gets the largest, or all with --multi-label.", mixed, path
+        )
     return Table(str(path), record_rows(records))

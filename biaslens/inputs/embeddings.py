@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.vectors import unit
+from biaslens.core.vectors import chunks, embedding_type, unit
 from biaslens.inputs.paths import Locator
 from biaslens.inputs.pool import Pool
 
@@ -19,7 +19,7 @@ _REMEDY = (
 def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     """Unit vectors in the pool's order, and the encoder that made them. An unreadable image needs none."""
     if not isinstance(given, str | os.PathLike):
-        return _checked(pool.aligned(given, "embeddings"), pool.names, "The embeddings"), None
+        return _checked(pool.aligned(given, "embeddings"), np.arange(len(pool)), pool, "The embeddings"), None
     if not os.path.isfile(given):  # noqa: PTH113
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
@@ -44,20 +44,20 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     if not found or any(pool.readable(row) for row in missing):
         absent = listing((pool.names[row] for row in missing), 3)
         raise BiaslensError(f"{given} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
-    rows = list(found.values())
-    checked = _checked(vectors[rows], [names[row] for row in rows], str(given))
-    embeddings = np.zeros((len(pool), checked.shape[1]), np.float32)
-    embeddings[np.array(list(found))] = checked
-    return embeddings, encoder
+    return _checked(vectors, np.array([found.get(row, -1) for row in range(len(pool))]), pool, str(given)), encoder
 
 
-def _checked(vectors: np.ndarray, names: list[str], source: str) -> np.ndarray:
+def _checked(vectors: np.ndarray, rows: np.ndarray, pool: Pool, source: str) -> np.ndarray:
+    """The unit vectors of `rows`, a chunk at a time. Row -1 gets zeros."""
     if vectors.ndim != 2 or vectors.shape[1] < 2:
         raise BiaslensError(f"{source}: the shape is {vectors.shape}. Give one vector for each image.")
-    with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
-        vectors = vectors.astype(np.float32)
-    for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1) | ~vectors.any(axis=1))[:1]:
-        raise BiaslensError(
-            f'{source}: the vector of "{names[row]}" is NaN, infinite or all zero. Embed that image again.'
-        )
-    return unit(vectors)
+    embeddings = np.zeros((len(rows), vectors.shape[1]), embedding_type(len(rows)))
+    for part in chunks(len(rows)):
+        with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
+            chunk, given = vectors[rows[part]].astype(np.float32), rows[part] >= 0
+        for row in np.flatnonzero(given & (~np.isfinite(chunk).all(axis=1) | ~chunk.any(axis=1)))[:1]:
+            raise BiaslensError(
+                f'{source}: the vector of "{pool.names[part][row]}" is NaN, infinite or all zero. Embed it again.'
+            )
+        embeddings[part][given] = unit(chunk[given])
+    return embeddings

@@ -2,24 +2,30 @@
 
 import hashlib
 import io
+import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from biaslens.core.errors import first_line
+from biaslens.core.errors import BiaslensError, first_line
+from biaslens.inputs.dicom import dicom_pixels, is_dicom
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".heic", ".heif"}
-    | {".ppm", ".pgm", ".jp2"}
+    | {".ppm", ".pgm", ".jp2", ".dcm", ".dicom"}
 )
 MAX_PIXELS = 160_000_000
+USUAL_SIDE = 448  # twice what most models see, so that their own resizing still decides the pixels
+STORED_SIZE = "stored size"  # in the info of an image that was decoded smaller than its file
 
 # Pillow goes by content, and would hand an EPS file named .jpg to Ghostscript.
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000"]
+
+_OPENING = threading.Lock()  # the warnings filter is shared by all threads
 
 # A file, its bytes, a picture or an array of pixels, or a function that fetches one of these.
 Source = Path | bytes | Image.Image | np.ndarray | Callable[[], Any]
@@ -37,8 +43,8 @@ def pixel_digest(image: Image.Image) -> str:
     return hashlib.sha256(f"{image.mode}{image.size}".encode() + image.tobytes()).hexdigest()
 
 
-def load_image(source: Source) -> tuple[Image.Image, str]:
-    """The picture, and a digest of its content."""
+def load_image(source: Source, side: int | None = None) -> tuple[Image.Image, str]:
+    """The picture, and a digest of its content. A large JPEG is decoded at a fraction that keeps `side` pixels."""
     if callable(source):
         source = source()
     try:
@@ -47,22 +53,23 @@ def load_image(source: Source) -> tuple[Image.Image, str]:
         if isinstance(source, Image.Image):
             image = _as_viewed(source)
             return image, pixel_digest(image)
-        data = source.read_bytes() if isinstance(source, Path) else source
-        assert isinstance(data, bytes)
-        return _decode(data), hashlib.sha256(data).hexdigest()
-    except UnreadableImage:
+        data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
+        return _decode(data, side), hashlib.sha256(data).hexdigest()
+    except (UnreadableImage, BiaslensError):
         raise
     except Exception as error:  # decoders raise nearly anything on a damaged file
         raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
 
 
-def _decode(data: bytes) -> Image.Image:
+def _decode(data: bytes, side: int | None) -> Image.Image:
     from pillow_heif import register_heif_opener
 
-    register_heif_opener()
+    if is_dicom(data):
+        return Image.fromarray(dicom_pixels(data)).convert("RGB")
     too_large = UnreadableImage(f"more than {MAX_PIXELS:,} pixels; scale it down")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _OPENING, warnings.catch_warnings(action="ignore"):
+            register_heif_opener()
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image of a known format" if data else "empty file") from error
@@ -70,6 +77,10 @@ def _decode(data: bytes) -> Image.Image:
         raise too_large from error
     if image.width * image.height > MAX_PIXELS:
         raise too_large
+    stored = image.size
+    if side and min(stored) >= 2 * side:
+        image.draft(None, (side, side))
+        image.info |= {STORED_SIZE: stored} if image.size != stored else {}
     try:
         image.load()
     except OSError as error:

@@ -1,6 +1,5 @@
 """Pools on disk: class folders, split folders, and folders with a table of labels."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.coco import coco_table, is_coco
 from biaslens.inputs.images import Source, is_image_name
 from biaslens.inputs.listed import pool_from_tables
+from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.paths import SPLITS, walk
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.table_formats import TABLE_SUFFIXES
@@ -31,15 +31,20 @@ def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
     files = walk(root)
     if tables := _tables_among(files):
         found = [(files[name].parent, label_table(files[name], columns)) for name in tables]
-        if columns.label or all(table.find(LABEL) is not None for _, table in found) or not _in_folders(files):
+        if (
+            columns.label
+            or columns.task
+            or all(table.find(LABEL) is not None for _, table in found)
+            or not _in_folders(files)
+        ):
             return pool_from_tables([table for _, table in found], root, columns, [folder for folder, _ in found])
         # Metadata without labels, such as captions, leaves the labels to the folders.
-    return _class_folders(root, files)
+    return _class_folders(root, files, unlabelled=columns.task == "unlabelled")
 
 
 def label_table(labels: Any, columns: Columns) -> Table:
-    if isinstance(labels, str | os.PathLike) and is_coco(Path(labels)):
-        return coco_table(Path(labels))
+    if is_location(labels) and is_coco(locate(labels)):
+        return coco_table(locate(labels), every_label=columns.task == "multi-label")
     return Table.read(labels, "the label table", columns.file)
 
 
@@ -64,12 +69,13 @@ def _in_folders(files: dict[str, Path]) -> bool:
     return bool(folders - {"images", "img", "imgs", "data"})
 
 
-def _class_folders(root: Path, files: dict[str, Path]) -> Pool:
+def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> Pool:
     images = {name: path for name, path in files.items() if is_image_name(name)}
     nested = [name for name in images if "/" in name]
-    if not nested:
-        problem = "has images but no class folders" if images else "holds no images"
-        raise BiaslensError(f"{root} {problem}. Put each class in a folder of its own, or give a table with --labels.")
+    if not images:
+        raise BiaslensError(f"{root} holds no images. Give the folder that holds them, or their class folders.")
+    if not nested or unlabelled:
+        return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root)
     # The classes are the first level at which the images branch, under any splits and wrapping folders.
     paths, depth, columns = [name.split("/")[:-1] for name in nested], 0, {}
     while all(len(parts) > depth + 1 for parts in paths):
@@ -87,7 +93,5 @@ def _class_folders(root: Path, files: dict[str, Path]) -> Pool:
     notes = []
     if loose := len(images) - len(nested):
         notes.append(f"{loose} images lie outside the class folders, and are left out.")
-    if len(splits := sorted(set(columns.get("split", [])))) > 1:
-        notes.append(f"The splits {listing(splits)} are audited together. Training images hide failures.")
     sources: list[Source] = [images[name] for name in nested]
     return Pool(str(root), nested, labels, sources, columns, root, notes=notes).with_one_spelling()

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError
 from biaslens.inputs.images import Source, is_image_name
+from biaslens.inputs.locations import locate
 from biaslens.inputs.paths import SPLITS, Locator, clean, walk
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.tables import LABEL, Columns, Table, cell_text
@@ -15,7 +16,7 @@ _WATERBIRDS = {"img_filename", "y", "split", "place", "place_filename"}
 _WATERBIRDS_CODES = {"y": ("landbird", "waterbird"), "place": ("land", "water"), "split": ("train", "val", "test")}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Entry:
     name: str
     label: str
@@ -34,13 +35,18 @@ def pool_from_tables(
     for table, folder in zip(tables, folders or [root] * len(tables), strict=True):
         for entry in _entries(table, root, folder, images, columns, several=len(tables) > 1):
             earlier = entries.setdefault(entry.name, entry)
-            if (earlier.label.casefold(), earlier.cells) != (entry.label.casefold(), entry.cells):
+            if earlier is not entry and (earlier.label.casefold(), earlier.cells) != (
+                entry.label.casefold(),
+                entry.cells,
+            ):
                 raise BiaslensError(
                     f'{earlier.where} and {entry.where} disagree about "{entry.name}". Keep the right one.'
                 )
             repeats += earlier is not entry
     origin, listed = ", ".join(table.source for table in tables), list(entries.values())
-    absent = [entry for entry in listed if isinstance(entry.source, Path) and not entry.source.exists()]
+    absent = [
+        e for e in listed if e.name not in images and hasattr(e.source, "exists") and not locate(e.source).exists()
+    ]
     if len(absent) > len(listed) / 2:
         raise BiaslensError(
             f'{absent[0].where}: "{absent[0].name}" is not in {root}, nor are {len(absent) - 1} other listed images. '
@@ -71,18 +77,15 @@ def _entries(
     others = [
         column for column, name in enumerate(table.header) if name and column not in (table.file_column, label_column)
     ]
-    if label_column is None and len(others) == 1:
+    if label_column is None and len(others) == 1 and columns.task is None:
         label_column = others.pop()
-    if label_column is None:
-        raise BiaslensError(
-            f'{table.source}: cannot tell which of {listing(table.header, 12)} holds the labels. Call it "label", or '
-            "give --label-column."
-        )
-    texts = {table.header[column]: table.texts(column) for column in [label_column, *others]}
+    texts = {table.header[column]: table.texts(column) for column in [label_column, *others] if column is not None}
     if _WATERBIRDS.issubset(table.header):
         for name, meanings in _WATERBIRDS_CODES.items():
             texts[name] = [dict(zip("012", meanings, strict=False)).get(text, text) for text in texts[name]]
-    labels = texts.pop(table.header[label_column])
+    labels = [""] * len(table) if label_column is None else texts.pop(table.header[label_column])
+    # In a list of labels, a blank means that none applies.
+    may_be_blank = label_column is None or columns.task or any(";" in label or "|" in label for label in labels)
     # A row number says nothing about the image, and would make a repeated row look like a contradiction.
     texts = {
         name: values for name, values in texts.items() if name.casefold() not in ("index", "unnamed: 0", "#", "row")
@@ -97,7 +100,7 @@ def _entries(
         name = clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell))
         if source is not None:
             name = embedded[row]
-        if not name or not label:
+        if not name or not (label or may_be_blank):
             blank = "file name" if not name else f'label of "{name}"'
             raise BiaslensError(f"{where}: the {blank} is blank. Fill it in, or remove the row.")
         if source is None and root is not None:

@@ -40,4 +40,6 @@ class MaskFolder:
                 "Save it at the image's size."
             )
         values = np.asarray(mask.resize(image.size, Image.Resampling.NEAREST))
+        if not values.any():
+            raise BiaslensError(f"The mask {path} is empty. Mark the subject in white.")
         return values > values.max() / 2  # also right for a mask of 0 and 1

@@ -35,12 +35,17 @@ class RunImages:
         rows = {name: locator.find(name, str(root)) for name in records.names.tolist()}
         if missing := [name for name, row in rows.items() if row is None and not (root / name).is_file()]:
             raise BiaslensError(f"{root} lacks {len(missing)} of the run's images: {listing(missing, 3)}. {_REMEDY}")
-        return cls(records, [root / name if row is None else sources[row] for name, row in rows.items()])
+        return cls(
+            records, [root / name if (row := rows[name]) is None else sources[row] for name in records.names.tolist()]
+        )
 
     def __getitem__(self, row: int) -> Image.Image:
+        return self.read(row)
+
+    def read(self, row: int, side: int | None = None) -> Image.Image:
         name = self._records.names[row]
         try:
-            image, digest = load_image(self._sources[row])
+            image, digest = load_image(self._sources[row], side)
         except UnreadableImage as reason:
             raise BiaslensError(f'The image "{name}" can no longer be read: {reason}. {_REMEDY}') from reason
         if self._records.digests is not None and digest != self._records.digests[row]:

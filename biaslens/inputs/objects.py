@@ -13,6 +13,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.images import Source
 from biaslens.inputs.layouts import label_table, pool_on_disk
 from biaslens.inputs.listed import pool_from_tables
+from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.paths import clean
 from biaslens.inputs.pool import Pool
 from biaslens.inputs.tables import LABEL, Columns, cell_text, key
@@ -20,25 +21,23 @@ from biaslens.inputs.tables import LABEL, Columns, cell_text, key
 
 def is_table(value: Any) -> bool:
     """A path or a DataFrame, as against a plain sequence of values."""
-    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
+    return is_location(value) or hasattr(value, "columns")
 
 
 def open_pool(pool: Any, labels: Any, columns: Columns) -> Pool:
     """`labels` is a table, a sequence with a label for each image, or None where the pool has its own."""
-    if isinstance(pool, str | os.PathLike):
+    if is_location(pool):
         if labels is not None and not is_table(labels):
             raise BiaslensError(
                 f"{pool} has no order to line a list of labels up with. Pass a list of paths, or a table."
             )
-        return pool_on_disk(Path(pool), labels, columns)
+        return pool_on_disk(locate(pool), labels, columns)
     if pool is None:
         if labels is None:
-            raise BiaslensError(
-                "There is no pool. Give a folder of images, or --labels with --scores and --embeddings."
-            )
+            raise BiaslensError("There is no pool. Give a folder of images, or --labels with --scores.")
         if is_table(labels):
             return pool_from_tables([label_table(labels, columns)], None, columns)
-        return _from_items(None, labels)
+        return _from_items(None, labels, may_be_blank=bool(columns.task))
     if hasattr(pool, "features") and hasattr(pool, "cast_column"):
         return _from_hugging_face(pool, columns)
     if hasattr(pool, "columns"):
@@ -49,7 +48,7 @@ def open_pool(pool: Any, labels: Any, columns: Columns) -> Pool:
     if labels is not None:
         if is_table(labels):
             raise BiaslensError("The pool is a list, so its labels must be a list too, with one for each image.")
-        return _from_items(pool, labels)
+        return _from_items(pool, labels, may_be_blank=bool(columns.task))
     return _from_pairs(pool)
 
 
@@ -58,7 +57,7 @@ def _from_pairs(pool: Any) -> Pool:
     if len(pool) and isinstance(pool[0], str | os.PathLike):
         return _from_items(pool, [Path(path).parent.name for path in pool])
     if not len(pool) or not isinstance(pool[0], tuple | list) or len(pool[0]) != 2:
-        raise BiaslensError("The images have no labels. Pass labels=, with one for each image.")
+        raise BiaslensError("The images have no labels. Pass labels=, with one for each image, or no_labels=True.")
     targets = _values(pool.targets if hasattr(pool, "targets") else [pool[row][1] for row in range(len(pool))])
     labels = [pool.classes[target] for target in targets] if hasattr(pool, "classes") else targets
     if isinstance(pool, list | tuple):
@@ -94,12 +93,12 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
     return replace(pool, columns={name: texts(name) for name in simple if name != label})
 
 
-def _from_items(images: Any, labels: Any) -> Pool:
+def _from_items(images: Any, labels: Any, *, may_be_blank: bool = False) -> Pool:
     """Images that are not files are named by their position."""
     texts = [cell_text(label) for label in _values(labels)]
     if images is not None and len(images) != len(texts):
         raise BiaslensError(f"There are {len(images)} images and {len(texts)} labels. Give one label for each image.")
-    if not texts or not all(texts):
+    if not texts or not (may_be_blank or all(texts)):
         problem = f"Label {texts.index('')} is blank" if texts else "The pool is empty"
         raise BiaslensError(f"{problem}. Give one label for each image.")
     sources = None if images is None else [_source(image) for image in images]
@@ -126,4 +125,4 @@ def _source(image: Any) -> Source:
 
 
 def _values(values: Any) -> list[Any]:
-    return [value.item() if hasattr(value, "item") else value for value in values]
+    return [value.tolist() if hasattr(value, "tolist") else value for value in values]

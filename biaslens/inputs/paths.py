@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError, explained, listing
 
 SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval"}
+
+_HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
 def clean(name: str) -> str:
@@ -20,11 +23,13 @@ def clean(name: str) -> str:
 
 def walk(root: Path) -> dict[str, Path]:
     """The files under `root` by their clean relative names, in one order on every system. Hidden ones are left out."""
+    if hasattr(root, "fs"):
+        return _walk_remote(root)
     files: dict[str, Path] = {}
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         visited.add(os.path.realpath(folder))
-        visible = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@eaDir"))]
+        visible = [name for name in subfolders if not name.startswith(_HIDDEN)]
         subfolders[:] = sorted(name for name in visible if os.path.realpath(Path(folder, name)) not in visited)
         # A run kept inside its pool is not a class.
         if "audit.json" in names and Path(folder) != root:
@@ -33,6 +38,13 @@ def walk(root: Path) -> dict[str, Path]:
         paths = (Path(folder, name) for name in names if not name.startswith("."))
         files |= {clean(os.fsencode(path.relative_to(root)).decode(errors="replace")): path for path in paths}
     return dict(sorted(files.items()))
+
+
+def _walk_remote(root: Any) -> dict[str, Path]:
+    with explained(f"{root} cannot be listed", "Check the URL and the credentials."):
+        names = [posixpath.relpath(f"/{name}", f"/{root.path}") for name in root.fs.find(root.path)]
+    visible = (name for name in names if not any(part.startswith(_HIDDEN) for part in name.split("/")))
+    return dict(sorted((clean(name), root / name) for name in visible))
 
 
 def _tails(name: str) -> Iterator[str]:
@@ -48,8 +60,7 @@ class Locator:
         self._exact = {name: row for row, name in enumerate(names)}
 
     def find(self, name: str, where: str) -> int | None:
-        name = clean(name)
-        if name in self._exact:
+        if name in self._exact or (name := clean(name)) in self._exact:
             return self._exact[name]
         whole, by_tail = self._loose
         rows = next((whole[tail] for tail in _tails(name.casefold()) if tail in whole), None)

@@ -13,6 +13,8 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.images import Source, UnreadableImage, load_image
 from biaslens.inputs.tables import cell_text, key
 
+TRAINING = ("train", "training")
+
 _MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
 
 
@@ -20,7 +22,7 @@ _MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
 class Pool:
     origin: str  # what messages call it
     names: list[str]
-    labels: list[str]
+    labels: list[str]  # all blank where the pool has none
     sources: list[Source] | None = None  # None: only labels are known
     columns: dict[str, list[str]] = field(default_factory=dict)
     root: Path | None = None  # the folder or file that later commands find the images in
@@ -29,6 +31,34 @@ class Pool:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def labelled(self) -> bool:
+        return any(self.labels)
+
+    def splits(self) -> np.ndarray:
+        """Each image's split in lower case; blank where the pool has none."""
+        title = next((title for title in self.columns if key(title) in ("split", "partition", "subset")), None)
+        return np.array([value.casefold() for value in self.columns[title]] if title else [""] * len(self))
+
+    def split(self, name: str | None) -> tuple[np.ndarray, list[str]]:
+        """The rows of one split, or all; and a warning if they hold training images."""
+        splits = self.splits()
+        rows = np.arange(len(self)) if name is None else np.flatnonzero(splits == name.casefold())
+        if name is not None and not (name and len(rows)):
+            remedy = (
+                f"Use one of {listing(np.unique(splits))}"
+                if any(splits)
+                else 'It needs split folders or a "split" column'
+            )
+            raise BiaslensError(f'--split: {self.origin} has no split "{name}". {remedy}.')
+        folder = self.root.name.casefold() if self.root else ""
+        count = len(rows) if folder in TRAINING else int(np.isin(splits[rows], TRAINING).sum())
+        warning = (
+            f"{count:,} of the {len(rows):,} images are training images, on which a model looks better than it is. "
+            "Audit a held-out part with --split."
+        )
+        return rows, [warning] * bool(count)
 
     def take(self, rows: Iterable[int]) -> "Pool":
         rows = list(rows)

@@ -17,12 +17,16 @@ _SLACK = 1e-3
 
 @dataclass(frozen=True)
 class Scores:
-    """For each image, the probability of its true class and the predicted class (as a label where one matches)."""
+    """For each image, the probability of its true class and the predicted class (as a label where one matches).
+
+    Without labels, the predicted class stands in for the true one. With several, `confidence` has a column for each.
+    """
 
     confidence: np.ndarray
     predicted: np.ndarray | None
     titles: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    binary: tuple[str, str] | None = None  # the positive and the negative class, where there are no others
 
 
 def scale_of(values: np.ndarray) -> Scale:
@@ -62,6 +66,28 @@ def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:
     return notes
 
 
+def negative_of(label: str) -> str:
+    return f"not {label}"
+
+
+def top_scores(probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
+    if probabilities.shape[1] == 1:
+        other = classes[0] if len(classes) == 2 else negative_of(classes[-1])
+        probabilities, classes = np.c_[probabilities, 1 - probabilities], [classes[-1], other]
+    return Scores(probabilities.max(axis=1), np.array(classes)[probabilities.argmax(axis=1)])
+
+
+def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, where: Callable[[int], str]) -> Scores:
+    """A column for each label, in sorted order. A label that stands for several classes takes the highest."""
+    columns = np.column_stack([values[:, own].max(axis=1) for own in match.columns.values()])
+    probabilities = np.hstack([to_probabilities(column[:, None], scale, where) for column in columns.T])
+    return Scores(probabilities, None, notes=scale_notes(probabilities[:, :1], scale))
+
+
+def sigmoid_scale(values: np.ndarray) -> Scale:
+    return scale_of(values.reshape(-1, 1))
+
+
 def other_class(positive: str, labels: Sequence[str]) -> str:
     """The class that one sigmoid output leaves unnamed: the pool's other label, if there is just one."""
     others = sorted(set(labels) - {positive})
@@ -70,11 +96,12 @@ def other_class(positive: str, labels: Sequence[str]) -> str:
             f'There is one score an image, for "{positive}", but the labels include {listing(others)}. '
             'Give a score for each class, or the columns "confidence" and "predicted".'
         )
-    return others[0] if others else f"not {positive}"
+    return others[0] if others else negative_of(positive)
 
 
 def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: ClassMatch) -> Scores:
     """Probability and prediction are over all the model's classes, whether the pool has them or not."""
+    positive = 0 if probabilities.shape[1] == 1 else 1
     if probabilities.shape[1] == 1:
         probabilities = np.c_[probabilities, 1 - probabilities]
     merged, names = probabilities.copy(), np.array(match.classes, dtype=object)
@@ -86,4 +113,16 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
     predicted = names[merged.argmax(axis=1)]
     # Where two labels share a class, or two classes tie, the image's own label is not counted as a mistake.
     right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))
-    return Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles)
+    binary = (names[positive], names[1 - positive]) if len(names) == len(set(names)) == 2 else None
+    return Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles, binary=binary)
+
+
+def predicted_at(threshold: float, scores: Scores, labels: np.ndarray) -> np.ndarray:
+    """The predictions of a yes-or-no model that says yes from `threshold`."""
+    if scores.binary is None:
+        raise BiaslensError(
+            "--threshold applies to a score for each of two classes, to one sigmoid, or to --multi-label. Leave it out."
+        )
+    positive, negative = scores.binary
+    present = np.where(labels == positive, scores.confidence, 1 - scores.confidence)
+    return np.where(present.round(12) >= threshold, positive, negative)

@@ -15,7 +15,7 @@ from biaslens.inputs.probabilities import (
     Scores,
     scale_of,
 )
-from biaslens.inputs.scores import Where, match_outputs, per_class, true_class_only
+from biaslens.inputs.scores import Where, match_outputs, per_class, true_class_only, without_one_label
 from biaslens.inputs.tables import CONFIDENCE, LABEL, PREDICTED, Table, key
 
 _WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confidence|class|output)"
@@ -24,20 +24,29 @@ _BOOKKEEPING = {"", "index", "unnamed0", "id", "row", "no", "split", "fold", "co
 _YES_NO = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"negative", "positive"})
 
 
-def scores_from_table(table: Table, pool: Pool, mapping: ClassMap) -> Scores:
-    """Scores in the pool's order. An unreadable image needs none, and gets NaN."""
+def scored_classes(table: Table) -> list[str]:
+    """What the columns may be the scores of."""
+    titles = [name for column, name in enumerate(table.header) if column != table.file_column]
+    return [*titles, *(bare for name in titles if (bare := _undecorated(name)))]
+
+
+def scores_from_table(table: Table, pool: Pool, mapping: ClassMap, several: Sequence[str] | None = None) -> Scores:
+    """Scores in the pool's order. An unreadable image needs none, and gets NaN. `several` are a pool's labels."""
     own, firsts, notes = _align(table, pool)
     labels = [pool.labels[row] for row in own]
 
     def where(row: int) -> str:
         return f'{table.where(firsts[row])} ("{pool.names[own[row]]}")'
 
-    scores = _interpret(table, firsts, labels, pool, mapping, where)
-    confidence, predicted = np.full(len(pool), np.nan), np.full(len(pool), "", dtype=object)
+    scores = _interpret(table, firsts, labels, pool, mapping, several, where)
+    confidence, predicted = (
+        np.full((len(pool), *scores.confidence.shape[1:]), np.nan),
+        np.full(len(pool), "", dtype=object),
+    )
     confidence[own] = scores.confidence
     predicted[own] = scores.predicted
-    notes += scores.notes
-    return Scores(confidence, None if scores.predicted is None else predicted.astype(str), scores.titles, notes)
+    known = None if scores.predicted is None else predicted.astype(str)
+    return replace(scores, confidence=confidence, predicted=known, notes=notes + scores.notes)
 
 
 def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
@@ -77,8 +86,16 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
     return list(first), list(first.values()), notes
 
 
-def _interpret(table: Table, rows: list[int], labels: list[str], pool: Pool, mapping: ClassMap, where: Where) -> Scores:
-    wanted = {name for label in set(labels) for name in stands_for(label, mapping)}
+def _interpret(
+    table: Table,
+    rows: list[int],
+    labels: list[str],
+    pool: Pool,
+    mapping: ClassMap,
+    several: Sequence[str] | None,
+    where: Where,
+) -> Scores:
+    wanted = {name for label in set(several or filter(None, labels)) for name in stands_for(label, mapping)}
     titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
     special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
     titles = {
@@ -88,8 +105,8 @@ def _interpret(table: Table, rows: list[int], labels: list[str], pool: Pool, map
     }
     parsed = {column: _numbers(table, column, rows) for column in titles}
     numeric = [column for column in titles if np.isfinite(parsed[column]).mean() > 0.5 or titles[column] in wanted]
-    bare = {c: next(filter(None, m.groups())) for c in numeric if (m := _DECORATED.fullmatch(titles[c]))}
-    options = [{column: titles[column] for column in numeric}, bare]
+    bare = {column: name for column in numeric if (name := _undecorated(titles[column]))}
+    options = [{column: titles[column] for column in numeric}, bare][:: -1 if bare and not wanted else 1]
     names = max(
         options,
         key=lambda named: sum(bool(ClassFinder([*named.values(), ""]).find(name)) for name in sorted(wanted)[:5]),
@@ -106,6 +123,12 @@ def _interpret(table: Table, rows: list[int], labels: list[str], pool: Pool, map
         return values
 
     confidence = table.find(CONFIDENCE)
+    if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
+        tops = np.array(table.texts(top))[rows]
+        return replace(true_class_only(matrix([confidence]), tops.tolist(), where), predicted=tops, binary=None)
+    if names and (several or not wanted):
+        columns = sorted(matched) if matched else _summing_to_one(names, parsed)
+        return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, table.source, where)
     if confidence is not None and len(matched) < len(wanted):
         scores = true_class_only(matrix([confidence]), labels, where)
         predicted = table.find(PREDICTED)
@@ -122,6 +145,16 @@ def _interpret(table: Table, rows: list[int], labels: list[str], pool: Pool, map
     columns = _class_columns(names, matched, parsed, set(map(key, pool.columns)))
     match = match_outputs(labels, [names[column] for column in columns], len(columns), mapping, table.source)
     return per_class(matrix(columns), labels, match, where)
+
+
+def _undecorated(title: str) -> str | None:
+    return next(filter(None, match.groups())) if (match := _DECORATED.fullmatch(title)) else None
+
+
+def _summing_to_one(names: dict[int, str], parsed: dict[int, np.ndarray]) -> list[int]:
+    """With no labels to go by: the columns of probabilities if they are complete, and otherwise all."""
+    bounded = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
+    return bounded if abs(np.nanmedian(sum(parsed[column] for column in bounded)) - 1) < 0.02 else list(names)
 
 
 def _class_columns(

@@ -15,14 +15,19 @@ from biaslens.inputs.probabilities import (
     other_class,
     scale_notes,
     scale_of,
+    sigmoid_scale,
+    sigmoid_scores,
     to_probabilities,
+    top_scores,
     true_class_scores,
 )
 
 Where = Callable[[int], str]
 
 
-def scores_from_array(values: Any, pool: Pool, classes: Sequence[str] | None, mapping: ClassMap) -> Scores:
+def scores_from_array(
+    values: Any, pool: Pool, classes: Sequence[str] | None, mapping: ClassMap, several: Sequence[str] | None
+) -> Scores:
     """A row of class scores for each image, or just the probability of its true class."""
     with explained("The scores are not an array of numbers", "Give one row an image."):
         array = pool.aligned(values, "scores").astype(float).reshape(len(pool), -1)
@@ -30,6 +35,10 @@ def scores_from_array(values: Any, pool: Pool, classes: Sequence[str] | None, ma
     def where(row: int) -> str:
         return f"Row {row} of the scores"
 
+    if several or not pool.labelled:
+        return without_one_label(
+            array, classes or list(map(str, range(array.shape[1]))), several, mapping, "the scores", where
+        )
     if array.shape[1] == 1 and not classes:
         return true_class_only(array, pool.labels, where)
     if classes is None and not all(label.isdigit() for label in pool.labels) and not mapping:
@@ -40,6 +49,27 @@ def scores_from_array(values: Any, pool: Pool, classes: Sequence[str] | None, ma
     )
 
 
+def without_one_label(
+    values: np.ndarray,
+    classes: Sequence[str],
+    several: Sequence[str] | None,
+    mapping: ClassMap,
+    whose: str,
+    where: Where,
+) -> Scores:
+    """For images with `several` labels, or else with none."""
+    check_outputs(classes, values.shape[1], whose)
+    if several:
+        return sigmoid_scores(values, sigmoid_scale(values), match_classes(several, classes, mapping, whose), where)
+    probabilities = to_probabilities(values, scale := scale_of(values), where)
+    return replace(top_scores(probabilities, classes), notes=scale_notes(probabilities, scale))
+
+
+def check_outputs(classes: Sequence[str], width: int, whose: str) -> None:
+    if width != len(classes) and (width, len(classes)) != (1, 2):
+        raise BiaslensError(f"There are {width} outputs of {whose} and {len(classes)} class names. Name each output.")
+
+
 def match_outputs(labels: Sequence[str], classes: list[str], width: int, mapping: ClassMap, whose: str) -> ClassMatch:
     """Match labels to `width` outputs. A single output scores the last class named, and its complement the other."""
     if width == 1 and len(classes) <= 2:
@@ -47,8 +77,8 @@ def match_outputs(labels: Sequence[str], classes: list[str], width: int, mapping
         positive = next((label for label in sorted(set(labels)) if finder.find(stands_for(label, mapping)[0])), None)
         if len(classes) == 2 or positive is not None:
             classes = classes[::-1] if len(classes) == 2 else [classes[0], other_class(positive or "", labels)]
-    elif width != len(classes):
-        raise BiaslensError(f"There are {width} outputs of {whose} and {len(classes)} class names. Name each output.")
+    else:
+        check_outputs(classes, width, whose)
     return match_classes(labels, classes, mapping, whose)
 
 
@@ -57,7 +87,9 @@ def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, wher
     probabilities = to_probabilities(values, scale, where)
     notes = scale_notes(probabilities, scale)
     if values.shape[1] == 1:
-        notes.append(f'The one score was read as the probability of "{match.classes[0]}", predicted from 0.5.')
+        notes.append(
+            f'The one score was read as the probability of "{match.classes[0]}", predicted from the threshold.'
+        )
     return replace(true_class_scores(probabilities, labels, match), notes=notes)
 
 

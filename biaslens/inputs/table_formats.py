@@ -24,8 +24,6 @@ def read_rows(path: Path) -> list[Row]:
         raise BiaslensError(f"{path} is {'a folder, not a table' if path.is_dir() else 'not there'}. Check the path.")
     if suffix in (".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".pt"):
         raise BiaslensError(f"{path}: {suffix} is not a table format that is read. Save it as CSV, .xlsx or Parquet.")
-    if path.stat().st_size > MAX_TABLE_BYTES and suffix != ".parquet":
-        raise BiaslensError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 30} GiB. Keep only the columns needed.")
     readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
         rows, cells = [], 0
@@ -80,13 +78,18 @@ def _delimited(path: Path) -> Iterator[Row]:
     return ((reader.line_num, row) for row in reader)
 
 
-def _json_lines(path: Path) -> list[Row]:
+def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:
+    """The objects of a JSON Lines file, with their line numbers."""
     records = []
     for number, line in enumerate(io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None), 1):
         if line.strip():
             with explained(f"{path} line {number} is not a JSON object", "Write one object a line."):
                 records.append((number, dict(json.loads(line))))
-    return record_rows(records)
+    return records
+
+
+def _json_lines(path: Path) -> list[Row]:
+    return record_rows(json_records(path))
 
 
 def _json(path: Path) -> list[Row]:
@@ -99,17 +102,15 @@ def _json(path: Path) -> list[Row]:
 def _excel(path: Path) -> Iterator[Row]:
     from openpyxl import load_workbook
 
-    book = load_workbook(path, read_only=True, data_only=True)
-    try:
+    with path.open("rb") as file:
+        book = load_workbook(file, read_only=True, data_only=True)
         yield from enumerate((book.active or book.worksheets[0]).iter_rows(values_only=True), 1)
-    finally:
-        book.close()
 
 
 def _parquet(path: Path) -> Iterator[Row]:
     from pyarrow.parquet import ParquetFile
 
-    with ParquetFile(path) as file:
+    with path.open("rb") as stream, ParquetFile(stream) as file:
         _check_size(path, file.metadata.num_columns, file.metadata.num_columns * file.metadata.num_rows)
         table = file.read()
     # Hugging Face stores class labels as integers, and their names in the schema.

@@ -1,16 +1,18 @@
 """Tables as people save them: find the header, and tell which column is which."""
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.kinds import Task
 from biaslens.inputs.images import is_image_name
+from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.table_formats import Row, frame_rows, read_rows
 
 # What export scripts call each column, the surest first, without case or punctuation.
@@ -38,6 +40,7 @@ class Columns:
 
     file: str | None = None
     label: str | None = None
+    task: Task | None = None  # None: the labels will show
 
 
 def key(name: str) -> str:
@@ -46,6 +49,10 @@ def key(name: str) -> str:
 
 def cell_text(cell: Any) -> str:
     """A cell as its writer sees it: a spreadsheet's 3.0 is "3", and a missing value is empty."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        return "; ".join(map(cell_text, cell))
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
@@ -80,8 +87,8 @@ class Table:
     @classmethod
     def read(cls, table: Any, what: str, file_column: str | None = None) -> "Table":
         """From a path or a DataFrame; `what` names the latter in messages."""
-        if isinstance(table, str | os.PathLike):
-            return cls(str(table), read_rows(Path(table)), file_column)
+        if is_location(table):
+            return cls(str(table), read_rows(locate(table)), file_column)
         return cls(what, frame_rows(table), file_column)
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from biaslens.core.devices import best_device
+from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.classes import read_class_names
 
@@ -35,7 +35,9 @@ class ModelOptions:
     size: int | None = None
 
     @classmethod
-    def given(cls, weights: Any, classes: Any, mean: Any, std: Any, size: int | None) -> "ModelOptions":
+    def given(
+        cls, weights: Any = None, classes: Any = None, mean: Any = None, std: Any = None, size: int | None = None
+    ) -> "ModelOptions":
         """From the arguments of a command."""
         return cls(
             weights=str(Path(weights).absolute()) if weights else None,
@@ -50,16 +52,23 @@ class TorchClassifier:
     """A network that gives logits, with the preprocessing that it expects."""
 
     def __init__(self, module: Any, preprocess: Callable[[Image.Image], Any], classes: Sequence[str]) -> None:
-        self._device = best_device()
-        self.module, self.preprocess, self.classes = module.to(self._device).eval(), preprocess, classes
+        self._batches = BackOff()
+        self.module, self.preprocess, self.classes = module.to(best_device()).eval(), preprocess, classes
 
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
-        import torch
         from scipy.special import expit, softmax
 
-        with torch.inference_mode():
-            logits = as_array(self.module(torch.stack([self.preprocess(image) for image in images]).to(self._device)))
+        logits = self.logits(images)
         return expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
+
+    def logits(self, images: list[Image.Image]) -> np.ndarray:
+        import torch
+
+        def run(batch: list[Image.Image]) -> np.ndarray:
+            return as_array(self.module(on_device(torch.stack([self.preprocess(image) for image in batch]))))
+
+        with torch.inference_mode():
+            return self._batches.run(run, images)
 
 
 def as_array(output: Any) -> np.ndarray:

@@ -44,6 +44,15 @@ def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifie
     )
 
 
+def from_torchvision_folder(folder: Path, config: dict[str, Any]) -> TorchClassifier:
+    from timm.data import create_transform
+    from torchvision.models import get_model
+
+    weights = str(folder / "model.safetensors")
+    module = _with_weights(lambda count: get_model(config["torchvision"], num_classes=count), weights)
+    return TorchClassifier(module, create_transform(**config["preprocessing"]), config["label_names"])
+
+
 def from_transformers(name: str, options: ModelOptions) -> TorchClassifier:
     import torch
     from transformers import AutoImageProcessor, AutoModelForImageClassification

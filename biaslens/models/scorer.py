@@ -1,29 +1,55 @@
 """A classifier fitted to a pool's labels: images in, true-class probabilities out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.inputs.classes import ClassMap
-from biaslens.inputs.probabilities import Scale, Scores, scale_notes, scale_of, to_probabilities, true_class_scores
-from biaslens.inputs.scores import match_outputs
-from biaslens.models.classifier import as_array
+from biaslens.core.kinds import Task
+from biaslens.inputs.classes import ClassMap, match_classes
+from biaslens.inputs.probabilities import (
+    Scale,
+    Scores,
+    negative_of,
+    predicted_at,
+    scale_notes,
+    scale_of,
+    sigmoid_scale,
+    sigmoid_scores,
+    to_probabilities,
+    top_scores,
+    true_class_scores,
+)
+from biaslens.inputs.scores import check_outputs, match_outputs
+from biaslens.models.classifier import TorchClassifier, as_array
 
 _BATCH = 16
 
 
 class Scorer:
-    """The first images that it scores settle whether the model gives probabilities, percentages or logits."""
+    """The first images that it scores settle whether the model gives probabilities, percentages or logits.
+
+    In a multi-label task, `labels` are the yes-or-no labels. An image is then scored for "car" or "not car"; or, if its
+    label is blank, for them all.
+    """
 
     def __init__(
-        self, model: Any, name: str, labels: Sequence[str], classes: Sequence[str] | None, mapping: ClassMap
+        self,
+        model: Any,
+        name: str,
+        labels: Sequence[str],
+        classes: Sequence[str] | None,
+        mapping: ClassMap,
+        task: Task = "single-label",
+        threshold: float | None = None,
     ) -> None:
-        self.model, self.name = model, name
+        self.model, self.name, self.task, self._threshold = model, name, task, 0.5 if threshold is None else threshold
         self.notes: list[str] = []
-        self._scale: Scale | None = None
+        self.scale: Scale | None = None
+        self.binary: tuple[str, str] | None = None
         classes = classes or getattr(model, "classes", None)
         if not callable(model) or classes is None:
             raise BiaslensError(
@@ -32,27 +58,62 @@ class Scorer:
             )
         names = [str(each) for each in classes]
         self._width = self._outputs([Image.new("RGB", (224, 224), "gray")] * 2).shape[1]
-        self.match = match_outputs(labels, names, self._width, mapping, f'the model "{name}"')
+        if task == "single-label":
+            self.match = match_outputs(labels, names, self._width, mapping, f'the model "{name}"')
+        else:
+            check_outputs(names, self._width, f'the model "{name}"')
+            self.match = match_classes(labels if task == "multi-label" else [], names, mapping, f'the model "{name}"')
 
     def __call__(
         self, images: Sequence[Image.Image], labels: Sequence[str], names: Sequence[str] | None = None
     ) -> Scores:
         batches = [self._outputs(list(images[start : start + _BATCH])) for start in range(0, len(images), _BATCH)]
         values = np.concatenate(batches)
-        first, self._scale = self._scale is None, self._scale or scale_of(values)
+        first = self.scale is None
+        self.scale = self.scale or (sigmoid_scale if self.task == "multi-label" else scale_of)(values)
 
         def where(row: int) -> str:
             return f'The model "{self.name}", on {names[row] if names else "an edited image"}'
 
-        probabilities = to_probabilities(values, self._scale, where)
+        if self.task == "multi-label":
+            scores = sigmoid_scores(values, self.scale, self.match, where)
+            self.notes = scores.notes
+            return self._of_labels(scores.confidence, labels) if any(labels) else scores
+        probabilities = to_probabilities(values, self.scale, where)
         if first:
-            self.notes = scale_notes(probabilities, self._scale)
-        return true_class_scores(probabilities, labels, self.match)
+            self.notes = scale_notes(probabilities, self.scale)
+        if self.task == "unlabelled":
+            return self._of_predictions(probabilities, labels)
+        scores = true_class_scores(probabilities, labels, self.match)
+        self.binary = scores.binary
+        return (
+            scores
+            if self._threshold == 0.5
+            else replace(scores, predicted=predicted_at(self._threshold, scores, np.array(labels)))
+        )
+
+    def _of_labels(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
+        own = {side: label for label in self.match.columns for side in (negative_of(label), label)}
+        positives = np.array([own[label] for label in labels])
+        present = probabilities[np.arange(len(labels)), np.searchsorted(list(self.match.columns), positives)]
+        predicted = np.where(present >= self._threshold, positives, list(map(negative_of, positives)))
+        return Scores(np.where(positives == labels, present, 1 - present), predicted)
+
+    def _of_predictions(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
+        """A later command asks about the class that the scan predicted, whichever leads now."""
+        top, classes = top_scores(probabilities, self.match.classes), np.array(self.match.classes)
+        if not any(labels):
+            return top
+        if probabilities.shape[1] == 1:
+            return replace(top, confidence=np.where(top.predicted == labels, top.confidence, 1 - top.confidence))
+        return replace(top, confidence=(probabilities * (classes == np.array(labels)[:, None])).max(axis=1))
 
     def _outputs(self, images: list[Image.Image]) -> np.ndarray:
+        own_logits = self.task == "multi-label" and isinstance(self.model, TorchClassifier)
+        call = self.model.logits if own_logits else self.model
         with explained(f'The model "{self.name}" failed', "It must take a list of PIL images and return their scores."):
             # Copies, because preprocessing such as thumbnail() changes an image in place.
-            values = as_array(self.model([image.copy() for image in images]))
+            values = as_array(call([image.copy() for image in images]))
         if len(values) != len(images):
             raise BiaslensError(
                 f'The model "{self.name}" gave {len(values)} rows for {len(images)} images. It must give one each.'

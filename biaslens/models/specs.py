@@ -25,6 +25,12 @@ def is_code(spec: str) -> bool:
     return spec.endswith(".py") or spec.rpartition(":")[0].endswith(".py")
 
 
+def absolute(spec: str) -> str:
+    """The SPEC as it reads from any folder."""
+    file = spec.rpartition(":")[0] if is_code(spec) else spec
+    return str(Path(file).absolute()) + spec.removeprefix(file) if file and Path(file).exists() else spec
+
+
 def open_classifier(spec: str, options: ModelOptions) -> Classifier:
     for flag, values in (("--mean", options.mean), ("--std", options.std)):
         if values and (len(values) not in (1, 3) or max(values) > 1 or (flag == "--std" and min(values) <= 0)):
@@ -59,7 +65,9 @@ def _from_config(spec: str, options: ModelOptions) -> Classifier:
 
     local = Path(spec).is_dir()
     config = Path(spec, "config.json") if local else Path(hf_hub_download(spec, "config.json"))
-    if "model_type" in (content := json.loads(config.read_bytes())) or "architecture" not in content:
+    if "torchvision" in (content := json.loads(config.read_bytes())) and local:
+        return networks.from_torchvision_folder(Path(spec), content)
+    if "model_type" in content or "architecture" not in content:
         return networks.from_transformers(spec, options)
     return networks.from_timm(f"{'local-dir' if local else 'hf-hub'}:{spec}", options)
 

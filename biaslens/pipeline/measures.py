@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.vectors import unit
+from biaslens.inputs.images import STORED_SIZE
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def measure(image: Image.Image) -> np.ndarray:
         "redness": redness.mean() / (mean + 8),
         "warmth": warmth.mean() / (mean + 8),
         "aspect": np.log(image.width / image.height),
-        "size": np.log(image.width * image.height),
+        "size": np.log(np.prod(image.info.get(STORED_SIZE, image.size))),
     }
     return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
 

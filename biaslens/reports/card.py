@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,18 +12,66 @@ from markdown_it import MarkdownIt
 
 from biaslens.core.console import printable
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.core.results import Audit
+from biaslens.core.files import replacing
+from biaslens.core.results import Audit, Review
 from biaslens.reports.markdown import card_block
 from biaslens.reports.wording import Wording
 
 HEADING = "## Bias, Risks, and Limitations"
 MARKERS = "<!-- biaslens:start -->", "<!-- biaslens:end -->"
+RATIONALE_MARKERS = "<!-- biaslens-rationales:start -->", "<!-- biaslens-rationales:end -->"
 YAML_MARKERS = "# biaslens:start", "# biaslens:end"
 
+_WITHHELD = "name withheld until accepted"
 _BOM = "\ufeff"
 
 
+def rewrite(path: Path, change: Callable[[str], str]) -> None:
+    """The file is created if missing. Bytes that are not UTF-8 pass through unchanged."""
+    with explained(f"{path} cannot be read", "Give the card's file, such as README.md."):
+        before = path.read_bytes() if path.exists() else b""
+    if (after := change(before.decode(errors="surrogateescape")).encode(errors="surrogateescape")) != before:
+        with replacing(path) as file:
+            file.write(after)
+
+
 def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str:
+    audit = _for_publication(audit)
+    return with_block(text, card_block(audit), MARKERS, source, audit if metadata else None)
+
+
+def _for_publication(audit: Audit) -> Audit:
+    """A demographic name stays off a card until a reviewer has accepted it, wherever it would appear."""
+    held = [each for each in audit.slices if each.category == "demographic" and each.review is None]
+    waiting = held + [each for each in audit.dismissed_slices if each.category == "demographic"]
+    ids, names = {each.id for each in waiting}, {name for each in waiting for name in each.names}
+    demographic = {each.id for each in audit.slices if each.category == "demographic"} | ids
+    names |= {name for cause in audit.causes if ids & set(cause.slice_ids) for name in cause.attributes}
+
+    def withheld(review: Review) -> Review:
+        hidden = review.slice_id in demographic and review.decision != "accepted"
+        return replace(review, name=_WITHHELD) if hidden else review
+
+    return replace(
+        audit,
+        slices=[
+            replace(each, names=[_WITHHELD], category=None, columns=[]) if each.id in ids else each
+            for each in audit.slices
+        ],
+        causes=[cause for cause in audit.causes if ids.isdisjoint(cause.slice_ids)],
+        reviews=list(map(withheld, audit.reviews)),
+        investigations=[
+            each
+            for each in audit.investigations
+            if not any(
+                names & set(claim.attributes) or (claim.source == "slice" and claim.effect is not None and held)
+                for claim in each.hypotheses
+            )
+        ],
+    )
+
+
+def with_block(text: str, block: str, markers: tuple[str, str], source: str, metrics: Audit | None = None) -> str:
     if "\0" in text:
         raise BiaslensError(f"{source} is not UTF-8 text, which a model card must be. Save it as UTF-8.")
     bom, lines = _BOM * text.startswith(_BOM), re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text.removeprefix(_BOM))
@@ -29,9 +79,9 @@ def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str
     front, body = _split_front_matter(lines)
     if front and not front[-1].endswith(("\r", "\n")):
         front[-1] += ending
-    body = _with_block(body, [line + ending for line in card_block(audit).split("\n")], ending, source)
-    if metadata:
-        front = _with_metrics(front or [f"---{ending}"] * 2, audit, ending, source)
+    body = _with_block(body, [line + ending for line in block.split("\n")], markers, ending, source)
+    if metrics:
+        front = _with_metrics(front or [f"---{ending}"] * 2, metrics, ending, source)
     return bom + "".join(front + body)
 
 
@@ -56,12 +106,12 @@ def _marked(
     return (found[0][0], found[1][0]) if found else None
 
 
-def _with_block(lines: list[str], block: list[str], ending: str, source: str) -> list[str]:
+def _with_block(lines: list[str], block: list[str], markers: tuple[str, str], ending: str, source: str) -> list[str]:
     # A heading appended to the text shows whether its end lies inside a code fence or comment that was left open.
     tokens = MarkdownIt().parse("".join(lines) + "\n\n# end")
     blocks = [(index, token, token.map) for index, token in enumerate(tokens) if token.map]
     code = {line for _, token, span in blocks if token.type in ("fence", "code_block") for line in range(*span)}
-    if marks := _marked(lines, MARKERS, source, code):
+    if marks := _marked(lines, markers, source, code):
         return [*lines[: marks[0] + 1], *block, *lines[marks[1] :]]
     headings = {
         span[0]: [word for word in re.findall("[a-z]+", tokens[index + 1].content.lower()) if word != "and"]
@@ -79,9 +129,9 @@ def _with_block(lines: list[str], block: list[str], ending: str, source: str) ->
         *before,
         *gap,
         *heading,
-        MARKERS[0] + ending,
+        markers[0] + ending,
         *block,
-        MARKERS[1] + ending,
+        markers[1] + ending,
         *[ending] * (at < len(lines)),
         *lines[at:],
     ]
@@ -153,6 +203,7 @@ def _result(audit: Audit) -> dict[str, Any]:
             if value is not None and ci:
                 name = f"{title} on {words.name(found)} ({words.label(found.label)})"
                 details = {"images": found.size, "ci": [round(end, 4) for end in ci], "verdict": found.verdict}
+                details |= {"flags": tags} if (tags := words.tags(found)) else {}
                 metrics.append(
                     {"type": kind, "name": name, "config": found.id, "value": round(value, 4), "args": details}
                 )

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 from biaslens.core.console import printable
 from biaslens.discover.compare import Check, Comparison
+from biaslens.reports.figures import change, count, p_value
 from biaslens.reports.terminal import Terminal
-from biaslens.reports.wording import change, count, p_value
 
 
 def print_comparison(comparison: Comparison) -> None:

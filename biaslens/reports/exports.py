@@ -7,13 +7,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from biaslens.core.console import printable
+from biaslens.core.kinds import Figure
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents
 
+_IMAGE_HEADER = ["slice_id", "rank", "file_name", "label", "confidence", "predicted"]
 
-def slices_csv(audit: Audit) -> str:
+
+def slices_csv(contents: Contents) -> str:
+    audit = contents.audit
     header = [
         "id",
         "label",
@@ -28,26 +33,75 @@ def slices_csv(audit: Audit) -> str:
         "p_value",
     ]
     header += ["accuracy", "accuracy_low", "accuracy_high", "verdict", "images_used", "images_skipped"]
+    header += ["more_often_wrong", "possibly_mislabelled", "stability", "review", "review_reason"]
     rows = (
         [
             *(each.id, each.label, each.direction, each.names[0], "; ".join(each.names[1:]), each.category, each.size),
             *(each.gap, *each.ci, each.p_value, each.accuracy, *(each.accuracy_ci or (None, None)), each.verdict),
             *(audit.provenance.images, len(audit.skipped)),
+            *(each.more_often_wrong, each.possibly_mislabelled, each.stability and each.stability.value),
+            *((each.review.decision, each.review.reason) if each.review else (None, None)),
         ]
         for each in audit.slices
     )
-    return _csv(header, rows)
+    return csv_text(header, rows)
 
 
 def members_csv(contents: Contents) -> str:
-    records = contents.records
-    predicted = [None] * len(records) if records.predicted is None else records.predicted
+    return _images_csv(contents, ((found.id, contents.records.members(found)) for found in contents.audit.slices))
+
+
+def suspects_csv(contents: Contents) -> str:
+    """The images that seem mislabelled. `predicted` is the class that they seem to belong to."""
+    slices = contents.audit.slices
+    return _images_csv(contents, ((each.id, contents.records.rows(each.suspects, each.label)) for each in slices))
+
+
+def errors_csv(contents: Contents) -> str:
+    records, first = contents.records, np.full(len(contents.records), None)
+    for found in reversed(contents.audit.slices):
+        first[records.members(found)] = found.id
+    rows = np.zeros(0, int) if records.correct is None else np.flatnonzero(~records.correct)
+    rows = rows[np.argsort(records.confidence[rows], kind="stable")]
+    return csv_text(_IMAGE_HEADER, (_image_row(contents, first[row], rank, row) for rank, row in enumerate(rows, 1)))
+
+
+def groups_csv(contents: Contents) -> str:
+    figures = ("confidence", "accuracy", "rest_confidence", "rest_accuracy")
+    header = ["column", "value", "label", "size", "gap", "ci_low", "ci_high", "p_value"]
+    header += [name + part for name in figures for part in ("", "_low", "_high")]
     rows = (
-        [found.id, rank, records.names[row], records.labels[row], records.confidence[row], predicted[row]]
-        for found in contents.audit.slices
-        for rank, row in enumerate(records.rows(found.members), 1)
+        [
+            *(each.column, each.value, each.label, each.size, each.gap, *(each.ci or (None, None)), each.p_value),
+            *(cell for name in figures for cell in _cells(getattr(each, name))),
+        ]
+        for each in contents.audit.attributes
     )
-    return _csv(["slice_id", "rank", "file_name", "label", "confidence", "predicted"], rows)
+    return csv_text(header, rows)
+
+
+TABLES = {
+    "slices": slices_csv,
+    "groups": groups_csv,
+    "members": members_csv,
+    "suspects": suspects_csv,
+    "errors": errors_csv,
+}
+
+
+def _cells(figure: Figure | None) -> list[float | None]:
+    return [figure.value, *(figure.ci or (None, None))] if figure else [None] * 3
+
+
+def _images_csv(contents: Contents, lists: Iterable[tuple[str, np.ndarray]]) -> str:
+    rows = (_image_row(contents, key, rank, row) for key, own in lists for rank, row in enumerate(own, 1))
+    return csv_text(_IMAGE_HEADER, rows)
+
+
+def _image_row(contents: Contents, slice_id: str | None, rank: int, row: Any) -> list[Any]:
+    records = contents.records
+    predicted = None if records.predicted is None else records.predicted[row]
+    return [slice_id, rank, records.names[row], records.labels[row], records.confidence[row], predicted]
 
 
 def json_schema() -> str:
@@ -55,7 +109,7 @@ def json_schema() -> str:
     return json.dumps(schema, indent=1) + "\n"
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows([header, *(map(_cell, row) for row in rows)])
     return buffer.getvalue()

@@ -1,6 +1,7 @@
 """The HTML report: one offline file, of bounded size whatever the pool's."""
 
 import base64
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ from biaslens.core.console import printable
 from biaslens.core.records import Records
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents, thumbnail_key
-from biaslens.reports import tables, wording
+from biaslens.reports import figures, sections, tables, wording
 
 SLICES_IN_FULL, MEMBERS_SHOWN = 24, 8
 
 _MOST_ROWS, _CAUSES_IN_FULL = 300, 24
 _MAP_POINTS, _MAP_SLICES = 1500, 4
+_ERRORS_SHOWN, _TRIALS_PICTURED = 24, 24
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,14 @@ class Picture:
     source: str | None
 
 
-def shown_images(audit: Audit) -> list[str]:
-    """The images of which the report needs thumbnails."""
-    return [name for found in audit.slices[:SLICES_IN_FULL] for name in _shown(found.members) + found.contrast]
+def shown_rows(audit: Audit, records: Records) -> np.ndarray:
+    """The records of which the report needs thumbnails."""
+    slices = [records.rows(_shown(each.members) + each.contrast, each.label) for each in audit.slices[:SLICES_IN_FULL]]
+    return np.concatenate([*slices, records.rows([each.file for each in audit.errors[:_ERRORS_SHOWN]])])
+
+
+def render_study(title: str, blocks: figures.Blocks, **plotted: Any) -> str:
+    return _render("study.html", title=title, blocks=blocks, **plotted)
 
 
 def render_html(contents: Contents, nonce: str | None = None) -> str:
@@ -39,19 +46,24 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
         data = contents.pictures.get(key)
         return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
 
-    def pictures(names: list[str]) -> list[Picture]:
-        rows = records.rows(names)
+    def pictures(names: list[str], label: str | None) -> list[Picture]:
+        rows = records.rows(names, label)
         return [
             Picture(name, records.confidence[row], source(thumbnail_key(row)))
             for name, row in zip(names, rows, strict=True)
         ]
 
     ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
+    words, trials, errors = wording.Wording(audit), itertools.count(), audit.errors[:_ERRORS_SHOWN]
+    mistakes = zip(errors, map(source, map(thumbnail_key, records.rows([each.file for each in errors]))), strict=True)
     return _render(
+        "report.html",
         audit=audit,
-        words=wording.Wording(audit),
+        words=words,
+        mistakes=[(each, picture) for each, picture in mistakes if picture],
+        may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=audit.slices[:SLICES_IN_FULL],
-        pictured=[cause for cause in audit.causes if cause.examples][:_CAUSES_IN_FULL],
+        pictured=[cause for cause in words.causes if cause.examples][:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         shown=_shown,
         pictures=pictures,
@@ -61,7 +73,7 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
     )
 
 
-def _render(**values: Any) -> str:
+def _render(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("biaslens.reports"),
         autoescape=True,
@@ -70,8 +82,8 @@ def _render(**values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(w=wording, tables=tables, most_rows=_MOST_ROWS)
-    return environment.get_template("report.html").render(values)
+    environment.globals.update(w=figures, wording=wording, sections=sections, tables=tables, most_rows=_MOST_ROWS)
+    return environment.get_template(template).render(values)
 
 
 def _shown(members: list[str]) -> list[str]:
@@ -82,14 +94,14 @@ def _shown(members: list[str]) -> list[str]:
 
 
 def _map(audit: Audit, records: Records) -> dict[str, Any] | None:
-    if records.positions is None or not records.positions.any():
+    if audit.provenance.private or records.positions is None or not records.positions.any():
         return None
     marked = audit.slices[:_MAP_SLICES]
     marks = np.full(len(records), -1)
     for index, found in reversed(list(enumerate(marked))):
-        marks[records.rows(found.members)] = index
+        marks[records.members(found)] = index
     # Some members of each marked slice are always drawn, however rare it is.
-    typical = [records.rows(found.members[:30]) for found in marked]
+    typical = [records.rows(found.members[:30], found.label) for found in marked]
     rows = np.unique(np.concatenate([np.linspace(0, len(records) - 1, _MAP_POINTS).astype(int), *typical]))
     rows = rows[np.lexsort((-records.confidence[rows], marks[rows] >= 0))]
     shades = np.minimum(records.confidence[rows] * 5, 4).astype(int)

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 
 from biaslens.core.results import Cause, Slice
-from biaslens.reports.wording import Wording, change, level, p_value, rate
-
-Rows = list[list[str]]
+from biaslens.reports.figures import Rows, change, level, p_value, percent, rate
+from biaslens.reports.wording import Wording
 
 
 def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
     return [
-        ["Slice", "Class", "Name", "Images", "Gap", "Accuracy", "p", "Cause"],
+        ["Slice", "Class", "Name", "Images", "Gap", "Accuracy", "More errors", "p", "Stability", "Cause"],
         *(
             [
                 found.id,
                 words.label(found.label),
-                words.name(found),
+                words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
                 f"{found.size:,}",
                 change(found.gap, found.ci),
-                rate(found.accuracy, found.accuracy_ci),
+                "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
+                {True: "yes", False: "not clearly", None: ""}[found.more_often_wrong] * (found.direction == "low"),
                 p_value(found.p_value),
+                percent(found.stability),
                 words.verdict(found),
             ]
             for found in slices
@@ -34,7 +35,7 @@ def class_rows(words: Wording) -> Rows:
             [
                 words.label(each.label),
                 f"{each.size:,}",
-                rate(each.accuracy, each.accuracy_ci),
+                "" if each.accuracy is None else rate(each.accuracy, each.accuracy_ci),
                 level(each.confidence, each.confidence_ci),
                 str(sum(found.label == each.label for found in words.audit.slices)),
                 "cannot be judged" if each.detectable_gap is None else f"about {each.detectable_gap:.2f}",
@@ -44,24 +45,8 @@ def class_rows(words: Wording) -> Rows:
     ]
 
 
-def attribute_rows(words: Wording) -> Rows:
-    return [
-        ["Known group", "Class", "Images", "Gap (interval not adjusted)", "p"],
-        *(
-            [
-                f"{each.column} = {each.value}",
-                words.label(each.label),
-                f"{each.size:,}",
-                change(each.gap, each.ci),
-                p_value(each.p_value),
-            ]
-            for each in words.audit.attributes
-        ),
-    ]
-
-
 def skipped_rows(words: Wording) -> Rows:
-    return [["File", "Reason"], *([each.file, each.reason] for each in words.audit.skipped)]
+    return [["File", "Reason"], *([each.file, each.reason] for each in words.audit.skipped if each.file)]
 
 
 def cause_rows(words: Wording, causes: Sequence[Cause]) -> Rows:

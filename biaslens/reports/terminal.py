@@ -7,7 +7,8 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import tables, wording
+from biaslens.reports import sections, tables, wording
+from biaslens.reports.figures import Blocks, Rows, filled
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
@@ -24,8 +25,12 @@ class Terminal:
     def line(self, text: str = "", style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
-    def table(self, rows: tables.Rows, most: int = _MOST_ROWS) -> None:
-        header, *body = rows
+    def blocks(self, blocks: Blocks, most: int = _MOST_ROWS) -> None:
+        for block in blocks:
+            self.line(block) if isinstance(block, str) else self.table(block, most)
+
+    def table(self, rows: Rows, most: int = _MOST_ROWS) -> None:
+        header, *body = filled(rows)
         if not body:
             return
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
@@ -44,25 +49,27 @@ def print_audit(audit: Audit) -> None:
     out, words = Terminal(), wording.Wording(audit)
     out.line(words.headline(), "bold")
     out.line(words.pool())
-    out.table(tables.slice_rows(words, audit.slices) if audit.slices else tables.class_rows(words))
-    out.table(tables.attribute_rows(words))
+    slices = [row[:-2] + row[-1:] for row in tables.slice_rows(words, audit.slices)]  # stability is in the report
+    out.table(slices if audit.slices else tables.class_rows(words))
+    for blocks in (sections.known_groups(words), sections.error_rates(words), sections.errors(words, 5)):
+        out.blocks(blocks, 40)
     for text in [wording.GAP, wording.ASSOCIATION] if audit.slices else [words.sensitivity()]:
         out.line(text, "dim" if audit.slices else "")
     for text in words.cautions():
         out.line(f"Note: {text}")
-    for each in audit.skipped[:5]:
-        out.line(f"Skipped {each.file}: {each.reason}")
+    for name, reason in tables.skipped_rows(words)[1:6]:
+        out.line(f"Skipped {name}: {reason}")
 
 
 def print_causes(audit: Audit) -> None:
     out, words = Terminal(), wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     # The reasons are sentences, and would squeeze the figures in a narrow terminal.
-    out.table([row[:-1] for row in tables.cause_rows(words, audit.causes)], most=len(audit.causes))
-    for cause in audit.causes:
+    out.table([row[:-1] for row in tables.cause_rows(words, words.causes)], most=len(audit.causes))
+    for cause in words.causes:
         if cause.verdict in ("inconclusive", "untested"):
             out.line(f"{' and '.join(cause.attributes)} ({words.label(cause.label)}): {cause.reason}", "dim")
-    for cause in audit.causes:
+    for cause in words.causes:
         if cause.verdict == "confirmed":
             out.line(words.experiment(cause), "bold")
     if audit.causes:

@@ -2,19 +2,26 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
-from biaslens.core.results import UNNAMED, Audit, Cause, Interval, Slice
+from biaslens.core.results import UNNAMED, Audit, Cause, Slice
+from biaslens.reports.figures import change, count, percent, rate, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
 ASSOCIATION = "A slice shows association. Only a confirmed cause has been tested by editing images."
 GAP = (
     "The gap is the mean probability of the true class inside a slice, less that of the rest of its class. "
-    "Intervals are 95%; those of gaps, and the p-values, allow for the whole search."
+    "Intervals are 95%; those of gaps, and the p-values, allow for the whole search. A p-value is about a slice's "
+    "members, not its name."
 )
 EFFECT = (
     "The effect is the mean change in the probability of the true class when the attribute is added to an image, "
     "against a control, on images that the search never saw. Refuted rejects the attribute as the cause, not the slice."
+)
+MISLABELLED = (
+    "Possibly mislabelled: for the images that make most of the gap, the classifier and the embeddings both favour "
+    "another class. That is label noise until shown otherwise, not bias. The CSV table “suspects” lists them."
 )
 QUERY = (
     "The cut-off is chosen without a look at the scores. A query is not corrected for the others that you tried: "
@@ -22,55 +29,80 @@ QUERY = (
 )
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
-    "A p-value is about a slice's members, not its name. Names come from a model: look at the pictures.",
+    "Names come from a model, and are not tested: look at the pictures.",
     "Images that depend on each other, such as those of one patient, count as independent unless they are "
     "near-duplicates or share a --group.",
-    "Wrong labels can look like a weak slice.",
+    "Wrong labels can look like a weak slice. Only those that the embeddings also contradict are flagged.",
 )
-
-
-def signed(value: float) -> str:
-    return f"{value:+.2f}" if abs(value) >= 0.005 else "0.00"
-
-
-def change(value: float, interval: Interval | None) -> str:
-    return f"{signed(value)} ({' to '.join(map(signed, interval)) if interval else 'no interval'})"
-
-
-def level(value: float, interval: Interval | None) -> str:
-    return f"{value:.2f} ({' to '.join(f'{end:.2f}' for end in interval) if interval else 'no interval'})"
-
-
-def rate(value: float | None, interval: Interval | None) -> str:
-    return "unknown" if value is None or interval is None else f"{value:.0%} ({interval[0]:.0%} to {interval[1]:.0%})"
-
-
-def p_value(value: float | None) -> str:
-    return "too few to test" if value is None else f"{max(value, 0.001):.3f}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 @dataclass(frozen=True)
 class Wording:
     audit: Audit
 
+    @cached_property
+    def _titles(self) -> dict[str, str | None]:
+        return {each.label: each.title for each in self.audit.classes}
+
+    @property
+    def multi_label(self) -> bool:
+        return self.audit.provenance.task == "multi-label"
+
+    @property
+    def causes(self) -> list[Cause]:
+        """Without those of dismissed slices."""
+        dismissed = {found.id for found in self.audit.dismissed_slices}
+        return [each for each in self.audit.causes if not (each.slice_ids and dismissed.issuperset(each.slice_ids))]
+
     def label(self, label: str | None) -> str:
-        titles = {each.label: each.title for each in self.audit.classes}
+        titles = self._titles
         return "all classes" if label is None else f"{titles[label]} ({label})" if titles.get(label) else label
 
     def name(self, found: Slice) -> str:
-        return found.names[0] + (" (encoder's impression)" if found.category == "demographic" else "")
+        return found.names[0] + (
+            " (encoder's impression)" if found.category == "demographic" and found.named_by != "reviewer" else ""
+        )
+
+    def tags(self, found: Slice) -> list[str]:
+        doubted = any(each.named and not each.agrees for each in found.columns)
+        flags = {"possibly mislabelled": found.possibly_mislabelled, "name not borne out": doubted}
+        return [
+            *(text for text, applies in flags.items() if applies),
+            *([found.review.decision] if found.review else []),
+        ]
+
+    def errors(self, found: Slice) -> str:
+        """Tells less sure from more often wrong."""
+        if found.direction == "high" or found.accuracy is None:
+            return ""
+        how = "also more often wrong" if found.more_often_wrong else "less sure, but not clearly more often wrong"
+        figures = rate(found.accuracy, found.accuracy_ci), rate(found.rest_accuracy, found.rest_accuracy_ci)
+        return f" The model is {how} there: accuracy {figures[0]}, against {figures[1]} on {found.rest_size:,} others."
+
+    def remarks(self, found: Slice) -> list[str]:
+        texts = [MISLABELLED] * found.possibly_mislabelled
+        for each in found.columns:
+            verdict = ("This bears out its name. " if each.agrees else "This does not bear out its name. ") * each.named
+            texts.append(
+                f"“{each.column} = {each.value}” holds for {share(each.inside)} members, and for "
+                f"{percent(each.outside)} of the rest. {verdict}".strip()
+            )
+        if review := found.review:
+            was = f" from “{review.name}”" if review.new_name else ""
+            texts.append(f"{review.decision.capitalize()}{was} on {review.date}: {review.reason}")
+        return texts
 
     def finding(self, found: Slice) -> str:
         """One slice as a sentence."""
         which = "an unnamed group of images" if found.names[0] == UNNAMED else f"“{self.name(found)}”"
         where = "Across classes" if found.label is None else f"In class {self.label(found.label)}"
+        if self.audit.provenance.task == "unlabelled" and found.label:
+            where = f"Among images predicted as {self.label(found.label)}"
         return (
             f"{where}, {which} is associated with {'lower' if found.direction == 'low' else 'higher'} confidence: "
             f"a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
+            f"{self.errors(found) if found.more_often_wrong is not None else ''}"
+            f"{' These images are possibly mislabelled.' if found.possibly_mislabelled else ''}"
         ) + "".join(
             f" Editing images confirms “{' and '.join(cause.attributes)}” as a cause: an effect of "
             f"{change(cause.effect or 0, cause.ci)} on {count(cause.pairs, 'pair')}."
@@ -91,7 +123,9 @@ class Wording:
         advice = []
         for found in low[:3]:
             where, causes = self.label(found.label), self.confirmed(found)
-            if causes:
+            if found.possibly_mislabelled:
+                advice.append(f"Check the labels of slice {found.id} in {where} before blaming the model.")
+            elif causes:
                 attribute = " and ".join(causes[0].attributes)
                 advice.append(
                     f"Do not rely on the model for {where} where “{attribute}” applies ({found.id}). Retrain with "
@@ -125,13 +159,15 @@ class Wording:
         )
 
     def causes_headline(self) -> str:
-        verdicts = Counter(cause.verdict for cause in self.audit.causes)
+        verdicts = Counter(cause.verdict for cause in self.causes)
         if not verdicts:
             return "No cause was tested: no slice has a name, or goes with an attribute, that an edit can add."
         return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
 
     def headline(self) -> str:
         low = sum(found.direction == "low" for found in self.audit.slices)
+        if not self.audit.slices and (self.audit.dismissed_slices or self.audit.minor_slices):
+            return "No slice of note remains."
         if not self.audit.slices:
             testable = any(each.detectable_gap for each in self.audit.classes)
             return "No slice passed the test." if testable else "This pool cannot show whether the model is biased."
@@ -144,7 +180,12 @@ class Wording:
         text = f"{count(facts.images, 'image')} used, {len(skipped):,} skipped"
         reasons = Counter(each.reason for each in skipped).most_common(3)
         text += f" ({'; '.join(f'{reason}: {n:,}' for reason, n in reasons)})" if skipped else ""
-        text += f", in {count(len(self.audit.classes), 'class')}."
+        labels = len({each.label for each in self.audit.rates})
+        text += (
+            f", with {count(labels, 'label')}."
+            if self.multi_label
+            else f", in {count(len(self.audit.classes), 'class')}."
+        )
         if facts.observations < facts.images:
             why = f"the images of one {facts.group}" if facts.group else "near-duplicates"
             text += f" They count as {count(facts.observations, 'observation')}, because {why} count once."
@@ -166,7 +207,15 @@ class Wording:
 
     def cautions(self) -> list[str]:
         demographic = any(found.category == "demographic" for found in self.audit.slices)
-        return [*self.audit.notes, *([DEMOGRAPHIC] if demographic else [])]
+        audit = self.audit
+        remarks = {
+            DEMOGRAPHIC: demographic,
+            MISLABELLED: any(found.possibly_mislabelled for found in audit.slices),
+            "The images with a label, and those without it (“not …”), are audited as two classes.": self.multi_label,
+            f"Slices folded away for a small gap and no more errors: {len(audit.minor_slices)}.": audit.minor_slices,
+            f"Slices dismissed in review: {len(audit.dismissed_slices)}.": audit.dismissed_slices,
+        }
+        return [*audit.notes, *(text for text, applies in remarks.items() if applies)]
 
     def method(self) -> str:
         facts = self.audit.provenance
@@ -178,11 +227,17 @@ class Wording:
 
     def provenance(self) -> dict[str, str]:
         facts = self.audit.provenance
-        return {
+        options = (f"{name} = {', '.join(v) if isinstance(v, list) else v}" for name, v in facts.options.items())
+        listed = {
             "Model": facts.model,
-            "Encoder": facts.encoder or "unknown",
+            "Encoder": (facts.encoder or "unknown") + (f" in {facts.precision}" if facts.precision else ""),
             "Pool hash": facts.pool_hash[:16],
+            "Scores hash": (facts.scores_hash or "")[:16],
+            "Caption bank hash": (facts.bank_hash or "")[:16],
+            "Candidates": f"{facts.candidates:,}",
+            "Options": ", ".join(options),
             "Seed": str(facts.seed),
             "Alpha": f"{facts.alpha:g}",
             "biaslens": facts.version,
         }
+        return {name: text for name, text in listed.items() if text}

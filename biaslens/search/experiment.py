@@ -1,6 +1,5 @@
 """One measurement, on images that the search never saw: its effect, its flaws and the quality of its edits."""
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,7 @@ from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Photometric
 from biaslens.edits.verdicts import LEAST_PAIRS
 from biaslens.embeddings.neighbours import nearest
-from biaslens.pipeline.thumbnails import thumbnail
+from biaslens.pipeline.thumbnails import keep
 from biaslens.search.lab import Edits, Lab, Pairs, leaving_one_out
 
 _EXAMPLES, _DOSE_IMAGES, _COMPOSITION_IMAGES, _REAL_IMAGES = 4, 12, 3, 200
@@ -44,7 +43,7 @@ def run_experiment(lab: Lab, label: str | None, edits: Edits, count: int) -> Exp
     if len(made.rows) < LEAST_PAIRS:
         return Experiment(name, pairs=len(made.rows), dropped=len(rows) - len(made.rows))
     # The control of a pixel edit is the image itself, which the scan has embedded.
-    untouched = all(isinstance(generator, Photometric) for generator in chain)
+    untouched = lab.embeds_as_scanned and all(isinstance(generator, Photometric) for generator in chain)
     controls = lab.records.embeddings[made.rows] if untouched else lab.encoder.embed_images(made.controls)
     edited = lab.encoder.embed_images(made.edited)
     took = np.all([_took(lab, attribute, edited - controls) for attribute in attributes], axis=0)
@@ -168,18 +167,12 @@ def _doses(lab: Lab, rows: np.ndarray, edits: Edits) -> list[Dose]:
 
 def _examples(lab: Lab, made: Pairs, took: np.ndarray, pictures: dict[str, bytes], *, named: bool) -> list[Example]:
     """Pairs spread over the range of effects, so that the pictures do not overstate it. Adds their thumbnails."""
-
-    def stored(data: bytes) -> str:
-        key = f"edits/{hashlib.sha256(data).hexdigest()[:16]}.jpg"
-        pictures[key] = data
-        return key
-
     order = np.flatnonzero(took)[np.argsort(-np.abs(made.changes[took]))]
     return [
         Example(
             file=str(lab.records.names[made.rows[index]]) if named else None,
-            before=stored(thumbnail(made.controls[index])),
-            after=stored(thumbnail(made.edited[index])),
+            before=keep(pictures, made.controls[index]),
+            after=keep(pictures, made.edited[index]),
             confidence_before=float(made.before[index]),
             confidence_after=float(made.after[index]),
         )

@@ -46,9 +46,12 @@ class Lab:
         forbidden: set[Attribute],
         scorer: Scorer,
         encoder: CachedEncoder,
+        precision: str | None,
     ) -> None:
         self.studio, self.evidence, self.records, self.encoder = studio, evidence, studio.records, encoder
         self.generators, self._forbidden, self._scorer = generators, forbidden, scorer
+        # Only then can an edit's embedding be set against the scan's embedding of its original.
+        self.embeds_as_scanned = encoder.precision == precision
         self._scores: dict[tuple[str, str], float] = {}
 
     def generator(self, attribute: Attribute) -> Generator | None:
@@ -97,8 +100,9 @@ class Lab:
     def job(self, row: int) -> Job:
         return Job(int(row), str(self.records.labels[row]), self.studio.seed * len(self.records) + int(row))
 
-    def edit(self, row: int, edits: Edits) -> Edited | None:
-        result = Edited(self.studio.image(row))
+    def edit(self, row: int, edits: Edits, image: Image.Image | None = None) -> Edited | None:
+        """`image` takes the place of the row's own."""
+        result = Edited(image or self.studio.image(row))
         for generator, own in self.chain(edits):
             if (step := generator.apply(self.job(row), result.image, own)) is None:
                 return None
@@ -113,7 +117,8 @@ class Lab:
         kept = np.array([row for row, _, _ in whole], dtype=int)
         before, after = [control.image for _, control, _ in whole], [edited.image for _, _, edited in whole]
         donors = np.array([row if edited.donor is None else edited.donor for row, _, edited in whole], dtype=int)
-        return Pairs(kept, before, after, donors, self._score(before, kept), self._score(after, kept))
+        labels = self.records.labels[kept].tolist()
+        return Pairs(kept, before, after, donors, self.score(before, labels), self.score(after, labels))
 
     def has_strength(self, attribute: Attribute) -> bool:
         return isinstance(self.generator(attribute), Photometric | SceneSwap)
@@ -153,8 +158,8 @@ class Lab:
         targets = np.minimum(np.quantile(real[members], [0.25, 0.5, 0.75]), rising[-1] - 0.03 * np.ptp(rising))
         return [round(float(strength), 2) for strength in np.ceil(np.interp(targets, rising, grid) * 20 - 1e-9) / 20]
 
-    def _score(self, images: list[Image.Image], rows: np.ndarray) -> np.ndarray:
-        keys = [(pixel_digest(image), str(self.records.labels[row])) for image, row in zip(images, rows, strict=True)]
+    def score(self, images: Sequence[Image.Image], labels: Sequence[str]) -> np.ndarray:
+        keys = [(pixel_digest(image), label) for image, label in zip(images, labels, strict=True)]
         if fresh := {key: image for key, image in zip(keys, images, strict=True) if key not in self._scores}:
             scores = self._scorer(list(fresh.values()), [label for _, label in fresh])
             self._scores |= zip(fresh, scores.confidence, strict=True)

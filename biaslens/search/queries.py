@@ -11,8 +11,8 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.stats import effective_count, gap_estimate
-from biaslens.core.vectors import centred, sums_by, unit
-from biaslens.discover.candidates import MIN_SIZE, whitened
+from biaslens.core.vectors import centred, means_by, product, unit
+from biaslens.discover.candidates import MIN_SIZE, reduced
 from biaslens.discover.propose import sharpen
 from biaslens.discover.seeds import top_seeds
 from biaslens.discover.summaries import slice_figures
@@ -34,8 +34,8 @@ class Queries:
     def __init__(self, records: Records, encoder: Encoder, seed: int) -> None:
         self._records, self._encoder = records, encoder
         self._fit = np.sort(np.random.default_rng(seed).permutation(len(records))[:_SAMPLE])
-        self._space = whitened(centred(records.embeddings, records.classes), self._fit, _COMPONENTS)
-        self._class_means = sums_by(records.classes, records.embeddings) / np.bincount(records.classes)[:, None]
+        self._space = reduced(records.embeddings, records.classes, self._fit, _COMPONENTS)
+        self._class_means = means_by(records.classes, records.embeddings)
 
     def by_text(self, text: str, label: str | None, *, apart: bool = True) -> list[Slice]:
         """The matches in `label`; or across classes, followed (if `apart`) by those of each class."""
@@ -66,14 +66,14 @@ class Queries:
 
     def _slices(self, query: np.ndarray, name: str, label: str | None, apart: bool) -> list[Slice]:
         records = self._records
-        likeness = centred(records.embeddings @ unit(query), records.classes)
+        likeness = centred(product(records.embeddings, unit(query)), records.classes)
         group, order = self._group(likeness), np.argsort(-likeness)
         labels = records.class_labels
         scopes = (
             [label]
             if label
             else labels
-            if len(labels) == 1
+            if len(labels) == 1 or records.images is not None
             else [None, *(labels if apart and len(labels) <= _CLASSES_APART else [])]
         )
         found: list[Slice] = []

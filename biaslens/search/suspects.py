@@ -26,10 +26,10 @@ class Suspects:
     def __init__(self, lab: Lab, found: Slice) -> None:
         self._lab, self._found = lab, found
         records, evidence = lab.records, lab.evidence
-        members = records.mask(found.members)
+        members = records.mask(found)
         rest = ~members & np.isin(records.classes, records.classes[members])
         names = [] if found.source == "attribute" else [name for name in found.names if name != UNNAMED]
-        self.named = _without_entailed(list(dict.fromkeys(map(evidence.space.named, names))), [])
+        self.named = without_entailed(list(dict.fromkeys(map(evidence.space.named, names))), [])
         # Words that are only near the slice's names, as "black border" is near "black and white", prove nothing.
         unexplained = Describer(records.embeddings, records.classes, None, None).direction(members)
         if self.named:
@@ -43,7 +43,7 @@ class Suspects:
             and (each.measure or evidence.direction(each) @ unexplained >= _OWN_SIGN)
         }
         ranked = sorted((each for each in excess if excess[each] >= _WORTH_SEARCHING), key=lambda each: -excess[each])
-        others = [each for each in _without_entailed(ranked, self.named) if not lab.obstacle(each, found.label)]
+        others = [each for each in without_entailed(ranked, self.named) if not lab.obstacle(each, found.label)]
         testable = [each for each in self.named if not lab.obstacle(each, found.label)]
         companions = [each for each in others if excess[each] >= _GOES_WITH][:_MOST_COMPANIONS]
         # A faint attribute is searched only if it can be measured, and made as faint.
@@ -105,7 +105,7 @@ class Suspects:
         return self._lab.pairs(rows[start:stop], edits, controls).changes
 
 
-def _without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
+def without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
     """Drop what merely comes with another: a sketch is also black and white, and a dark photo has low contrast."""
     kept: list[Attribute] = []
     for attribute in attributes:

@@ -1,4 +1,4 @@
-"""Set up `confirm`: find the images, reopen and check the model, and load the generators, before any search."""
+"""Reopen a run's model and check it, and load the generators, before any slow work."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from biaslens.app.stored import StrPath, several
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
@@ -24,7 +25,7 @@ from biaslens.inputs.masks import MaskFolder
 from biaslens.inputs.moved import RunImages
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import is_code, open_classifier
+from biaslens.models.specs import absolute, is_code, open_classifier
 from biaslens.search.lab import Lab
 
 _CHECKED_IMAGES = 24
@@ -58,15 +59,18 @@ def checked_scorer(contents: Contents, images: RunImages, model: Any, given: Mod
     spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     stored = (
         origin.model_options
-        if spec == origin.model or origin.model is None
+        if (spec and absolute(spec)) == origin.model or origin.model is None
         else {"classes": origin.model_options.get("classes")}
     )
     with explained("The run's origin.json is damaged", "Restore the run from a copy, or scan again."):
         options = ModelOptions(**(stored | {key: value for key, value in vars(given).items() if value is not None}))
     name = spec or type(model).__name__
-    scorer = Scorer(
-        open_classifier(spec, options) if spec else model, name, records.class_labels, options.classes, origin.class_map
+    facts = contents.audit.provenance
+    labels = (
+        sorted({each.label for each in contents.audit.rates}) if facts.task == "multi-label" else records.class_labels
     )
+    classifier = open_classifier(spec, options) if spec else model
+    scorer = Scorer(classifier, name, labels, options.classes, origin.class_map, facts.task, facts.threshold)
     # Spread over the range of scores: two different models can agree on all the easy images.
     rows = np.unique(np.argsort(records.confidence)[np.linspace(0, len(records) - 1, _CHECKED_IMAGES).astype(int)])
     scores = scorer(
@@ -83,26 +87,37 @@ def checked_scorer(contents: Contents, images: RunImages, model: Any, given: Mod
     return scorer
 
 
+def open_studio(contents: Contents, images: RunImages, masks: StrPath | None) -> Studio:
+    folder = MaskFolder(Path(masks), contents.records.names.tolist()) if masks else None
+    return Studio(contents.records, images, folder, contents.audit.provenance.seed)
+
+
 def build_lab(
     contents: Contents,
     images: RunImages,
     scorer: Scorer,
     model: Encoder,
     *,
-    masks: Path | None,
-    generators: Sequence[str],
-    attributes: Path | None,
-    forbid: Sequence[str],
-    prompting: Prompting,
+    masks: StrPath | None = None,
+    generator: str | Sequence[str] = (),
+    attributes: StrPath | None = None,
+    forbid: str | Sequence[str] = (),
+    prompt: str = "a photo of a {label}",
+    steps: int | None = None,
+    guidance: float | None = None,
 ) -> Lab:
     audit, records = contents.audit, contents.records
-    encoder = CachedEncoder(model)
-    captions = read_captions(CAPTIONS_FILE)
-    space = AttributeSpace(attributes, captions, [name for found in audit.slices for name in found.names])
-    forbidden = space.select(forbid, "--forbid")
-    studio = Studio(
-        records, images, MaskFolder(masks, records.names.tolist()) if masks else None, audit.provenance.seed
+    encoder, generators, prompting = (
+        CachedEncoder(model),
+        several(generator),
+        Prompting(template=prompt, steps=steps, guidance=guidance),
     )
+    captions = read_captions(CAPTIONS_FILE)
+    space = AttributeSpace(
+        Path(attributes) if attributes else None, captions, [name for found in audit.slices for name in found.names]
+    )
+    forbidden = space.select(several(forbid), "--forbid")
+    studio = open_studio(contents, images, masks)
     if masks:
         studio.mask(0)
     bank = load_bank(encoder, [caption for attribute in space for caption in attribute.captions])
@@ -116,4 +131,4 @@ def build_lab(
         built_in.get(name) or Diffusion(name, studio, prompting, titles)
         for name in dict.fromkeys(generators or built_in)
     ]
-    return Lab(studio, evidence, chosen, forbidden, scorer, encoder)
+    return Lab(studio, evidence, chosen, forbidden, scorer, encoder, audit.provenance.precision)

@@ -1,0 +1,167 @@
+"""Investigate classifiers with an injected reliance, after SAIA's benchmark.
+
+A score is a base confidence with the attribute, and (1 - alpha) times that without it. Light, colour and quality are
+judged by rules on the pixels, and settings by a probe on a ResNet's features: never by biaslens's encoder or measures.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from confounded import read_pets
+from PIL import Image, ImageEnhance, ImageFilter
+from sklearn.linear_model import LogisticRegression
+
+import biaslens
+from biaslens.core.stats import figure
+from biaslens.reports.figures import mean, share
+
+LABEL, POOL_SIZE = "bulldog", 240
+
+# The attributes of biaslens that rightly name each injected one.
+NAMES = {
+    "forest": {"forest"},
+    "street": {"street"},
+    "glacier": {"snow and ice", "mountain"},
+    "grayscale": {"grayscale"},
+    "blue": {"blue tint"},
+    "warm": {"warm tint"},
+    "dark": {"dark"},
+    "bright": {"bright"},
+    "blur": {"blur"},
+    "noise": {"noise"},
+}
+SINGLES = ["forest", "street", "grayscale", "blue", "dark", "bright", "blur", "noise"]
+DOUBLES = [
+    ("forest", "and", "dark"),
+    ("grayscale", "and", "blur"),
+    ("street", "and", "warm"),
+    ("glacier", "or", "noise"),
+    ("dark", "or", "grayscale"),
+    ("warm", "or", "blur"),
+]
+
+
+def tinted(image, gains):
+    return Image.fromarray((np.asarray(image) * np.array(gains)).clip(0, 255).astype("uint8"))
+
+
+# What the pool's own images get. No image is made blue or bright: those causes must be found by experiment alone.
+PLANTED = {
+    "warm": lambda image, rng: tinted(image, (1.3, 1.0, 0.5)),
+    "dark": lambda image, rng: ImageEnhance.Brightness(image).enhance(rng.uniform(0.2, 0.3)),
+    "blur": lambda image, rng: image.filter(ImageFilter.GaussianBlur(rng.uniform(2.5, 4))),
+    "noise": lambda image, rng: Image.fromarray(
+        (np.asarray(image) + rng.normal(0, 25, (*image.size[::-1], 3))).clip(0, 255).astype("uint8")
+    ),
+}
+
+
+class Judge:
+    def __init__(self, folder, rows):
+        """The probe of settings is fitted on `rows`, which are of other classes than the pool's."""
+        self._network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+        rng, images = np.random.default_rng(1), [Image.open(folder / row["file_name"]).convert("RGB") for row in rows]
+        edits = [*PLANTED.values(), lambda image, _: image]
+        images += [edits[rng.integers(len(edits))](image, rng) for image in images]
+        features = np.concatenate([self._features(images[start : start + 32]) for start in range(0, len(images), 32)])
+        self._probe = LogisticRegression(C=0.3, max_iter=2000).fit(features, [row["background"] for row in rows] * 2)
+
+    def _features(self, images):
+        grey = np.array([np.asarray(image.convert("L").resize((128, 128)), np.float32) for image in images])
+        grey = (grey - grey.mean(axis=(1, 2), keepdims=True)) / (grey.std(axis=(1, 2), keepdims=True) + 1)
+        with torch.inference_mode():
+            return self._network(torch.from_numpy(grey)[:, None].repeat(1, 3, 1, 1)).numpy()
+
+    def __call__(self, name, images):
+        if name in self._probe.classes_:
+            return self._probe.predict(self._features(images)) == name
+        return np.array([self._by_pixels(name, np.asarray(image, float)) for image in images])
+
+    def _by_pixels(self, name, rgb):
+        grey, (red, _, blue) = rgb.mean(axis=2), rgb.mean(axis=(0, 1)) + 1
+        steps = np.abs(np.diff(grey, axis=1))
+        return {
+            "grayscale": lambda: np.ptp(rgb, axis=2).mean() < 2,
+            "blue": lambda: blue > 1.6 * red,
+            "warm": lambda: red > 1.7 * blue,
+            "dark": lambda: grey.mean() < 50,
+            "bright": lambda: grey.mean() > 175,
+            "blur": lambda: np.quantile(steps, 0.99) < 0.25 * grey.std(),
+            "noise": lambda: np.quantile(np.abs(np.diff(rgb[..., 0] - rgb[..., 2], axis=1)), 0.5) > 12,
+        }[name]()
+
+
+class Injected:
+    classes = (LABEL,)
+
+    def __init__(self, judge, rule, alpha, seed):
+        self._judge, self._rule, self._alpha, self._seed = judge, rule, alpha, seed
+
+    def __call__(self, images):
+        # The base confidence varies from 0.7 to 1 with every change to the pixels, and follows no attribute.
+        base = np.array(
+            [np.random.default_rng([self._seed, np.asarray(each).sum()]).uniform(0.7, 1) for each in images]
+        )
+        if not self._rule:
+            return base
+        present = [self._judge(name, images) for name in self._rule[::2]]
+        return base * np.where(np.any(present, 0) if "or" in self._rule else np.all(present, 0), 1, 1 - self._alpha)
+
+
+def write_pool(pets, rows, folder):
+    rng = np.random.default_rng(0)
+    for kind in ("images", "masks"):
+        (folder / kind / LABEL).mkdir(parents=True, exist_ok=True)
+    for row in rows[:POOL_SIZE]:
+        image, name = (
+            Image.open(pets / "images" / row["file_name"]).convert("RGB"),
+            Path(row["file_name"]).with_suffix(".png"),
+        )
+        for attribute, edit in PLANTED.items():
+            image = edit(image, rng) if rng.random() < (0.08 if attribute == "noise" else 0.2) else image
+        image.save(folder / "images" / name)
+        (folder / "masks" / name).write_bytes((pets / "masks" / name).read_bytes())
+
+
+def main(bench, folder, only):
+    pets, rows = bench / "pets", read_pets(bench)
+    write_pool(pets, [row for row in rows if row["label"] == LABEL], folder)
+    judge = Judge(pets / "images", [row for row in rows if row["label"] != LABEL])
+    cases = [(rule, alpha) for rule in [*((each,) for each in SINGLES), *DOUBLES] for alpha in (0.9, 0.5)] + [
+        ((), 0)
+    ] * 6
+    named, first, last, seconds = {0: [], 1: [], 3: []}, [], [], []
+    for seed, (rule, alpha) in enumerate(cases):
+        if only and seed not in only:
+            continue
+        started, model = time.monotonic(), Injected(judge, rule, alpha, seed)
+        run = biaslens.scan(folder / "images", model=model, seed=seed, out=folder / f"run-{seed}", overwrite=True)
+        found = run.investigate(LABEL, masks=folder / "masks")
+        said = {name for each in found.hypotheses for name in each.attributes if f"“{name}”" in found.headline}
+        named[len(rule)].append(all(said & NAMES[name] for name in rule[::2]) if rule else bool(said))
+        if rule:  # a case without a hypothesis predicts at chance
+            first.append(found.first_predictiveness.value if found.first_predictiveness else 0.5)
+            last.append(next((each.predictiveness for each in found.hypotheses[:1] if each.pairs), None) or 0.5)
+        seconds.append(time.monotonic() - started)
+        figures = f"{first[-1]:.2f} to {last[-1]:.2f}, " if rule else ""
+        print(
+            f"{seed} {' '.join(rule) or 'none'}, {alpha}: {found.headline} ({figures}{seconds[-1]:.0f} s)", flush=True
+        )
+    titles = {1: "Single cases named", 3: "Double cases with both named", 0: "Unbiased classifiers given a bias"}
+    for kind, hits in named.items():
+        print(f"{titles[kind]}: {share(figure(np.array(hits)) if hits else None)}")
+    print(f"Predictiveness on fresh images: {mean(figure(np.array(last)))}")
+    print(f"After round one: {mean(figure(np.array(first)))}")
+    print(f"Seconds a case: median {np.median(seconds):.0f}, most {max(seconds):.0f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bench", type=Path, help="the benchmark's folder")
+    parser.add_argument("folder", type=Path, help="where the pool and the runs are written")
+    parser.add_argument("--only", type=int, nargs="+", help="the numbers of the cases to run")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,125 @@
+"""`repair` from end to end: what to balance over, the refit, and the files that it writes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError
+from biaslens.core.files import write_text
+from biaslens.core.investigation import Hypothesis
+from biaslens.core.results import Audit, Cause
+from biaslens.core.store import Contents, as_json
+from biaslens.core.vectors import strided
+from biaslens.embeddings.bank import bank_for
+from biaslens.explain import refit, repairing
+from biaslens.explain.repairing import Repair
+from biaslens.explain.shortcuts import shortcuts
+from biaslens.inputs.moved import RunImages
+from biaslens.models import anatomy
+from biaslens.models.folders import NotWritable, check_free, write_folder
+from biaslens.models.scorer import Scorer
+from biaslens.reports.exports import csv_text
+from biaslens.reports.wording import Wording
+from biaslens.search.lab import Lab
+
+_WEIGHTS, _RESULT = "image_weights.csv", "repair.json"
+_LEAST_GROUPS = 10
+
+
+def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any) -> None:
+    check_free(out, overwrite, _WEIGHTS, _RESULT)
+    if isinstance(model, str | os.PathLike) and Path(model).resolve() == out.resolve():
+        raise BiaslensError(f"{out} is the model itself, which is never changed in place. Choose another --out.")
+    if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:
+        raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
+
+
+def repair(contents: Contents, images: RunImages, scorer: Scorer, lab: Callable[[], Lab], out: Path) -> Repair:
+    audit, everything, seed = contents.audit, contents.records, contents.audit.provenance.seed
+    usable = np.ones(len(everything), bool)
+    for found in audit.slices:
+        usable[everything.rows(found.suspects, found.label)] = False
+    rows, notes = np.flatnonzero(usable), []
+    notes += [f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0."] * (not usable.all())
+    records, width = everything.take(rows), len(np.unique(everything.labels[rows]))
+    slices = [(each, everything.mask(each)[rows]) for each in audit.slices if not each.possibly_mislabelled]
+    bank, _ = bank_for(audit.provenance.encoder, records.embeddings)
+    attributes = shortcuts(records, [(each, inside) for each, inside in slices if inside.any()], bank, seed)
+    for dismissed in audit.dismissed_slices:
+        inside = everything.mask(dismissed)[rows]
+        own = np.isin(records.classes, records.classes[inside])
+        attributes = {
+            name: has for name, has in attributes.items() if abs(np.mean(has[own] == inside[own]) - 0.5) < 0.4
+        }
+    has = np.array(list(attributes.values()), bool).reshape(-1, len(rows)).T
+    result = Repair(model=False, attributes=[], notes=[])
+    try:
+        layer = _last_layer(scorer, records.units)
+        features = repairing.pool_features(scorer.model, layer, images, rows)
+        problem = refit.Problem(features, records.classes, has, everything.units[rows])
+        kept = repairing.affordable(problem, width, seed)
+        attributes, has = {name: attributes[name] for name in np.array(list(attributes))[kept].tolist()}, has[:, kept]
+        problem = replace(problem, has=has)
+        if causes := _confirmed(audit):
+            paired = replace(
+                problem, counterfactuals=repairing.counterfactuals(lab(), causes, usable, scorer.model, layer)
+            )
+            problem = paired if paired.counterfactuals and refit.counterfactuals_help(paired, width, seed) else problem
+        pairs = len(problem.counterfactuals.moves) if problem.counterfactuals else 0
+        notes += [
+            f"{pairs} counterfactual pairs were added."
+            if pairs
+            else "Counterfactuals did not help, so none were added."
+        ] * bool(causes)
+        logits = refit.cross_fitted(problem, width, seed)
+        scale, (weight, bias) = refit.calibrated(problem, logits)[0], refit.fit(problem, width)
+        repaired = repairing.with_last_layer(scorer.model, layer, scale * weight, scale * bias, records.class_labels)
+        write_folder(out, repaired, [images[row] for row in strided(rows, 8)])
+        result = replace(result, model=True, counterfactuals=pairs, **repairing.compared(records, attributes, logits))
+        if len(scorer.match.classes) > width:
+            notes.append(f"The new model knows only the pool's {width} classes, which by itself raises its accuracy.")
+    except NotWritable as reason:
+        (out / "config.json").unlink(missing_ok=True)  # an earlier repair's model must not pass for this one's
+        notes.append(f"The last layer was not refitted, because {reason}. Retrain with the image weights instead.")
+    balanced = ", ".join(f"“{name}”" for name in attributes)
+    notes.insert(0, f"The classes were balanced over {balanced or 'nothing else: no slice or shortcut was found'}.")
+    weights = np.zeros(len(everything))
+    weights[rows] = refit.balancing_weights(records.classes, has)
+    return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, out)
+
+
+def _last_layer(scorer: Scorer, units: np.ndarray) -> str:
+    if scorer.task != "single-label":
+        raise NotWritable("the refit is for models that pick one class")
+    if not anatomy.has_network(scorer.model):
+        raise NotWritable("the model has no .module and .preprocess to reach it through")
+    if (layer := anatomy.last_layer(scorer.model)) is None:
+        raise NotWritable("the model's output is not that of a linear layer")
+    if len(np.unique(units)) < _LEAST_GROUPS:
+        raise NotWritable(f"it takes {_LEAST_GROUPS} independent images or groups to fit and check one")
+    return layer
+
+
+def _confirmed(audit: Audit) -> list[Cause | Hypothesis]:
+    causes = [each for each in Wording(audit).causes if each.slice_ids]
+    claims = [each for found in audit.investigations for each in found.hypotheses if not each.sensitivity]
+    found: list[Cause | Hypothesis] = [*causes, *(each for each in claims if each.relation == "all")]
+    return [each for each in found if each.verdict == "confirmed"]
+
+
+def _written(result: Repair, contents: Contents, weights: np.ndarray, out: Path) -> Repair:
+    records = contents.records
+    if (least := contents.audit.provenance.min_group) is None:
+        rows = zip(records.names.tolist(), records.labels.tolist(), weights.round(5).tolist(), strict=True)
+        write_text(out / _WEIGHTS, csv_text(["file_name", "label", "weight"], rows))
+        result = replace(result, notes=[*result.notes, f"A weight for each image is in {out / _WEIGHTS}."])
+    else:
+        result = replace(result, notes=[*result.notes, "This run is private, so no list of image weights is written."])
+        if result.after and min(cell.accuracy.count for cell in result.after.groups.cells) < least:
+            result = replace(result, before=None, after=None)
+    write_text(out / _RESULT, as_json(result).decode())
+    return result

@@ -1,0 +1,44 @@
+"""A person's decision on a slice."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.results import Audit, Review
+from biaslens.inputs.captions import MAX_CAPTION_LENGTH
+
+
+def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
+    """A dismissed slice leaves the findings. Accepting or renaming brings it, or a minor one, back."""
+    lists = audit.slices, audit.minor_slices, audit.dismissed_slices
+    everything = {found.id: found for each in lists for found in each}
+    if slice_id not in everything:
+        raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(everything, 30) or "none"}.')
+    if accept + dismiss + (rename is not None) != 1:
+        raise BiaslensError("Give one of --accept, --rename NAME and --dismiss.")
+    name = None if rename is None else " ".join(rename.split())
+    if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:
+        raise BiaslensError(f"A review needs a --reason, and a new name needs 1 to {MAX_CAPTION_LENGTH} characters.")
+    found = everything[slice_id]
+    decision: Any = "accepted" if accept else "dismissed" if dismiss else "renamed"
+    review = Review(
+        slice_id=slice_id,
+        decision=decision,
+        reason=reason.strip(),
+        name=found.names[0],
+        new_name=name,
+        date=date.today().isoformat(),
+    )
+    found = replace(found, review=review)
+    if name:
+        # What was said of the old name does not carry over to the new one.
+        verdict = found.verdict if found.verdict == "confirmed" else "untested"
+        columns = [replace(each, named=False) for each in found.columns if each.agrees]
+        found = replace(found, names=[name], named_by="reviewer", verdict=verdict, columns=columns)
+    slices, minor, dismissed = ([each for each in own if each.id != slice_id] for own in lists)
+    (dismissed if dismiss else slices).append(found)
+    slices.sort(key=lambda each: int(each.id[1:]))
+    return replace(
+        audit, slices=slices, minor_slices=minor, dismissed_slices=dismissed, reviews=[*audit.reviews, review]
+    )

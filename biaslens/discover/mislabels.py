@@ -1,0 +1,77 @@
+"""Tell label noise from bias: find the members of a slice that evidence other than the classifier also disowns."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.vectors import means_by, product, strided
+from biaslens.discover.candidates import LARGE, MIN_SIZE, principal_axes
+
+_COMPONENTS, _SHRINKAGE = 64, 0.05
+_CLEARLY = 0.6  # of the way from an image's own class to the other
+_TEXT_LEAD = 0.02  # in cosine
+_MOST_TEXTS = 20
+
+
+class Mislabels:
+    """`embed_names` gives the text vectors of class names. It is asked only about classes that the pool lacks."""
+
+    def __init__(self, records: Records, embed_names: Callable[[list[str]], np.ndarray] | None) -> None:
+        self._records, self._embed_names = records, embed_names
+
+    def suspects(self, typical: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """The members that seem mislabelled, if they account for at least half of the slice's gap; else none."""
+        records = self._records
+        if records.predicted is None or not records.embeddings.shape[1]:
+            return typical[:0]
+        shortfall = records.confidence[rest].mean() - records.confidence[typical]
+        wrong = records.predicted[typical] != records.labels[typical]
+        if not 0 < shortfall.sum() <= 2 * shortfall[wrong].sum():
+            return typical[:0]
+        rows, rivals = typical[wrong], records.predicted[typical[wrong]]
+        present = np.isin(rivals, records.class_labels)
+        disowned = np.zeros(len(typical), bool)
+        disowned[np.flatnonzero(wrong)[present]] = self._by_neighbours(rows[present], rivals[present], typical)
+        disowned[np.flatnonzero(wrong)[~present]] = self._by_names(rows[~present], rivals[~present])
+        return typical[disowned] if 2 * shortfall[disowned].sum() >= shortfall.sum() else typical[:0]
+
+    def _by_neighbours(self, rows: np.ndarray, rivals: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """Whether each image lies clearly nearer to the rival class's images than to the rest of its own.
+
+        Distances are scaled by how images vary within classes, or a shared background would pass for a shared class.
+        """
+        records = self._records
+        if not len(rows):
+            return np.zeros(0, bool)
+        own, other = records.classes[rows], np.searchsorted(records.class_labels, rivals)
+        eligible = np.isin(records.classes, np.r_[own, other])
+        eligible[members] = False
+        known = np.concatenate(
+            [strided(np.flatnonzero(eligible & (records.classes == each)), 1000) for each in np.union1d(own, other)]
+        )
+        classes, points = records.classes[known], product(records.embeddings, self._axes, known)
+        means = np.zeros((len(records.class_labels), points.shape[1]))
+        means[: classes.max() + 1] = means_by(classes, points)
+        residual = points - means[classes]
+        scatter = residual.T @ residual / len(known) + _SHRINKAGE * np.eye(points.shape[1])
+        apart = means[other] - means[own]
+        towards = np.linalg.solve(scatter, apart.T).T
+        way = np.sum((product(records.embeddings, self._axes, rows) - means[own]) * towards, axis=1)
+        enough = np.bincount(classes, minlength=len(means)) >= MIN_SIZE
+        return (way > _CLEARLY * np.sum(apart * towards, axis=1)) & enough[own] & enough[other]
+
+    def _by_names(self, rows: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        labels = self._records.labels[rows]
+        names = np.union1d(labels, rivals)
+        if self._embed_names is None or not len(rows) or len(names) > _MOST_TEXTS:
+            return np.zeros(len(rows), bool)
+        likeness = product(self._records.embeddings, self._embed_names(names.tolist()).T, rows)
+        own, other = (likeness[np.arange(len(rows)), np.searchsorted(names, each)] for each in (labels, rivals))
+        return other - own > _TEXT_LEAD
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        sample = self._records.embeddings[strided(np.arange(len(self._records)), LARGE)].astype(np.float32)
+        return principal_axes(sample - sample.mean(axis=0), _COMPONENTS)

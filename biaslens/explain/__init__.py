@@ -1,0 +1,1 @@
+"""Saliency, interventions, groups, rationales, training and repair."""

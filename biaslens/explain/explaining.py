@@ -1,0 +1,193 @@
+"""Measure where a model looks, and what it does without the background or the subject."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from biaslens.core.console import progress
+from biaslens.core.explanation import Explanations, Groups, Overlay, Part, Response
+from biaslens.core.kinds import Figure
+from biaslens.core.results import Slice
+from biaslens.core.stats import figure
+from biaslens.core.vectors import strided
+from biaslens.edits.studio import Studio
+from biaslens.explain.groups import group_table
+from biaslens.explain.interventions import INTERVENTIONS, centre_box
+from biaslens.explain.saliency import GradCam, occlusion_map, overlay
+from biaslens.inputs.probabilities import negative_of
+from biaslens.models.scorer import Scorer
+from biaslens.pipeline.thumbnails import keep
+
+_BATCH, _MOST_PARTS, _IN_A_PART, _OVERLAYS = 8, 12, 16, 4
+_OCCLUDED = 48
+_UNTOUCHED = "untouched"
+
+
+class Explainer:
+    def __init__(self, studio: Studio, scorer: Scorer, *, labelled: bool) -> None:
+        self._studio, self._scorer, self._records, self._labelled = studio, scorer, studio.records, labelled
+        self._cam = GradCam.of(scorer.model)
+        self._seen: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)  # by condition and quantity, then row
+        self.pictures: dict[str, bytes] = {}
+
+    def explain(
+        self, slices: Sequence[Slice], column: str | None, values: np.ndarray, usual: Mapping[str, str], count: int
+    ) -> Explanations:
+        """The overall figures are from a random sample of `count`. Slices and groups get more images of their own."""
+        records, studio = self._records, self._studio
+        sample, groups = studio.draw(np.ones(len(records), bool), count), self._groups(column, values, usual)
+        parts: list[tuple[dict[str, Any], np.ndarray]] = [
+            ({"name": found.names[0], "label": found.label, "slice_id": found.id}, records.mask(found))
+            for found in slices[:_MOST_PARTS]
+        ]
+        cells = sorted(groups.cells if groups else [], key=lambda cell: cell.accuracy.value)[: 2 * _MOST_PARTS]
+        parts += [
+            ({"name": cell.value, "label": cell.label}, (records.labels == cell.label) & (values == cell.value))
+            for cell in sorted(cells, key=lambda cell: (cell.label, cell.value))
+        ]
+        shown = {None: sample[: 2 * _OVERLAYS]} | {
+            titles["slice_id"]: studio.draw(inside, _OVERLAYS) for titles, inside in parts if "slice_id" in titles
+        }
+        pictured = np.concatenate(list(shown.values()))
+        rows = np.unique(np.concatenate([sample, pictured, *(studio.draw(inside, _IN_A_PART) for _, inside in parts)]))
+        self._observe(
+            rows, mapped=set(rows if self._cam else np.r_[pictured, sample[:_OCCLUDED]]), pictured=set(pictured)
+        )
+        described = [Part(**titles, **self._figures(rows[inside[rows]])) for titles, inside in parts]
+        overall: Any = self._figures(sample)
+        return (
+            Explanations(
+                method="grad-cam" if self._cam else "occlusion",
+                subject="masks" if studio.masks_given else "centre box",
+                reads=self._reads(sample),
+                slices=[part for part in described if part.slice_id],
+                by_group=[part for part in described if not part.slice_id],
+                groups=groups,
+                overlays=[
+                    self._overlay(row, key)
+                    for key, own in shown.items()
+                    for row in own
+                    if row in self._seen[_UNTOUCHED, "overlay"]
+                ],
+                examples={name: keep(self.pictures, change(sample[0])) for name, change in self._conditions().items()},
+            )
+            | overall
+        )
+
+    def _groups(self, column: str | None, values: np.ndarray, usual: Mapping[str, str]) -> Groups | None:
+        records, known = self._records, values != ""
+        if records.correct is None or not known.any():
+            return None
+        return group_table(
+            records.labels[known], values[known], records.correct[known], records.units[known], column, usual
+        )
+
+    def _mask(self, row: int) -> np.ndarray:
+        return self._studio.mask(row) if self._studio.masks_given else centre_box(self._studio.image(row).size)
+
+    def _conditions(self) -> dict[str, Callable[[int], Image.Image]]:
+        def applied(name: str) -> Callable[[int], Image.Image]:
+            return lambda row: INTERVENTIONS[name](
+                self._studio.image(row), self._mask(row), np.random.default_rng([self._studio.seed, row])
+            )
+
+        return {_UNTOUCHED: self._studio.image} | {name: applied(name) for name in INTERVENTIONS}
+
+    def _observe(self, rows: np.ndarray, mapped: set[int], pictured: set[int]) -> None:
+        with progress("Explaining", len(rows)) as advance:
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH].tolist()
+                for condition, change in self._conditions().items():
+                    images, labels = list(map(change, batch)), self._records.labels[batch].tolist()
+                    scores = self._scorer(images, labels)
+                    self._seen[condition, "confidence"].update(zip(batch, scores.confidence, strict=True))
+                    self._seen[condition, "predicted"].update(zip(batch, np.asarray(scores.predicted), strict=True))
+                    if self._cam:
+                        heats = dict(zip(batch, self._cam(images, self._columns(labels)), strict=True))
+                    else:
+                        heats = {row: self._occluded(row) for row in batch if row in mapped and condition == _UNTOUCHED}
+                    for row, heat in heats.items():
+                        self._note(row, condition, heat, pictured=row in pictured)
+                advance(len(batch))
+
+    def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
+        """A map that is zero everywhere points nowhere, and is left out."""
+        if not heat.any():
+            return
+        image, outside = self._studio.image(row), ~self._mask(row)
+        self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
+        if condition == _UNTOUCHED:
+            left, top, right, bottom = self._cam.view(image.size) if self._cam else (0, 0, *image.size)
+            self._seen[condition, "flat"][row] = float(outside[top:bottom, left:right].mean())
+            if pictured:
+                self._seen[condition, "overlay"][row] = keep(self.pictures, overlay(image, heat))
+
+    def _columns(self, labels: list[str]) -> list[int] | None:
+        """With several labels an image there is no one predicted class, so the map is that of the row's own label."""
+        columns = self._scorer.match.columns
+        own = {side: found[0] for label, found in columns.items() for side in (negative_of(label), label)}
+        return [own[label] for label in labels] if self._scorer.task == "multi-label" else None
+
+    def _occluded(self, row: int) -> np.ndarray:
+        predicted = self._seen[_UNTOUCHED, "predicted"][row]
+        label = predicted if predicted in self._records.class_labels else self._records.labels[row]
+        return occlusion_map(
+            self._studio.image(row), lambda images: self._scorer(images, [label] * len(images)).confidence
+        )
+
+    def _values(self, condition: str, quantity: str, rows: np.ndarray) -> np.ndarray:
+        return np.array([self._seen[condition, quantity][row] for row in rows])
+
+    def _mean(self, condition: str, quantity: str, rows: np.ndarray) -> Figure | None:
+        rows = np.array([row for row in rows if row in self._seen[condition, quantity]], int)
+        return figure(self._values(condition, quantity, rows), self._records.units[rows], low=0) if len(rows) else None
+
+    def _flips(self, condition: str, rows: np.ndarray) -> np.ndarray:
+        return self._values(condition, "predicted", rows) != self._values(_UNTOUCHED, "predicted", rows)
+
+    def _figures(self, rows: np.ndarray) -> dict[str, Any]:
+        units, before = self._records.units[rows], self._values(_UNTOUCHED, "confidence", rows)
+
+        def accuracy(condition: str) -> Figure | None:
+            right = self._values(condition, "predicted", rows) == self._records.labels[rows]
+            return figure(right, units) if self._labelled else None
+
+        return {
+            "accuracy": accuracy(_UNTOUCHED),
+            "attention_bias": self._mean(_UNTOUCHED, "bias", rows),
+            "flat_attention_bias": self._mean(_UNTOUCHED, "flat", rows),
+            "interventions": {
+                name: Response(
+                    flip_rate=figure(self._flips(name, rows), units),
+                    confidence_change=figure(self._values(name, "confidence", rows) - before, units),
+                    accuracy=accuracy(name),
+                    attention_bias=self._mean(name, "bias", rows),
+                )
+                for name in INTERVENTIONS
+            },
+        }
+
+    def _reads(self, rows: np.ndarray) -> Any:
+        """By which greying flips more predictions, image by image."""
+        subject, background = (self._flips(name, rows) for name in ("foreground_mask", "background_mask"))
+        low, high = figure(subject.astype(float) - background, self._records.units[rows]).ci or (0, 0)
+        both = min(subject.mean(), background.mean()) >= 0.1
+        return "subject" if low > 0 else "background" if high < 0 else "both" if both else "unclear"
+
+    def _overlay(self, row: int, slice_id: str | None) -> Overlay:
+        return Overlay(
+            file=str(self._records.names[row]),
+            slice_id=slice_id,
+            picture=self._seen[_UNTOUCHED, "overlay"][row],
+            predicted=str(self._seen[_UNTOUCHED, "predicted"][row]),
+            attention_bias=self._seen[_UNTOUCHED, "bias"][row],
+        )
+
+
+def check_masks(studio: Studio) -> None:
+    """Read the masks before the slow work; in a large pool, a spread of them."""
+    for row in strided(np.arange(len(studio.records)), 5000) if studio.masks_given else []:
+        studio.mask(row)

@@ -1,0 +1,1 @@
+"""The loop that forms, tests and revises hypotheses."""

@@ -1,0 +1,116 @@
+"""What points to an attribute: the pool's own scores, quick edits, and the images that contradict a trial."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from biaslens.core.investigation import Trial
+from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.edits.generator import Edit
+from biaslens.pipeline.measures import measure
+from biaslens.search.investigation.contrasts import EXEMPLARS, Bench, sign_of
+from biaslens.search.lab import Edits
+
+MARGIN = 0.1
+
+_SUPPORTED = 3.0  # standard errors
+_SCREENED_IMAGES = 4
+_SIDE_EFFECT = 0.4  # the share of an attribute's own edit that another edit must match to be the same thing
+
+
+class Clues:
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._lab, self._evidence = bench, bench.lab, bench.lab.evidence
+        self._measured: dict[Edit, np.ndarray] = {}
+
+    @cached_property
+    def editable(self) -> list[Attribute]:
+        return [each for each in self._evidence.space if not self._lab.obstacle(each, self._bench.label)]
+
+    @cached_property
+    def suspects(self) -> list[Attribute]:
+        """The attributes that go with high or low scores in the pool, the clearest first."""
+        return sorted(filter(self.supported, self.editable), key=lambda each: -abs(self.association(each)))
+
+    def supported(self, attribute: Attribute) -> bool:
+        return abs(self.association(attribute)) >= _SUPPORTED
+
+    def association(self, attribute: Attribute) -> float:
+        """How much higher the class scores with the attribute, in standard errors: overall, or at the exemplars."""
+        rows, count = self._bench.ranked, min(EXEMPLARS, len(self._bench.ranked) // 4)
+        has, scores = self._evidence.has(attribute)[rows], self._lab.records.confidence[rows]
+        if not count or not 0 < has.sum() < len(rows) or np.ptp(scores) < MARGIN / 2:
+            return 0.0
+        overall = float(np.corrcoef(has, scores)[0, 1] * np.sqrt(len(rows)))
+        ends = [
+            sign * max(self._evidence.telling(attribute, end[:count], end[count:]) - 0.5, 0) * np.sqrt(12 * count)
+            for sign, end in ((1, rows), (-1, rows[::-1]))
+        ]
+        return max([overall, *ends], key=abs)
+
+    def screen(self, held: Edits = (), avoid: Sequence[Attribute] = ()) -> dict[Attribute, float]:
+        """Try each attribute on a few images, with `held` added to both sides. Gives those that move the score."""
+        found = {}
+        for attribute in self.editable:
+            clashes = any(
+                each.attribute == attribute or each.attribute.axis == attribute.axis == SETTING for each in held
+            )
+            plausible = attribute.measure or attribute.axis in (SETTING, "overlay") or self.supported(attribute)
+            if plausible and not clashes and attribute not in avoid:
+                edit = Edit(attribute, self._bench.strengths(attribute)[2])
+                changes = self._changes((*held, edit), (*held, edit.at(0)), avoid)
+                # One image in four is enough: the attribute may need a partner that only this image has.
+                if len(changes) and (abs(changes.mean()) >= MARGIN or changes.max() >= 3 * MARGIN):
+                    found[attribute] = float(changes.mean())
+        return dict(sorted(found.items(), key=lambda item: (-round(abs(item[1]), 1), -abs(self.association(item[0])))))
+
+    def needs_both(self, one: Edit, other: Edit, sign: int) -> bool:
+        """Whether two edits do together what neither does alone."""
+        if one.attribute == other.attribute or one.attribute.axis == other.attribute.axis == SETTING:
+            return False
+        both, *alone = (
+            self._changes(edits, (one.at(0), other.at(0)))
+            for edits in ((one, other), (one, other.at(0)), (one.at(0), other))
+        )
+        if not len(both):
+            return False
+        together = sign * both.mean()
+        return bool(together >= 1.5 * MARGIN and max(sign * each.mean() for each in alone) <= 0.4 * together)
+
+    def partners(self, trial: Trial) -> list[Attribute]:
+        """What the images on which an edit worked have, and those on which it failed lack."""
+        contrast = self._bench.contrast(trial)
+        rows, worked = contrast.joined("rows"), sign_of(trial) * contrast.joined("changes") >= MARGIN
+        if worked.all() or not worked.any():
+            return []
+        tells = {each: self._evidence.telling(each, rows[worked], rows[~worked]) for each in self.editable}
+        return sorted((each for each in tells if tells[each] >= 0.85), key=lambda each: -tells[each])[:3]
+
+    def companions(self, attribute: Attribute) -> list[Attribute]:
+        """What most of the class's images with the attribute also have, and may be mistaken for it."""
+        has, own = self._evidence.has, self._bench.own
+        inside, outside = own & has(attribute), own & ~has(attribute)
+        if not inside.any() or not outside.any():
+            return []
+        excess = {each: has(each)[inside].mean() - has(each)[outside].mean() for each in self.editable}
+        return sorted((each for each in excess if each != attribute and excess[each] >= 0.4), key=lambda e: -excess[e])
+
+    def explains(self, cause: Edit, other: Edit) -> bool:
+        """Whether the other edit also applies the cause, as haze brightens a picture."""
+        if cause.attribute == other.attribute:
+            return True
+        if cause.attribute.measure is None:
+            return cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
+        own, side_effect = (self._evidence.measured(cause.attribute, self._moves(edit)) for edit in (cause, other))
+        return bool(np.mean(np.asarray(side_effect)) >= _SIDE_EFFECT * np.mean(np.asarray(own)) > 0)
+
+    def _moves(self, edit: Edit) -> np.ndarray:
+        if edit not in self._measured:
+            made = self._lab.pairs(self._bench.rows((edit,), _SCREENED_IMAGES), (edit,))
+            moves = [measure(after) - measure(before) for before, after in zip(made.controls, made.edited, strict=True)]
+            self._measured[edit] = np.array(moves or [0 * measure(self._lab.studio.image(0))])
+        return self._measured[edit]
+
+    def _changes(self, edits: Edits, controls: Edits, avoid: Sequence[Attribute] = ()) -> np.ndarray:
+        return self._lab.pairs(self._bench.rows(edits, _SCREENED_IMAGES, avoid=avoid), edits, controls).changes
