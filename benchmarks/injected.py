@@ -5,6 +5,7 @@ judged by rules on the pixels, and settings by a probe on a ResNet's features: n
 """
 
 import argparse
+import logging
 import time
 from pathlib import Path
 
@@ -164,4 +165,5 @@ if __name__ == "__main__":
     parser.add_argument("bench", type=Path, help="the benchmark's folder")
     parser.add_argument("folder", type=Path, help="where the pool and the runs are written")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the cases to run")
+    logging.getLogger("biaslens").setLevel(logging.ERROR)
     main(**vars(parser.parse_args()))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import unit
+from biaslens.core.vectors import chunks, unit
 from biaslens.discover.duplicates import find_bursts
 
 WIDTH = 96
@@ -70,3 +70,18 @@ class World:
 
 def f1(found, truth):
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
+
+
+def large_pool(rows, classes, seed, width=768, share=0.04):
+    """Labels, embeddings, and who has a faint attribute among twenty others; with the logits of a fair classifier."""
+    rng = np.random.default_rng(seed)
+    labels, has = rng.integers(classes, size=rows), rng.random(rows) < share
+    centres, others, cue = (unit(rng.normal(size=(count, width))) for count in (classes, 20, 1))
+    spectrum, vectors = unit(np.arange(1, width + 1) ** -0.3), np.empty((rows, width), np.float32)
+    for part in chunks(rows):
+        count = len(labels[part])
+        noise = rng.standard_normal((count, width), np.float32) * spectrum
+        vectors[part] = (
+            centres[labels[part]] + noise + 0.5 * (others[rng.integers(20, size=count)] + has[part, None] * cue)
+        )
+    return labels, vectors, has, rng.normal(2, NOISE, rows)

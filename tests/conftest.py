@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from pools import write_pool
+from staged import Stage
 
 from biaslens import BiaslensError
 from biaslens.app.cli import main
@@ -17,6 +18,11 @@ def own_cache(tmp_path_factory):
 @pytest.fixture
 def pool(tmp_path):
     return write_pool(tmp_path)
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    return Stage(tmp_path, monkeypatch)
 
 
 @pytest.fixture

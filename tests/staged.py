@@ -64,7 +64,10 @@ class Model:
         rows = []
         for image in images:
             seen = looks(image)
-            fails = seen["sea"] and seen["grayscale"] if self.cause == "both" else seen[self.cause]
+            pair = seen["sea"], seen["grayscale"]
+            fails = (seen | {"both": all(pair), "either": any(pair), "nothing": False, "light": not seen["dark"]})[
+                self.cause
+            ]
             disc = (0.1 if seen["square"] else 0.9 - 0.6 * fails) + np.asarray(image).sum() % 97 / 2000
             rows.append([disc, 1 - disc])
         return rows
@@ -87,5 +90,5 @@ class Stage:
                 (folder / kind / label).mkdir(parents=True, exist_ok=True)
                 picture.save(folder / kind / label / f"{row:03}.png")
 
-    def scan(self, cause):
-        return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause)
+    def scan(self, cause, **options):
+        return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause, **options)

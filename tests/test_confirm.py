@@ -6,7 +6,6 @@ import pytest
 from pair_search import GAP, SPACE, Classifier, calls
 from PIL import Image
 from scipy.linalg import sqrtm
-from staged import Stage
 
 import biaslens
 from biaslens import BiaslensError
@@ -17,11 +16,6 @@ from biaslens.edits.verdicts import judge, margin_for
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
 from biaslens.search.combinations import search
-
-
-@pytest.fixture
-def stage(tmp_path, monkeypatch):
-    return Stage(tmp_path, monkeypatch)
 
 
 def verdicts(run):

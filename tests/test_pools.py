@@ -1,6 +1,7 @@
 import io
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -136,12 +137,10 @@ def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path, seed):
     header, *lines = pool.scores.read_text().splitlines()
     pool.scores.write_text("\n".join([header, *rng.sample(lines, len(lines))]))
     rows = rng.sample(list(zip(pool.names, pool.labels, strict=True)), len(lines))
-    assert (
-        biaslens.scan(
-            pool.images, labels=write_csv(tmp_path / "l.csv", [("file_name", "label"), *rows]), **pool.given
-        ).audit
-        == expected
-    )
+    found = biaslens.scan(
+        pool.images, labels=write_csv(tmp_path / "l.csv", [("file_name", "label"), *rows]), **pool.given
+    ).audit
+    assert replace(found, provenance=replace(found.provenance, options=expected.provenance.options)) == expected
 
 
 def test_pictures_are_what_a_viewer_shows():

@@ -29,7 +29,19 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
 
 def test_the_public_names():
     assert [name for name in dir(biaslens) if getattr(biaslens, name)] == sorted(biaslens.__all__)
-    assert {"Audit", "BiaslensError", "Cause", "Run", "Slice", "load", "scan"} <= set(biaslens.__all__)
+    assert {
+        "Audit",
+        "BiaslensError",
+        "Cause",
+        "Run",
+        "Slice",
+        "System",
+        "Tools",
+        "load",
+        "rationales",
+        "scan",
+        "train",
+    } <= set(biaslens.__all__)
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

@@ -42,7 +42,7 @@ def slices_csv(contents: Contents) -> str:
             *(each.more_often_wrong, each.possibly_mislabelled, each.stability and each.stability.value),
             *((each.review.decision, each.review.reason) if each.review else (None, None)),
         ]
-        for each in audit.slices
+        for each in [*audit.slices, *audit.dismissed_slices]
     )
     return csv_text(header, rows)
 

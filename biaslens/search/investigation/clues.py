@@ -13,9 +13,10 @@ from biaslens.search.investigation.contrasts import EXEMPLARS, Bench, sign_of
 from biaslens.search.lab import Edits
 
 MARGIN = 0.1
+SUPPORTED = 3.0  # standard errors
 
-_SUPPORTED = 3.0  # standard errors
-_SCREENED_IMAGES = 4
+_SCREENED_IMAGES, _CROSSED_IMAGES = 4, 6
+_BOLD = 0.9
 _SIDE_EFFECT = 0.4  # the share of an attribute's own edit that another edit must match to be the same thing
 
 
@@ -34,7 +35,7 @@ class Clues:
         return sorted(filter(self.supported, self.editable), key=lambda each: -abs(self.association(each)))
 
     def supported(self, attribute: Attribute) -> bool:
-        return abs(self.association(attribute)) >= _SUPPORTED
+        return abs(self.association(attribute)) >= SUPPORTED
 
     def association(self, attribute: Attribute) -> float:
         """How much higher the class scores with the attribute, in standard errors: overall, or at the exemplars."""
@@ -49,6 +50,13 @@ class Clues:
         ]
         return max([overall, *ends], key=abs)
 
+    def bold(self, attribute: Attribute) -> Edit:
+        """As strong as in the pool if the pool shows its effect; otherwise strong enough not to be missed."""
+        usual = self._bench.strengths(attribute)[2]
+        return Edit(
+            attribute, usual if self.supported(attribute) else max(usual, round(_BOLD * attribute.strengths[1], 2))
+        )
+
     def screen(self, held: Edits = (), avoid: Sequence[Attribute] = ()) -> dict[Attribute, float]:
         """Try each attribute on a few images, with `held` added to both sides. Gives those that move the score."""
         found = {}
@@ -58,7 +66,7 @@ class Clues:
             )
             plausible = attribute.measure or attribute.axis in (SETTING, "overlay") or self.supported(attribute)
             if plausible and not clashes and attribute not in avoid:
-                edit = Edit(attribute, self._bench.strengths(attribute)[2])
+                edit = self.bold(attribute)
                 changes = self._changes((*held, edit), (*held, edit.at(0)), avoid)
                 # One image in four is enough: the attribute may need a partner that only this image has.
                 if len(changes) and (abs(changes.mean()) >= MARGIN or changes.max() >= 3 * MARGIN):
@@ -70,7 +78,7 @@ class Clues:
         if one.attribute == other.attribute or one.attribute.axis == other.attribute.axis == SETTING:
             return False
         both, *alone = (
-            self._changes(edits, (one.at(0), other.at(0)))
+            self._changes(edits, (one.at(0), other.at(0)), count=_CROSSED_IMAGES)
             for edits in ((one, other), (one, other.at(0)), (one.at(0), other))
         )
         if not len(both):
@@ -100,8 +108,9 @@ class Clues:
         """Whether the other edit also applies the cause, as haze brightens a picture."""
         if cause.attribute == other.attribute:
             return True
-        if cause.attribute.measure is None:
-            return cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
+        entailed = cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
+        if cause.attribute.measure is None or (entailed and other.attribute.measure is None):
+            return entailed
         own, side_effect = (self._evidence.measured(cause.attribute, self._moves(edit)) for edit in (cause, other))
         return bool(np.mean(np.asarray(side_effect)) >= _SIDE_EFFECT * np.mean(np.asarray(own)) > 0)
 
@@ -112,5 +121,7 @@ class Clues:
             self._measured[edit] = np.array(moves or [0 * measure(self._lab.studio.image(0))])
         return self._measured[edit]
 
-    def _changes(self, edits: Edits, controls: Edits, avoid: Sequence[Attribute] = ()) -> np.ndarray:
-        return self._lab.pairs(self._bench.rows(edits, _SCREENED_IMAGES, avoid=avoid), edits, controls).changes
+    def _changes(
+        self, edits: Edits, controls: Edits, avoid: Sequence[Attribute] = (), count: int = _SCREENED_IMAGES
+    ) -> np.ndarray:
+        return self._lab.pairs(self._bench.rows(edits, count, avoid=avoid), edits, controls).changes

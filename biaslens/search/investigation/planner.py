@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
-from typing import Protocol
+from typing import Any, Protocol
 
 from biaslens.core.investigation import Claim, Round, Trial
+from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Edit
 from biaslens.search.investigation.clues import MARGIN, Clues
 from biaslens.search.investigation.contrasts import PREDICTS_WELL, Bench, sign_of
 from biaslens.search.investigation.theory import is_sensitivity, predicts, pull, terms, trials_of
 from biaslens.search.suspects import without_entailed
 
-_MOST_CLAIMS = 4
+_MOST_CLAIMS, _MOST_DROPS = 4, 2
 _STRONGER = 0.15
 
 Idea = tuple[Claim, str]  # and the reason for trying it
@@ -65,8 +66,16 @@ class BuiltInPlanner:
             yield self._bench.claim([attribute], sign, "exemplars"), f"The {side}-scoring images have more of it."
 
     def _reflections(self, rounds: Sequence[Round]) -> Iterator[Idea]:
-        """Mend what predicted badly: turn it round, split it, join it with another, replace it, or strengthen it."""
-        bench, clues, theory = self._bench, self._clues, terms(rounds, self._bench, self._clues)
+        """Mend what predicted badly: strengthen it, split it, turn it round, join it with another, or replace it."""
+        bench, clues, theory = self._bench, self._clues, self._theory(rounds)
+        for term in theory:
+            # A stronger edit always lowers a score more, so only a rise may be sought with one.
+            if predicts(term) < 1 and term.direction == "high":
+                strengths = [round(min(e.strength + _STRONGER, e.attribute.strengths[1]), 2) for e in bench.edits(term)]
+                yield (
+                    replace(term.claim, strengths=strengths, source="reflection"),
+                    "Some edits may have been too faint.",
+                )
         settled = [edit for term in theory if predicts(term) >= PREDICTS_WELL for edit in bench.edits(term)]
         for trial in trials_of(rounds):
             edits = bench.edits(trial)
@@ -77,65 +86,63 @@ class BuiltInPlanner:
                 continue
             if pull(trial) <= -MARGIN:
                 yield bench.claim([edits[0].attribute], -sign_of(trial), "reflection"), "Its effect was the reverse."
-            elif not is_sensitivity(trial, bench, clues):
+            elif trial in theory or (not settled and clues.supported(edits[0].attribute)):
                 yield from islice(self._joined(trial), 2)
-                if pull(trial) < MARGIN:
-                    for other in without_entailed(clues.companions(edits[0].attribute), [])[:1]:
-                        reason = f"It goes with “{trial.name}”, which had no effect by itself."
-                        yield bench.claim([other], sign_of(trial), "reflection"), reason
-        for term in theory:
-            # A stronger edit always lowers a score more, so only a rise may be sought with one.
-            if predicts(term) < 1 and term.direction == "high":
-                limits = [
-                    (bench.strengths(edit.attribute)[2], edit.attribute.strengths[1]) for edit in bench.edits(term)
-                ]
-                strengths = [round(min(usual + _STRONGER, most), 2) for usual, most in limits]
-                yield (
-                    replace(term.claim, strengths=strengths, source="reflection"),
-                    "Some edits may have been too faint.",
-                )
+            if abs(pull(trial)) < MARGIN and trial.source in ("user", "slice"):
+                for other in without_entailed(clues.companions(edits[0].attribute), [])[:1]:
+                    reason = f"It goes with “{trial.name}”, which had no effect by itself."
+                    yield bench.claim([other], sign_of(trial), "reflection"), reason
 
     def _joined(self, trial: Trial) -> Iterator[Idea]:
         bench, clues, sign = self._bench, self._clues, sign_of(trial)
         [edit] = bench.edits(trial)
 
-        def partners() -> Iterator[tuple[Edit, str]]:
-            for each in clues.suspects[:6]:
-                yield Edit(each, bench.strengths(each)[2]), "Both go with the scores, and neither predicts well alone."
-            for each in clues.partners(trial):
-                yield Edit(each, bench.strengths(each)[2]), f"“{trial.name}” worked only on images with the other."
-            if sign > 0 and (pull(trial) >= MARGIN / 2 or edit.attribute in clues.suspects[:2]):
-                for each in clues.screen(held=(edit,)):
-                    yield Edit(each, bench.strengths(each)[2]), f"With “{trial.name}” held fixed, the other matters."
+        def partners() -> Iterator[tuple[Attribute, str]]:
+            alike = [each for each in clues.suspects if sign * clues.association(each) > 0]
+            yield from ((each, "Both go with the scores, and neither predicts well alone.") for each in alike[:5])
+            if sign > 0:
+                yield from (
+                    (each, f"“{trial.name}” worked only on images with the other.") for each in clues.partners(trial)
+                )
+            if sign > 0 and (pull(trial) >= MARGIN or edit.attribute in alike[:2]):
+                raising = [each for each, change in clues.screen(held=(edit,)).items() if change > 0]
+                yield from ((each, f"With “{trial.name}” held fixed, the other matters.") for each in raising[:4])
 
-        for other, reason in partners():
-            if clues.needs_both(edit, other, sign):
-                pair = sorted([edit.attribute, other.attribute], key=lambda each: each.name)
-                yield bench.claim(pair, sign, "reflection"), reason
+        for attribute, reason in partners():
+            if clues.needs_both(edit, other := clues.bold(attribute), sign):
+                yield _claim(sorted([edit, other], key=lambda each: each.attribute.name), sign, "reflection"), reason
 
     def _further(self, rounds: Sequence[Round]) -> Iterator[Idea]:
         """Hold what was found fixed, and look for a second cause."""
-        bench, clues = self._bench, self._clues
-        theory = [term for term in terms(rounds, bench, clues) if not is_sensitivity(term, bench, clues)]
-        known = [edit for term in theory for edit in bench.edits(term)]
-        drops = 0
+        bench, clues, theory = self._bench, self._clues, self._theory(rounds)
+        known, largest = [edit for term in theory for edit in bench.edits(term)], max(map(pull, theory), default=0)
+        reason, drops = f"It moved a few images {'without the causes so far ' * bool(known)}in a quick screen.", 0
         for attribute, change in clues.screen(avoid=[edit.attribute for edit in known]).items():
-            edit = Edit(attribute, bench.strengths(attribute)[2])
-            if any(clues.explains(cause, edit) and not clues.explains(edit, cause) for cause in known):
+            edit = clues.bold(attribute)
+            side_effect = any(clues.explains(cause, edit) and not clues.explains(edit, cause) for cause in known)
+            if side_effect or (not clues.supported(attribute) and abs(change) < largest / 2):
                 continue
-            drops += change < 0 and not clues.supported(attribute)
-            if change > 0 or clues.supported(attribute) or (drops <= 2 and change <= -2.5 * MARGIN):
-                where = "without the causes so far " if known else ""
-                yield (
-                    bench.claim([attribute], 1 if change > 0 else -1, "screen"),
-                    f"It moved a few images {where}in a quick screen.",
-                )
-        singles = [term for term in theory if len(term.attributes) == 1]
-        for one, other in islice(combinations(singles, 2), 1):
+            if change > 0 or clues.supported(attribute):
+                yield _claim([edit], 1 if change > 0 else -1, "screen"), reason
+            elif (drops := drops + 1) <= _MOST_DROPS and change <= -3 * MARGIN:
+                yield bench.claim([attribute], -1, "screen"), reason
+        for one, other in islice(combinations([term for term in theory if len(term.attributes) == 1], 2), 1):
             if one.direction == other.direction:
-                names, strengths = one.attributes + other.attributes, one.strengths + other.strengths
-                claim = replace(one.claim, attributes=names, strengths=strengths, relation="any", source="reflection")
-                yield claim, "Either may be enough."
+                claim = _claim([*bench.edits(one), *bench.edits(other)], sign_of(one), "reflection")
+                yield replace(claim, relation="any"), "Either may be enough."
+
+    def _theory(self, rounds: Sequence[Round]) -> list[Trial]:
+        found = terms(rounds, self._bench, self._clues)
+        return [term for term in found if not is_sensitivity(term, self._bench, self._clues)]
+
+
+def _claim(edits: Sequence[Edit], sign: int, source: Any) -> Claim:
+    return Claim(
+        attributes=[edit.attribute.name for edit in edits],
+        strengths=[edit.strength for edit in edits],
+        direction="high" if sign > 0 else "low",
+        source=source,
+    )
 
 
 def _identity(claim: Claim) -> tuple[object, ...]:

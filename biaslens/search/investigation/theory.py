@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from biaslens.core.investigation import Round, Trial
-from biaslens.search.investigation.clues import MARGIN, Clues
-from biaslens.search.investigation.contrasts import Bench, sign_of
+from biaslens.edits.attributes import SETTING
+from biaslens.search.investigation.clues import MARGIN, SUPPORTED, Clues
+from biaslens.search.investigation.contrasts import PREDICTS_WELL, Bench, sign_of
 
 _MOST_TERMS = 4
 
@@ -29,9 +30,9 @@ def is_sensitivity(trial: Trial, bench: Bench, clues: Clues) -> bool:
 
 
 def terms(rounds: Sequence[Round], bench: Bench, clues: Clues) -> list[Trial]:
-    """The trials with an effect of their own: no part of a better pair, and no other trial's side effect."""
+    """The trials with a clear effect of their own: no part of a better pair, and no other trial's side effect."""
     best: dict[frozenset[str], Trial] = {}
-    for trial in sorted(trials_of(rounds), key=predicts, reverse=True):
+    for trial in sorted(trials_of(rounds), key=lambda each: (predicts(each), pull(each)), reverse=True):
         edits = bench.edits(trial)
         works = trial.relation == "all" and pull(trial) >= 0.8 * MARGIN
         if works and (len(edits) != 2 or clues.needs_both(edits[0], edits[1], sign_of(trial))):
@@ -41,25 +42,39 @@ def terms(rounds: Sequence[Round], bench: Bench, clues: Clues) -> list[Trial]:
         """Whether `other` can be put down to `trial`."""
         ours, theirs = bench.edits(trial), bench.edits(other)
         if trial.direction != other.direction:
-            return False
+            # If one setting helps, swapping it for any other harms.
+            places = all(any(edit.attribute.axis == SETTING for edit in edits) for edits in (ours, theirs))
+            return places and pull(trial) > pull(other) and predicts(other) < PREDICTS_WELL
         if len(theirs) < len(ours):
-            return all(any(clues.explains(cause, edit) for cause in ours) for edit in theirs)
-        return all(any(clues.explains(cause, edit) for edit in theirs) for cause in ours)
+            better = pull(trial) >= 1.4 * pull(other)
+            return better and all(any(clues.explains(cause, edit) for cause in ours) for edit in theirs)
+        matches = pull(trial) >= 0.72 * pull(other)
+        return matches and all(any(clues.explains(cause, edit) for edit in theirs) for cause in ours)
+
+    def support(trial: Trial) -> float:
+        return min(sign_of(trial) * clues.association(edit.attribute) for edit in bench.edits(trial))
+
+    main = [trial for trial in best.values() if not is_sensitivity(trial, bench, clues)]
+    largest = max(map(pull, main), default=0)
+
+    def clear(trial: Trial) -> bool:
+        """Beside a strong cause, a weak or erratic effect is noise, unless the pool shows it too."""
+        backed = support(trial) >= SUPPORTED and predicts(trial) >= 0.7
+        return pull(trial) == largest or backed or (predicts(trial) >= 0.75 and pull(trial) >= largest / 2)
 
     def merit(trial: Trial) -> tuple[float, ...]:
-        support = min(sign_of(trial) * clues.association(edit.attribute) for edit in bench.edits(trial))
         return (
-            not is_sensitivity(trial, bench, clues),
-            len(trial.attributes) > 1 and predicts(trial) >= 0.8,
-            predicts(trial) >= 0.7 and pull(trial) >= max(map(pull, best.values())) / 2,
+            trial in main,
+            pull(trial) >= 0.72 * largest,
+            support(trial) >= SUPPORTED,
             sum(covers(trial, other) and not covers(other, trial) for other in best.values()),
-            max(support, 2),
+            max(support(trial), 2),
             predicts(trial),
             pull(trial),
         )
 
     kept: list[Trial] = []
-    for trial in sorted(best.values(), key=merit, reverse=True):
+    for trial in sorted(filter(clear, best.values()), key=merit, reverse=True):
         if not any(covers(earlier, trial) for earlier in kept):
             kept.append(trial)
     return kept[:_MOST_TERMS]

@@ -1,0 +1,68 @@
+"""Ray on loopback, and pools at fsspec URLs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pytest
+from pools import write_csv
+
+import biaslens
+from biaslens import BiaslensError
+
+# Notes the process that scores each batch. The first worker to score a second one dies before it can answer.
+DYING = """
+import os, pathlib
+here, batches = pathlib.Path(__file__).parent, []
+
+class Dying(Model):
+    def __call__(self, images):
+        if images[0].width == 32 and os.getpid() != {driver}:
+            batches.append(None)
+            (here / f"worker-{{os.getpid()}}").touch()
+            if len(batches) == 2 and not (here / "died").exists():
+                (here / "died").touch()
+                os._exit(1)
+        return super().__call__(images)
+
+model = Dying()
+"""
+
+
+def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_encoder, tmp_path, monkeypatch, caplog):
+    import os
+
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    caplog.set_level("INFO", "biaslens")
+    with (tmp_path / "model.py").open("a") as file:
+        file.write(DYING.format(driver=os.getpid()))
+    (pool.images / "dog" / "broken.png").write_bytes(b"")
+    options = {"model": pool.model, "encoder": tiny_encoder, "precision": "fp32"}
+    spread = biaslens.scan(f"file://{pool.images}", **options, engine="ray", workers=2)
+    alone = biaslens.scan(pool.images, **options)
+    assert (tmp_path / "died").exists() and len(list(tmp_path.glob("worker-*"))) >= 2
+    assert spread._contents.records.names.tolist() == sorted(pool.names)
+    assert spread.slices and replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
+
+    (pool.images / "dog" / "broken.png").unlink()
+    again = biaslens.scan(pool.images, **options, engine="ray", workers=2)
+    assert "Reusing 6 of 7 shards" in caplog.text and again.slices == alone.slices
+
+
+def test_ray_needs_files():
+    with pytest.raises(BiaslensError, match="needs a pool of files"):
+        biaslens.scan(np.zeros((4, 8, 8), "uint8"), labels=["a"] * 4, scores=[0.5] * 4, engine="ray")
+
+
+@pytest.mark.parametrize("table", [False, True])
+def test_a_pool_at_a_url(table, pool, tmp_path):
+    if table:
+        write_csv(pool.images / "metadata.csv", [("file_name", "label"), *zip(pool.names, pool.labels, strict=True)])
+    url = f"memory://{tmp_path.name}/pool"
+    fsspec.filesystem("memory").put(f"{pool.images}/", url, recursive=True)
+    run = biaslens.scan(url, model=pool.model, embeddings=pool.embeddings, out=tmp_path / "run")
+    assert run.slices == biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings).slices
+    Path(pool.images).rename(tmp_path / "gone")
+    assert biaslens.load(run.path).explain(model=pool.model, images=2)["method"] == "occlusion"

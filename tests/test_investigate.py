@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+from staged import BANK, WORDS, Encoder, looks
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.core.investigation import level_of
+from biaslens.models.captioner import Captioner
+from biaslens.search.investigation.contrasts import predictiveness
+from biaslens.search.investigation.reading import read_claim
+from biaslens.search.investigation.words import captioned, phrases
+
+
+def verdicts(found):
+    return {each.name: each.verdict for each in reversed(found.hypotheses)}
+
+
+def test_a_wrong_guess_is_refuted_and_the_cause_comes_first(stage, tmp_path):
+    run = stage.scan("grayscale")
+    found = run.investigate("disc", masks=stage.masks, hypothesis=["it fails by the sea", "it fails in the rain"])
+    assert (found.hypotheses[0].attributes, found.hypotheses[0].predictiveness) == (["grayscale"], 1)
+    assert verdicts(found).items() >= {"grayscale": "confirmed", "sea": "refuted", "rain": "untested"}.items()
+    assert "“rain” is untested. No generator in use can make this edit." in found.description
+    assert found.headline == "The model is less sure of disc with “grayscale”."
+    assert biaslens.load(run.path).audit.investigations == [found]
+    shots = found.rounds[0].trials[0].shots
+    assert [shot.expected for shot in shots] == ["high"] * 10 + ["low"] * 10
+    run.card(tmp_path / "card.md")
+    page = (run.path / "report.html").read_text()
+    assert all(found.headline in text for text in (page, run.report("md"), (tmp_path / "card.md").read_text()))
+    assert page.count('alt="not by the sea') == 10 and f"{shots[0].score:.2f} {shots[0].level}" in page
+
+
+@pytest.mark.parametrize(
+    ("cause", "relation", "attributes"),
+    [("both", "all", {"sea", "grayscale"}), ("either", "any", {"sea", "grayscale"}), ("light", "all", {"dark"})],
+)
+def test_reflection_reaches_pairs_and_causes_that_no_image_shows(stage, cause, relation, attributes):
+    found = stage.scan(cause).investigate("disc", masks=stage.masks)
+    first = found.hypotheses[0]
+    assert (set(first.attributes), first.relation, first.verdict) == (attributes, relation, "confirmed")
+    assert first.predictiveness >= 0.9
+
+
+def test_a_fair_model_is_given_no_bias(stage):
+    assert stage.scan("nothing").investigate("disc", masks=stage.masks).headline == "No bias was confirmed for disc."
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--label", "cow"], 'Use one of "cat", "dog"'), (["--label", "cat", "--hypothesis", " "], "0 characters")],
+)
+def test_bad_input(options, message, pool, cli, tmp_path):
+    run = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
+    status, _, err = cli("investigate", run.path, "--model", pool.model, *options)
+    assert (status, message in err) == (2, True)
+    assert json.loads(run.report("json"))["investigations"] == []
+
+
+def test_predictiveness_and_levels_follow_their_definitions():
+    assert predictiveness(np.array([0.9, 0.8, 0.1]), np.array([0.2, 0.3, 0.7])).value == pytest.approx(4 / 6)
+    assert predictiveness(np.ones(10), np.ones(10)).value == 0.5
+    assert [level_of(score, 0.5) for score in (0.14, 0.15, 0.39, 0.4)] == ["LOW", "MODERATE", "MODERATE", "HIGH"]
+
+
+@pytest.mark.hub
+def test_hypotheses_as_people_type_them(siglip, pool):
+    lab = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)._lab(None, None, {})
+    for text, expected in {
+        "it fails at the seaside": (["sea"], "all", -1),
+        "The model struggles with Black and White photos.": (["grayscale"], "all", -1),
+        "needs snow and bright light": (["snow and ice", "bright"], "all", 1),
+        "cats do worse when it's blurry or dark": (["blur", "dark"], "any", -1),
+        "greyscale": (["grayscale"], "all", 0),
+    }.items():
+        attributes, relation, sign = read_claim(lab, text, "cat")
+        assert ([each.name for each in attributes], relation, sign) == expected, text
+    [unknown], _, _ = read_claim(lab, "it fails if the cat wears a hat", "cat")
+    assert lab.obstacle(unknown, "cat")
+
+
+def test_system_and_tools_by_hand(stage):
+    system = biaslens.System(stage.scan("grayscale"), "disc")
+    tools = biaslens.Tools(system, masks=stage.masks)
+    best = tools.dataset_exemplars()
+    grey = tools.edit_images(best[:3], "black and white", strength=1)
+    assert len(best) == 15
+    assert [system.level(score) for score in system.call_classifier([*best[:3], *grey])] == ["HIGH"] * 3 + [
+        "MODERATE"
+    ] * 3
+    sea, other, dark = tools.text2image(["a disc by the sea", "a disc by the sea", "a dark photo of a disc"])
+    assert (sea.origin, looks(sea.image)["sea"], sea.file != other.file) == ("retrieved from the pool", True, True)
+    assert dark.origin.startswith("composed from the pool") and looks(dark.image)["dark"]
+    assert tools.display([*best[:6]]).size == (800, 380)
+    with pytest.raises(BiaslensError, match="No generator"):
+        tools.edit_images(best[:1], "in the rain")
+
+
+def test_only_words_that_the_encoder_bears_out_name_a_slice(stage, monkeypatch):
+    def embed_texts(_, texts):
+        return np.array(
+            [
+                BANK.vectors[0] * ("lead" not in text) + WORDS["a black and white photo"] * ("lead" in text)
+                for text in texts
+            ]
+        )
+
+    run = stage.scan("grayscale")
+    lab, unnamed = run._lab(None, None, {}), replace(run.slices[0], names=["unnamed"])
+    monkeypatch.setattr(Encoder, "embed_texts", embed_texts)
+    found = captioned(lab, lambda images: ["A coin in lead, on a sofa."] * len(images), unnamed)
+    assert (found.names, found.named_by) == (["in lead"], "captioner")
+    assert phrases(["A cat on a red sofa.", "In this image we can see a dog on a sofa"])["on a sofa"] == 2
+
+
+@pytest.mark.hub
+def test_the_captioner_describes_a_photo():
+    try:
+        [caption] = Captioner()([Image.fromarray(data.chelsea())])
+    except BiaslensError as error:
+        pytest.skip(f"THE HUB REFUSED THE CAPTIONER: {error}")
+    assert "cat" in caption.lower()

@@ -1,0 +1,133 @@
+"""The language-model planner, against a local server that follows the chat completions protocol."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import biaslens
+from biaslens import BiaslensError
+
+KEY = "key-that-must-not-be-stored"
+
+
+def reply(*calls, text="Thinking.", finish="tool_calls"):
+    tools = [
+        {
+            "id": f"c{n}",
+            "type": "function",
+            "function": {"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)},
+        }
+        for n, (name, a) in enumerate(calls)
+    ]
+    choice = {
+        "index": 0,
+        "finish_reason": finish,
+        "message": {"role": "assistant", "content": text, "tool_calls": tools},
+    }
+    usage = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
+    return 200, {
+        "id": "x",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "m",
+        "choices": [choice],
+        "usage": usage,
+    }
+
+
+def trying(attribute):
+    return reply(("test_hypothesis", {"attributes": [attribute], "direction": "low"}))
+
+
+FINISH = reply(("finish", {"conclusion": "It is <b>the sea</b>, I am sure."}))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.answer(200, {"object": "list", "data": [{"id": "m", "object": "model", "created": 0, "owned_by": ""}]})
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.path, self.headers["Authorization"], request))
+        step = self.server.script.pop(0)
+        time.sleep(1.5) if step == "silence" else self.answer(*step)
+
+    def answer(self, status, content):
+        body = json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(body),
+            "retry-after-ms": 10,
+        }.items():
+            self.send_header(name, str(value))
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_planner_outlasts_faults_and_cannot_set_a_verdict(stage, server, caplog):
+    server.script = [
+        (429, {"error": {"message": "Slow down"}}),
+        "silence",
+        reply(("test_hypothesis", '{"attributes": ["se')),
+        reply(("test_hypothesis", {"attributes": ["blur"], "direction": "low"}), finish="length"),
+        trying("sea"),
+        reply(("run_python", {"code": "print(1)"})),
+        reply(("test_hypothesis", {"attributes": [], "direction": "sideways"})),
+        trying("black and white"),
+        FINISH,
+    ]
+    run = stage.scan("grayscale")
+    found = run.investigate("disc", masks=stage.masks, llm=server.url, llm_timeout=1)
+    assert [(each.name, each.verdict) for each in found.hypotheses] == [("grayscale", "confirmed"), ("sea", "refuted")]
+    assert "sea" not in found.headline and "&lt;b&gt;the sea" in run.report()
+    assert caplog.text.count("Pictures from the pool") == 1
+    path, authorisation, last = server.requests[-1]
+    assert (path, authorisation, last["model"]) == ("/v1/chat/completions", f"Bearer {KEY}", "m")
+    assert [each["role"] for each in last["messages"]] == ["system", "user", *["assistant", "tool"] * 2, "user"]
+    assert last["messages"][4]["tool_calls"][0]["id"] == last["messages"][5]["tool_call_id"]
+    assert json.loads(last["messages"][5]["content"])["predictiveness"] == 1
+    assert last["messages"][1]["content"][2]["image_url"]["url"].startswith("data:image/jpeg;base64,")
+    assert not any(KEY.encode() in file.read_bytes() for file in run.path.rglob("*") if file.is_file())
+
+
+def test_finished_rounds_outlive_a_failed_endpoint(stage, server):
+    server.script = [trying("sea"), (401, {"error": {"message": f"Incorrect key {KEY}"}}), trying("grayscale"), FINISH]
+    run = stage.scan("grayscale")
+    with pytest.raises(BiaslensError, match=r"Incorrect key \[key\].*rounds are kept"):
+        run.investigate("disc", masks=stage.masks, llm=server.url)
+    [kept] = biaslens.load(run.path).audit.investigations
+    assert (kept.finished, len(kept.rounds)) == (False, 1)
+    found = run.investigate("disc", masks=stage.masks, llm=server.url)
+    assert (found.rounds[:1], found.hypotheses[0].name, server.script) == (kept.rounds, "grayscale", [])
+
+
+@pytest.mark.parametrize("cap", [{"rounds": 2}, {"llm_tokens": 1500}])
+def test_rounds_and_tokens_are_capped(cap, stage, server):
+    server.script = [trying(name) for name in ("blur", "noise", "dark")]
+    found = stage.scan("nothing").investigate("disc", generator="photometric", llm=server.url, **cap)
+    assert (found.finished, len(found.rounds), len(server.requests)) == (True, 2, 2)
+
+
+def test_a_private_run_takes_only_a_local_endpoint(pool):
+    """It is refused before any client exists."""
+    with pytest.raises(BiaslensError, match=r"private, and llm\.invalid is not this machine"):
+        biaslens.scan(pool.images, **pool.given, private=True).investigate("cat", llm="https://llm.invalid/v1")

@@ -1,0 +1,128 @@
+import copy
+import csv
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from networks import Wrapped, write_squares
+from pools import write_csv
+from simulated import World
+from test_explain import tiny_transformers
+from torchvision.models import resnet18
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.explain import refit
+from biaslens.explain.shortcuts import shortcuts
+from biaslens.explain.training import Trainer
+from biaslens.models.classifier import ModelOptions
+from biaslens.models.specs import open_classifier
+
+
+def confounded(seed, conflicts):
+    """Two classes that differ a little, and an attribute that differs a lot and goes with one of them."""
+    rng, classes = np.random.default_rng(seed), np.arange(400) % 2
+    has = (classes == 1) != (np.arange(400) < 2 * conflicts)
+    features = rng.normal(size=(400, 64))
+    features[:, :2] += np.c_[3 * classes, 8 * has]
+    return refit.Problem(features, classes, has[:, None], np.arange(400))
+
+
+def test_the_refit_does_without_the_attribute():
+    fitted, new = confounded(0, 12), confounded(1, 200)
+    plain = refit.Problem(fitted.features, fitted.classes, fitted.has[:, :0], fitted.units)
+    right = [
+        np.mean((new.features @ w.T + b).argmax(1) == new.classes)
+        for w, b in (refit.fit(p, 2) for p in (plain, fitted))
+    ]
+    assert right[0] < 0.6 and right[1] > 0.85
+
+
+def test_counterfactuals_help_where_the_attribute_was_not_found():
+    problem = confounded(0, 40)
+    pairs = refit.Counterfactuals(np.tile(8 * np.eye(64)[1], (50, 1)), np.arange(100).reshape(50, 2))
+    assert refit.counterfactuals_help(
+        refit.Problem(problem.features, problem.classes, problem.has[:, :0], problem.units, pairs), 2, 0
+    )
+
+
+def test_no_image_is_scored_by_a_fit_that_saw_its_group():
+    rng = np.random.default_rng(0)
+    twins = np.repeat(np.arange(100), 2)
+    problem = refit.Problem(
+        rng.normal(size=(100, 400))[twins], rng.integers(2, size=100)[twins], np.zeros((200, 0), bool), twins
+    )
+    assert np.mean(refit.cross_fitted(problem, 2, 0).argmax(axis=1) == problem.classes) < 0.65
+
+
+def test_a_shortcut_is_found_though_too_few_images_conflict_to_make_a_slice():
+    world = World.make(0, classes=2, size=150)
+    conflict = np.arange(300) % 150 < 10
+    has = (world.classes == 1) != conflict
+    world.vectors[:, -1] += 1.2 * has
+    [found, *_] = shortcuts(world.records(-2.5 * conflict), [], None, 0).values()
+    assert abs(np.mean(found == has) - 0.5) > 0.47
+
+
+@pytest.mark.parametrize("library", ["timm", "torchvision", "transformers"])
+def test_the_repaired_folder_is_a_model_and_the_source_is_untouched(library, tmp_path, cli):
+    write_squares(tmp_path)
+    torch.manual_seed(0)
+    if library == "transformers":
+        from transformers import ViTImageProcessor
+
+        tiny_transformers()[2].save_pretrained(tmp_path / "source")
+        ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(tmp_path / "source")
+        model = open_classifier(str(tmp_path / "source"), ModelOptions(classes=["cool", "warm"]))
+    else:
+        module = timm.create_model("resnet10t", num_classes=3) if library == "timm" else resnet18(num_classes=3)
+        model = Wrapped(module.eval(), ["warm", "other", "cool"])
+    before, given = copy.deepcopy(model.module.state_dict()), {"embeddings": tmp_path / "embeddings.npz"}
+    run = biaslens.scan(tmp_path / "images", model=model, **given)
+    result = run.repair(tmp_path / "fixed")
+    assert result.model and result.before.accuracy.value < 0.9 < result.after.accuracy.value
+    assert all(torch.equal(tensor, model.module.state_dict()[name]) for name, tensor in before.items())
+    assert {path.suffix for path in (tmp_path / "fixed").iterdir()} == {".json", ".safetensors", ".csv"}
+    assert biaslens.scan(tmp_path / "images", model=tmp_path / "fixed", **given).audit.error_rate.value == 0
+    with pytest.raises(BiaslensError, match="--overwrite"):
+        run.repair(tmp_path / "fixed")
+
+
+def test_without_a_last_layer_only_the_weights_are_written(pool, cli, tmp_path):
+    run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings, out=tmp_path / "run")
+    status, out, _ = cli("repair", run.path, "--model", pool.model, "--out", tmp_path / "fixed")
+    assert (status, "no .module and .preprocess" in out) == (0, True)
+    weights = {
+        r["file_name"]: float(r["weight"]) for r in csv.DictReader((tmp_path / "fixed" / "image_weights.csv").open())
+    }
+    assert min(weights[name] for name in pool.truth) > 1.5 * weights["cat/001.png"]
+    assert not (tmp_path / "fixed" / "config.json").exists()
+
+
+def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    write_squares(tmp_path)
+    files = sorted(path.relative_to(tmp_path / "images").as_posix() for path in (tmp_path / "images").glob("*/*"))
+    rows = [(name, int("warm" in name), (0, 0, 1, 2)[row % 4], row // 4 % 2, "x.jpg") for row, name in enumerate(files)]
+    write_csv(tmp_path / "images" / "metadata.csv", [("img_filename", "y", "split", "place", "place_filename"), *rows])
+    timm.models.save_for_hf(timm.create_model("resnet10t"), tmp_path / "start", safe_serialization=True)
+    options = {"attribute": "place", "epochs": 3, "size": 32, "architecture": f"local-dir:{tmp_path / 'start'}"}
+    whole, epoch = biaslens.train(tmp_path / "images", out=tmp_path / "a", **options), Trainer._epoch
+
+    def interrupted(trainer, optimiser, number):
+        if number == 3:
+            raise KeyboardInterrupt
+        epoch(trainer, optimiser, number)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "_epoch", interrupted)
+        biaslens.train(tmp_path / "images", out=tmp_path / "b", **options)
+    with pytest.raises(BiaslensError, match="other options"):
+        biaslens.train(tmp_path / "images", out=tmp_path / "b", **options, seed=1)
+    assert biaslens.train(tmp_path / "images", out=tmp_path / "b", **options) == whole
+    assert (tmp_path / "a" / "model.safetensors").read_bytes() == (tmp_path / "b" / "model.safetensors").read_bytes()
+    worst = [each.groups.worst.accuracy.value for each in whole.epochs]
+    assert (whole.training_images, whole.test.accuracy.count, worst[whole.best_epoch - 1]) == (20, 10, max(worst))
+    assert json.loads((tmp_path / "a" / "config.json").read_text())["label_names"] == ["landbird", "waterbird"]
+    assert (tmp_path / "a" / "training.html").read_text().count("<polyline") == 4

@@ -1,0 +1,127 @@
+"""The fast paths give what the plain ones give. Times are measured in benchmarks/speed.py."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.special import expit
+from simulated import f1, large_pool
+from skimage import data
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.core.devices import BackOff
+from biaslens.core.files import cache_folder
+from biaslens.core.vectors import unit
+from biaslens.discover.duplicates import find_bursts
+from biaslens.embeddings import neighbours
+from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.inputs.images import load_image
+from biaslens.pipeline import reading
+from biaslens.pipeline.measures import measure
+
+
+@pytest.mark.hub
+def test_the_compiled_encoder_stays_close_to_float32_whatever_the_batch(siglip):
+    photos = [Image.fromarray(photo()).convert("RGB") for photo in (data.brick, data.coins, data.immunohistochemistry)]
+    fast, texts = open_encoder(DEFAULT_ENCODER, "int8"), ["A close-up, at NIGHT!", "été " * 100]
+    vectors = fast.embed_images(photos)
+    assert (vectors * siglip.embed_images(photos)).sum(axis=1).min() > 0.9
+    assert (fast.embed_texts(texts) * siglip.embed_texts(texts)).sum(axis=1).min() > 0.98
+    assert fast.fingerprint != siglip.fingerprint
+    [compiled] = cache_folder().glob("compiled/*vision.onnx")
+    compiled.write_bytes(b"damaged")
+    assert np.array_equal(open_encoder(DEFAULT_ENCODER, "int8").embed_images(photos[1:2]), vectors[1:2])
+
+
+def test_each_precision_has_its_own_cache_and_is_recorded(pool, tiny_encoder):
+    runs = [biaslens.scan(pool.images, scores=pool.scores, encoder=tiny_encoder, precision=p) for p in ("fp32", "bf16")]
+    assert [run.audit.provenance.precision for run in runs] == ["fp32", "bf16"]
+    cosines = np.sum(runs[0]._contents.records.embeddings * runs[1]._contents.records.embeddings, axis=1)
+    assert cosines.min() > 0.98 and not np.array_equal(*(run._contents.records.embeddings for run in runs))
+    with pytest.raises(BiaslensError, match="only for SigLIP"):
+        biaslens.scan(pool.images, scores=pool.scores, encoder=tiny_encoder, precision="int8")
+
+
+def test_batches_halve_when_memory_runs_out():
+    sizes = []
+
+    def model(batch):
+        sizes.append(len(batch))
+        if len(batch) > 5:
+            raise torch.OutOfMemoryError
+        return np.array(batch)
+
+    assert BackOff().run(model, list(range(18))).tolist() == list(range(18))
+    assert sizes == [18, 9, 4, 4, 4, 4, 2]
+
+
+def test_each_image_is_decoded_once(pool, tiny_encoder, monkeypatch):
+    decoded = []
+    monkeypatch.setattr(reading, "load_image", lambda source, side: decoded.append(source) or load_image(source, side))
+    assert "data:image/jpeg" in biaslens.scan(pool.images, model=pool.model, encoder=tiny_encoder).report()
+    assert len(decoded) == len(set(decoded)) == len(pool.names)
+
+
+@pytest.mark.parametrize("sees_detail", [False, True])
+def test_large_jpegs_are_reduced_unless_the_model_would_notice(sees_detail, tmp_path):
+    def model(images):
+        widths.append(images[0].width)
+        return [0.9 - 0.3 * (sees_detail and image.width < 2000) for image in images]
+
+    files, widths, rng = [tmp_path / f"{row}.jpg" for row in range(4)], [], np.random.default_rng(0)
+    for file in files:
+        Image.effect_noise((20, 10), 50).resize((2000, 1000)).save(file)
+    run = biaslens.scan(files, labels=["a"] * 4, model=model, classes=["a"], embeddings=rng.normal(size=(4, 8)))
+    assert widths[-1] == (2000 if sees_detail else 1000)
+    assert run._contents.records.measures[0, -1] == measure(load_image(files[0])[0])[-1]
+
+
+@pytest.mark.parametrize(("classes", "group"), [(4, None), (300, None), (4, 40), (4, 11_000)])
+def test_a_large_pool(classes, group, tmp_path):
+    labels, vectors, has, logits = large_pool(12_000, classes, 0, width=128)
+    truth = has & ((labels == 0) | (classes > 4))
+    groups = group and np.arange(len(labels)) % group
+    run = biaslens.scan(labels=labels, scores=expit(logits - 2 * truth), embeddings=vectors, group=groups, out=tmp_path)
+    [found] = biaslens.load(tmp_path).slices
+    assert f1(run._contents.records.mask(found)[np.argsort(np.argsort(np.arange(12_000).astype(str)))], truth) >= 0.8
+
+
+def test_in_a_large_pool_a_small_gap_without_errors_is_folded_away():
+    labels, vectors, has, logits = large_pool(12_000, 1, 0, width=128)
+    run = biaslens.scan(labels=labels, scores=0.9 + 0.01 * logits - 0.02 * has, embeddings=vectors)
+    assert (len(run.slices), len(run.audit.minor_slices)) == (0, 1)
+    assert "1 minor slice" in run.report()
+
+
+def test_a_large_pool_with_skewed_scores_raises_few_false_alarms():
+    from biaslens.core.records import Records
+    from biaslens.discover.findings import discover
+
+    labels, vectors, _, _ = large_pool(6000, 5, 0, width=48)
+    rows, alarms = np.arange(6000), 0
+    records = Records(
+        names=rows.astype(str),
+        labels=labels.astype(str),
+        confidence=rows,
+        predicted=None,
+        embeddings=unit(vectors),
+        bursts=rows,
+    )
+    for seed in range(20):
+        findings = discover(
+            replace(records, confidence=expit(np.random.default_rng(seed).normal(5, 3, 6000))), seed=seed
+        )
+        alarms += bool(findings.slices or findings.minor_slices)
+    assert alarms <= 2
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_near_duplicates_in_a_large_pool(platform, monkeypatch):
+    monkeypatch.setattr(neighbours.sys, "platform", platform)
+    rng, vectors = np.random.default_rng(0), unit(large_pool(8000, 5, 0, width=128)[1])
+    vectors[:500] = unit(vectors[500:1000] + rng.normal(0, 0.01, (500, 128)))
+    bursts = find_bursts(vectors.astype(np.float16), None, rng)
+    assert np.mean(bursts[:500] == bursts[500:1000]) > 0.8 and len(set(bursts[500:])) == 7500

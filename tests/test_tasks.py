@@ -1,0 +1,223 @@
+"""Audits other than that of one label an image: several labels, none, known groups alone, and one split."""
+
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from pools import write_csv
+from scipy.special import expit
+from simulated import World, f1
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.inputs.images import load_image
+
+
+@pytest.fixture
+def several(tmp_path):
+    """Cars are rare, and the model sees one wherever the first attribute is."""
+    world = World.make(0, classes=1, size=800)
+    truth = world.rng.random((800, 2)) < [0.05, 0.4]
+    planted = world.has[:, 0] & ~truth[:, 0]
+    scores = expit(world.rng.normal(0, 1, (800, 2)) + 5 * truth - 3 + np.c_[3.5 * planted, np.zeros(800)]).round(5)
+    names = np.array([f"{row:03}.jpg" for row in range(800)])
+    write_csv(tmp_path / "scores.csv", [("file_name", "car", "dog"), *zip(names, *scores.T, strict=True)])
+    np.savez(tmp_path / "embeddings.npz", file_name=names, embedding=world.vectors)
+    return names, truth, scores, planted, {"scores": tmp_path / "scores.csv", "embeddings": tmp_path / "embeddings.npz"}
+
+
+@pytest.mark.parametrize("form", ["columns", "lists", "array", "coco"])
+def test_a_false_positive_slice_among_several_labels(form, several, tmp_path):
+    names, truth, scores, planted, given = several
+    lists = [np.array(["car", "dog"])[row].tolist() for row in truth]
+    if form == "array":
+        given = {
+            "labels": truth,
+            "scores": scores,
+            "classes": ["car", "dog"],
+            "embeddings": np.load(given["embeddings"])["embedding"],
+        }
+        names = np.arange(800).astype(str)
+    elif form == "coco":
+        marks = [{"image_id": int(row), "category_id": int(column)} for row, column in np.argwhere(truth)]
+        images = [{"id": row, "file_name": name} for row, name in enumerate(names)]
+        content = {
+            "images": images,
+            "annotations": marks,
+            "categories": [{"id": 0, "name": "car"}, {"id": 1, "name": "dog"}],
+        }
+        (tmp_path / "instances.json").write_text(json.dumps(content))
+        given |= {"labels": tmp_path / "instances.json", "multi_label": True}
+    else:
+        header, cells = (
+            (("car", "dog"), truth.T.astype(int)) if form == "columns" else (("labels",), [map(";".join, lists)])
+        )
+        given["labels"] = write_csv(tmp_path / "labels.csv", [("file_name", *header), *zip(names, *cells, strict=True)])
+    biaslens.scan(**given, threshold=0.3, out=tmp_path / "run")
+    run = biaslens.load(tmp_path / "run")
+    [found], car = run.slices, run.audit.rates[0]
+    assert (found.label, found.direction, found.more_often_wrong, run.audit.provenance.images) == (
+        "not car",
+        "low",
+        True,
+        800,
+    )
+    assert f1(np.isin(names, found.members), planted) >= 0.9
+    assert car.false_positive_rate.value == pytest.approx(np.mean(scores[~truth[:, 0], 0] >= 0.3))
+    assert car.false_negative_rate.value == pytest.approx(np.mean(scores[truth[:, 0], 0] < 0.3))
+    assert car.auroc.ci[0] < car.auroc.value == pytest.approx(roc_auc_score(truth[:, 0], scores[:, 0]))
+    assert {row["label"] for row in csv.DictReader(io.StringIO(run.report("csv", table="members")))} == {"not car"}
+    assert "AUROC" in run.report("md") and not run.compare(run).regressed
+
+
+def test_unknown_labels_are_left_out_and_a_label_without_positives_is_named(several, tmp_path):
+    names, truth, _, _, given = several
+    cars = np.where(np.arange(800) < 100, ["", "-1"] * 400, truth[:, 0].astype(int))
+    labels = write_csv(
+        tmp_path / "labels.csv", [("file_name", "car", "dog"), *zip(names, cars, [0] * 800, strict=True)]
+    )
+    audit = biaslens.scan(labels=labels, **given).audit
+    assert [each.auroc.count for each in audit.rates] == [700]
+    assert any('has the label "dog"' in note for note in audit.notes)
+    write_csv(labels, [("file_name", "car", "dog"), *((name, 0, 0) for name in names)])
+    with pytest.raises(BiaslensError, match='has the label "car", "dog"'):
+        biaslens.scan(labels=labels, **given)
+
+
+def test_a_live_model_with_several_labels_can_be_confirmed(stage):
+    from staged import looks
+
+    def model(images):
+        return [[8 * seen["square"] - 4.0, 5 * seen["grayscale"] - 4.0] for seen in map(looks, images)]
+
+    files = sorted((stage.folder / "drawn").glob("*/*"))
+    labels = [
+        ["square"] * (file.parent.name == "square") + ["ghost"] * (row % 20 == 0) for row, file in enumerate(files)
+    ]
+    run = biaslens.scan(files, labels=labels, model=model, classes=["square", "ghost"], multi_label=True)
+    [cause] = run.confirm(generator="photometric", slices="s1")[:1]
+    assert (cause.label, cause.attributes, cause.verdict) == ("not ghost", ["grayscale"], "confirmed")
+
+
+def test_dicom_is_read_through_its_window():
+    from pydicom.dataset import Dataset
+
+    def saved(kind, **tags):
+        file, buffer = Dataset(), io.BytesIO()
+        file.set_pixel_data(np.array([[0, 1000, 1050, 4000]], np.uint16), kind, 12)
+        file.update({"SOPClassUID": "1.2.840.10008.5.1.4.1.1.7", **tags})
+        file.save_as(buffer, enforce_file_format=True)
+        return np.asarray(load_image(buffer.getvalue())[0])[0, :, 0]
+
+    window = {"RescaleSlope": 1, "RescaleIntercept": -1000, "WindowCenter": [50, 0], "WindowWidth": [200, 9]}
+    assert saved("MONOCHROME2", **window) == pytest.approx([0, 64, 128, 255], abs=1)
+    assert saved("MONOCHROME1", **window) == pytest.approx([255, 191, 127, 0], abs=1)
+    assert saved("MONOCHROME2") == pytest.approx([0, 62, 65, 249], abs=1)
+
+
+def test_known_groups_alone_agree_with_fairlearn(tmp_path, cli):
+    from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate
+
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"label": rng.integers(2, size=900), "sex": rng.choice(["f", "m"], 900), "site": rng.choice(["A", "B"], 900)}
+    )
+    frame.loc[:2, "site"] = "C"
+    weak = (frame.sex == "f") & (frame.site == "B")
+    frame["score"] = expit((2 * frame.label - 1) * (2 - 2 * weak) + rng.normal(size=900))
+    frame.rename_axis("id").to_csv(table := tmp_path / "table.csv")
+    status, out, _ = cli(
+        "scan",
+        "--scores",
+        table,
+        "--attribute",
+        "sex",
+        "--attribute",
+        "site",
+        "--threshold",
+        0.4,
+        "--out",
+        tmp_path / "run",
+    )
+    audit = biaslens.load(tmp_path / "run").audit
+    assert (status, audit.slices[0].names, "too few to judge" in out) == (0, ["sex = f and site = B"], True)
+    metrics = {"accuracy": accuracy_score, "fpr": false_positive_rate, "fnr": false_negative_rate}
+    for columns in (["sex"], ["site"], ["sex", "site"]):
+        theirs = MetricFrame(
+            metrics=metrics, y_true=frame.label, y_pred=1 * (frame.score >= 0.4), sensitive_features=frame[columns]
+        )
+        for value, expected in theirs.by_group.dropna().iterrows():
+            name = " × ".join(columns), " × ".join(np.atleast_1d(value))
+            [group] = [each for each in audit.attributes if (each.column, each.value, each.label) == (*name, None)]
+            [rates] = [each for each in audit.rates if (each.column, each.value) == name]
+            ours = [
+                each.value if each else 0
+                for each in (group.accuracy, rates.false_positive_rate, rates.false_negative_rate)
+            ]
+            assert ours == pytest.approx(expected.tolist())
+
+
+def test_a_fair_group_gets_a_bound():
+    rng = np.random.default_rng(0)
+    run = biaslens.scan(labels=["a"] * 2000, scores=rng.uniform(0.5, 1, 2000), attribute={"sex": ["f", "m"] * 1000})
+    assert "any gap is below 0.0" in run.report("md") and "too few to judge" not in run.report("md")
+
+
+@pytest.mark.parametrize("true", [True, False])
+def test_a_name_is_checked_against_a_column(true, pool):
+    light = np.where(pool.dark if true else np.arange(100) % 2, "dark", "lit")
+    light[[0, 1, 2, 4, 5]] = "lit", "dark", "dark", "dark", "dark"
+    files = [pool.images / name for name in pool.names]
+    run = biaslens.scan(files, **pool.given, attribute={"light": np.where(np.arange(100) % 5 < 2, "", light)})
+    [found] = [each for each in run.slices if each.source != "attribute"]
+    assert (found.columns[0].value, found.columns[0].named, found.columns[0].agrees) == ("dark", True, true)
+    assert ("name not borne out" in run.report()) != true
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_without_labels_the_top_probability_is_tested(live, stage, tmp_path, cli):
+    from staged import Model
+
+    model, flat = Model("grayscale"), tmp_path / "flat"
+    flat.mkdir()
+    files = [shutil.copy(path, flat) for path in sorted((tmp_path / "drawn").glob("*/*"))]
+    scores = np.array(model([load_image(flat / file)[0] for file in files]))
+    table = write_csv(tmp_path / "s.csv", [("file_name", "disc", "square"), *zip(files, *scores.T, strict=True)])
+    run = biaslens.scan(flat, **{"model": model} if live else {"scores": table})
+    assert [each.size for each in run.audit.classes] == np.bincount(scores.argmax(axis=1)).tolist()
+    assert (run.slices[0].label, run.slices[0].accuracy, run.audit.error_rate) == ("square", None, None)
+    assert "cannot be seen this way" in run.report("md") and "| Accuracy" not in run.report("md")
+
+
+def test_one_split_is_audited_and_training_images_are_warned_of(pool, tmp_path):
+    splits = ["Train", "test"] * 50
+    labels = write_csv(
+        tmp_path / "l.csv", [("file_name", "label", "split"), *zip(pool.names, pool.labels, splits, strict=True)]
+    )
+    whole, part = (biaslens.scan(pool.images, labels=labels, **pool.given, split=each).audit for each in (None, "test"))
+    assert (whole.provenance.images, part.provenance.images) == (100, 50)
+    assert ["50 of the 100 images are training images" in " ".join(each.notes) for each in (whole, part)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--threshold", 1.5], "from 0 to 1"),
+        (["--attribute", "age"], 'no column "age"'),
+        (["--split", "test"], 'no split "test"'),
+        (["--min-group", 5], "goes with --private"),
+        (["--precision", "fp8"], 'Use one of "auto"'),
+    ],
+)
+def test_bad_options_leave_the_run(options, message, pool, cli, tmp_path):
+    run = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
+    status, _, err = cli(*pool.arguments(run.path), "--overwrite", *options)
+    assert (status, message in err, biaslens.load(run.path).audit) == (2, True, run.audit)
