@@ -25,7 +25,7 @@ def colour_reader(channel):
     detector.weight.data = torch.tensor([[-1.0, 2 * channel, 1], [1, 2 * channel, -1]])[..., None, None]
     detector.bias.data, head.weight.data, head.bias.data = (
         torch.full((2,), -3.0),
-        30 * torch.eye(2),
+        3 * torch.eye(2),
         torch.tensor([0.1, 0]),
     )
     return Wrapped(nn.Sequential(detector, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head), ["cool", "warm"])

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import means_by, product, strided
+from biaslens.core.vectors import product, strided
 from biaslens.discover.candidates import LARGE, MIN_SIZE, principal_axes
 
 _COMPONENTS, _SHRINKAGE = 64, 0.05
 _CLEARLY = 0.6  # of the way from an image's own class to the other
+_RELIABLE = 0.8
 _TEXT_LEAD = 0.02  # in cosine
 _MOST_TEXTS = 20
 
@@ -42,25 +43,18 @@ class Mislabels:
 
         Distances are scaled by how images vary within classes, or a shared background would pass for a shared class.
         """
-        records = self._records
-        if not len(rows):
-            return np.zeros(0, bool)
+        records, disowned = self._records, np.zeros(len(rows), bool)
+        outside = np.ones(len(records), bool)
+        outside[members] = False
         own, other = records.classes[rows], np.searchsorted(records.class_labels, rivals)
-        eligible = np.isin(records.classes, np.r_[own, other])
-        eligible[members] = False
-        known = np.concatenate(
-            [strided(np.flatnonzero(eligible & (records.classes == each)), 1000) for each in np.union1d(own, other)]
-        )
-        classes, points = records.classes[known], product(records.embeddings, self._axes, known)
-        means = np.zeros((len(records.class_labels), points.shape[1]))
-        means[: classes.max() + 1] = means_by(classes, points)
-        residual = points - means[classes]
-        scatter = residual.T @ residual / len(known) + _SHRINKAGE * np.eye(points.shape[1])
-        apart = means[other] - means[own]
-        towards = np.linalg.solve(scatter, apart.T).T
-        way = np.sum((product(records.embeddings, self._axes, rows) - means[own]) * towards, axis=1)
-        enough = np.bincount(classes, minlength=len(means)) >= MIN_SIZE
-        return (way > _CLEARLY * np.sum(apart * towards, axis=1)) & enough[own] & enough[other]
+        for pair in np.unique(np.c_[own, other], axis=0):
+            known = [strided(np.flatnonzero(outside & (records.classes == each)), 1000) for each in pair]
+            if min(map(len, known)) >= 2 * MIN_SIZE:
+                sides = [product(records.embeddings, self._axes, each) for each in known]
+                asked = (own == pair[0]) & (other == pair[1])
+                way = _way(*sides, product(records.embeddings, self._axes, rows[asked]))
+                disowned[asked] = (way > _CLEARLY) & _tells_apart(*sides)
+        return disowned
 
     def _by_names(self, rows: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         labels = self._records.labels[rows]
@@ -75,3 +69,20 @@ class Mislabels:
     def _axes(self) -> np.ndarray:
         sample = self._records.embeddings[strided(np.arange(len(self._records)), LARGE)].astype(np.float32)
         return principal_axes(sample - sample.mean(axis=0), _COMPONENTS)
+
+
+def _way(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Where each point lies along Fisher's discriminant: 0 at the first class's mean, and 1 at the second's."""
+    residual, apart = (
+        np.r_[first - first.mean(axis=0), second - second.mean(axis=0)],
+        second.mean(axis=0) - first.mean(axis=0),
+    )
+    shrinkage = _SHRINKAGE + len(apart) / len(residual)
+    towards = np.linalg.solve(residual.T @ residual / len(residual) + shrinkage * np.eye(len(apart)), apart)
+    return (points - first.mean(axis=0)) @ towards / max(apart @ towards, 1e-12)
+
+
+def _tells_apart(first: np.ndarray, second: np.ndarray) -> bool:
+    """Embeddings that cannot tell two classes apart on new images are no evidence about a label."""
+    ways = [[_way(first[half::2], second[half::2], side[1 - half :: 2]) for half in (0, 1)] for side in (first, second)]
+    return bool(min(np.mean(np.concatenate(ways[0]) < 0.5), np.mean(np.concatenate(ways[1]) > 0.5)) >= _RELIABLE)

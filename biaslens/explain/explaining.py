@@ -115,14 +115,13 @@ class Explainer:
 
     def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
         """A map that is zero everywhere points nowhere, and is left out."""
-        if not heat.any():
-            return
         image, outside = self._studio.image(row), ~self._mask(row)
-        self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
+        if heat.any():
+            self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
         if condition == _UNTOUCHED:
             left, top, right, bottom = self._cam.view(image.size) if self._cam else (0, 0, *image.size)
             self._seen[condition, "flat"][row] = float(outside[top:bottom, left:right].mean())
-            if pictured:
+            if pictured and heat.any():
                 self._seen[condition, "overlay"][row] = keep(self.pictures, overlay(image, heat))
 
     def _columns(self, labels: list[str]) -> list[int] | None:

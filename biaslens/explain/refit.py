@@ -57,7 +57,7 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
     """
     features, classes, weights = problem.features.astype(float), problem.classes, problem.weights
     has = centred(problem.has.astype(float), classes)
-    effects = np.linalg.solve(has.T @ has + np.eye(has.shape[1]), has.T @ features)
+    effects = np.linalg.solve(has.T @ has + 1e-3 * np.eye(has.shape[1]), has.T @ features)
     features -= (problem.has - 0.5) @ effects
     means, present = np.zeros((width, features.shape[1])), np.bincount(classes, minlength=width) > 0
     means[: classes.max() + 1] = sums_by(classes, features * weights[:, None])

@@ -79,7 +79,7 @@ def occlusion_map(image: Image.Image, score: Callable[[list[Image.Image]], np.nd
     covered = [image.copy() for _ in range(_GRID**2)]
     for each, (row, column) in zip(covered, np.ndindex(_GRID, _GRID), strict=True):
         each.paste("gray", (xs[column], ys[row], xs[column + 1], ys[row + 1]))
-    odds = logit(np.clip(score([image, *covered]), 1e-6, 1 - 1e-6))
+    odds = logit(np.clip(score([image, *covered]), 1e-15, 1 - 1e-15))
     return _placed(np.maximum(odds[0] - odds[1:], 0).reshape(_GRID, _GRID), image.size, (0, 0, *image.size))
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from biaslens.core.investigation import Trial
+from biaslens.core.vectors import centred, codes
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit
 from biaslens.pipeline.measures import measure
@@ -23,6 +24,7 @@ _SIDE_EFFECT = 0.4  # the share of an attribute's own edit that another edit mus
 class Clues:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._lab, self._evidence = bench, bench.lab, bench.lab.evidence
+        self._associations: dict[Attribute, float] = {}
         self._measured: dict[Edit, np.ndarray] = {}
 
     @cached_property
@@ -38,12 +40,31 @@ class Clues:
         return abs(self.association(attribute)) >= SUPPORTED
 
     def association(self, attribute: Attribute) -> float:
-        """How much higher the class scores with the attribute, in standard errors: overall, or at the exemplars."""
-        rows, count = self._bench.ranked, min(EXEMPLARS, len(self._bench.ranked) // 4)
-        has, scores = self._evidence.has(attribute)[rows], self._lab.records.confidence[rows]
+        """How much higher the class scores with the attribute, in standard errors.
+
+        Words alone are weak evidence, as "black border" is near "black and white". Such an attribute is judged on what
+        the settings and the pixel measures leave unexplained.
+        """
+        if attribute not in self._associations:
+            scores = self._lab.records.confidence[self._bench.ranked]
+            self._associations[attribute] = self._against(attribute, scores if _firm(attribute) else self._unexplained)
+        return self._associations[attribute]
+
+    @cached_property
+    def _unexplained(self) -> np.ndarray:
+        rows = self._bench.ranked
+        firm = sorted(filter(_firm, self.editable), key=lambda each: -abs(self.association(each)))
+        columns = [self._evidence.has(each)[rows].astype(int) for each in firm[:4] if self.supported(each)]
+        return centred(self._lab.records.confidence[rows], codes(np.zeros(len(rows), int), *columns))
+
+    def _against(self, attribute: Attribute, scores: np.ndarray) -> float:
+        """Over the class, or at either end of it, whichever is clearer."""
+        order = np.argsort(-scores, kind="stable")
+        rows, count = self._bench.ranked[order], min(EXEMPLARS, len(order) // 4)
+        has = self._evidence.has(attribute)[rows]
         if not count or not 0 < has.sum() < len(rows) or np.ptp(scores) < MARGIN / 2:
             return 0.0
-        overall = float(np.corrcoef(has, scores)[0, 1] * np.sqrt(len(rows)))
+        overall = float(np.corrcoef(has, scores[order])[0, 1] * np.sqrt(len(rows)))
         ends = [
             sign * max(self._evidence.telling(attribute, end[:count], end[count:]) - 0.5, 0) * np.sqrt(12 * count)
             for sign, end in ((1, rows), (-1, rows[::-1]))
@@ -64,7 +85,7 @@ class Clues:
             clashes = any(
                 each.attribute == attribute or each.attribute.axis == attribute.axis == SETTING for each in held
             )
-            plausible = attribute.measure or attribute.axis in (SETTING, "overlay") or self.supported(attribute)
+            plausible = _firm(attribute) or attribute.axis == "overlay" or self.supported(attribute)
             if plausible and not clashes and attribute not in avoid:
                 edit = self.bold(attribute)
                 changes = self._changes((*held, edit), (*held, edit.at(0)), avoid)
@@ -125,3 +146,7 @@ class Clues:
         self, edits: Edits, controls: Edits, avoid: Sequence[Attribute] = (), count: int = _SCREENED_IMAGES
     ) -> np.ndarray:
         return self._lab.pairs(self._bench.rows(edits, count, avoid=avoid), edits, controls).changes
+
+
+def _firm(attribute: Attribute) -> bool:
+    return attribute.measure is not None or attribute.axis == SETTING

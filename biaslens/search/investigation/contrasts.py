@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -89,16 +90,27 @@ class Bench:
             return "An image cannot have two settings at once."
         return next(filter(None, (self.lab.obstacle(each, self.label) for each in attributes)), None)
 
-    def rows(self, edits: Edits, count: int, *, avoid: Sequence[Attribute] = (), fresh: bool = False) -> np.ndarray:
-        """Images to add the edits to, without them or `avoid`; those that most clearly lack them first."""
+    def rows(
+        self, edits: Edits, count: int, *, avoid: Sequence[Attribute] = (), fresh: bool = False, plain: bool = False
+    ) -> np.ndarray:
+        """Images to add the edits to, without them or `avoid`; those that most clearly lack them first.
+
+        With `plain`, ordinary photos come before those with some other oddity of light, colour or quality.
+        """
         evidence, attributes = self.lab.evidence, [edit.attribute for edit in edits]
         eligible = self.lab.lacking(attributes, self.label) & (self.lab.studio.held == fresh)
-        clear = np.ones(len(eligible), bool)
+        doubt = self._odd * int(plain)
         for attribute in [*attributes, *avoid]:
             has, score = evidence.has(attribute), evidence.score(attribute)
             eligible &= ~has | (attribute in attributes)
-            clear &= score <= np.quantile(score[~has], _CLEARLY_WITHOUT) if not has.all() else False
-        return np.concatenate([self.lab.studio.draw(eligible & side, count) for side in (clear, ~clear)])[:count]
+            doubt = doubt + (has.all() or score > np.quantile(score[~has], _CLEARLY_WITHOUT))
+        drawn = [self.lab.studio.draw(eligible & (doubt == each), count) for each in range(doubt.max() + 1)]
+        return np.concatenate(drawn)[:count]
+
+    @cached_property
+    def _odd(self) -> np.ndarray:
+        evidence = self.lab.evidence
+        return np.any([evidence.has(each) for each in evidence.space if each.measure], axis=0)
 
     def contrast(self, claim: Claim, *, fresh: bool = False) -> Contrast:
         """Where all attributes are needed, each control lacks just one. Where any is enough, each edit adds one."""
@@ -107,7 +119,7 @@ class Bench:
             designs = [(control, edits) for control in leaving_one_out(edits)]
         else:
             designs = [((edit.at(0),), (edit,)) for edit in edits]
-        rows = self.rows(edits, PAIRS, fresh=fresh)
+        rows = self.rows(edits, PAIRS, fresh=fresh, plain=True)
         return Contrast(
             [
                 (self.lab.pairs(rows[turn :: len(designs)], changed, control), control, changed)

@@ -86,7 +86,7 @@ class BuiltInPlanner:
                 continue
             if pull(trial) <= -MARGIN:
                 yield bench.claim([edits[0].attribute], -sign_of(trial), "reflection"), "Its effect was the reverse."
-            elif trial in theory or (not settled and clues.supported(edits[0].attribute)):
+            elif trial in theory or ((trial.source == "slice" or not settled) and clues.supported(edits[0].attribute)):
                 yield from islice(self._joined(trial), 2)
             if abs(pull(trial)) < MARGIN and trial.source in ("user", "slice"):
                 for other in without_entailed(clues.companions(edits[0].attribute), [])[:1]:

@@ -48,13 +48,14 @@ def terms(rounds: Sequence[Round], bench: Bench, clues: Clues) -> list[Trial]:
         if len(theirs) < len(ours):
             better = pull(trial) >= 1.4 * pull(other)
             return better and all(any(clues.explains(cause, edit) for cause in ours) for edit in theirs)
-        matches = pull(trial) >= 0.72 * pull(other)
+        matches = pull(trial) >= (0.75 if any(e.attribute.axis == SETTING for e in theirs) else 0.5) * pull(other)
         return matches and all(any(clues.explains(cause, edit) for edit in theirs) for cause in ours)
 
     def support(trial: Trial) -> float:
         return min(sign_of(trial) * clues.association(edit.attribute) for edit in bench.edits(trial))
 
     main = [trial for trial in best.values() if not is_sensitivity(trial, bench, clues)]
+    named = {trial.name for trial in trials_of(rounds) if trial.source == "slice"}
     largest = max(map(pull, main), default=0)
 
     def clear(trial: Trial) -> bool:
@@ -65,8 +66,9 @@ def terms(rounds: Sequence[Round], bench: Bench, clues: Clues) -> list[Trial]:
     def merit(trial: Trial) -> tuple[float, ...]:
         return (
             trial in main,
-            pull(trial) >= 0.72 * largest,
+            pull(trial) >= largest / 2,
             support(trial) >= SUPPORTED,
+            trial.name in named,
             sum(covers(trial, other) and not covers(other, trial) for other in best.values()),
             max(support(trial), 2),
             predicts(trial),
