@@ -13,6 +13,7 @@ from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Photometric
 from biaslens.edits.verdicts import LEAST_PAIRS
 from biaslens.embeddings.neighbours import nearest
+from biaslens.pipeline.measures import measure
 from biaslens.pipeline.thumbnails import keep
 from biaslens.search.lab import Edits, Lab, Pairs, leaving_one_out
 
@@ -46,7 +47,10 @@ def run_experiment(lab: Lab, label: str | None, edits: Edits, count: int) -> Exp
     untouched = lab.embeds_as_scanned and all(isinstance(generator, Photometric) for generator in chain)
     controls = lab.records.embeddings[made.rows] if untouched else lab.encoder.embed_images(made.controls)
     edited = lab.encoder.embed_images(made.edited)
-    took = np.all([_took(lab, attribute, edited - controls) for attribute in attributes], axis=0)
+    took = np.all(
+        [_took(lab, attribute, edited - controls) | _measurably(lab, attribute, made) for attribute in attributes],
+        axis=0,
+    )
     kept = made.rows[took]
     flaws = _unrealistic(lab, made, edited, label)
     if any(generator.uses_masks for generator in chain):
@@ -81,6 +85,16 @@ def _took(lab: Lab, attribute: Attribute, moves: np.ndarray) -> np.ndarray:
     words, real = lab.evidence.direction(attribute), lab.evidence.real_difference(attribute)
     direction = words + unit(real)
     return moves @ direction > _TOOK * max(real @ direction, 0)
+
+
+def _measurably(lab: Lab, attribute: Attribute, made: Pairs) -> np.ndarray:
+    """Whether each edit moved the attribute's pixel measure by half of the pool's spread. Encoders look past light."""
+    if (pool := lab.evidence.measured(attribute, lab.records.measures)) is None:
+        return np.zeros(len(made.rows), bool)
+    moves = np.array(
+        [measure(after) - measure(before) for before, after in zip(made.controls, made.edited, strict=True)]
+    )
+    return np.asarray(lab.evidence.measured(attribute, moves)) > np.ptp(np.quantile(pool, [0.25, 0.75])) / 2 + 1e-3
 
 
 def _unrealistic(lab: Lab, made: Pairs, edited: np.ndarray, label: str | None) -> list[str]:

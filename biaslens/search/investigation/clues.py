@@ -127,7 +127,7 @@ class Clues:
 
     def explains(self, cause: Edit, other: Edit) -> bool:
         """Whether the other edit also applies the cause, as haze brightens a picture."""
-        if cause.attribute == other.attribute:
+        if cause.attribute == other.attribute or (cause.attribute.measure or "") == other.attribute.measure:
             return True
         entailed = cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
         if cause.attribute.measure is None or (entailed and other.attribute.measure is None):

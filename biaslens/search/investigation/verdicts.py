@@ -11,6 +11,7 @@ from biaslens.search.investigation.contrasts import Bench, sign_of
 from biaslens.search.investigation.theory import is_sensitivity, predicts, pull, terms, trials_of
 
 _MOST_RIVALS = 2
+_TELLING = 0.7  # the predictiveness that a further cause needs to be in the label
 _ORDER = ("confirmed", "refuted", "inconclusive", "untested")
 
 
@@ -53,7 +54,8 @@ def headline(label: str, hypotheses: Sequence[Hypothesis]) -> str:
     confirmed = [each for each in hypotheses if each.verdict == "confirmed" and not each.sensitivity]
     said: list[Hypothesis] = []
     for each in confirmed:
-        if not any(set(each.attributes) <= set(earlier.attributes) for earlier in said):
+        erratic = said and (each.predictiveness or 0) < _TELLING
+        if not erratic and not any(set(each.attributes) <= set(earlier.attributes) for earlier in said):
             said.append(each)
     clauses = [
         f"{word} sure of {label} with {', or with '.join(names)}"
