@@ -1,5 +1,7 @@
 """Ray on loopback, and pools at fsspec URLs."""
 
+import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from pools import write_csv
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.pipeline.cluster import Cluster, _Worker
 
 # Notes the process that scores each batch. The first worker to score a second one dies before it can answer.
 DYING = """
@@ -31,8 +34,6 @@ model = Dying()
 
 
 def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_encoder, tmp_path, monkeypatch, caplog):
-    import os
-
     monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     caplog.set_level("INFO", "biaslens")
@@ -46,9 +47,17 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
     assert spread._contents.records.names.tolist() == sorted(pool.names)
     assert spread.slices and replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
 
-    (pool.images / "dog" / "broken.png").unlink()
+    # A restart makes again only the shard with the unreadable image, which needs no cluster to show.
+    def in_this_process(_, __, parts, load, side):
+        for start, part in parts.items():
+            yield _Worker(load, side)(
+                {"start": start, "names": part.names, "labels": part.labels, "files": part.sources}
+            )
+
+    monkeypatch.setattr(Cluster, "_connected", lambda _: nullcontext())
+    monkeypatch.setattr(Cluster, "_results", in_this_process)
     again = biaslens.scan(pool.images, **options, engine="ray", workers=2)
-    assert "Reusing 6 of 7 shards" in caplog.text and again.slices == alone.slices
+    assert "Reusing 6 of 7 shards" in caplog.text and again.audit == spread.audit
 
 
 def test_ray_needs_files():

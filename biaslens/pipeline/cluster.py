@@ -24,7 +24,6 @@ from biaslens.models.scorer import Scorer
 from biaslens.pipeline.process import Processed, process
 
 _SHARD_SIZES = 16, 1024
-_RESTARTS = 5
 
 Models = tuple[CachedEncoder | None, Scorer | None]
 
@@ -100,8 +99,6 @@ class Cluster:
                 compute=ray.data.ActorPoolStrategy(size=workers),
                 num_cpus=1,
                 num_gpus=int(resources.get("GPU", 0) >= workers),
-                max_restarts=_RESTARTS,
-                max_task_retries=_RESTARTS,
             )
             .iter_rows()
         )
