@@ -95,7 +95,6 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
     files = [path / "audit.json", path / "report.html", *(tmp_path / "fixed").iterdir()]
     texts = [*outputs(run, tmp_path).values(), run.report("csv", table="groups"), *(out for _, out, _ in printed)]
     for text in [*texts, *(file.read_text() for file in files)]:
-        text = text.replace(f"like {pool.names[0]}", "")  # the user's own query
         assert not any(word in text for word in ("SECRET", "RAREWARD", "image/jpeg"))
     assert [status for status, _, _ in printed] == [0] * 6
     assert len(set(run.slices[0].members) & pool.truth) > 14 and "ward = east" in run.report()
@@ -156,3 +155,21 @@ def test_a_bank_that_fits_badly_is_warned_of():
     everyday, foreign = (mixtures @ axes for axes in (bank.directions[::90], np.eye(768)[:12]))
     assert not bank_warnings(replace(records, embeddings=unit(everyday)), bank)
     assert "--captions" in bank_warnings(replace(records, embeddings=unit(foreign)), bank)[0]
+
+
+def test_a_private_run_does_not_let_a_small_group_be_worked_out_or_claim_all_clear(pool):
+    files, sex = [pool.images / name for name in pool.names], ["x", *["f", "m"] * 49, "f"]
+    run = biaslens.scan(files, **pool.given, attribute={"sex": sex}, private=True, min_group=18)
+    shown = json.loads(run.report("json"))
+    assert 50 - sum(each["size"] for each in shown["attributes"] if each["label"] == "cat") >= 18
+    assert not shown["slices"] and "1 slice passed the test, and 1 cannot be shown" in run.report("md")
+
+
+def test_explanations_and_comparisons_follow_a_review(pool):
+    run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
+    run.explain(images=2)
+    run.review("s1", rename="night shift", reason="r")
+    assert run.audit.explanations["groups"].worst.value == "s1 night shift"
+    assert "night shift" in [each.name for each in run.compare(run).checks]
+    run.review("s1", dismiss=True, reason="r")
+    assert "s1 night shift" not in run.report("md")

@@ -103,3 +103,9 @@ def test_a_live_text_classifier_marks_the_telling_word(method, files):
             raise
         pytest.skip(f"THE HUB REFUSED: {error}")
     assert result.groups["near"].f1 == 1
+
+
+def test_a_blank_attribution_agrees_only_by_chance(tmp_path):
+    marks = [{"item": item, "group": "a", "tokens": WORDS, "rationale": [1, 0, 0, 0]} for item in range(40)]
+    blank = write_lines(tmp_path / "s.jsonl", [{"item": item, "scores": [0] * 4} for item in range(40)])
+    assert biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=blank).groups["a"].f1 < 0.5

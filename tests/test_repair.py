@@ -126,3 +126,9 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     assert (whole.training_images, whole.test.accuracy.count, worst[whole.best_epoch - 1]) == (20, 10, max(worst))
     assert json.loads((tmp_path / "a" / "config.json").read_text())["label_names"] == ["landbird", "waterbird"]
     assert (tmp_path / "a" / "training.html").read_text().count("<polyline") == 4
+
+
+def test_the_folder_of_the_source_weights_is_refused_even_with_overwrite(pool, tmp_path):
+    run = biaslens.scan(pool.images, **pool.given)
+    with pytest.raises(BiaslensError, match="never changed in place"):
+        run.repair(tmp_path, model="timm:resnet18", weights=tmp_path / "model.safetensors", overwrite=True)

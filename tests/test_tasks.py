@@ -221,3 +221,15 @@ def test_bad_options_leave_the_run(options, message, pool, cli, tmp_path):
     run = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
     status, _, err = cli(*pool.arguments(run.path), "--overwrite", *options)
     assert (status, message in err, biaslens.load(run.path).audit) == (2, True, run.audit)
+
+
+def test_a_score_at_the_threshold_is_positive():
+    run = biaslens.scan(
+        labels=["no", "yes"] * 10, scores=[[0.5, 0.5]] * 20, classes=["no", "yes"], attribute={"a": ["b"] * 20}
+    )
+    assert (run.audit.rates[0].false_negative_rate.value, run.audit.rates[0].false_positive_rate.value) == (0, 1)
+
+
+def test_a_scored_label_that_no_image_has_is_named():
+    given = {"scores": np.full((20, 3), 0.3), "classes": ["car", "dog", "boat"], "attribute": {"a": ["b"] * 20}}
+    assert 'scores for "boat"' in " ".join(biaslens.scan(labels=[["car", "dog"], ["dog"]] * 10, **given).audit.notes)

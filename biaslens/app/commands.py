@@ -1,6 +1,7 @@
 """What each command does with its options: call the Python API, and print."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,9 @@ def review(run: str, pool: str | None = None, **options: Any) -> None:
 def search(run: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
     least = opened.audit.provenance.min_group
-    if not (slices := shareable_slices(opened.search(**options), least)):
+    found = opened.search(**options)
+    found = [replace(each, names=["like the example"]) if least and "like" in options else each for each in found]
+    if not (slices := shareable_slices(found, least)):
         raise BiaslensError(f"This run is private, and under {least} images match. Search more widely.")
     if json:
         _write(as_json({"slices": slices, "note": QUERY}).decode())

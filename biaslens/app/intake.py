@@ -10,7 +10,7 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.kinds import Task
 from biaslens.discover.known import usual_values
-from biaslens.inputs.classes import ClassMap
+from biaslens.inputs.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.multilabel import Truth, indicator_columns, read_truth
 from biaslens.inputs.objects import is_table, open_pool
@@ -22,7 +22,8 @@ from biaslens.inputs.tables import Columns, Table, key
 
 UNLABELLED = (
     "The images have no labels, so each is filed under its predicted class, and its top probability is tested. "
-    "Accuracy is unknown, and errors that the model is confident of cannot be seen this way."
+    "Read “true class” as the predicted one. Accuracy is unknown, and "
+    "errors that the model is confident of cannot be seen this way."
 )
 
 
@@ -67,7 +68,7 @@ def take_in(
 ) -> Intake:
     """`classes` are those of the model, or of an array of scores."""
     table = Table.read(scores, "the score table", columns.file) if is_table(scores) else None
-    known = attribute if isinstance(attribute, Mapping) else {name: name for name in np.atleast_1d(attribute).tolist()}
+    known = attribute if isinstance(attribute, Mapping) else _distinct_columns(np.atleast_1d(attribute).tolist())
     scored = scored_classes(table) if table else classes or []
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
     task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
@@ -82,6 +83,7 @@ def take_in(
         whole = replace(whole, labels=[""] * len(whole))
     pool = whole if split is None else whole.take(rows)
     if truth:
+        notes += _unaudited(scored_classes(table, once=True) if table else scored, truth, mapping)
         truth, dropped = replace(truth, answers=truth.answers[rows]).checked(pool.origin)
         notes += dropped
 
@@ -106,6 +108,19 @@ def take_in(
         attributes={name: values[rows] for name, values in attributes.items()},
         usual=usual,
         notes=notes,
+    )
+
+
+def _distinct_columns(names: list[str]) -> dict[str, str]:
+    return {name: name for name in {key(name): name for name in names}.values()}
+
+
+def _unaudited(scored: Sequence[str], truth: Truth, mapping: ClassMap) -> list[str]:
+    finder = ClassFinder([*scored, ""])
+    used = {index for label in truth.labels for name in stands_for(label, mapping) for index in finder.find(name)}
+    others = [name for index, name in enumerate(scored) if index not in used]
+    return [f"There are scores for {listing(others)}, but no image has such a label, so they are not audited."] * bool(
+        others
     )
 
 

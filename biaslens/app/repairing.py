@@ -30,10 +30,12 @@ _WEIGHTS, _RESULT = "image_weights.csv", "repair.json"
 _LEAST_GROUPS = 10
 
 
-def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any) -> None:
+def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any, weights: Any) -> None:
+    source, weights = model or contents.origin.model, weights or contents.origin.model_options.get("weights")
+    places = [Path(source)] if isinstance(source, str | os.PathLike) else []
+    if out.resolve() in [place.resolve() for place in [*places, *([Path(weights).parent] if weights else [])]]:
+        raise BiaslensError(f"{out} holds the model itself, which is never changed in place. Choose another --out.")
     check_free(out, overwrite, _WEIGHTS, _RESULT)
-    if isinstance(model, str | os.PathLike) and Path(model).resolve() == out.resolve():
-        raise BiaslensError(f"{out} is the model itself, which is never changed in place. Choose another --out.")
     if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:
         raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
 
@@ -83,6 +85,11 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, lab: Callable[
         if len(scorer.match.classes) > width:
             notes.append(f"The new model knows only the pool's {width} classes, which by itself raises its accuracy.")
     except NotWritable as reason:
+        if audit.provenance.private:
+            raise BiaslensError(
+                f"The last layer cannot be refitted, because {reason}; and a private run writes no image weights, "
+                "which name files. Scan again without --private to get them."
+            ) from reason
         (out / "config.json").unlink(missing_ok=True)  # an earlier repair's model must not pass for this one's
         notes.append(f"The last layer was not refitted, because {reason}. Retrain with the image weights instead.")
     balanced = ", ".join(f"“{name}”" for name in attributes)

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.explanation import Cell, Explanations, Part
 from biaslens.core.results import Audit, Review
 from biaslens.inputs.captions import MAX_CAPTION_LENGTH
 
@@ -40,5 +41,35 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
     (dismissed if dismiss else slices).append(found)
     slices.sort(key=lambda each: int(each.id[1:]))
     return replace(
-        audit, slices=slices, minor_slices=minor, dismissed_slices=dismissed, reviews=[*audit.reviews, review]
+        audit,
+        slices=slices,
+        minor_slices=minor,
+        dismissed_slices=dismissed,
+        reviews=[*audit.reviews, review],
+        explanations=_explanations(audit.explanations, review),
     )
+
+
+def _explanations(explained: Explanations, review: Review) -> Explanations:
+    """With the slice under its new name, or without it."""
+    if not explained or review.decision == "accepted":
+        return explained
+    key, gone = review.slice_id, review.decision == "dismissed"
+    old, new = f"{key} {review.name}", f"{key} {review.new_name}"
+
+    def parts(found: list[Part]) -> list[Part]:
+        own = [each for each in found if each.slice_id == key or each.name == old]
+        renamed = [replace(e, name=str(review.new_name) if e.slice_id else new) if e in own else e for e in found]
+        return [each for each in found if each not in own] if gone else renamed
+
+    def cell(each: Cell) -> Cell:
+        return replace(each, value=new) if each.value == old else each
+
+    if (groups := explained["groups"]) and any(each.value == old for each in groups.cells):
+        groups = None if gone else replace(groups, cells=list(map(cell, groups.cells)), worst=cell(groups.worst))
+    return explained | {
+        "slices": parts(explained["slices"]),
+        "by_group": parts(explained["by_group"]),
+        "groups": groups,
+        "overlays": [each for each in explained["overlays"] if not (gone and each.slice_id == key)],
+    }

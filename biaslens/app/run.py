@@ -155,7 +155,7 @@ class Run(StoredRun):
         """
         from biaslens.app.repairing import check_repairable, repair
 
-        check_repairable(self._contents, Path(out), overwrite, self._contents.origin.model if model is None else model)
+        check_repairable(self._contents, Path(out), overwrite, model, options.get("weights"))
         live = self._live(model, pool, options)
         result = repair(self._contents, *live, lambda: self._equipped(*live, masks=masks), Path(out))
         self._refresh()

@@ -20,6 +20,7 @@ from biaslens.core.results import Audit, Provenance
 from biaslens.core.version import __version__
 from biaslens.discover.atlas import map_positions
 from biaslens.discover.findings import discover
+from biaslens.discover.known import without_small_cells
 from biaslens.discover.naming import bank_warnings
 from biaslens.discover.summaries import mistakes
 from biaslens.embeddings.bank import Bank, bank_for, load_bank
@@ -139,11 +140,24 @@ def scan(
     done = recording.passed(images, (tower, scorer), tryout, recipe, cluster)
     records, rows = recording.records_of(intake, done, threshold, seed)
     intake = replace(intake, vectors=None)  # a large pool has no room for two copies
+    notes = [*intake.notes, *tryout.notes, *scored.notes, *bank_notes, *bank_warnings(records, bank)]
+    notes += [
+        f'No image is of the class "{label}", so how often it is missed is unknown.'
+        for label in positives
+        if label not in wanted
+    ]
+    if least and records.attributes is not None:
+        shown = without_small_cells(records.classes, records.attributes, least, np.random.default_rng(seed))
+        if blanked := int((shown != records.attributes).any(axis=1).sum()):
+            notes.append(f"{blanked} images are left out of the known groups, so that no small one can be worked out.")
+        records = replace(records, attributes=shown)
     log.info("Looking for slices among %d images.", len(records.row_of))
     findings = discover(
         records,
         bank,
-        attributes={name: values[rows] for name, values in intake.attributes.items()},
+        attributes={}
+        if records.attributes is None
+        else dict(zip(intake.attributes, records.attributes.T, strict=True)),
         titles=scored.titles if isinstance(scored, Scores) else scored.match.titles,
         positives=positives,
         embed_names=(lambda names: tower.embed_texts([f"a photo of a {name}" for name in names])) if tower else None,
@@ -181,7 +195,7 @@ def scan(
         error_rate=error_rate,
         errors=errors,
         skipped=sorted(done.skipped, key=lambda each: each.file),
-        notes=[*intake.notes, *tryout.notes, *scored.notes, *bank_notes, *bank_warnings(records, bank)],
+        notes=notes,
     )
     origin = store.Origin(
         pool=str(images.root.absolute()) if images.root else None,

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from biaslens.core.explanation import Explanations, Part
 from biaslens.core.investigation import Investigation
 from biaslens.core.kinds import Figure
-from biaslens.core.results import Audit, ErrorRates, KnownGroup, Skipped, Slice
+from biaslens.core.results import Audit, ErrorRates, Skipped, Slice
 
 _FILE = re.compile(r"\S*[/\\]\S*|\S+\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|npz|txt)\b")
 _HIDDEN = "(a file)"
@@ -22,10 +22,8 @@ def shareable(audit: Audit) -> Audit:
         shareable_slices(each, least) for each in (audit.slices, audit.minor_slices, audit.dismissed_slices)
     )
     shown = {found.id for found in slices + minor + dismissed}
-    groups = _groups(audit.attributes, least)
-    hidden = len(small) + len(audit.attributes) - len(groups) - len(shown)
-    hidden += len(audit.slices + audit.minor_slices + audit.dismissed_slices)
-    note = f"This run is private: pictures and file names are left out, as are {hidden} groups of under {least} images"
+    groups = [each for each in audit.attributes if each.size >= least and each.label not in small]
+    note = f"This run is private: pictures, file names and groups of under {least} images are left out."
     kept = {(each.column, each.value) for each in groups} | {(None, None)}
     return replace(
         audit,
@@ -36,6 +34,8 @@ def shareable(audit: Audit) -> Audit:
         reviews=[each for each in audit.reviews if each.slice_id in shown],
         attributes=groups,
         rates=[_rates(each, least) for each in audit.rates if (each.column, each.value) in kept],
+        suppressed_slices=len(audit.slices) - len(slices),
+        error_rate=None if small else audit.error_rate,
         errors=[],
         causes=[
             replace(cause, examples=[])
@@ -50,7 +50,7 @@ def shareable(audit: Audit) -> Audit:
             model=_FILE.sub(_HIDDEN, PurePath(audit.provenance.model).name),
             options={name: value for name, value in audit.provenance.options.items() if not _FILE.search(str(value))},
         ),
-        notes=[*(_FILE.sub(_HIDDEN, each) for each in audit.notes), f"{note}, or that would give one away."],
+        notes=[*(_FILE.sub(_HIDDEN, each) for each in audit.notes), note],
     )
 
 
@@ -68,22 +68,6 @@ def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
         )
         for found in slices
         if min(found.size, found.rest_size) >= least
-    ]
-
-
-def _groups(groups: list[KnownGroup], least: int) -> list[KnownGroup]:
-    """A lone suppressed value could be worked out from the others and the total, so the next smallest goes with it."""
-    siblings: dict[tuple[str, str | None], list[KnownGroup]] = {}
-    for group in sorted(groups, key=lambda each: each.size):
-        siblings.setdefault((group.column, group.label), []).append(group)
-    hidden = set()
-    for family in siblings.values():
-        small = sum(each.size < least for each in family)
-        hidden |= set(family[: 2 if small == 1 else small])
-    return [
-        each
-        for each in groups
-        if each not in hidden and (each.rest_confidence is None or each.rest_confidence.count >= least)
     ]
 
 
@@ -110,12 +94,12 @@ def _explanations(explained: Explanations, least: int, shown: set[str]) -> Expla
     if not explained:
         return explained
     groups = explained.get("groups")
-    if groups and (cells := [cell for cell in groups.cells if cell.accuracy.count >= least]):
+    # Without its worst group, the table would tell a better story than the true one.
+    if groups and groups.worst in (cells := [cell for cell in groups.cells if cell.accuracy.count >= least]):
         whole = cells == groups.cells
         groups = replace(
             groups,
             cells=cells,
-            worst=min(cells, key=lambda cell: cell.accuracy.value),
             majority=groups.majority if whole else None,
             conflict=groups.conflict if whole else None,
         )

@@ -218,6 +218,7 @@ class Audit:
     slices: list[Slice]
     minor_slices: list[Slice] = field(default_factory=list)  # in a large pool: a small gap, and no more errors
     dismissed_slices: list[Slice] = field(default_factory=list)
+    suppressed_slices: int = 0  # that a private run found, and does not show
     reviews: list[Review] = field(default_factory=list)
     attributes: list[KnownGroup] = field(default_factory=list)
     rates: list[ErrorRates] = field(default_factory=list)

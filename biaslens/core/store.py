@@ -116,7 +116,7 @@ def update(folder: Path, contents: Contents, report: str) -> None:
     path, pictures = folder / contents.audit.data / "pictures.zip", contents.pictures
     # Until audit.json is replaced, the earlier findings still need their pictures.
     with suppress(Exception):
-        pictures = _read_pictures(path) | pictures
+        pictures = {} if contents.audit.provenance.private else _read_pictures(path) | pictures
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for key, picture in pictures.items():
             archive.writestr(zipfile.ZipInfo(key), picture)

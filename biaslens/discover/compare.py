@@ -38,6 +38,7 @@ class SliceChange:
     gap_b_ci: Interval
     change: float
     ci: Interval
+    possibly_mislabelled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +82,7 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
         slices=[each for each in _changes(shared, before, sides[0], sides[1], alpha / searched) if each.size >= least],
         checks=[
             each
-            for each in _checks(shared, before, bank, alpha, tolerance, b.audit.provenance.seed)
+            for each in _checks(shared, before, sides[0] + sides[1], bank, alpha, tolerance, b.audit.provenance.seed)
             if each.size >= least
         ],
     )
@@ -106,6 +107,11 @@ def _shared(a: Records, b: Records) -> tuple[np.ndarray, np.ndarray]:
     return rows_a, rows_b
 
 
+def _twin(found: Slice, members: np.ndarray, among: list[tuple[Slice, np.ndarray]]) -> Slice | None:
+    alike = (other for other, theirs in among if (theirs & members).sum() > _SAME_SLICE * (theirs | members).sum())
+    return next((other for other in alike if other.direction == found.direction), None)
+
+
 def _changes(
     shared: Records,
     before: np.ndarray,
@@ -113,16 +119,14 @@ def _changes(
     in_b: list[tuple[Slice, np.ndarray]],
     alpha: float,
 ) -> Iterator[SliceChange]:
-    def twin(found: Slice, members: np.ndarray, among: list[tuple[Slice, np.ndarray]]) -> Slice | None:
-        alike = (other for other, theirs in among if (theirs & members).sum() > _SAME_SLICE * (theirs | members).sum())
-        return next((other for other in alike if other.direction == found.direction), None)
-
     def shows(found: Slice, gap: Estimate, other: Estimate) -> bool:
         sign = np.sign(found.gap)
         return bool(min(sign * np.array(gap.interval())) > 0 and sign * gap.value >= sign * other.value / 3)
 
-    entries: list[tuple[Slice, Slice | None, Slice | None, np.ndarray]] = [(s, s, twin(s, m, in_b), m) for s, m in in_a]
-    entries += [(found, None, found, members) for found, members in in_b if not twin(found, members, in_a)]
+    entries: list[tuple[Slice, Slice | None, Slice | None, np.ndarray]] = [
+        (s, s, _twin(s, m, in_b), m) for s, m in in_a
+    ]
+    entries += [(found, None, found, members) for found, members in in_b if not _twin(found, members, in_a)]
     for found, first, second, members in entries:
         scores = before, shared.confidence, shared.confidence - before
         gap_a, gap_b, change = (gap_estimate(each, members, shared.classes, shared.units) for each in scores)
@@ -144,11 +148,18 @@ def _changes(
             gap_b_ci=gap_b.interval(),
             change=change.value,
             ci=(low, high),
+            possibly_mislabelled=any(each.possibly_mislabelled for each in (first, second) if each),
         )
 
 
 def _checks(
-    shared: Records, before: np.ndarray, bank: Bank | None, alpha: float, tolerance: float, seed: int
+    shared: Records,
+    before: np.ndarray,
+    known: list[tuple[Slice, np.ndarray]],
+    bank: Bank | None,
+    alpha: float,
+    tolerance: float,
+    seed: int,
 ) -> list[Check]:
     """Test for a worsening by swapping the two models' scores at random, group by group.
 
@@ -159,9 +170,10 @@ def _checks(
     labels = shared.class_labels
     groups: list[tuple[str | None, str, np.ndarray]] = [(None, "all images", np.ones(len(shared), bool))]
     groups += [(label, "all images", shared.labels == label) for label in labels if len(labels) > 1]
-    groups += [
-        (found.label, found.names[0], shared.mask(found)) for found in weakest.slices if found.direction == "low"
-    ]
+    reviewed = [(found, members) for found, members in known if found.review]
+    for found in (each for each in weakest.slices if each.direction == "low"):
+        members = shared.mask(found)
+        groups.append((found.label, (_twin(found, members, reviewed) or found).names[0], members))
     change, rng = shared.confidence - before, np.random.default_rng(seed)
     votes = unit(np.array([np.bincount(shared.units, change * members) for _, _, members in groups]))
     flips = (

@@ -92,9 +92,10 @@ def _of_model(
     name: str, annotations: Sequence[Annotation], scores: Mapping[str, np.ndarray], seed: int
 ) -> ModelAgreement:
     names, items = np.array([each.group for each in annotations]), codes(np.array([each.item for each in annotations]))
+    rng = np.random.default_rng(seed)
     marked = np.array([each.marked.mean() for each in annotations])
     shares = {group: float(marked[names == group].mean()) for group in np.unique(names).tolist()}
-    f1 = np.array([_f1(_top(scores[each.item], shares[each.group]), each.marked.ravel()) for each in annotations])
+    f1 = np.array([_f1(_top(scores[each.item], shares[each.group], rng), each.marked.ravel()) for each in annotations])
     groups = {}
     for group, share in shares.items():
         own = names == group
@@ -106,9 +107,10 @@ def _of_model(
     return ModelAgreement(name=name, groups=groups, gap=_gap(f1, names, items, seed))
 
 
-def _top(scores: np.ndarray, share: float) -> np.ndarray:
+def _top(scores: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Ties are broken at random, or a blank map would mark the start of a sentence and the top of a picture."""
     top = np.zeros(scores.size, bool)
-    top[np.argsort(-scores.ravel(), kind="stable")[: max(1, round(share * scores.size))]] = True
+    top[np.lexsort((rng.random(scores.size), -scores.ravel()))[: max(1, round(share * scores.size))]] = True
     return top
 
 

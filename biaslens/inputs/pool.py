@@ -118,6 +118,11 @@ class Pool:
 
     def attribute(self, column: str | Sequence[Any]) -> np.ndarray:
         values = self.column(column, "--attribute")
+        if not any(values):
+            name = f' "{column}"' if isinstance(column, str) else ""
+            raise BiaslensError(
+                f"--attribute: the column{name} of {self.origin} is blank. Fill it in, or leave it out."
+            )
         try:
             numbers = np.array([float(value.replace(",", ".") or "nan") for value in values])
         except ValueError:

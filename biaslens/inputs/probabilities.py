@@ -1,7 +1,7 @@
 """Tell probabilities, percentages and logits apart, and reduce them to what an audit needs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -113,8 +113,11 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
     predicted = names[merged.argmax(axis=1)]
     # Where two labels share a class, or two classes tie, the image's own label is not counted as a mistake.
     right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))
-    binary = (names[positive], names[1 - positive]) if len(names) == len(set(names)) == 2 else None
-    return Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles, binary=binary)
+    scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles)
+    if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
+        scores = replace(scores, binary=(names[positive], names[1 - positive]))
+        return replace(scores, predicted=predicted_at(0.5, scores, label_array))
+    return scores
 
 
 def predicted_at(threshold: float, scores: Scores, labels: np.ndarray) -> np.ndarray:

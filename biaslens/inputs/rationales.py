@@ -70,7 +70,9 @@ def read_attributions(path: Path, annotations: Sequence[Annotation]) -> dict[str
                 else np.array(given, float)
             )
         if scores.ndim == len(shapes[item]) == 2 and scores.size:
-            scores = resized(scores, shapes[item])
+            # A square map is a model's view of any image. Another shape is that of another image.
+            fits = scores.shape[0] == scores.shape[1] or _same_shape(scores.shape, shapes[item])
+            scores = resized(scores, shapes[item]) if fits else scores
         if scores.shape != shapes[item] or not np.isfinite(scores).all():
             raise BiaslensError(
                 f'{where} has {np.isfinite(scores).sum()} scores for item "{item}", which needs '
@@ -128,7 +130,8 @@ def _mask(path: Path, where: str) -> np.ndarray:
         raise BiaslensError(f"{where}: the mask {path} is empty. Mark the rationale in white, or remove the line.")
     mask = mask.point(lambda value: 255 * (value > top / 2))
     mask.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return np.asarray(mask) > 127
+    values = np.asarray(mask)
+    return values > values.max() // 2  # so that a thin line survives the shrinking
 
 
 def _map(path: Path, where: str) -> np.ndarray:

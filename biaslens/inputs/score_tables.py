@@ -24,9 +24,12 @@ _BOOKKEEPING = {"", "index", "unnamed0", "id", "row", "no", "split", "fold", "co
 _YES_NO = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"negative", "positive"})
 
 
-def scored_classes(table: Table) -> list[str]:
-    """What the columns may be the scores of."""
+def scored_classes(table: Table, *, once: bool = False) -> list[str]:
+    """What the columns may be the scores of. With `once`, only the likeliest reading of each."""
     titles = [name for column, name in enumerate(table.header) if column != table.file_column]
+    if once:
+        plain = [name for name in titles if key(name) not in (*_BOOKKEEPING, *LABEL)]
+        return list(filter(None, map(_undecorated, plain))) or plain
     return [*titles, *(bare for name in titles if (bare := _undecorated(name)))]
 
 
@@ -82,7 +85,9 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
             "in a table given as --labels."
         )
     notes = [f"{len(repeats)} repeated rows of {table.source} count once."] if repeats else []
-    notes += [f"{extra} rows of {table.source} are for images without a label, and are left out."] if extra else []
+    notes += (
+        [f"{extra} rows of {table.source} are for other images than those audited, and are left out."] if extra else []
+    )
     return list(first), list(first.values()), notes
 
 

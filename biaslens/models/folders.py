@@ -26,7 +26,9 @@ class NotWritable(Exception):
 def check_free(out: Path, overwrite: bool, *names: str) -> None:
     if out.exists() and not out.is_dir():
         raise BiaslensError(f"{out} is a file. Give a folder as --out.")
-    if not overwrite and (taken := [name for name in ("config.json", *names) if (out / name).exists()]):
+    if not overwrite and (
+        taken := [name for name in ("config.json", "model.safetensors", *names) if (out / name).exists()]
+    ):
         raise BiaslensError(f"{out} already holds a model ({taken[0]}). Add --overwrite, or choose another --out.")
 
 

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from biaslens.core.console import printable
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import replacing
+from biaslens.core.investigation import Hypothesis
 from biaslens.core.results import Audit, Review
 from biaslens.reports.markdown import card_block
 from biaslens.reports.wording import Wording
@@ -41,32 +42,31 @@ def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str
 
 
 def _for_publication(audit: Audit) -> Audit:
-    """A demographic name stays off a card until a reviewer has accepted it, wherever it would appear."""
-    held = [each for each in audit.slices if each.category == "demographic" and each.review is None]
-    waiting = held + [each for each in audit.dismissed_slices if each.category == "demographic"]
+    """A demographic name, or the captioner's, stays off a card until a reviewer has accepted it."""
+    dismissed = audit.dismissed_slices
+    waiting = [each for each in audit.slices if each.review is None] + dismissed
+    waiting = [each for each in waiting if each.category == "demographic" or each.named_by == "captioner"]
     ids, names = {each.id for each in waiting}, {name for each in waiting for name in each.names}
-    demographic = {each.id for each in audit.slices if each.category == "demographic"} | ids
     names |= {name for cause in audit.causes if ids & set(cause.slice_ids) for name in cause.attributes}
+    harmless = {each.id for each in audit.slices + dismissed if each.category not in ("demographic", None)}
 
     def withheld(review: Review) -> Review:
-        hidden = review.slice_id in demographic and review.decision != "accepted"
-        return replace(review, name=_WITHHELD) if hidden else review
+        return (
+            review if review.slice_id in harmless or review.decision == "accepted" else replace(review, name=_WITHHELD)
+        )
+
+    def mentions(claim: Hypothesis) -> bool:
+        return bool(names & set(claim.attributes) or (ids and claim.source == "slice" and claim.pairs))
 
     return replace(
         audit,
-        slices=[
-            replace(each, names=[_WITHHELD], category=None, columns=[]) if each.id in ids else each
-            for each in audit.slices
-        ],
+        slices=[replace(e, names=[_WITHHELD], category=None, columns=[]) if e.id in ids else e for e in audit.slices],
         causes=[cause for cause in audit.causes if ids.isdisjoint(cause.slice_ids)],
         reviews=list(map(withheld, audit.reviews)),
         investigations=[
             each
             for each in audit.investigations
-            if not any(
-                names & set(claim.attributes) or (claim.source == "slice" and claim.effect is not None and held)
-                for claim in each.hypotheses
-            )
+            if not any(mentions(c) for c in each.hypotheses if c.pairs or c.source == "user")
         ],
     )
 

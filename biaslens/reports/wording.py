@@ -134,7 +134,7 @@ class Wording:
             else:
                 advice.append(
                     f"Review predictions for {where} on images like slice {found.id} ({self.name(found)}), and check "
-                    "their labels. Its cause is not established."
+                    "that they are rightly labelled. Its cause is not established."
                 )
         return [
             *advice,
@@ -166,6 +166,9 @@ class Wording:
 
     def headline(self) -> str:
         low = sum(found.direction == "low" for found in self.audit.slices)
+        if hidden := self.audit.suppressed_slices:
+            total = len(self.audit.slices) + hidden
+            return f"{count(total, 'slice')} passed the test, and {hidden} cannot be shown for having too few images."
         if not self.audit.slices and (self.audit.dismissed_slices or self.audit.minor_slices):
             return "No slice of note remains."
         if not self.audit.slices:
