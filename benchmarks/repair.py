@@ -87,5 +87,5 @@ def main(bench, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", type=Path, help="the benchmark's folder")
-    parser.add_argument("--seeds", type=int, default=3, help="how many parts to draw for each background")
+    parser.add_argument("--seeds", type=int, default=5, help="how many parts to draw for each background")
     main(**vars(parser.parse_args()))

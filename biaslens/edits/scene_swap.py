@@ -18,6 +18,7 @@ _LEAST_DONORS, _MOST_DONORS = 6, 32
 _SUBJECT_SHARE = 0.02, 0.8  # outside this, a mask has found no subject or left no background
 # A donor must agree with the subject on these, or the swap would change them too.
 _CONDITIONS = ("grayscale", "dark", "blur")
+_CASTS = ("warm tint", "blue tint", "noise")  # and on these, where enough donors do
 
 
 class SceneSwap:
@@ -76,6 +77,8 @@ class SceneSwap:
                 self._donors[key] = studio.draw(alike & ~has & clearly_not, _MOST_DONORS)
         donors = np.random.default_rng(job.seed).permutation(self._donors[key])
         others = donors[records.units[donors] != records.units[job.row]]
+        agreeing = others[self._casts[others] == self._casts[job.row]]
+        others = agreeing if len(agreeing) >= _LEAST_DONORS else others
         return next((int(row) for row in others[:4] if _usable(studio.mask(row))), None)
 
     def _background(self, row: int, size: tuple[int, int]) -> Image.Image:
@@ -83,7 +86,14 @@ class SceneSwap:
 
     @cached_property
     def _conditions(self) -> np.ndarray:
-        return codes(*(self._evidence.has(self._evidence.space.named(name)) for name in _CONDITIONS))
+        return self._codes(_CONDITIONS)
+
+    @cached_property
+    def _casts(self) -> np.ndarray:
+        return self._codes(_CASTS)
+
+    def _codes(self, names: Sequence[str]) -> np.ndarray:
+        return codes(*(self._evidence.has(self._evidence.space.named(name)) for name in names))
 
 
 def _usable(mask: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, Slice
+from biaslens.core.stats import gap_estimate
 from biaslens.core.vectors import centred, codes
 from biaslens.discover.candidates import MIN_SIZE
 from biaslens.discover.findings import proposals
@@ -17,6 +18,7 @@ from biaslens.embeddings.bank import Bank
 
 _MOST = 3
 _SKEW, _RELIED_ON = 0.25, 3.5  # a difference of shares between classes; standard errors
+_OWN_GAP = 0.6  # the share of its gap that a slice must keep once the earlier attributes are held fixed
 _SAME = 0.7  # the correlation, within a slice's classes, from which a candidate is its attribute
 
 
@@ -47,9 +49,13 @@ def shortcuts(
         if not merit.any():
             break
         strata = add(memberships.of(int(merit.argmax())))
+    skewed = bool(found)
     for each, inside in slices:
-        unexplained = np.square(centred(inside.astype(float), strata)).sum()
-        if len(found) < _MOST and unexplained > np.square(centred(inside.astype(float), records.classes)).sum() / 2:
+        spreads = [np.square(centred(inside.astype(float), cells)).sum() for cells in (strata, records.classes)]
+        gap = gap_estimate(records.confidence, inside, strata, records.units)
+        its_own = spreads[0] > spreads[1] / 2 and gap is not None and gap.value / each.gap >= _OWN_GAP
+        # Beside a shortcut, a high slice is mostly the typical images of its class, and balancing over it does harm.
+        if len(found) < _MOST and its_own and not (skewed and each.direction == "high"):
             wider = _widened(records, memberships, inside)
             strata = add(inside, each.names[0]) if wider is None else add(wider)
     return found

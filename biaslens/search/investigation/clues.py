@@ -29,7 +29,12 @@ class Clues:
 
     @cached_property
     def editable(self) -> list[Attribute]:
-        return [each for each in self._evidence.space if not self._lab.obstacle(each, self._bench.label)]
+        """Of attributes that share a pixel measure, the first stands for all."""
+        firsts: dict[str, Attribute] = {}
+        for each in self._evidence.space:
+            if not self._lab.obstacle(each, self._bench.label):
+                firsts.setdefault(each.measure or each.name, each)
+        return list(firsts.values())
 
     @cached_property
     def suspects(self) -> list[Attribute]:

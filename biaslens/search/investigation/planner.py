@@ -76,6 +76,15 @@ class BuiltInPlanner:
                     replace(term.claim, strengths=strengths, source="reflection"),
                     "Some edits may have been too faint.",
                 )
+        for term in (each for each in theory if each.source == "screen"):
+            [edit] = bench.edits(term)
+            effects = (
+                each
+                for each in map(clues.bold, clues.editable)
+                if each.attribute.measure and clues.explains(each, edit)
+            )
+            for each in islice(effects, _MOST_CLAIMS):
+                yield _claim([each], sign_of(term), "reflection"), f"The edit for “{term.name}” also brings it about."
         settled = [edit for term in theory if predicts(term) >= PREDICTS_WELL for edit in bench.edits(term)]
         for trial in trials_of(rounds):
             edits = bench.edits(trial)
