@@ -12,6 +12,7 @@ from biaslens.discover.candidates import LARGE, MIN_SIZE, principal_axes
 _COMPONENTS, _SHRINKAGE = 64, 0.05
 _CLEARLY = 0.6  # of the way from an image's own class to the other
 _RELIABLE = 0.8
+_MANY = 0.4  # any slice of look-alikes holds a few images that could be either class
 _TEXT_LEAD = 0.02  # in cosine
 _MOST_TEXTS = 20
 
@@ -23,7 +24,7 @@ class Mislabels:
         self._records, self._embed_names = records, embed_names
 
     def suspects(self, typical: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        """The members that seem mislabelled, if they account for at least half of the slice's gap; else none."""
+        """The members that seem mislabelled, if they are many and make half of the slice's gap; else none."""
         records = self._records
         if records.predicted is None or not records.embeddings.shape[1]:
             return typical[:0]
@@ -36,7 +37,8 @@ class Mislabels:
         disowned = np.zeros(len(typical), bool)
         disowned[np.flatnonzero(wrong)[present]] = self._by_neighbours(rows[present], rivals[present], typical)
         disowned[np.flatnonzero(wrong)[~present]] = self._by_names(rows[~present], rivals[~present])
-        return typical[disowned] if 2 * shortfall[disowned].sum() >= shortfall.sum() else typical[:0]
+        explains = 2 * shortfall[disowned].sum() >= shortfall.sum() and disowned.mean() >= _MANY
+        return typical[disowned] if explains else typical[:0]
 
     def _by_neighbours(self, rows: np.ndarray, rivals: np.ndarray, members: np.ndarray) -> np.ndarray:
         """Whether each image lies clearly nearer to the rival class's images than to the rest of its own.

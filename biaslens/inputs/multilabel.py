@@ -61,7 +61,9 @@ def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared
         answers = {text: [label in parts for label in labels] for text, parts in lists.items()}
         return Truth(labels, np.array([answers[text] for text in pool.labels], np.int8))
     labels = [name for name in pool.columns if is_scored(name)]
-    if labels and (declared or all(pool.columns[name][0].casefold() in _ANSWERS for name in labels)):
+    if labels and (
+        declared or np.mean([text.casefold() in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
+    ):
         return Truth(labels, np.array([_answers(pool, name) for name in labels], np.int8).T)
     if declared:
         raise BiaslensError(
@@ -83,7 +85,9 @@ def indicator_columns(labels: Any, classes: Sequence[str] | None) -> dict[str, l
 
 
 def _parts(text: str, is_scored: Any) -> list[str]:
-    pieces = [piece.strip(" '\"") for piece in re.split("[;|]" if re.search("[;|]", text) else ",", text.strip("[]"))]
+    pieces = [
+        piece.strip().strip("'\"") for piece in re.split("[;|]" if re.search("[;|]", text) else ",", text.strip("[]"))
+    ]
     words = text.split()
     return words if len(pieces) == 1 and all(map(is_scored, words)) else list(filter(None, pieces))
 

@@ -40,12 +40,14 @@ class Annotation:
 def read_annotations(path: Path) -> list[Annotation]:
     annotations: list[Annotation] = []
     firsts: dict[str, Annotation] = {}
+    spellings: dict[str, str] = {}
     for where, record in _records(path):
         words = "mask" not in record
         _need(record, where, "item", "group", *(("tokens", "rationale") if words else ("mask",)))
         tokens, marked = _words(record, where) if words else ([], _mask(_beside(path, record["mask"]), where))
         image = _beside(path, record["image"]) if record.get("image") else None
-        each = Annotation(cell_text(record["item"]), cell_text(record["group"]), marked, tokens, image, where)
+        group = spellings.setdefault(cell_text(record["group"]).casefold(), cell_text(record["group"]))
+        each = Annotation(cell_text(record["item"]), group, marked, tokens, image, where)
         first = firsts.setdefault(each.item, each)
         if annotations and bool(annotations[0].tokens) != words:
             raise BiaslensError(f"{where} mixes words and images. Keep each kind in a file of its own.")
