@@ -8,6 +8,7 @@ from biaslens.core.vectors import unit
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
+from biaslens.models.captioner import Captioner
 
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
@@ -77,6 +78,7 @@ class Stage:
     def __init__(self, folder, monkeypatch):
         self.folder, self.masks, rng = folder, folder / "masks", np.random.default_rng(0)
         monkeypatch.setattr(encoders, "TransformersEncoder", lambda *_: Encoder())
+        monkeypatch.setattr(Captioner, "__call__", lambda _, images: ["A drawn shape."] * len(images))
         for row in range(300):
             label, sea = Model.classes[row % 2], rng.random() < 0.3
             stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))

@@ -54,7 +54,7 @@ class Mislabels:
             if min(map(len, known)) >= 2 * MIN_SIZE:
                 sides = [product(records.embeddings, self._axes, each) for each in known]
                 asked = (own == pair[0]) & (other == pair[1])
-                way = _way(*sides, product(records.embeddings, self._axes, rows[asked]))
+                way = _way(sides[0], sides[1], product(records.embeddings, self._axes, rows[asked]))
                 disowned[asked] = (way > _CLEARLY) & _tells_apart(*sides)
         return disowned
 
