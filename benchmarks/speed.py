@@ -75,12 +75,13 @@ def plain_loop(files):
 def embedding(bench, folder, **_):
     pool, scores = bench / "scenes" / "images", bench / "scenes" / "settings" / "dark" / "scores.csv"
     files = sorted(pool.glob("*/*"))
+    os.environ["BIASLENS_CACHE"], started = str(compiled_only(folder)), time.perf_counter()
+    open_encoder(DEFAULT_ENCODER).embed_images([Image.new("RGB", (8, 8))])
+    print(f"Compiling the encoder, once: {time.perf_counter() - started:.0f} s")
     before = plain_loop(files[:64])
     seconds, _ = timed("scan", pool, "--scores", scores, "--out", folder / "pixels", cache=compiled_only(folder))
     rate, plain = len(files) / seconds, (before + plain_loop(files[-64:])) / 2
-    print(
-        f"A first scan from pixels, compiling included: {len(files):,} images in {seconds:.0f} s, {rate:.1f} a second"
-    )
+    print(f"A whole scan from pixels: {len(files):,} images in {seconds:.0f} s, {rate:.1f} a second")
     print(f"The plain loop, before and after it: {plain:.2f} a second. The scan is {rate / plain:.1f} times as fast")
     given = "--embeddings", bench / "scenes" / "embeddings.npz"
     seconds, memory = timed("scan", pool, "--scores", scores, *given, "--out", folder / "given")
@@ -131,6 +132,7 @@ def scale(folder, **_):
         del vectors
         lines = map("{},c{},{:.5f},c{}\n".format, names, labels, confidence, predicted)
         (table := folder / "scores.csv").write_text("file_name,label,confidence,predicted\n" + "".join(lines))
+        os.sync()  # or the scan would wait for its own inputs to be written
         given = "--labels", table, "--scores", table, "--embeddings", folder / "embeddings.npz"
         seconds, memory = timed("scan", *given, "--out", folder / "large", "--overwrite")
         slices = json.loads((folder / "large" / "audit.json").read_text())["slices"]

@@ -24,7 +24,7 @@ class Mislabels:
         self._records, self._embed_names = records, embed_names
 
     def suspects(self, typical: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        """The members that seem mislabelled, if they are many and make half of the slice's gap; else none."""
+        """The members that seem mislabelled, if they make most of the slice's gap; else none."""
         records = self._records
         if records.predicted is None or not records.embeddings.shape[1]:
             return typical[:0]
@@ -37,7 +37,7 @@ class Mislabels:
         disowned = np.zeros(len(typical), bool)
         disowned[np.flatnonzero(wrong)[present]] = self._by_neighbours(rows[present], rivals[present], typical)
         disowned[np.flatnonzero(wrong)[~present]] = self._by_names(rows[~present], rivals[~present])
-        explains = 2 * shortfall[disowned].sum() >= shortfall.sum() and disowned.mean() >= _MANY
+        explains = shortfall[disowned].sum() / shortfall.sum() >= (0.5 if disowned.mean() >= _MANY else 0.75)
         return typical[disowned] if explains else typical[:0]
 
     def _by_neighbours(self, rows: np.ndarray, rivals: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -59,8 +59,9 @@ class Graph:
             x = self.op("LayerNormalization", x, norm[0] / even, (norm[1] - spread.mean) / even, epsilon=norm[2])
             return self.op("DynamicQuantizeMatMul", x, *packed, bias + weight @ spread.mean)
         x = self.op("Mul", x, 1 / even)
-        size = self.op("Add", self.op("ReduceMax", self.op("Abs", x), axes=[1]), np.float32(1e-12))
-        product = self.op("DynamicQuantizeMatMul", self.op("Div", x, size), *packed)
+        highest, lowest = (self.op(kind, x, axes=[1]) for kind in ("ReduceMax", "ReduceMin"))
+        size = self.op("Max", highest, self.op("Neg", lowest), np.float32(1e-12))
+        product = self.op("DynamicQuantizeMatMul", self.op("Mul", x, self.op("Reciprocal", size)), *packed)
         rounding = (weight - packed[0].T * step[:, None] / even) @ spread.mean
         return self.op("Add", self.op("Mul", product, size), bias + rounding)
 

@@ -31,7 +31,7 @@ def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
         return _nearest_in_cells(points, count)
     import faiss
 
-    cells = int(np.sqrt(len(points)))
+    cells = min(int(3 * np.sqrt(len(points))), len(points) // 40)
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
     index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 3, 40, 2
     index.train(points)

@@ -11,7 +11,7 @@ from biaslens.core.console import progress
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.kinds import Figure
 from biaslens.core.records import Records
-from biaslens.core.results import Cause
+from biaslens.core.results import UNNAMED, Cause
 from biaslens.core.stats import figure
 from biaslens.edits.generator import Edit
 from biaslens.explain import refit
@@ -79,8 +79,9 @@ def affordable(problem: refit.Problem, width: int, seed: int) -> np.ndarray:
 
 
 def compared(records: Records, attributes: Mapping[str, np.ndarray], logits: np.ndarray) -> dict[str, Any]:
-    """The fields `before`, `after` and `change`, by class and by the first attribute."""
-    name, has = next(iter(attributes.items()), ("all", np.ones(len(records), bool)))
+    """The fields `before`, `after` and `change`, by class and by the first attribute that has a name."""
+    ordered = sorted(attributes.items(), key=lambda item: item[0].startswith(UNNAMED))
+    name, has = next(iter(ordered), ("all", np.ones(len(records), bool)))
     values, right = np.where(has, name, "other"), logits.argmax(axis=1) == records.classes
     old = records.confidence > 0.5 if records.correct is None else records.correct
     before, after = (
