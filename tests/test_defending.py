@@ -96,7 +96,7 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
     texts = [*outputs(run, tmp_path).values(), run.report("csv", table="groups"), *(out for _, out, _ in printed)]
     for text in [*texts, *(file.read_text() for file in files)]:
         assert not any(word in text for word in ("SECRET", "RAREWARD", "image/jpeg"))
-    assert [status for status, _, _ in printed] == [0] * 6
+    assert [status for status, _, _ in printed] == [0, 0, 0, 0, 2, 0]  # this model has no layer to refit
     assert len(set(run.slices[0].members) & pool.truth) > 14 and "ward = east" in run.report()
     assert [cli(*each)[0] for each in (("serve", path), ("report", path, "--format", "csv", "--table", "members"))] == [
         2,

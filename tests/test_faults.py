@@ -121,4 +121,6 @@ def test_without_a_network_a_missing_model_is_named(pool, no_network, tmp_path):
 @pytest.mark.hub
 def test_without_a_network_a_cached_model_works(siglip, pool, no_network, tmp_path):
     run = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
-    assert finish(start("search", run.path, "a dark photo", env=no_network))[0] == 0
+    run.search("a photo")  # whatever this path needs is downloaded now
+    status, err = finish(start("search", run.path, "a dark photo", env=no_network))
+    assert status == 0, err

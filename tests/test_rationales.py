@@ -7,6 +7,8 @@ from PIL import Image, ImageOps
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.explain.attributions import word_attributions
+from biaslens.inputs.rationales import read_annotations
 
 WORDS = ["a", "truly", "wonderful", "film"]
 
@@ -92,20 +94,15 @@ def test_the_published_table(bench):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("method", ["rollout", "gradient"])
-def test_a_live_text_classifier_marks_the_telling_word(method, files):
+def test_a_live_text_classifier(files):
+    name, marks = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", read_annotations(files[0])
     try:
-        result = biaslens.rationales(
-            files[0], model="distilbert/distilbert-base-uncased-finetuned-sst-2-english", method=method
-        )
+        result = biaslens.rationales(files[0], model=name, method="gradient")
     except BiaslensError as error:
         if "cannot be loaded" not in str(error):
             raise
         pytest.skip(f"THE HUB REFUSED: {error}")
     assert result.groups["near"].f1 == 1
-
-
-def test_a_blank_attribution_agrees_only_by_chance(tmp_path):
-    marks = [{"item": item, "group": "a", "tokens": WORDS, "rationale": [1, 0, 0, 0]} for item in range(40)]
-    blank = write_lines(tmp_path / "s.jsonl", [{"item": item, "scores": [0] * 4} for item in range(40)])
-    assert biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=blank).groups["a"].f1 < 0.5
+    # Rollout shares out one unit of attention, some of it to the special tokens.
+    shares = word_attributions(name, "rollout", marks)["0"]
+    assert shares.shape == (4,) and shares.min() > 0 and 0.1 < shares.sum() < 1

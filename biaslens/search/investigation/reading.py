@@ -19,7 +19,7 @@ _FILLER = (
     r"it|its|(?:the )?(?:model|classifier|photo|image|picture)s?|i think|maybe|perhaps|only|is|are|does|do|gets?|"
     r"makes?|performs?|when(?:ever)?|if|because(?: of)?|that|there|both|either|scores?|confidence"
 )
-_SMALL_WORDS = re.compile(r"\b(?:a|an|the|in|on|at|by|with|for|of|photo|image|picture|background)s?\b")
+_SMALL_WORDS = re.compile(r"\b(?:a|an|the|in|on|at|by|with|for|of|photo|image|picture|background|light|lighting)s?\b")
 _SAME_MEANING, _SAME_AXIS = 0.72, 0.5  # cosines between the directions of two texts
 
 
