@@ -97,7 +97,7 @@ def test_without_a_last_layer_only_the_weights_are_written(pool, cli, tmp_path):
     weights = {
         r["file_name"]: float(r["weight"]) for r in csv.DictReader((tmp_path / "fixed" / "image_weights.csv").open())
     }
-    assert np.median([weights[name] for name in pool.truth]) > 1.5 * weights["cat/001.png"]
+    assert min(weights[name] for name in pool.truth) > 1 == pytest.approx(np.mean(list(weights.values())), abs=1e-4)
     assert not (tmp_path / "fixed" / "config.json").exists()
 
 

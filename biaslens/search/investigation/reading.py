@@ -16,8 +16,8 @@ _HARMS = (
 )
 _HELPS = r"rel(?:y|ies)|needs?|depends?|better|best|more (?:sure|confident)|helps?|raises?|requires?|works|prefers?"
 _FILLER = (
-    r"it|its|(?:the )?(?:model|classifier|photo|image|picture)s?|i think|maybe|perhaps|only|is|are|does|do|gets?|"
-    r"makes?|performs?|when(?:ever)?|if|because(?: of)?|that|there|both|either|scores?|confidence"
+    r"(?:it|they|there)(?:['’]?(?:s|re))?|(?:the )?(?:model|classifier|photo|image|picture)s?|i think|maybe|perhaps|"
+    r"only|is|are|does|do|gets?|makes?|performs?|when(?:ever)?|if|because(?: of)?|that|both|either|scores?|confidence"
 )
 _SMALL_WORDS = re.compile(r"\b(?:a|an|the|in|on|at|by|with|for|of|photo|image|picture|background|light|lighting)s?\b")
 _SAME_MEANING, _SAME_AXIS = 0.72, 0.5  # cosines between the directions of two texts
