@@ -30,13 +30,16 @@ def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
     if sys.platform == "darwin":
         return _nearest_in_cells(points, count)
     import faiss
+    from faiss.contrib.ivf_tools import add_preassigned, search_preassigned
 
-    cells = min(int(3 * np.sqrt(len(points))), len(points) // 40)
+    cells = min(int(1.5 * np.sqrt(len(points))), len(points) // 40)
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
     index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 3, 40, 2
     index.train(points)
-    index.add(points)
-    rows = index.search(points, count)[1]
+    # The points are their own queries, so their cells are looked up once, for both.
+    distances, homes = index.quantizer.search(points, index.nprobe)
+    add_preassigned(index, points, np.ascontiguousarray(homes[:, 0]))
+    rows = search_preassigned(index, points, count, homes, distances)[1]
     return np.where(rows < 0, np.arange(len(points))[:, None], rows)
 
 

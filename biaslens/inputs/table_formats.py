@@ -30,7 +30,7 @@ def read_rows(path: Path) -> list[Row]:
         for number, row in readers.get(suffix, _delimited)(path):
             cells += len(row)
             _check_size(path, len(row), cells)
-            rows.append((number, row))
+            rows.append((number, tuple(row)))  # the garbage collector leaves tuples of text alone
         return rows
 
 
