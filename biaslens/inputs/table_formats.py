@@ -26,7 +26,8 @@ def read_rows(path: Path) -> list[Row]:
         raise BiaslensError(f"{path}: {suffix} is not a table format that is read. Save it as CSV, .xlsx or Parquet.")
     readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
-        rows, cells = [], 0
+        rows: list[Row] = []
+        cells = 0
         for number, row in readers.get(suffix, _delimited)(path):
             cells += len(row)
             _check_size(path, len(row), cells)
