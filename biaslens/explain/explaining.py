@@ -17,7 +17,6 @@ from biaslens.edits.studio import Studio
 from biaslens.explain.groups import group_table
 from biaslens.explain.interventions import INTERVENTIONS, centre_box
 from biaslens.explain.saliency import GradCam, occlusion_map, overlay
-from biaslens.inputs.probabilities import negative_of
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.thumbnails import keep
 
@@ -126,9 +125,9 @@ class Explainer:
 
     def _columns(self, labels: list[str]) -> list[int] | None:
         """With several labels an image there is no one predicted class, so the map is that of the row's own label."""
-        columns = self._scorer.match.columns
-        own = {side: found[0] for label, found in columns.items() for side in (negative_of(label), label)}
-        return [own[label] for label in labels] if self._scorer.task == "multi-label" else None
+        if self._scorer.task != "multi-label":
+            return None
+        return [self._scorer.match.columns[label][0] for label in self._scorer.positives(labels)]
 
     def _occluded(self, row: int) -> np.ndarray:
         predicted = self._seen[_UNTOUCHED, "predicted"][row]

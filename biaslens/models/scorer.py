@@ -92,9 +92,13 @@ class Scorer:
             else replace(scores, predicted=predicted_at(self._threshold, scores, np.array(labels)))
         )
 
-    def _of_labels(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
+    def positives(self, labels: Sequence[str]) -> list[str]:
+        """In a multi-label task, the label that each class is a side of: "car" for "car" and for "not car"."""
         own = {side: label for label in self.match.columns for side in (negative_of(label), label)}
-        positives = np.array([own[label] for label in labels])
+        return [own[label] for label in labels]
+
+    def _of_labels(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
+        positives = np.array(self.positives(labels))
         present = probabilities[np.arange(len(labels)), np.searchsorted(list(self.match.columns), positives)]
         predicted = np.where(present >= self._threshold, positives, list(map(negative_of, positives)))
         return Scores(np.where(positives == labels, present, 1 - present), predicted)

@@ -13,7 +13,6 @@ from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Photometric
 from biaslens.edits.verdicts import LEAST_PAIRS
 from biaslens.embeddings.neighbours import nearest
-from biaslens.pipeline.measures import measure
 from biaslens.pipeline.thumbnails import keep
 from biaslens.search.lab import Edits, Lab, Pairs, leaving_one_out
 
@@ -91,10 +90,7 @@ def _measurably(lab: Lab, attribute: Attribute, made: Pairs) -> np.ndarray:
     """Whether each edit moved the attribute's pixel measure by half of the pool's spread. Encoders look past light."""
     if (pool := lab.evidence.measured(attribute, lab.records.measures)) is None:
         return np.zeros(len(made.rows), bool)
-    moves = np.array(
-        [measure(after) - measure(before) for before, after in zip(made.controls, made.edited, strict=True)]
-    )
-    return np.asarray(lab.evidence.measured(attribute, moves)) > np.ptp(np.quantile(pool, [0.25, 0.75])) / 2 + 1e-3
+    return np.asarray(lab.evidence.measured(attribute, made.moves)) > np.ptp(np.quantile(pool, [0.25, 0.75])) / 2 + 1e-3
 
 
 def _unrealistic(lab: Lab, made: Pairs, edited: np.ndarray, label: str | None) -> list[str]:

@@ -36,6 +36,13 @@ class Pairs:
     def changes(self) -> np.ndarray:
         return self.after - self.before
 
+    @property
+    def moves(self) -> np.ndarray:
+        """How far each edit moved the pixel measures."""
+        return np.array(
+            [measure(edit) - measure(control) for control, edit in zip(self.controls, self.edited, strict=True)]
+        )
+
 
 class Lab:
     def __init__(

@@ -9,7 +9,7 @@ from biaslens.core.investigation import Trial
 from biaslens.core.vectors import centred, codes
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit
-from biaslens.pipeline.measures import measure
+from biaslens.pipeline.measures import MEASURES
 from biaslens.search.investigation.contrasts import EXEMPLARS, Bench, sign_of
 from biaslens.search.lab import Edits
 
@@ -143,8 +143,7 @@ class Clues:
     def _moves(self, edit: Edit) -> np.ndarray:
         if edit not in self._measured:
             made = self._lab.pairs(self._bench.rows((edit,), _SCREENED_IMAGES), (edit,))
-            moves = [measure(after) - measure(before) for before, after in zip(made.controls, made.edited, strict=True)]
-            self._measured[edit] = np.array(moves or [0 * measure(self._lab.studio.image(0))])
+            self._measured[edit] = made.moves if len(made.rows) else np.zeros((1, len(MEASURES)))
         return self._measured[edit]
 
     def _changes(
