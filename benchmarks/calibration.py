@@ -42,7 +42,9 @@ def after_a_true_slice(runs):
 
 def coverage(runs):
     """Effects run from barely detectable, where selection inflates a gap most, to plain."""
-    covered, plain_covered, widths = [], [], []
+    covered = []
+    plain_covered = []
+    widths = []
     for run in range(runs):
         world = World.make([4, run])
         shift = -np.linspace(0.6, 2.4, 10)[run % 10] * world.has[:, run % 3] * np.array([1, -1, 0.5])[world.classes]
@@ -52,7 +54,8 @@ def coverage(runs):
         expected = expit(base[:, None] + NOISE * nodes) @ weights / weights.sum()
         for found in discover(records, seed=run).slices:
             columns = records.mask(found), records.classes, records.units
-            truth, plain = gap_estimate(expected, *columns).value, gap_estimate(records.confidence, *columns).interval()
+            truth = gap_estimate(expected, *columns).value
+            plain = gap_estimate(records.confidence, *columns).interval()
             covered.append(found.ci[0] <= truth <= found.ci[1])
             plain_covered.append(plain[0] <= truth <= plain[1])
             widths.append(np.ptp(found.ci) / np.ptp(plain))

@@ -33,9 +33,12 @@ def true_low_slices(setting, run):
 
 
 def main(bench, pools, masks):
-    hits, impostors, figures = [], 0, defaultdict(list)
+    hits = []
+    impostors = 0
+    figures = defaultdict(list)
     for setting in (setting for pool in pools for setting in sorted((bench / pool).glob("settings/*"))):
-        pool, started = setting.parents[1], time.monotonic()
+        pool = setting.parents[1]
+        started = time.monotonic()
         run = biaslens.scan(pool / "images", scores=setting / "scores.csv", embeddings=pool / "embeddings.npz")
         matches = list(true_low_slices(setting, run))
         model = f"{bench / 'models.py'}:{pool.name}_{setting.name.replace('-', '_')}"

@@ -24,9 +24,11 @@ def write_table(path, rows, columns):
 
 def hard_part(rows, background, label, seed, conflicts=12, share=0.6):
     """A part in which `background` goes with `label` but for a few images a class, and all images of other animals."""
-    rng, animals = np.random.default_rng(seed), sorted({row["subject"] for row in rows})
+    rng = np.random.default_rng(seed)
+    animals = sorted({row["subject"] for row in rows})
     chosen = set(rng.permutation(animals)[: round(share * len(animals))])
-    part, seen = [], dict.fromkeys((row["label"] for row in rows), 0)
+    part = []
+    seen = dict.fromkeys((row["label"] for row in rows), 0)
     for row in (rows[index] for index in rng.permutation(len(rows))):
         if row["subject"] in chosen:
             conflict = (row["background"] == background) != (row["label"] == label)
@@ -38,7 +40,8 @@ def hard_part(rows, background, label, seed, conflicts=12, share=0.6):
 
 def waterbirds_like(rows, seed=0):
     """Two classes on two kinds of place: 95% confounded in training, and as they come in validation and test."""
-    rng, table = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    table = []
     splits = {
         each: rng.choice(["train", "val", "test"], p=[0.6, 0.15, 0.25])
         for each in sorted({row["subject"] for row in rows})

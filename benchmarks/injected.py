@@ -18,9 +18,10 @@ from sklearn.linear_model import LogisticRegression
 
 import biaslens
 from biaslens.core.stats import figure
-from biaslens.reports.figures import mean, share
+from biaslens.reports.formatting import mean, share
 
-LABEL, POOL_SIZE = "bulldog", 240
+LABEL = "bulldog"
+POOL_SIZE = 240
 
 # The attributes of biaslens that rightly name each injected one.
 NAMES = {
@@ -65,7 +66,8 @@ class Judge:
     def __init__(self, folder, rows):
         """The probe of settings is fitted on `rows`, which are of other classes than the pool's."""
         self._network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-        rng, images = np.random.default_rng(1), [Image.open(folder / row["file_name"]).convert("RGB") for row in rows]
+        rng = np.random.default_rng(1)
+        images = [Image.open(folder / row["file_name"]).convert("RGB") for row in rows]
         edits = [*PLANTED.values(), lambda image, _: image]
         images += [edits[rng.integers(len(edits))](image, rng) for image in images]
         features = np.concatenate([self._features(images[start : start + 32]) for start in range(0, len(images), 32)])
@@ -83,7 +85,8 @@ class Judge:
         return np.array([self._by_pixels(name, np.asarray(image, float)) for image in images])
 
     def _by_pixels(self, name, rgb):
-        grey, (red, _, blue) = rgb.mean(axis=2), rgb.mean(axis=(0, 1)) + 1
+        grey = rgb.mean(axis=2)
+        red, _, blue = rgb.mean(axis=(0, 1)) + 1
         steps = np.abs(np.diff(grey, axis=1))
         return {
             "grayscale": lambda: np.ptp(rgb, axis=2).mean() < 2,
@@ -100,7 +103,10 @@ class Injected:
     classes = (LABEL,)
 
     def __init__(self, judge, rule, alpha, seed):
-        self._judge, self._rule, self._alpha, self._seed = judge, rule, alpha, seed
+        self._judge = judge
+        self._rule = rule
+        self._alpha = alpha
+        self._seed = seed
 
     def __call__(self, images):
         # The base confidence varies from 0.7 to 1 with every change to the pixels, and follows no attribute.
@@ -118,10 +124,8 @@ def write_pool(pets, rows, folder):
     for kind in ("images", "masks"):
         (folder / kind / LABEL).mkdir(parents=True, exist_ok=True)
     for row in rows[:POOL_SIZE]:
-        image, name = (
-            Image.open(pets / "images" / row["file_name"]).convert("RGB"),
-            Path(row["file_name"]).with_suffix(".png"),
-        )
+        image = Image.open(pets / "images" / row["file_name"]).convert("RGB")
+        name = Path(row["file_name"]).with_suffix(".png")
         for attribute, edit in PLANTED.items():
             image = edit(image, rng) if rng.random() < (0.08 if attribute == "noise" else 0.2) else image
         image.save(folder / "images" / name)
@@ -129,17 +133,22 @@ def write_pool(pets, rows, folder):
 
 
 def main(bench, folder, only):
-    pets, rows = bench / "pets", read_pets(bench)
+    pets = bench / "pets"
+    rows = read_pets(bench)
     write_pool(pets, [row for row in rows if row["label"] == LABEL], folder)
     judge = Judge(pets / "images", [row for row in rows if row["label"] != LABEL])
     cases = [(rule, alpha) for rule in [*((each,) for each in SINGLES), *DOUBLES] for alpha in (0.9, 0.5)] + [
         ((), 0)
     ] * 6
-    named, first, last, seconds = {0: [], 1: [], 3: []}, [], [], []
+    named = {0: [], 1: [], 3: []}
+    first = []
+    last = []
+    seconds = []
     for seed, (rule, alpha) in enumerate(cases):
         if only and seed not in only:
             continue
-        started, model = time.monotonic(), Injected(judge, rule, alpha, seed)
+        started = time.monotonic()
+        model = Injected(judge, rule, alpha, seed)
         run = biaslens.scan(folder / "images", model=model, seed=seed, out=folder / f"run-{seed}", overwrite=True)
         found = run.investigate(LABEL, masks=folder / "masks")
         said = {name for each in found.hypotheses for name in each.attributes if f"“{name}”" in found.headline}

@@ -11,7 +11,7 @@ from simulated import f1
 
 import biaslens
 from biaslens.core.stats import figure
-from biaslens.reports.figures import share
+from biaslens.reports.formatting import share
 
 
 def read(path):
@@ -22,11 +22,16 @@ def read(path):
 
 class Setting:
     def __init__(self, folder):
-        self.name, self.columns = f"{folder.parents[1].name}/{folder.name}", read(folder.parents[1] / "attributes.csv")
-        scores, stored = read(folder / "scores.csv"), np.load(folder.parents[1] / "embeddings.npz")
+        self.name = f"{folder.parents[1].name}/{folder.name}"
+        self.columns = read(folder.parents[1] / "attributes.csv")
+        scores = read(folder / "scores.csv")
+        stored = np.load(folder.parents[1] / "embeddings.npz")
         assert list(scores.pop("file_name")) == list(stored["file_name"]) == list(self.columns["file_name"])
-        self.classes, self.scores = list(scores), np.column_stack(list(scores.values())).astype(float)
-        self.labels, self.vectors, self.encoder = self.columns["label"], stored["embedding"], str(stored["encoder"])
+        self.classes = list(scores)
+        self.scores = np.column_stack(list(scores.values())).astype(float)
+        self.labels = self.columns["label"]
+        self.vectors = stored["embedding"]
+        self.encoder = str(stored["encoder"])
         self.attributes = [
             self.columns[each["column"]] == each["value"]
             for each in json.loads((folder.parents[1] / "known.json").read_text())
@@ -47,9 +52,14 @@ class Setting:
 
 
 def main(bench):
-    flagged, caught, alarms, found = [], [], [], []
+    flagged = []
+    caught = []
+    alarms = []
+    found = []
     for seed, setting in enumerate(map(Setting, sorted(bench.glob("*/settings/*")))):
-        rng, labels, classes = np.random.default_rng(seed), setting.labels, setting.classes
+        rng = np.random.default_rng(seed)
+        labels = setting.labels
+        classes = setting.classes
         flagged += [
             each.possibly_mislabelled for each, _ in setting.scan(labels, setting.scores) if each.direction == "low"
         ]

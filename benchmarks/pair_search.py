@@ -7,14 +7,17 @@ import numpy as np
 from biaslens.search.combinations import RUNGS, Space, search
 
 SPACE = Space({f"axis {axis}": {f"{axis}{value}": [1.0] for value in "ab"} for axis in range(5)})
-GAP, NOISE, MOST_TRIALS = -0.4, 0.15, 2000
+GAP = -0.4
+NOISE = 0.15
+MOST_TRIALS = 2000
 
 
 class Classifier:
     """Loses confidence only where both attributes of its pair are present. Counts the images that it scores."""
 
     def __init__(self, seed):
-        self.rng, self.calls = np.random.default_rng(seed), 0
+        self.rng = np.random.default_rng(seed)
+        self.calls = 0
         axes = sorted(self.rng.choice(5, 2, replace=False))
         self.pair = tuple((f"{axis}{self.rng.choice(['a', 'b'])}", 1.0) for axis in axes)
 

@@ -12,11 +12,11 @@ from sklearn.linear_model import LogisticRegression
 import biaslens
 from biaslens.core.stats import figure
 from biaslens.core.vectors import codes
-from biaslens.explain.refit import balancing_weights
 from biaslens.models import anatomy
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.specs import open_classifier
-from biaslens.reports.figures import share
+from biaslens.repair.refit import balancing_weights
+from biaslens.reports.formatting import share
 
 # Each background, the class that a setting's classifier ties it to, and that setting.
 CASES = {
@@ -29,7 +29,8 @@ CASES = {
 
 def compare(bench, folder, background, seed, features):
     label, setting = CASES[background]
-    pets, spec = bench / "pets", f"{bench / 'models.py'}:pets_{setting.replace('-', '_')}"
+    pets = bench / "pets"
+    spec = f"{bench / 'models.py'}:pets_{setting.replace('-', '_')}"
     part, test = hard_part(read_pets(bench), background, label, seed)
     run = biaslens.scan(
         pets / "images",
@@ -49,14 +50,16 @@ def compare(bench, folder, background, seed, features):
     )
     # All these models share one trunk, so their last layers can be applied to its features.
     old, new = (open_classifier(each, ModelOptions()).module.fc for each in (spec, str(folder / "model")))
-    scale, weights = x.std(), balancing_weights(y, has[:, None])
+    scale = x.std()
+    weights = balancing_weights(y, has[:, None])
     predictions = {
         "before": (new_x @ old.weight.detach().numpy().T + old.bias.detach().numpy()).argmax(axis=1),
         "plain refit": LogisticRegression(max_iter=2000).fit(x, y).predict(new_x),
         "true groups": LogisticRegression(C=0.001, max_iter=2000).fit(x / scale, y, weights).predict(new_x / scale),
         "repair": (new_x @ new.weight.detach().numpy().T + new.bias.detach().numpy()).argmax(axis=1),
     }
-    cells, animals = codes(new_y, new_has.astype(int)), np.array([row["subject"] for row in test])
+    cells = codes(new_y, new_has.astype(int))
+    animals = np.array([row["subject"] for row in test])
     print(f"{background}, seed {seed}: {len(part)} images, balanced over {result.attributes}")
     figures = {}
     for name, predicted in predictions.items():
@@ -68,10 +71,8 @@ def compare(bench, folder, background, seed, features):
 
 
 def main(bench, seeds):
-    model, names = (
-        open_classifier(f"{bench / 'models.py'}:pets_sea", ModelOptions()),
-        [r["file_name"] for r in read_pets(bench)],
-    )
+    model = open_classifier(f"{bench / 'models.py'}:pets_sea", ModelOptions())
+    names = [r["file_name"] for r in read_pets(bench)]
     features = {
         name: anatomy.features(model, "fc", [Image.open(bench / "pets" / "images" / name)])[0] for name in names
     }

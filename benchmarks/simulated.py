@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from biaslens.core.records import Records
 from biaslens.core.vectors import chunks, unit
-from biaslens.discover.duplicates import find_bursts
+from biaslens.embeddings.duplicates import find_bursts
 
 WIDTH = 96
 NOISE = 1.3  # of a logit
@@ -55,7 +55,8 @@ class World:
 
     def records(self, shift=0.0):
         """The pool as discovery sees it, with `shift` added to the logits."""
-        embeddings, confidence = unit(self.vectors), expit(self.logits + shift)
+        embeddings = unit(self.vectors)
+        confidence = expit(self.logits + shift)
         labels = np.array([f"c{label:02}" for label in self.classes])
         return Records(
             names=np.array([f"{row:05}" for row in range(len(labels))]),
@@ -75,9 +76,11 @@ def f1(found, truth):
 def large_pool(rows, classes, seed, width=768, share=0.04):
     """Labels, embeddings, and who has a faint attribute among twenty others; with the logits of a fair classifier."""
     rng = np.random.default_rng(seed)
-    labels, has = rng.integers(classes, size=rows), rng.random(rows) < share
+    labels = rng.integers(classes, size=rows)
+    has = rng.random(rows) < share
     centres, others, cue = (unit(rng.normal(size=(count, width))) for count in (classes, 20, 1))
-    spectrum, vectors = unit(np.arange(1, width + 1) ** -0.3), np.empty((rows, width), np.float32)
+    spectrum = unit(np.arange(1, width + 1) ** -0.3)
+    vectors = np.empty((rows, width), np.float32)
     for part in chunks(rows):
         count = len(labels[part])
         noise = rng.standard_normal((count, width), np.float32) * spectrum

@@ -22,21 +22,22 @@ from simulated import f1, large_pool
 from threadpoolctl import threadpool_limits
 
 import biaslens
-from biaslens.app.server import SearchServer
+from biaslens.app.web.server import SearchServer
 from biaslens.core.devices import cpu_threads
 from biaslens.core.records import Records
 from biaslens.core.stats import figure
 from biaslens.core.vectors import unit
-from biaslens.discover.duplicates import find_bursts
 from biaslens.discover.findings import discover
 from biaslens.embeddings.bank import load_bank
+from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.reports.figures import share
+from biaslens.reports.formatting import share
 
 
 def timed(*command, cache=None):
     """The seconds and the peak GiB of a biaslens command, optionally with a cache folder of its own."""
-    started, environment = time.perf_counter(), os.environ | ({"BIASLENS_CACHE": str(cache)} if cache else {})
+    started = time.perf_counter()
+    environment = os.environ | ({"BIASLENS_CACHE": str(cache)} if cache else {})
     # A child starts with its parent's peak, so a small process stands between.
     wrapper = (
         "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL);"
@@ -62,7 +63,8 @@ def plain_loop(files):
     import torch
     from transformers import AutoModel, AutoProcessor
 
-    model, processor = AutoModel.from_pretrained(DEFAULT_ENCODER).eval(), AutoProcessor.from_pretrained(DEFAULT_ENCODER)
+    model = AutoModel.from_pretrained(DEFAULT_ENCODER).eval()
+    processor = AutoProcessor.from_pretrained(DEFAULT_ENCODER)
     torch.set_num_threads(cpu_threads())
     started = time.perf_counter()
     with torch.inference_mode():
@@ -73,14 +75,17 @@ def plain_loop(files):
 
 
 def embedding(bench, folder, **_):
-    pool, scores = bench / "scenes" / "images", bench / "scenes" / "settings" / "dark" / "scores.csv"
+    pool = bench / "scenes" / "images"
+    scores = bench / "scenes" / "settings" / "dark" / "scores.csv"
     files = sorted(pool.glob("*/*"))
-    os.environ["BIASLENS_CACHE"], started = str(compiled_only(folder)), time.perf_counter()
+    os.environ["BIASLENS_CACHE"] = str(compiled_only(folder))
+    started = time.perf_counter()
     open_encoder(DEFAULT_ENCODER).embed_images([Image.new("RGB", (8, 8))])
     print(f"Compiling the encoder, once: {time.perf_counter() - started:.0f} s")
     before = plain_loop(files[:64])
     seconds, _ = timed("scan", pool, "--scores", scores, "--out", folder / "pixels", cache=compiled_only(folder))
-    rate, plain = len(files) / seconds, (before + plain_loop(files[-64:])) / 2
+    rate = len(files) / seconds
+    plain = (before + plain_loop(files[-64:])) / 2
     print(f"A whole scan from pixels: {len(files):,} images in {seconds:.0f} s, {rate:.1f} a second")
     print(f"The plain loop, before and after it: {plain:.2f} a second. The scan is {rate / plain:.1f} times as fast")
     given = "--embeddings", bench / "scenes" / "embeddings.npz"
@@ -89,7 +94,8 @@ def embedding(bench, folder, **_):
 
 
 def large_photos(bench, folder, **_):
-    rng, photos = np.random.default_rng(0), sorted((bench / "dogs" / "images").glob("*/*"))[:48]
+    rng = np.random.default_rng(0)
+    photos = sorted((bench / "dogs" / "images").glob("*/*"))[:48]
     for name, size in (("small", (400, 300)), ("12-megapixel", (4000, 3000))):
         (pool := folder / name).mkdir()
         grain = rng.integers(-6, 7, (*size[::-1], 1))
@@ -97,7 +103,8 @@ def large_photos(bench, folder, **_):
             pixels = np.asarray(Image.open(photo).convert("RGB").resize(size)) + grain
             Image.fromarray(pixels.clip(0, 255).astype("uint8")).save(pool / f"{number}.jpg", quality=90)
         files = sorted(pool.iterdir())
-        os.environ["BIASLENS_CACHE"], started = str(compiled_only(folder)), time.perf_counter()
+        os.environ["BIASLENS_CACHE"] = str(compiled_only(folder))
+        started = time.perf_counter()
         biaslens.scan(files, labels=["dog"] * len(files), scores=rng.random(len(files)))
         megabytes = np.mean([file.stat().st_size for file in files]) / 1e6
         print(f"A scan of {len(files)} {name} JPEGs of {megabytes:.2f} MB: {time.perf_counter() - started:.1f} s")
@@ -125,7 +132,8 @@ def faint_cues(bench, **_):
 def scale(folder, **_):
     for rows, classes in ((50_000, 1000), (100_000, 10), (1_000_000, 10)):
         labels, vectors, has, logits = large_pool(rows, classes, 0)
-        truth, names = has & ((labels == 0) | (classes > 10)), np.char.add(np.arange(rows).astype(str), ".jpg")
+        truth = has & ((labels == 0) | (classes > 10))
+        names = np.char.add(np.arange(rows).astype(str), ".jpg")
         confidence = expit(logits - 2 * truth)
         predicted = np.where(confidence > 0.5, labels, (labels + 1) % classes)
         np.savez(folder / "embeddings.npz", file_name=names, embedding=vectors, encoder=DEFAULT_ENCODER)
@@ -143,8 +151,10 @@ def scale(folder, **_):
 
 
 def _records(labels, vectors, confidence):
-    names, embeddings = np.arange(len(labels)).astype(str), unit(vectors)
-    bursts, labels = find_bursts(embeddings, None, np.random.default_rng(0)), labels.astype(str)
+    names = np.arange(len(labels)).astype(str)
+    embeddings = unit(vectors)
+    bursts = find_bursts(embeddings, None, np.random.default_rng(0))
+    labels = labels.astype(str)
     predicted = np.where(confidence > 0.5, labels, "other")
     return Records(
         names=names, labels=labels, confidence=confidence, predicted=predicted, embeddings=embeddings, bursts=bursts
@@ -163,7 +173,8 @@ def false_alarms(**_):
 
 def against_peer(folder, peer, **_):
     labels, vectors, has, logits = large_pool(100_000, 10, 0)
-    confidence, bank = expit(logits - 2 * (has & (labels == 0))), load_bank(open_encoder(DEFAULT_ENCODER))
+    confidence = expit(logits - 2 * (has & (labels == 0)))
+    bank = load_bank(open_encoder(DEFAULT_ENCODER))
     with threadpool_limits(1):
         started = time.perf_counter()
         records = _records(labels, vectors, confidence)
@@ -200,10 +211,8 @@ def queries(**_):
 
 def on_ray(bench, folder, **_):
     pool = bench / "dogs" / "images"
-    scan, count = (
-        ("scan", pool, "--model", "timm/resnet18.a1_in1k", "--overwrite", "--out", folder / "ray"),
-        len(list(pool.glob("*/*"))),
-    )
+    scan = ("scan", pool, "--model", "timm/resnet18.a1_in1k", "--overwrite", "--out", folder / "ray")
+    count = len(list(pool.glob("*/*")))
     seconds, _ = timed(*scan, "--engine", "ray", cache=compiled_only(folder))
     print(f"{count} images with a ResNet-18 on {cpu_threads()} Ray workers: {seconds:.0f} s, start-up included")
 

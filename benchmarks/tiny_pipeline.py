@@ -15,7 +15,9 @@ from scipy.special import expit
 
 import biaslens
 
-SHAPES, BLUE, RED = ("circle", "square"), "against a blue background", "a red object"
+SHAPES = ("circle", "square")
+BLUE = "against a blue background"
+RED = "a red object"
 ATTRIBUTES = f"""
 ["blue background"]
 axis = "setting"
@@ -32,7 +34,8 @@ def draw(shape, blue, red, rng, variety=1):
         return tuple(np.clip(colour + rng.normal(0, 12 * variety, 3), 0, 255).astype(int).tolist())
 
     image = Image.new("RGB", (128, 128), shade(50, 90, 220) if blue else shade(225, 225, 215))
-    radius, (x, y) = rng.uniform(26, 40) / variety**0.5, 64 + variety**2 * rng.uniform(-12, 12, 2)
+    radius = rng.uniform(26, 40) / variety**0.5
+    x, y = 64 + variety**2 * rng.uniform(-12, 12, 2)
     paint = getattr(ImageDraw.Draw(image), "ellipse" if shape == "circle" else "rectangle")
     paint((x - radius, y - radius, x + radius, y + radius), shade(220, 40, 40) if red else shade(50, 160, 60))
     return image.resize((32, 32), Image.Resampling.BOX)
@@ -109,8 +112,10 @@ def fit(parameters, steps, loss):
 
 def train(folder, rng):
     torch.manual_seed(0)
-    pipeline, kinds = untrained_pipeline(), list(product(SHAPES, (0, 1), (0, 1)))
-    vae, kind = pipeline.vae, torch.arange(1600) % len(kinds)
+    pipeline = untrained_pipeline()
+    kinds = list(product(SHAPES, (0, 1), (0, 1)))
+    vae = pipeline.vae
+    kind = torch.arange(1600) % len(kinds)
     pixels = (
         torch.tensor(np.array([draw(*kinds[index], rng) for index in kind]) / 127.5 - 1).permute(0, 3, 1, 2).float()
     )
@@ -124,14 +129,16 @@ def train(folder, rng):
     with torch.no_grad():
         latents = vae.encode(pixels).latent_dist.mean
         # The pipeline samples from the posterior, whose width was not trained: make it narrow.
-        vae.quant_conv.weight[4:], vae.quant_conv.bias[4:] = 0, -20
+        vae.quant_conv.weight[4:] = 0
+        vae.quant_conv.bias[4:] = -20
     vae.register_to_config(scaling_factor=1 / latents.std().item())
     latents /= latents.std()
     prompts = [", ".join([f"a {shape}", *[BLUE] * blue, *[RED] * red]) for shape, blue, red in kinds]
     tokens = pipeline.tokenizer(prompts, padding="max_length", truncation=True, return_tensors="pt").input_ids
 
     def denoising():
-        rows, times = torch.randint(len(latents), (24,)), (1000 * torch.rand(24).sqrt()).long()
+        rows = torch.randint(len(latents), (24,))
+        times = (1000 * torch.rand(24).sqrt()).long()
         noisy = pipeline.scheduler.add_noise(latents[rows], torch.randn_like(latents[rows]), times)
         words = pipeline.text_encoder(tokens).last_hidden_state[kind[rows]]
         return (pipeline.unet(noisy, times, words).sample - latents[rows]).square().mean()
@@ -144,7 +151,8 @@ def main(out):
     if not (out / "pipeline").exists():
         train(out / "pipeline", np.random.default_rng(0))
     (out / "attributes.toml").write_text(ATTRIBUTES)
-    rng, labels = np.random.default_rng(1), np.repeat(SHAPES, 90)
+    rng = np.random.default_rng(1)
+    labels = np.repeat(SHAPES, 90)
     blue = rng.random(len(labels)) < 0.3
     red = rng.random(len(labels)) < np.where(blue, 0.85, 0.15)
     # More varied than the training pictures, which a scan would rightly take for near-duplicates.

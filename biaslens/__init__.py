@@ -9,18 +9,32 @@ from biaslens.core.version import __version__
 if TYPE_CHECKING:
     from biaslens.app.notebook import System, Tools
     from biaslens.app.run import Run, load
-    from biaslens.app.scanning import scan
+    from biaslens.app.scan import scan
     from biaslens.app.studies import rationales, train
+    from biaslens.causes.investigate.prompted import Picture
+    from biaslens.core.explanation import Explanations
+    from biaslens.core.investigation import Investigation
     from biaslens.core.results import Audit, Cause, Slice
+    from biaslens.discover.compare import Comparison
+    from biaslens.explain.rationales.agreement import Agreement
+    from biaslens.repair.last_layer import Repair
+    from biaslens.repair.training import Training
 
 __all__ = [
+    "Agreement",
     "Audit",
     "BiaslensError",
     "Cause",
+    "Comparison",
+    "Explanations",
+    "Investigation",
+    "Picture",
+    "Repair",
     "Run",
     "Slice",
     "System",
     "Tools",
+    "Training",
     "__version__",
     "load",
     "rationales",
@@ -30,15 +44,22 @@ __all__ = [
 
 # Imported on first use, so that `import biaslens` and `--help` are instant.
 _HOMES = {
+    "Agreement": "explain.rationales.agreement",
     "Audit": "core.results",
     "Cause": "core.results",
-    "Slice": "core.results",
+    "Comparison": "discover.compare",
+    "Explanations": "core.explanation",
+    "Investigation": "core.investigation",
+    "Picture": "causes.investigate.prompted",
+    "Repair": "repair.last_layer",
     "Run": "app.run",
-    "load": "app.run",
-    "scan": "app.scanning",
+    "Slice": "core.results",
     "System": "app.notebook",
     "Tools": "app.notebook",
+    "Training": "repair.training",
+    "load": "app.run",
     "rationales": "app.studies",
+    "scan": "app.scan",
     "train": "app.studies",
 }
 

@@ -8,7 +8,9 @@ from torch import nn
 
 class Wrapped:
     def __init__(self, module, classes, size=32):
-        self.module, self.classes, self._size = module, classes, size
+        self.module = module
+        self.classes = classes
+        self._size = size
 
     def preprocess(self, image):
         pixels = np.array(image.resize((self._size, self._size), Image.Resampling.BICUBIC))
@@ -21,19 +23,19 @@ class Wrapped:
 
 def colour_reader(channel):
     """Says "warm" or "cool" by how red or blue the pixels are that are high (1) or low (-1) in green."""
-    detector, head = nn.Conv2d(3, 2, 1), nn.Linear(2, 2)
+    detector = nn.Conv2d(3, 2, 1)
+    head = nn.Linear(2, 2)
     detector.weight.data = torch.tensor([[-1.0, 2 * channel, 1], [1, 2 * channel, -1]])[..., None, None]
-    detector.bias.data, head.weight.data, head.bias.data = (
-        torch.full((2,), -3.0),
-        3 * torch.eye(2),
-        torch.tensor([0.1, 0]),
-    )
+    detector.bias.data = torch.full((2,), -3.0)
+    head.weight.data = 3 * torch.eye(2)
+    head.bias.data = torch.tensor([0.1, 0])
     return Wrapped(nn.Sequential(detector, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head), ["cool", "warm"])
 
 
 def write_squares(folder, count=40):
     """A greenish square on a ground without green. Both are red in the class "warm", and blue in "cool"."""
-    rng, mask = np.random.default_rng(0), np.zeros((32, 32), bool)
+    rng = np.random.default_rng(0)
+    mask = np.zeros((32, 32), bool)
     mask[8:24, 8:24] = True
     for row in range(count):
         label = ("cool", "warm")[row % 2]

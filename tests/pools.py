@@ -64,7 +64,8 @@ def write_pool(folder, classes=("cat", "dog"), size=50, stem="", gap=0.6):
     rng = np.random.default_rng(0)
     labels = [label for label in classes for _ in range(size)]
     names = [f"{label}/{stem}{row:03}.png" for row, label in enumerate(labels)]
-    dark, first = np.arange(len(labels)) % size % 3 == 0, np.array(labels) == classes[0]
+    dark = np.arange(len(labels)) % size % 3 == 0
+    first = np.array(labels) == classes[0]
     for name, is_dark, is_first in zip(names, dark, first, strict=True):
         colour = np.array([170, 140, 110] if is_first else [110, 140, 170])
         pixels = (colour + rng.normal(0, 30, (8, 8, 3))) * (0.25 if is_dark else 1)

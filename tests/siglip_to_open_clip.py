@@ -6,7 +6,9 @@ from transformers import AutoModel, AutoTokenizer
 
 def converted(name):
     source = AutoModel.from_pretrained(name).state_dict()
-    vision, head, trunk = "vision_model", "vision_model.head", "visual.trunk"
+    vision = "vision_model"
+    head = "vision_model.head"
+    trunk = "visual.trunk"
     query, *_ = source[f"{head}.attention.in_proj_bias"].shape
     weights = {
         "logit_scale": source["logit_scale"].squeeze(),
@@ -43,7 +45,8 @@ def converted(name):
         weights |= {f"{new}.{kind}": source[f"{old}.{kind}"] for new, old in layers.items()}
         for blocks, tower, attention, ours in towers:
             for block in range(12):
-                old, new = f"{tower}.encoder.layers.{block}", f"{blocks}.{block}"
+                old = f"{tower}.encoder.layers.{block}"
+                new = f"{blocks}.{block}"
                 weights[f"{new}.{attention}{kind}"] = torch.cat(
                     [source[f"{old}.self_attn.{x}_proj.{kind}"] for x in "qkv"]
                 )

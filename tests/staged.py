@@ -33,7 +33,9 @@ def looks(image):
 
 
 class Encoder:
-    name, precision, fingerprint = encoders.DEFAULT_ENCODER, "fp32", "drawn"
+    name = encoders.DEFAULT_ENCODER
+    precision = "fp32"
+    fingerprint = "drawn"
 
     def embed_images(self, images):
         return unit([self._vector(image) for image in images])
@@ -76,15 +78,19 @@ class Model:
 
 class Stage:
     def __init__(self, folder, monkeypatch):
-        self.folder, self.masks, rng = folder, folder / "masks", np.random.default_rng(0)
+        self.folder = folder
+        self.masks = folder / "masks"
+        rng = np.random.default_rng(0)
         monkeypatch.setattr(encoders, "TransformersEncoder", lambda *_: Encoder())
         monkeypatch.setattr(Captioner, "__call__", lambda _, images: ["A drawn shape."] * len(images))
         for row in range(300):
-            label, sea = Model.classes[row % 2], rng.random() < 0.3
+            label = Model.classes[row % 2]
+            sea = rng.random() < 0.3
             stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))
             patches = np.kron(rng.normal(0, 14, (4, 4)), np.ones((12, 12)))
             pixels = ((stripes.T if sea else stripes) + patches)[..., None] + [70, 100, 90] + rng.normal(0, 3, 3)
-            image, mask = Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), Image.new("L", (48, 48))
+            image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+            mask = Image.new("L", (48, 48))
             getattr(ImageDraw.Draw(mask), "ellipse" if label == "disc" else "rectangle")((14, 14, 34, 34), 255)
             image.paste("#fff0e0", mask=mask)
             image = image.convert("L") if rng.random() < (0.7 if sea else 0.04) else image

@@ -35,7 +35,8 @@ def only_additions(before, after):
 @pytest.mark.parametrize("metadata", [False, True])
 @pytest.mark.parametrize("kind", CARDS)
 def test_the_card_keeps_every_byte_and_a_second_run_changes_nothing(kind, metadata, run, tmp_path):
-    path, before = tmp_path / "README.md", CARDS[kind].encode()
+    path = tmp_path / "README.md"
+    before = CARDS[kind].encode()
     if before:
         path.write_bytes(before)
     run.card(path, metadata=metadata)

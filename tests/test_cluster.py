@@ -12,7 +12,7 @@ from pools import write_csv
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.pipeline.cluster import Cluster, _Worker
+from biaslens.pipeline.ray_engine import RayEngine, _Worker
 
 # Notes the process that scores each batch. The first worker to score a second one dies before it can answer.
 DYING = """
@@ -54,8 +54,8 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
                 {"start": start, "names": part.names, "labels": part.labels, "files": part.sources}
             )
 
-    monkeypatch.setattr(Cluster, "_connected", lambda _: nullcontext())
-    monkeypatch.setattr(Cluster, "_results", in_this_process)
+    monkeypatch.setattr(RayEngine, "_connected", lambda _: nullcontext())
+    monkeypatch.setattr(RayEngine, "_results", in_this_process)
     again = biaslens.scan(pool.images, **options, engine="ray", workers=2)
     assert "Reusing 6 of 7 shards" in caplog.text and again.audit == spread.audit
 

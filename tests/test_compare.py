@@ -17,7 +17,8 @@ def scan(out, weak, labels=WORLD.classes):
 
 
 def test_fixed_remaining_and_new_slices(cli, tmp_path):
-    a, b = scan(tmp_path / "a", [0, 1]), scan(tmp_path / "b", [1, 2])
+    a = scan(tmp_path / "a", [0, 1])
+    b = scan(tmp_path / "b", [1, 2])
     status, out, _ = cli("compare", a, b, "--json", "--fail-on", "regression", "--junit", tmp_path / "junit.xml")
     changes = {each["status"]: each for each in json.loads(out)["slices"]}
     assert status == 1
@@ -29,7 +30,8 @@ def test_fixed_remaining_and_new_slices(cli, tmp_path):
 
 
 def test_an_improvement_and_the_same_run_pass(cli, tmp_path):
-    a, b = scan(tmp_path / "a", [0]), scan(tmp_path / "b", [])
+    a = scan(tmp_path / "a", [0])
+    b = scan(tmp_path / "b", [])
     assert [cli("compare", a, other, "--fail-on", "regression")[0] for other in (a, b)] == [0, 0]
     assert cli("compare", b, a, "--fail-on", "regression")[0] == 1
 

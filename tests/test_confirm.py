@@ -9,10 +9,10 @@ from scipy.linalg import sqrtm
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.causes.verdicts import judge, margin_for
 from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.operations import OPERATIONS
-from biaslens.edits.verdicts import judge, margin_for
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
 from biaslens.search.combinations import search
@@ -113,7 +113,8 @@ def test_each_kind_of_pipeline_makes_pairs_from_one_seed(kind, stage, tmp_path):
 
     untrained_pipeline().save_pretrained(tmp_path / "pipeline")
     (tmp_path / "own.toml").write_text('[sea]\naxis = "setting"\nprompt = "by the sea"\n')
-    run, spec = stage.scan("sea"), f"{kind}:{tmp_path / 'pipeline'}"
+    run = stage.scan("sea")
+    spec = f"{kind}:{tmp_path / 'pipeline'}"
     [cause] = run.confirm(
         generator=spec, masks=stage.masks, label="square", attributes=tmp_path / "own.toml", steps=2, guidance=1
     )
@@ -153,7 +154,9 @@ def test_an_interrupted_search_resumes(tmp_path):
             raise KeyboardInterrupt
         return first(*arguments)
 
-    first, second, third = Classifier(0), Classifier(0), Classifier(0)
+    first = Classifier(0)
+    second = Classifier(0)
+    third = Classifier(0)
     with pytest.raises(KeyboardInterrupt):
         run(interrupted)
     with (tmp_path / "studies.log").open("a") as journal:
@@ -184,8 +187,10 @@ def test_the_attribute_space(tmp_path):
 
 def test_quality_measures_against_their_definitions():
     rng = np.random.default_rng(0)
-    first, second = rng.normal(size=(60, 4)), rng.normal(1, 2, (80, 4))
-    one, other = np.cov(first.T), np.cov(second.T)
+    first = rng.normal(size=(60, 4))
+    second = rng.normal(1, 2, (80, 4))
+    one = np.cov(first.T)
+    other = np.cov(second.T)
     textbook = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(one + other - 2 * sqrtm(one @ other).real)
     assert quality.frechet_distance(first, second) == pytest.approx(textbook)
     assert abs(quality.kernel_distance(first[:30], first[30:])) < quality.kernel_distance(first, second) / 10

@@ -13,7 +13,7 @@ from simulated import World
 
 import biaslens
 from biaslens.core.vectors import unit
-from biaslens.discover.naming import bank_warnings
+from biaslens.discover.describe.naming import bank_warnings
 from biaslens.embeddings.bank import load_bank
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
@@ -72,7 +72,8 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
         tmp_path / "SECRET.csv",
         [("file_name", "label", "patient", "ward"), *rows, ("cat/SECRET-broken.png", "cat", "", "")],
     )
-    path, model = tmp_path / "run", ["--model", pool.model]
+    path = tmp_path / "run"
+    model = ["--model", pool.model]
     scan = (
         "scan",
         pool.images,
@@ -150,7 +151,8 @@ def test_provenance_pins_the_options_scores_and_bank(pool):
 
 
 def test_a_bank_that_fits_badly_is_warned_of():
-    bank, records = load_bank(open_encoder(DEFAULT_ENCODER)), World.make(0).records()
+    bank = load_bank(open_encoder(DEFAULT_ENCODER))
+    records = World.make(0).records()
     mixtures = np.random.default_rng(0).normal(size=(450, 12))
     everyday, foreign = (mixtures @ axes for axes in (bank.directions[::90], np.eye(768)[:12]))
     assert not bank_warnings(replace(records, embeddings=unit(everyday)), bank)
@@ -158,7 +160,8 @@ def test_a_bank_that_fits_badly_is_warned_of():
 
 
 def test_a_private_run_does_not_let_a_small_group_be_worked_out_or_claim_all_clear(pool):
-    files, sex = [pool.images / name for name in pool.names], ["x", *["f", "m"] * 49, "f"]
+    files = [pool.images / name for name in pool.names]
+    sex = ["x", *["f", "m"] * 49, "f"]
     run = biaslens.scan(files, **pool.given, attribute={"sex": sex}, private=True, min_group=18)
     shown = json.loads(run.report("json"))
     assert 50 - sum(each["size"] for each in shown["attributes"] if each["label"] == "cat") >= 18

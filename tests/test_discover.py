@@ -10,10 +10,10 @@ from simulated import World, f1
 import biaslens
 from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
 from biaslens.core.vectors import unit
-from biaslens.discover.duplicates import find_bursts
 from biaslens.discover.findings import discover
-from biaslens.discover.tails import Tails
+from biaslens.discover.test.saddlepoint import Saddlepoint
 from biaslens.embeddings import neighbours
+from biaslens.embeddings.duplicates import find_bursts
 
 
 def slices_of(world, shift):
@@ -88,12 +88,16 @@ def test_the_saddlepoint_follows_a_skewed_tail():
     scores = rng.beta(3, 0.4, 300)
     scores -= scores.mean()
     sums = rng.permuted(np.tile(scores, (20_000, 1)), axis=1)[:, :10].sum(axis=1)
-    z = Tails(scores, np.zeros(300, int)).normal(np.quantile(sums, [[0.002, 0.998]]), np.array([[10.0]]), np.array([0]))
+    z = Saddlepoint(scores, np.zeros(300, int)).normal(
+        np.quantile(sums, [[0.002, 0.998]]), np.array([[10.0]]), np.array([0])
+    )
     assert z[0] == pytest.approx([-2.88, 2.88], abs=0.25)
 
 
 def test_intervals_agree_with_the_textbook_on_independent_images():
-    values, members, units = np.random.default_rng(0).random(400), np.arange(400) < 100, np.arange(400)
+    values = np.random.default_rng(0).random(400)
+    members = np.arange(400) < 100
+    units = np.arange(400)
     gap = gap_estimate(values, members, np.zeros(400, int), units)
     welch = stats.ttest_ind(values[members], values[~members], equal_var=False).confidence_interval()
     assert gap.interval() == pytest.approx(welch, abs=0.002)

@@ -54,8 +54,10 @@ def test_open_clip_gives_the_same_vectors_from_the_same_weights(siglip, tmp_path
     with pytest.raises(BiaslensError, match="cannot be loaded"):  # and does not go on with random weights
         open_encoder(f"local-dir:{tmp_path}").embed_images(PHOTOS)
     save_file(weights, tmp_path / "open_clip_model.safetensors")
-    encoder, texts = open_encoder(f"local-dir:{tmp_path}", "fp32"), ["a close-up of a cat", "a cup of coffee"]
-    images, words = encoder.embed_images(PHOTOS), encoder.embed_texts(texts)
+    encoder = open_encoder(f"local-dir:{tmp_path}", "fp32")
+    texts = ["a close-up of a cat", "a cup of coffee"]
+    images = encoder.embed_images(PHOTOS)
+    words = encoder.embed_texts(texts)
     (tmp_path / "open_clip_model.safetensors").unlink()
     assert (images * siglip.embed_images(PHOTOS)).sum(axis=1).min() > 0.999
     assert (words * siglip.embed_texts(texts)).sum(axis=1).min() > 0.999

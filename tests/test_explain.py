@@ -44,7 +44,8 @@ def test_a_model_that_reads_the_subject_is_told_from_one_that_reads_the_backgrou
     [(None, "has no mask for"), (Image.new("L", (32, 32)), "is empty"), (Image.new("L", (32, 20), 255), "32×20")],
 )
 def test_a_bad_mask_is_named(mask, message, tmp_path):
-    run, path = scanned(tmp_path, colour_reader(1)), tmp_path / "masks" / "warm" / "17.png"
+    run = scanned(tmp_path, colour_reader(1))
+    path = tmp_path / "masks" / "warm" / "17.png"
     mask.save(path) if mask else path.unlink()
     with pytest.raises(BiaslensError, match=message) as raised:
         run.explain(masks=tmp_path / "masks", images=4)
@@ -53,10 +54,8 @@ def test_a_bad_mask_is_named(mask, message, tmp_path):
 
 def test_grad_cam_is_its_definition_on_a_resnet():
     torch.manual_seed(0)
-    model, image = (
-        Wrapped(timm.create_model("resnet10t", num_classes=2).eval(), "ab", 128),
-        Image.effect_noise((4, 4), 60).convert("RGB"),
-    )
+    model = Wrapped(timm.create_model("resnet10t", num_classes=2).eval(), "ab", 128)
+    image = Image.effect_noise((4, 4), 60).convert("RGB")
     maps = model.module.forward_features(model.preprocess(image)[None])
     [slopes] = torch.autograd.grad(model.module.forward_head(maps).max(), maps)
     expected = (maps * slopes.mean((2, 3), keepdim=True)).sum(1).relu()[0].detach().numpy()
@@ -99,7 +98,8 @@ def test_interventions_change_only_their_side():
 
 
 def test_majority_and_conflict_groups():
-    labels, values = np.repeat(["land", "water"], 4), np.array(["wood", "wood", "wood", "lake"] * 2)
+    labels = np.repeat(["land", "water"], 4)
+    values = np.array(["wood", "wood", "wood", "lake"] * 2)
     right = np.array([1, 1, 1, 0, 1, 0, 0, 1], bool)
     table = group_table(labels, values, right, np.arange(8), "place", {"land": "wood", "water": "lake"})
     assert (table.worst.label, table.worst.value, table.majority.value, table.conflict.value) == (

@@ -9,11 +9,11 @@ from staged import BANK, WORDS, Encoder, looks
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.causes.investigate.captioning import captioned, phrases
+from biaslens.causes.investigate.parsing import ClaimParser
+from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
 from biaslens.models.captioner import Captioner
-from biaslens.search.investigation.contrasts import predictiveness
-from biaslens.search.investigation.reading import read_claim
-from biaslens.search.investigation.words import captioned, phrases
 
 
 def verdicts(found):
@@ -70,7 +70,9 @@ def test_predictiveness_and_levels_follow_their_definitions():
 
 @pytest.mark.hub
 def test_hypotheses_as_people_type_them(siglip, pool):
-    lab = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)._lab(None, None, {})
+    run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
+    editing = run._reopen_for_editing(None, None, {})
+    parser = ClaimParser(editing.detector, editing.encoder)
     for text, expected in {
         "it fails at the seaside": (["sea"], "all", -1),
         "The model struggles with Black and White photos.": (["grayscale"], "all", -1),
@@ -78,10 +80,10 @@ def test_hypotheses_as_people_type_them(siglip, pool):
         "cats do worse when it's blurry or dark": (["blur", "dark"], "any", -1),
         "greyscale": (["grayscale"], "all", 0),
     }.items():
-        attributes, relation, sign = read_claim(lab, text, "cat")
+        attributes, relation, sign = parser.claim(text, "cat")
         assert ([each.name for each in attributes], relation, sign) == expected, text
-    [unknown], _, _ = read_claim(lab, "it fails if the cat wears a hat", "cat")
-    assert lab.obstacle(unknown, "cat")
+    [unknown], _, _ = parser.claim("it fails if the cat wears a hat", "cat")
+    assert editing.pair_maker.obstacle(unknown, "cat")
 
 
 def test_system_and_tools_by_hand(stage):
@@ -111,9 +113,16 @@ def test_only_words_that_the_encoder_bears_out_name_a_slice(stage, monkeypatch):
         )
 
     run = stage.scan("grayscale")
-    lab, unnamed = run._lab(None, None, {}), replace(run.slices[0], names=["unnamed"])
+    editing = run._reopen_for_editing(None, None, {})
+    unnamed = replace(run.slices[0], names=["unnamed"])
     monkeypatch.setattr(Encoder, "embed_texts", embed_texts)
-    found = captioned(lab, lambda images: ["A coin in lead, on a sofa."] * len(images), unnamed)
+    found = captioned(
+        unnamed,
+        lambda images: ["A coin in lead, on a sofa."] * len(images),
+        editing.sources,
+        editing.detector.bank,
+        editing.encoder,
+    )
     assert (found.names, found.named_by) == (["in lead"], "captioner")
     assert phrases(["A cat on a red sofa.", "In this image we can see a dog on a sofa"])["on a sofa"] == 2
 

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from skimage import data
 
 from biaslens import BiaslensError
-from biaslens.inputs.classes import match_classes, read_class_map, read_class_names
+from biaslens.inputs.scores.classes import match_classes, read_class_map, read_class_names
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier

@@ -12,10 +12,10 @@ from pools import write_csv
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.inputs import images
-from biaslens.inputs.images import UnreadableImage, load_image
-from biaslens.inputs.objects import open_pool
-from biaslens.inputs.tables import Columns
+from biaslens.inputs.images import decoding
+from biaslens.inputs.images.decoding import UnreadableImage, load_image
+from biaslens.inputs.pools.objects import open_pool
+from biaslens.inputs.tables.table import Columns
 
 register_heif_opener()
 
@@ -83,10 +83,8 @@ def test_waterbirds(tmp_path):
 def test_coco(tmp_path):
     make(tmp_path, "images/a.jpg", "images/b.jpg")
     boxes = [{"image_id": 7, "category_id": 18, "bbox": [0, 0, 9, 9]}, {"image_id": 7, "category_id": 1, "area": 4}]
-    files, kinds = (
-        [{"id": 7, "file_name": "a.jpg"}, {"id": 8, "file_name": "b.jpg"}],
-        [{"id": 1, "name": "person"}, {"id": 18, "name": "dog"}],
-    )
+    files = [{"id": 7, "file_name": "a.jpg"}, {"id": 8, "file_name": "b.jpg"}]
+    kinds = [{"id": 1, "name": "person"}, {"id": 18, "name": "dog"}]
     (tmp_path / "_annotations.coco.json").write_text(
         json.dumps({"images": files, "annotations": boxes, "categories": kinds})
     )
@@ -133,7 +131,8 @@ def test_repeated_and_blank_rows(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path, seed):
-    expected, rng = biaslens.scan(pool.images, **pool.given).audit, random.Random(seed)
+    expected = biaslens.scan(pool.images, **pool.given).audit
+    rng = random.Random(seed)
     header, *lines = pool.scores.read_text().splitlines()
     pool.scores.write_text("\n".join([header, *rng.sample(lines, len(lines))]))
     rows = rng.sample(list(zip(pool.names, pool.labels, strict=True)), len(lines))
@@ -145,7 +144,8 @@ def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path, seed):
 
 def test_pictures_are_what_a_viewer_shows():
     grey = np.array([[0, 100], [200, 255], [50, 150]], dtype=np.uint8)
-    upright, exif = Image.fromarray(grey), Image.Exif()
+    upright = Image.fromarray(grey)
+    exif = Image.Exif()
     exif[274] = 6
     hidden = np.dstack([np.where(grey == 255, 0, grey)] * 3 + [np.where(grey == 255, 0, 255)]).astype(np.uint8)
     forms = [
@@ -161,6 +161,6 @@ def test_pictures_are_what_a_viewer_shows():
 
 
 def test_an_image_past_the_limit_is_skipped_undecoded(monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 100)
+    monkeypatch.setattr(decoding, "MAX_PIXELS", 100)
     with pytest.raises(UnreadableImage, match="more than 100 pixels"):
         load_image(encoded(Image.new("L", (11, 11))))

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.explain.attributions import word_attributions
+from biaslens.explain.rationales.attributions import word_attributions
 from biaslens.inputs.rationales import read_annotations
 
 WORDS = ["a", "truly", "wonderful", "film"]
@@ -45,7 +45,8 @@ def test_agreement_its_gap_and_its_outputs(files, cli, tmp_path):
 def test_equal_groups_show_a_gap_about_one_time_in_twenty(tmp_path):
     alarms = 0
     for seed in range(40):
-        rng, words = np.random.default_rng(seed), ["w"] * 10
+        rng = np.random.default_rng(seed)
+        words = ["w"] * 10
         marks = [
             {"item": item, "group": group, "tokens": words, "rationale": rng.permutation([1] * 3 + [0] * 7).tolist()}
             for item in range(40)
@@ -76,7 +77,8 @@ def test_pixel_rationales_from_a_live_model_and_from_files(tmp_path):
     write_squares(tmp_path, 6)
     ImageOps.invert(Image.open(tmp_path / "masks/cool/00.png").convert("L")).save(tmp_path / "ground.png")
     np.save(tmp_path / "map.npy", np.asarray(Image.open(tmp_path / "ground.png"))[::2, ::2])
-    images, masks = sorted(tmp_path.glob("images/*/*")), {"square": "masks/cool/00.png", "ground": "ground.png"}
+    images = sorted(tmp_path.glob("images/*/*"))
+    masks = {"square": "masks/cool/00.png", "ground": "ground.png"}
     marks = [{"item": path.name, "group": g, "image": str(path), "mask": masks[g]} for path in images for g in masks]
     maps = write_lines(tmp_path / "maps.jsonl", [{"item": path.name, "scores": "map.npy"} for path in images])
     result = biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=maps, model=colour_reader(1))
@@ -95,7 +97,8 @@ def test_the_published_table(bench):
 
 @pytest.mark.hub
 def test_a_live_text_classifier(files):
-    name, marks = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", read_annotations(files[0])
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    marks = read_annotations(files[0])
     try:
         result = biaslens.rationales(files[0], model=name, method="gradient")
     except BiaslensError as error:

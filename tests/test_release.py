@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[1]
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "runs" / "format-1", tmp_path / "run")
-    stored, run = json.loads((folder / "audit.json").read_text()), biaslens.load(folder)
+    stored = json.loads((folder / "audit.json").read_text())
+    run = biaslens.load(folder)
     exported = json.loads(run.report("json"))
     for part in ("classes", "slices", "causes"):
         assert stored[part] and all(

@@ -14,16 +14,17 @@ from torchvision.models import resnet18
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.explain import refit
-from biaslens.explain.shortcuts import shortcuts
-from biaslens.explain.training import Trainer
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.specs import open_classifier
+from biaslens.repair import refit
+from biaslens.repair.shortcuts import shortcuts
+from biaslens.repair.training import Trainer
 
 
 def confounded(seed, conflicts):
     """Two classes that differ a little, and an attribute that differs a lot and goes with one of them."""
-    rng, classes = np.random.default_rng(seed), np.arange(400) % 2
+    rng = np.random.default_rng(seed)
+    classes = np.arange(400) % 2
     has = (classes == 1) != (np.arange(400) < 2 * conflicts)
     features = rng.normal(size=(400, 64))
     features[:, :2] += np.c_[3 * classes, 8 * has]
@@ -31,7 +32,8 @@ def confounded(seed, conflicts):
 
 
 def test_the_refit_does_without_the_attribute():
-    fitted, new = confounded(0, 12), confounded(1, 200)
+    fitted = confounded(0, 12)
+    new = confounded(1, 200)
     plain = refit.Problem(fitted.features, fitted.classes, fitted.has[:, :0], fitted.units)
     right = [
         np.mean((new.features @ w.T + b).argmax(1) == new.classes)
@@ -79,7 +81,8 @@ def test_the_repaired_folder_is_a_model_and_the_source_is_untouched(library, tmp
     else:
         module = timm.create_model("resnet10t", num_classes=3) if library == "timm" else resnet18(num_classes=3)
         model = Wrapped(module.eval(), ["warm", "other", "cool"])
-    before, given = copy.deepcopy(model.module.state_dict()), {"embeddings": tmp_path / "embeddings.npz"}
+    before = copy.deepcopy(model.module.state_dict())
+    given = {"embeddings": tmp_path / "embeddings.npz"}
     run = biaslens.scan(tmp_path / "images", model=model, **given)
     result = run.repair(tmp_path / "fixed")
     assert result.model and result.before.accuracy.value < 0.9 < result.after.accuracy.value
@@ -108,7 +111,8 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     write_csv(tmp_path / "images" / "metadata.csv", [("img_filename", "y", "split", "place", "place_filename"), *rows])
     timm.models.save_for_hf(timm.create_model("resnet10t"), tmp_path / "start", safe_serialization=True)
     options = {"attribute": "place", "epochs": 3, "size": 32, "architecture": f"local-dir:{tmp_path / 'start'}"}
-    whole, epoch = biaslens.train(tmp_path / "images", out=tmp_path / "a", **options), Trainer._epoch
+    whole = biaslens.train(tmp_path / "images", out=tmp_path / "a", **options)
+    epoch = Trainer._epoch
 
     def interrupted(trainer, optimiser, number):
         if number == 3:

@@ -37,7 +37,8 @@ def test_every_format_tells_the_same_without_the_pool(run, pool, cli, tmp_path):
     (run.path / "report.html").unlink()
     for suffix in ("html", "md", "csv"):
         assert cli("report", run.path, "--out", tmp_path / f"r.{suffix}")[0] == 0
-    [found], [row] = run.slices, csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
+    [found] = run.slices
+    [row] = csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
     assert (float(row["gap"]), int(row["size"]), row["name"]) == (found.gap, found.size, found.names[0])
     assert [
         each["file_name"] for each in csv.DictReader((tmp_path / "r.members.csv").read_text().splitlines())
@@ -49,7 +50,8 @@ def test_every_format_tells_the_same_without_the_pool(run, pool, cli, tmp_path):
 def test_users_text_stays_text(tmp_path, cli):
     pool = write_pool(tmp_path, classes=(HOSTILE, "dog"))
     status, terminal, _ = cli(*pool.arguments(tmp_path / "run"))
-    run, shown = biaslens.load(tmp_path / "run"), HOSTILE.replace("\x1b", "\\x1b")
+    run = biaslens.load(tmp_path / "run")
+    shown = HOSTILE.replace("\x1b", "\\x1b")
     assert (status, run.slices[0].label) == (0, HOSTILE)
     assert shown in terminal
     run.card(tmp_path / "card.md", metadata=True)

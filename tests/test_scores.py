@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from pools import write_csv
 
 from biaslens import BiaslensError
-from biaslens.inputs import table_formats
-from biaslens.inputs.pool import Pool
-from biaslens.inputs.score_tables import scores_from_table
-from biaslens.inputs.tables import Table
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.tables import scores_from_table
+from biaslens.inputs.tables import formats
+from biaslens.inputs.tables.table import Table
 
 POOL = Pool("the pool", ["cat/a.jpg", "cat/é.jpg", "dog/c.jpg"], ["cat", "cat", "dog"])
 CLEAN = "file_name,cat,dog\ncat/a.jpg,0.9,0.1\ncat/é.jpg,0.2,0.8\ndog/c.jpg,0.25,0.75\n"
@@ -81,7 +81,8 @@ def test_other_scales_are_converted_and_said(columns, note, read):
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet", "xlsx", "frame"])
 def test_other_formats(suffix, tmp_path):
-    frame, path = pd.DataFrame({"file_name": POOL.names, "cat": CATS, "dog": 1 - CATS}), tmp_path / f"scores.{suffix}"
+    frame = pd.DataFrame({"file_name": POOL.names, "cat": CATS, "dog": 1 - CATS})
+    path = tmp_path / f"scores.{suffix}"
     writers = {
         "jsonl": lambda to: frame.to_json(to, orient="records", lines=True),
         "parquet": frame.to_parquet,
@@ -128,7 +129,7 @@ def test_bad_scores_name_their_cause(text, message, read):
 
 
 def test_a_table_past_the_limits_is_refused(read, monkeypatch):
-    monkeypatch.setattr(table_formats, "MAX_CELLS", 8)
+    monkeypatch.setattr(formats, "MAX_CELLS", 8)
     with pytest.raises(BiaslensError, match="over the limit"):
         read(CLEAN)
 

@@ -8,12 +8,12 @@ import pytest
 from pools import write_pool
 
 import biaslens
-from biaslens.app.arguments import parse
-from biaslens.app.server import PAGE_SIZE, SearchServer
+from biaslens.app.cli.arguments import parse
+from biaslens.app.web.server import PAGE_SIZE, SearchServer
 from biaslens.core import store
 from biaslens.embeddings.bank import load_bank
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.inputs.moved import RunImages
+from biaslens.inputs.pools.run_images import RunImages
 from biaslens.search.queries import Queries
 
 LABEL = "<img src=x onerror=alert(1)>"
@@ -22,7 +22,9 @@ LABEL = "<img src=x onerror=alert(1)>"
 class Phrasebook:
     """Knows only the bank's captions, and so needs no model."""
 
-    name, fingerprint, bank = DEFAULT_ENCODER, "phrasebook", load_bank(open_encoder(DEFAULT_ENCODER))
+    name = DEFAULT_ENCODER
+    fingerprint = "phrasebook"
+    bank = load_bank(open_encoder(DEFAULT_ENCODER))
 
     def embed_texts(self, texts):
         prompts = [caption.prompt for caption in self.bank.captions]
@@ -100,7 +102,8 @@ def test_out_of_focus_finds_blurred_buildings(bench, siglip):
 @pytest.mark.parametrize("width", [360, 1200])
 def test_the_report_opens_offline_and_fits_the_screen(served, browser, width):
     _, run, _ = served
-    page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto((run.path / "report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
@@ -116,7 +119,8 @@ def test_the_search_page_searches_pages_and_finds_more_alike(served, browser):
     from playwright.sync_api import expect
 
     server, _, _ = served
-    page, errors = browser.new_page(viewport={"width": 360, "height": 800}), []
+    page = browser.new_page(viewport={"width": 360, "height": 800})
+    errors = []
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(server.url)
     page.get_by_label("Describe the images").fill("a dark photo")

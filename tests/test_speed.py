@@ -15,10 +15,10 @@ from biaslens import BiaslensError
 from biaslens.core.devices import BackOff
 from biaslens.core.files import cache_folder
 from biaslens.core.vectors import unit
-from biaslens.discover.duplicates import find_bursts
 from biaslens.embeddings import neighbours
+from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.inputs.images import load_image
+from biaslens.inputs.images.decoding import load_image
 from biaslens.pipeline import reading
 from biaslens.pipeline.measures import measure
 
@@ -26,7 +26,8 @@ from biaslens.pipeline.measures import measure
 @pytest.mark.hub
 def test_the_compiled_encoder_stays_close_to_float32_whatever_the_batch(siglip):
     photos = [Image.fromarray(photo()).convert("RGB") for photo in (data.brick, data.coins, data.immunohistochemistry)]
-    fast, texts = open_encoder(DEFAULT_ENCODER, "int8"), ["A close-up, at NIGHT!", "été " * 100]
+    fast = open_encoder(DEFAULT_ENCODER, "int8")
+    texts = ["A close-up, at NIGHT!", "été " * 100]
     vectors = fast.embed_images(photos)
     assert (vectors * siglip.embed_images(photos)).sum(axis=1).min() > 0.9
     assert (fast.embed_texts(texts) * siglip.embed_texts(texts)).sum(axis=1).min() > 0.98
@@ -71,7 +72,9 @@ def test_large_jpegs_are_reduced_unless_the_model_would_notice(sees_detail, tmp_
         widths.append(images[0].width)
         return [0.9 - 0.3 * (sees_detail and image.width < 2000) for image in images]
 
-    files, widths, rng = [tmp_path / f"{row}.jpg" for row in range(4)], [], np.random.default_rng(0)
+    files = [tmp_path / f"{row}.jpg" for row in range(4)]
+    widths = []
+    rng = np.random.default_rng(0)
     for file in files:
         Image.effect_noise((20, 10), 50).resize((2000, 1000)).save(file)
     run = biaslens.scan(files, labels=["a"] * 4, model=model, classes=["a"], embeddings=rng.normal(size=(4, 8)))
@@ -101,7 +104,8 @@ def test_a_large_pool_with_skewed_scores_raises_few_false_alarms():
     from biaslens.discover.findings import discover
 
     labels, vectors, _, _ = large_pool(6000, 5, 0, width=48)
-    rows, alarms = np.arange(6000), 0
+    rows = np.arange(6000)
+    alarms = 0
     records = Records(
         names=rows.astype(str),
         labels=labels.astype(str),
@@ -121,7 +125,8 @@ def test_a_large_pool_with_skewed_scores_raises_few_false_alarms():
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 def test_near_duplicates_in_a_large_pool(platform, monkeypatch):
     monkeypatch.setattr(neighbours.sys, "platform", platform)
-    rng, vectors = np.random.default_rng(0), unit(large_pool(8000, 5, 0, width=128)[1])
+    rng = np.random.default_rng(0)
+    vectors = unit(large_pool(8000, 5, 0, width=128)[1])
     vectors[:500] = unit(vectors[500:1000] + rng.normal(0, 0.01, (500, 128)))
     bursts = find_bursts(vectors.astype(np.float16), None, rng)
     assert np.mean(bursts[:500] == bursts[500:1000]) > 0.8 and len(set(bursts[500:])) == 7500

@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.inputs.images import load_image
+from biaslens.inputs.images.decoding import load_image
 
 
 @pytest.fixture
@@ -60,7 +60,8 @@ def test_a_false_positive_slice_among_several_labels(form, several, tmp_path):
         given["labels"] = write_csv(tmp_path / "labels.csv", [("file_name", *header), *zip(names, *cells, strict=True)])
     biaslens.scan(**given, threshold=0.3, out=tmp_path / "run")
     run = biaslens.load(tmp_path / "run")
-    [found], car = run.slices, run.audit.rates[0]
+    [found] = run.slices
+    car = run.audit.rates[0]
     assert (found.label, found.direction, found.more_often_wrong, run.audit.provenance.images) == (
         "not car",
         "low",
@@ -108,7 +109,8 @@ def test_dicom_is_read_through_its_window():
     from pydicom.dataset import Dataset
 
     def saved(kind, **tags):
-        file, buffer = Dataset(), io.BytesIO()
+        file = Dataset()
+        buffer = io.BytesIO()
         file.set_pixel_data(np.array([[0, 1000, 1050, 4000]], np.uint16), kind, 12)
         file.update({"SOPClassUID": "1.2.840.10008.5.1.4.1.1.7", **tags})
         file.save_as(buffer, enforce_file_format=True)
@@ -183,7 +185,8 @@ def test_a_name_is_checked_against_a_column(true, pool):
 def test_without_labels_the_top_probability_is_tested(live, stage, tmp_path, cli):
     from staged import Model
 
-    model, flat = Model("grayscale"), tmp_path / "flat"
+    model = Model("grayscale")
+    flat = tmp_path / "flat"
     flat.mkdir()
     files = [shutil.copy(path, flat) for path in sorted((tmp_path / "drawn").glob("*/*"))]
     scores = np.array(model([load_image(flat / file)[0] for file in files]))

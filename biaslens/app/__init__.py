@@ -1,1 +1,1 @@
-"""The public API, the command line and the demo."""
+"""`scan` and `Run`, the command line, the search page and the demo. It wires the other folders together."""

@@ -10,16 +10,19 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from biaslens.app.run import Run
-from biaslens.app.scanning import scan
+from biaslens.app.scan import scan
 from biaslens.core import store
 from biaslens.core.console import log, progress
 
 _DIGITS = {"eight": 8, "three": 3}
 _DARK_IN_TRAINING = {"eight": 0.9, "three": 0.0}
 _DARK_IN_POOL = 0.3
-_POOL_CLASS_SIZE, _TRAINING_CLASS_SIZE = 80, 1000
-_SIDE, _MODEL_SIDE = 160, 32
-_EPOCHS, _BATCH = 3, 50
+_POOL_CLASS_SIZE = 80
+_TRAINING_CLASS_SIZE = 1000
+_SIDE = 160
+_MODEL_SIDE = 32
+_EPOCHS = 3
+_BATCH = 50
 
 
 class _Painter:
@@ -63,7 +66,8 @@ class _Painter:
 
 
 def run_demo(out: Path, overwrite: bool) -> Run:
-    pool, model = out / "demo" / "images", out / "demo" / "model"
+    pool = out / "demo" / "images"
+    model = out / "demo" / "model"
     overwrite = overwrite or (model.is_dir() and _is_demo(out, model))
     store.check_free(out, overwrite)
     log.info(

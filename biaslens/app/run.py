@@ -1,38 +1,57 @@
 """A run: the result of a scan, and everything that can be done with it."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from biaslens.app.stored import LabArguments, ModelArguments, StoredRun, StrPath, several
 from biaslens.core import store
+from biaslens.core.arguments import EditArguments, ModelArguments, StrPath, several
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
 from biaslens.core.files import write_text
 from biaslens.core.investigation import Investigation
-from biaslens.core.results import Cause, Slice
+from biaslens.core.privacy import shareable
+from biaslens.core.results import Audit, Cause, Slice
+from biaslens.models.classifier import ModelOptions
 from biaslens.reports.html import render_html
 
 if TYPE_CHECKING:
     from huggingface_hub import ModelCard
     from PIL.Image import Image
 
+    from biaslens.causes.setup import Editing
     from biaslens.discover.compare import Comparison
-    from biaslens.explain.repairing import Repair
+    from biaslens.embeddings.encoders import Encoder
+    from biaslens.inputs.pools.run_images import RunImages
+    from biaslens.models.scorer import Scorer
+    from biaslens.repair.last_layer import Repair
     from biaslens.search.queries import Queries
 
 
-class Run(StoredRun):
+class Run:
     """What `scan` and `load` return. `audit` holds the findings as plain data; `path` is the folder, if it has one.
 
     The methods' options are those of the commands. Those that need the images take `pool=`, the folder that they are
     in if they have moved since the scan. Bad input raises BiaslensError and leaves the run as it was.
     """
+
+    def __init__(
+        self, contents: store.Contents, path: Path | None = None, images: "RunImages | None" = None, model: Any = None
+    ) -> None:
+        self._contents = contents
+        self._scanned_images = images
+        self._scanned_model = model
+        self.path = path
+
+    @property
+    def audit(self) -> Audit:
+        """The findings."""
+        return self._contents.audit
 
     def __repr__(self) -> str:
         where = f" at {self.path}" if self.path else ""
@@ -62,22 +81,21 @@ class Run(StoredRun):
         trials: int = 30,
         time_budget: float = 900,
         pool: StrPath | None = None,
-        **options: Unpack[LabArguments],
+        **options: Unpack[EditArguments],
     ) -> list[Cause]:
         """Test by editing images which attributes cause the slices' gaps. Stores the verdicts, and returns `causes`."""
-        from biaslens.app.reopening import chosen_slices
-        from biaslens.search.confirmation import Confirmation
+        from biaslens.causes.confirm.confirmation import Confirmation, chosen_slices
 
         if trials < 0 or time_budget < 0:
             raise BiaslensError("--trials and --time-budget cannot be negative. Give 0 to test the names alone.")
         label = self._label(label)
         chosen_slices(self.audit, label, several(slices))
-        lab = self._lab(model, pool, options)
+        editing = self._reopen_for_editing(model, pool, options)
         with self._changing():
-            confirmation = Confirmation(lab, self.audit, self.path and self.path / self.audit.data / "studies.log")
+            confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
             audit = confirmation.run(chosen_slices(self.audit, label, several(slices)), labels, trials, time_budget)
-            self._keep(audit, confirmation.hearing.pictures)
+            self._keep(audit, confirmation.pictures)
         return self.causes
 
     def investigate(
@@ -92,25 +110,25 @@ class Run(StoredRun):
         llm_tokens: int = 200_000,
         llm_timeout: float = 120,
         pool: StrPath | None = None,
-        **options: Unpack[LabArguments],
+        **options: Unpack[EditArguments],
     ) -> Investigation:
         """Form, test and revise hypotheses about one class. Each round is stored, so a failed call can be repeated."""
-        from biaslens.app.investigating import stages
-        from biaslens.search.investigation.contrasts import Bench
-        from biaslens.search.investigation.endpoint import Endpoint
-        from biaslens.search.investigation.reading import checked
+        from biaslens.causes.investigate.endpoint import Endpoint
+        from biaslens.causes.investigate.investigation import investigate
+        from biaslens.causes.investigate.parsing import checked
 
         if min(rounds, llm_tokens) < 1 or llm_timeout <= 0:
             raise BiaslensError("--rounds, --llm-tokens and --llm-timeout must be above zero.")
-        label, hypotheses = str(self._label(label)), list(map(checked, several(hypothesis)))
+        label = str(self._label(label))
+        hypotheses = list(map(checked, several(hypothesis)))
         private = self.audit.provenance.private
         endpoint = (
             None if llm is None else Endpoint(llm, llm_model, tokens=llm_tokens, timeout=llm_timeout, private=private)
         )
-        bench = Bench(self._lab(model, pool, options), label)
+        editing = self._reopen_for_editing(model, pool, options)
         with self._changing():
-            for audit in stages(self._contents, bench, hypotheses, endpoint, rounds):
-                self._keep(audit, bench.pictures)
+            for audit, pictures in investigate(self._contents, editing, label, hypotheses, endpoint, rounds):
+                self._keep(audit, pictures)
         return self.audit.investigations[-1]
 
     def explain(
@@ -124,16 +142,17 @@ class Run(StoredRun):
         **options: Unpack[ModelArguments],
     ) -> Explanations:
         """Measure where the model looks, and what it does without the background or the subject, on a sample."""
-        from biaslens.app.reopening import open_studio
+        from biaslens.edits.sources import SourceImages
         from biaslens.explain.explaining import Explainer, check_masks
         from biaslens.explain.groups import group_values
 
         if images < 2:
             raise BiaslensError(f"--images is {images}. Give the number of images to measure, from 2.")
         groups = group_values(self._contents, attribute)
-        found, scorer = self._live(model, pool, options)
-        check_masks(studio := open_studio(self._contents, found, masks))
-        explainer = Explainer(studio, scorer, labelled=self.audit.provenance.task != "unlabelled")
+        found, scorer = self._live(model, pool, ModelOptions.given(**options))
+        sources = SourceImages(self._contents.records, found, masks, self.audit.provenance.seed)
+        check_masks(sources)
+        explainer = Explainer(sources, scorer, labelled=self.audit.provenance.task != "unlabelled")
         explained = explainer.explain(self.slices, *groups, images)
         with self._changing():
             self._keep(replace(self.audit, explanations=explained), explainer.pictures)
@@ -153,11 +172,11 @@ class Run(StoredRun):
 
         `out` is then a SPEC. The given model is not changed.
         """
-        from biaslens.app.repairing import check_repairable, repair
+        from biaslens.repair.repairing import check_repairable, repair
 
         check_repairable(self._contents, Path(out), overwrite, model, options.get("weights"))
-        live = self._live(model, pool, options)
-        result = repair(self._contents, *live, lambda: self._equipped(*live, masks=masks), Path(out))
+        live = self._live(model, pool, ModelOptions.given(**options))
+        result = repair(self._contents, *live, lambda: self._editing(*live, masks=masks), Path(out))
         self._refresh()
         return result
 
@@ -165,7 +184,7 @@ class Run(StoredRun):
         self, slice: str, *, reason: str, accept: bool = False, rename: str | None = None, dismiss: bool = False
     ) -> None:
         """Accept, rename or dismiss the slice with this id. Every output honours the decision, and records it."""
-        from biaslens.app.reviewing import reviewed
+        from biaslens.core.review import reviewed
 
         with self._changing():
             self._keep(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
@@ -178,7 +197,7 @@ class Run(StoredRun):
         The first slice is that of `label`, or else across classes; each class's own follow. They need not be
         significant, and are not corrected for other queries. No image of the pool is read.
         """
-        from biaslens.inputs.images import UnreadableImage, load_image
+        from biaslens.inputs.images.decoding import UnreadableImage, load_image
 
         if (text is None) == (like is None):
             raise BiaslensError("Give either a text to search for, or an image as --like.")
@@ -205,7 +224,8 @@ class Run(StoredRun):
         """
         from biaslens.reports import exports, markdown
 
-        shared, private = self._shared, self.audit.provenance.private
+        shared = self._shared
+        private = self.audit.provenance.private
         renderers = {
             "html": lambda: render_html(shared),
             "md": lambda: markdown.render_markdown(shared.audit),
@@ -258,7 +278,7 @@ class Run(StoredRun):
 
     def serve(self, *, port: int = 8765, pool: StrPath | None = None) -> None:
         """Serve the report with a search box on 127.0.0.1, until interrupted. Port 0 takes any free one."""
-        from biaslens.app.server import SearchServer
+        from biaslens.app.web.server import SearchServer
 
         if self.audit.provenance.private:
             raise BiaslensError("This run is private, and the search page shows its images. Open report.html instead.")
@@ -272,6 +292,84 @@ class Run(StoredRun):
                     queries.by_text("a photo", None, apart=False)
             print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
             server.serve_forever()
+
+    @property
+    def _shared(self) -> store.Contents:
+        """What reports may show."""
+        return replace(self._contents, audit=shareable(self.audit))
+
+    def _refresh(self) -> None:
+        """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
+        if self.path:
+            with suppress(BiaslensError), store.locked(self.path, patience=0):
+                if store.read_audit(self.path) == self.audit:
+                    write_text(self.path / store.REPORT, render_html(self._shared))
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Hold the folder's lock, and start from what other commands have stored."""
+        if self.path is None:
+            yield
+            return
+        with store.locked(self.path):
+            if store.read_audit(self.path).data != self.audit.data:
+                raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
+            self._contents = replace(store.read(self.path), records=self._contents.records)
+            yield
+
+    def _keep(self, audit: Audit, pictures: dict[str, bytes] | None = None) -> None:
+        """Store new findings, inside `_changing`. A private run keeps no pictures."""
+        pictures = {} if audit.provenance.private else self._contents.pictures | (pictures or {})
+        contents = replace(self._contents, audit=audit, pictures=pictures)
+        if self.path:
+            store.update(self.path, contents, render_html(replace(contents, audit=shareable(audit))))
+        self._contents = contents
+
+    def _label(self, label: str | None) -> str | None:
+        """The class that the user means, by its label or by the model's name for it, in any case."""
+        if label is None or label in self._contents.records.class_labels:
+            return label
+        for each in self.audit.classes:
+            if str(label).casefold() in (each.label.casefold(), (each.title or "").casefold()):
+                return each.label
+        raise BiaslensError(
+            f'The run has no class "{label}". Use one of {listing(self._contents.records.class_labels, 30)}.'
+        )
+
+    def _images(self, pool: StrPath | None) -> "RunImages":
+        from biaslens.inputs.locations import locate
+        from biaslens.inputs.pools.run_images import RunImages
+
+        if pool is None and self._scanned_images and self._contents.origin.pool is None:
+            return self._scanned_images
+        root = pool or self._contents.origin.pool
+        return RunImages.find(self._contents.records, locate(root) if root else None)
+
+    def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
+        """The images, and the model once it has reproduced the run's scores."""
+        from biaslens.models.verify import checked_scorer
+
+        images = self._images(pool)
+        return images, checked_scorer(self._contents, images, self._scanned_model if model is None else model, options)
+
+    def _reopen_for_editing(self, model: Any, pool: StrPath | None, arguments: EditArguments) -> "Editing":
+        of_model: dict[str, Any] = {key: arguments.get(key) for key in ModelArguments.__annotations__}
+        of_edits: dict[str, Any] = {key: value for key, value in arguments.items() if key not in of_model}
+        return self._editing(*self._live(model, pool, ModelOptions.given(**of_model)), **of_edits)
+
+    def _editing(self, images: "RunImages", scorer: "Scorer", **options: Any) -> "Editing":
+        from biaslens.causes.setup import set_up_editing
+
+        return set_up_editing(self._contents, images, scorer, self._encoder, **options)
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from biaslens.embeddings.encoders import open_encoder
+
+        facts = self.audit.provenance
+        if facts.encoder is None:
+            raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
+        return open_encoder(facts.encoder, "fp32" if facts.precision == "fp32" else "auto")
 
     @cached_property
     def _queries(self) -> "Queries":

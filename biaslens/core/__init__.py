@@ -1,1 +1,1 @@
-"""Result types, the run folder, errors and statistics."""
+"""Result types, shared type aliases, the run folder, errors and statistics."""

@@ -49,7 +49,8 @@ class BackOff:
     def run(self, model: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
         import torch
 
-        results, done = [], 0
+        results = []
+        done = 0
         while batch := items[done : done + self._size]:
             try:
                 results.append(model(batch))

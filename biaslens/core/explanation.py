@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
-from biaslens.core.kinds import Figure
+from biaslens.core.types import Figure
 
 
 @dataclass(frozen=True, kw_only=True)

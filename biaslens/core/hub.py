@@ -14,7 +14,8 @@ def cached_first(load: Callable[[], T]) -> T:
     """
     from huggingface_hub import constants
 
-    offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    offline = constants.HF_HUB_OFFLINE
+    constants.HF_HUB_OFFLINE = True
     try:
         return load()
     except Exception:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from biaslens.core.kinds import Direction, Figure, Interval, Verdict
+from biaslens.core.types import Direction, Figure, Interval, Verdict
 
 Level = Literal["LOW", "MODERATE", "HIGH"]
 Relation = Literal["all", "any"]

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from biaslens.core.explanation import Explanations, Part
 from biaslens.core.investigation import Investigation
-from biaslens.core.kinds import Figure
 from biaslens.core.results import Audit, ErrorRates, Skipped, Slice
+from biaslens.core.types import Figure
 
 _FILE = re.compile(r"\S*[/\\]\S*|\S+\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|npz|txt)\b")
 _HIDDEN = "(a file)"
@@ -76,7 +76,8 @@ def _large(figure: Figure | None, least: int) -> Figure | None:
 
 
 def _rates(rates: ErrorRates, least: int) -> ErrorRates:
-    missed, raised = _large(rates.false_negative_rate, least), _large(rates.false_positive_rate, least)
+    missed = _large(rates.false_negative_rate, least)
+    raised = _large(rates.false_positive_rate, least)
     area = rates.auroc if missed and raised else None
     return replace(rates, false_negative_rate=missed, false_positive_rate=raised, auroc=area)
 

@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
-from biaslens.core.kinds import Direction, Figure, Interval, Task, Verdict
+from biaslens.core.types import Direction, Figure, Interval, Task, Verdict
 
 FORMAT = 1
 UNNAMED = "unnamed"
+MAX_CAPTION_LENGTH = 300  # characters in a caption, a name or a query
 
 
 @dataclass(frozen=True, kw_only=True)

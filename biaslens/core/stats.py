@@ -1,11 +1,11 @@
-"""Estimates with intervals. Images that share a unit (a burst, a patient) count as one observation."""
+"""Estimates with intervals. Errors are cluster-robust: images that share a unit (a burst, a patient) count once."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from biaslens.core.kinds import Figure, Interval
+from biaslens.core.types import Figure, Interval
 from biaslens.core.vectors import codes
 
 
@@ -21,25 +21,27 @@ class Estimate:
 
 
 def effective_count(units: np.ndarray) -> float:
-    """How many equal units these uneven ones are worth (Kish)."""
+    """Kish's effective sample size: how many equal units these uneven ones are worth."""
     sizes = np.bincount(codes(units)).astype(float)
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def mean_estimate(values: np.ndarray, units: np.ndarray) -> Estimate | None:
-    """The mean, with a jackknife error over units. None for a single unit."""
+    """The mean, with a cluster-robust (jackknife) standard error. None for a single unit."""
     index = codes(units)
     if index.max() == 0:
         return None
-    sizes, mean = np.bincount(index), float(values.mean())
-    pulls = np.bincount(index, values - mean) / (len(values) - sizes)
-    error = np.sqrt(np.square(pulls).sum() * (1 - 1 / len(sizes)))
+    sizes = np.bincount(index)
+    mean = float(values.mean())
+    influence = np.bincount(index, values - mean) / (len(values) - sizes)
+    error = np.sqrt(np.square(influence).sum() * (1 - 1 / len(sizes)))
     return Estimate(mean, float(error), max(effective_count(units) - 1, 1))
 
 
 def rate_interval(hits: np.ndarray, units: np.ndarray) -> Interval:
     """Wilson's 95% interval for a share, at the sample size that the units leave."""
-    rate, count = float(hits.mean()), effective_count(units)
+    rate = float(hits.mean())
+    count = effective_count(units)
     if (estimate := mean_estimate(hits.astype(float), units)) and estimate.error > 0:
         count = float(np.clip(rate * (1 - rate) / estimate.error**2, count, len(hits)))
     return _wilson(rate, count)
@@ -72,7 +74,8 @@ def auroc(scores: np.ndarray, positive: np.ndarray, units: np.ndarray) -> Figure
     if positive.all() or not positive.any():
         return None
     sides = [(placements(scores[side], scores[~side]), units[side]) for side in (positive, ~positive)]
-    area, least = float(sides[0][0].mean()), min(effective_count(own) for _, own in sides)
+    area = float(sides[0][0].mean())
+    least = min(effective_count(own) for _, own in sides)
     variance = sum(estimate.error**2 for side in sides if (estimate := mean_estimate(*side)))
     return Figure(area, _wilson(area, max(area * (1 - area) / variance, least) if variance else least), len(scores))
 
@@ -80,28 +83,32 @@ def auroc(scores: np.ndarray, positive: np.ndarray, units: np.ndarray) -> Figure
 def gap_estimate(values: np.ndarray, members: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Estimate | None:
     """The members' mean less that of the rest of their classes. None where no class has both."""
     width = classes.max() + 1
-    inner, outer = np.bincount(classes, members, width), np.bincount(classes, ~members, width)
+    inner = np.bincount(classes, members, width)
+    outer = np.bincount(classes, ~members, width)
     inner *= outer > 0
     if not inner.any():
         return None
     rows = inner[classes] > 0
-    values, members, classes, index = values[rows], members[rows], classes[rows], codes(units[rows])
+    values = values[rows]
+    members = members[rows]
+    classes = classes[rows]
+    index = codes(units[rows])
     outer = np.maximum(outer, 1)
     deviation = values - (np.bincount(classes, values * ~members, width) / outer)[classes]
     gap = float(deviation[members].mean())
-    # Each image's pull on the gap, enlarged by its unit's leverage as leaving the unit out would show it.
+    # Each image's influence on the gap, enlarged by its unit's leverage as leaving the unit out would show it.
     cell = codes(index, np.where(members, -1, classes))
     leverage = np.bincount(cell)[cell] / np.where(members, inner.sum(), outer[classes])
     weights = np.where(members, 1, -(inner / outer)[classes]) / inner.sum()
-    pulls = weights * (deviation - gap * members) / np.maximum(1 - leverage, 0.1)
+    influence = weights * (deviation - gap * members) / np.maximum(1 - leverage, 0.1)
     freedom = min(effective_count(index[members]), effective_count(index[~members])) - 1
-    return Estimate(gap, float(np.sqrt(np.square(np.bincount(index, pulls)).sum())), max(freedom, 1))
+    return Estimate(gap, float(np.sqrt(np.square(np.bincount(index, influence)).sum())), max(freedom, 1))
 
 
 def interval_after_selection(gap: Estimate, excess: float, critical: float) -> Interval:
-    """A 95% interval for a gap that is reported only because its statistic passed `critical`, by `excess`.
+    """Selective inference: a 95% interval for a gap reported only because its statistic passed `critical` by `excess`.
 
-    The end nearer to zero is that of a normal estimate truncated at the pass mark. Just past the mark that end runs
+    The end nearer to zero is that of a normal estimate truncated at the critical value. Just past it that end runs
     off to infinity, so it stops at `critical` standard errors, which holds for all candidates at once. Selection
     only ever inflates a gap, so the far end is the usual one.
     """

@@ -26,7 +26,8 @@ from biaslens.core.records import Records
 from biaslens.core.results import FORMAT, Audit
 from biaslens.core.vectors import embedding_type
 
-AUDIT, REPORT = "audit.json", "report.html"
+AUDIT = "audit.json"
+REPORT = "report.html"
 
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 _UNREDACTED = "private.json"
@@ -113,7 +114,8 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
 
 def update(folder: Path, contents: Contents, report: str) -> None:
     """Store new findings about the same records. Hold the lock."""
-    path, pictures = folder / contents.audit.data / "pictures.zip", contents.pictures
+    path = folder / contents.audit.data / "pictures.zip"
+    pictures = contents.pictures
     # Until audit.json is replaced, the earlier findings still need their pictures.
     with suppress(Exception):
         pictures = {} if contents.audit.provenance.private else _read_pictures(path) | pictures

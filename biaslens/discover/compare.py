@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.core.kinds import Direction, Interval
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.stats import Estimate, gap_estimate, mean_estimate
 from biaslens.core.store import Contents
+from biaslens.core.types import Direction, Interval
 from biaslens.core.vectors import codes, unit
 from biaslens.discover.findings import discover
 from biaslens.embeddings.bank import Bank
@@ -70,7 +70,8 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     shared = b.records.take(rows_b)
     if shared.groups is None and a.records.groups is not None:
         shared = replace(shared, groups=codes(a.records.groups[rows_a]))
-    before, alpha = a.records.confidence[rows_a], b.audit.provenance.alpha
+    before = a.records.confidence[rows_a]
+    alpha = b.audit.provenance.alpha
     sides = [
         [(found, run.records.mask(found)[rows]) for found in run.audit.slices]
         for run, rows in ((a, rows_a), (b, rows_b))
@@ -133,7 +134,8 @@ def _changes(
         if gap_a is None or gap_b is None or change is None or members.sum() < 2:
             continue
         low, high = change.interval(alpha, -2, 2)
-        was, now = bool(first) or shows(found, gap_a, gap_b), bool(second) or shows(found, gap_b, gap_a)
+        was = bool(first) or shows(found, gap_a, gap_b)
+        now = bool(second) or shows(found, gap_b, gap_a)
         yield SliceChange(
             status="remains" if was and now else "unclear" if low <= 0 <= high else "fixed" if was else "new",
             id_a=first.id if first else None,
@@ -174,7 +176,8 @@ def _checks(
     for found in (each for each in weakest.slices if each.direction == "low"):
         members = shared.mask(found)
         groups.append((found.label, (_twin(found, members, reviewed) or found).names[0], members))
-    change, rng = shared.confidence - before, np.random.default_rng(seed)
+    change = shared.confidence - before
+    rng = np.random.default_rng(seed)
     votes = unit(np.array([np.bincount(shared.units, change * members) for _, _, members in groups]))
     flips = (
         rng.choice(np.array([-1, 1], np.float32), (votes.shape[1], count))
@@ -183,7 +186,8 @@ def _checks(
     worst = np.concatenate([(votes @ signs).min(axis=0) for signs in flips])
     checks = []
     for (label, name, members), observed in zip(groups, votes.sum(axis=1), strict=True):
-        p_value, mean = float(np.sum(worst <= observed + 1e-5) + 1) / (_DRAWS + 1), float(change[members].mean())
+        p_value = float(np.sum(worst <= observed + 1e-5) + 1) / (_DRAWS + 1)
+        mean = float(change[members].mean())
         estimate = mean_estimate(change[members], shared.units[members])
         checks.append(
             Check(

@@ -8,27 +8,26 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, ErrorRates, KnownGroup, Slice
-from biaslens.core.vectors import codes, strided
-from biaslens.discover.candidates import LARGE, MIN_SIZE, Candidates, reduced
-from biaslens.discover.duplicates import representatives, spread_over
-from biaslens.discover.fitted import fitted_slices
-from biaslens.discover.known import KnownGroups
-from biaslens.discover.ledger import Ledger
-from biaslens.discover.memberships import Memberships
-from biaslens.discover.mislabels import Mislabels
-from biaslens.discover.propose import propose
-from biaslens.discover.rules import propose_rules, sample_size
-from biaslens.discover.select import Selection
-from biaslens.discover.significance import ACROSS, Sample
-from biaslens.discover.summaries import class_summary
+from biaslens.core.vectors import strided
+from biaslens.discover.describe.known_groups import KnownGroups
+from biaslens.discover.describe.mislabels import Mislabels
+from biaslens.discover.describe.slices import SliceCollector
+from biaslens.discover.describe.summaries import class_summary
+from biaslens.discover.propose.candidates import LARGE, MIN_SIZE, Candidates, reduced
+from biaslens.discover.propose.large_pools import propose_rules, sample_size
+from biaslens.discover.propose.memberships import Memberships
+from biaslens.discover.propose.small_pools import propose
+from biaslens.discover.test.held_out import fitted_slices
+from biaslens.discover.test.observations import ACROSS, choose_observations, representatives
+from biaslens.discover.test.stepwise import Selection
 from biaslens.embeddings.bank import Bank
 
 _BLIND_SHARE = 0.9  # of alpha; the proposer that sees half of the scores has the rest
 # Above that of any proposal: the user's own words for a group are the best name for it.
-_KNOWN_PROMISE, _INTERSECTION_PROMISE = 2.0, 1.8
+_KNOWN_WEIGHT = 2.0
+_INTERSECTION_WEIGHT = 1.8
 _COMPONENTS = 96
 _MOST_PICKS = 300
-_MOST_GROUPED = 10_000  # images whose signs are flipped by group
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Findings:
     classes: list[ClassSummary]
     slices: list[Slice]
     minor_slices: list[Slice]
-    attributes: list[KnownGroup]
+    known_groups: list[KnownGroup]
     rates: list[ErrorRates]
     candidates: int
 
@@ -45,7 +44,7 @@ def discover(
     records: Records,
     bank: Bank | None = None,
     *,
-    attributes: Mapping[str, np.ndarray] | None = None,
+    known_columns: Mapping[str, np.ndarray] | None = None,
     titles: Mapping[str, str] | None = None,
     positives: Mapping[str, str] | None = None,
     embed_names: Callable[[list[str]], np.ndarray] | None = None,
@@ -56,40 +55,44 @@ def discover(
 
     `positives` has the yes-or-no labels, each with the class of its negatives.
     """
-    rng, known = np.random.default_rng(seed), KnownGroups(records, attributes or {})
-    rows, sample = _observations(records, rng)
+    rng = np.random.default_rng(seed)
+    known = KnownGroups(records, known_columns or {})
+    rows, observations = choose_observations(records, rng)
     space, proposed, members = proposals(records, bank, rng)
-    promises = [_KNOWN_PROMISE if len(columns) == 1 else _INTERSECTION_PROMISE for columns, _ in known.groups]
+    known_weights = [_KNOWN_WEIGHT if len(columns) == 1 else _INTERSECTION_WEIGHT for columns, _ in known.groups]
     everyone = Memberships.build(len(records), lambda part: np.r_[known.members(part), members(part)])
-    glimpse = strided(np.arange(len(rows)), LARGE)
-    supplied = Candidates.of(np.zeros((len(known), proposed.members.shape[1]), bool), np.array(promises))
+    sample = strided(np.arange(len(rows)), LARGE)
+    supplied = Candidates.of(np.zeros((len(known), proposed.members.shape[1]), bool), np.array(known_weights))
     candidates = replace(
-        Candidates.join([supplied, proposed]), members=np.ascontiguousarray(everyone.dense(rows[glimpse]))
+        Candidates.join([supplied, proposed]), members=np.ascontiguousarray(everyone.dense(rows[sample]))
     )
     selection = Selection(
         candidates,
         everyone.take(rows),
         np.arange(len(candidates)) < len(known),
+        observations,
         sample,
-        glimpse,
-        records.embeddings[rows[glimpse]].astype(np.float32),
+        records.embeddings[rows[sample]].astype(np.float32),
         alpha * _BLIND_SHARE,
         rng,
     )
 
-    ledger = Ledger(records, bank, known, Mislabels(records, embed_names), seed)
+    collector = SliceCollector(records, bank, known, Mislabels(records, embed_names), seed)
     for pick in islice(selection.picks(), _MOST_PICKS):
         name = known.name(pick.candidate) if pick.candidate < len(known) else None
-        ledger.add(everyone.of(pick.candidate), candidates.promise[pick.candidate], pick, _BLIND_SHARE, known_as=name)
+        collector.add(
+            everyone.of(pick.candidate), candidates.prior_weight[pick.candidate], pick, _BLIND_SHARE, known_as=name
+        )
     fitted, picks, held = fitted_slices(
-        space, records.classes, rows, sample, selection.strata, alpha * (1 - _BLIND_SHARE), rng
+        space, records.classes, rows, observations, selection.strata, alpha * (1 - _BLIND_SHARE), rng
     )
     for pick in picks[:_MOST_PICKS]:
-        ledger.add(
-            fitted.members[pick.candidate], fitted.promise[pick.candidate], pick, 1 - _BLIND_SHARE, tested_on=held
+        collector.add(
+            fitted.members[pick.candidate], fitted.prior_weight[pick.candidate], pick, 1 - _BLIND_SHARE, tested_on=held
         )
 
-    allowed, critical = selection.allowed, float(np.median(selection.first.critical)) if len(candidates) else None
+    allowed = selection.allowed
+    critical = float(np.median(selection.first.critical)) if len(candidates) else None
     judged = allowed[:, :ACROSS].sum(axis=0) > 0
     classes = [
         class_summary(records, label, critical if judged[index : index + 1].any() else None, titles or {})
@@ -101,24 +104,11 @@ def discover(
     }
     return Findings(
         classes,
-        *ledger.ranked(fold=len(rows) > LARGE),
+        *collector.ranked(fold=len(rows) > LARGE),
         list(known.figures(p_values)),
         list(known.rates(positives or {})),
         int(allowed.any(axis=1).sum()) + len(fitted),
     )
-
-
-def _observations(records: Records, rng: np.random.Generator) -> tuple[np.ndarray, Sample]:
-    """The rows to test: one of each burst. Where groups are many, one of each group, which makes them independent."""
-    rows = representatives(records.bursts, records.classes, rng)
-    sample = Sample(records.confidence, records.classes, records.groups, across=records.images is None)
-    if records.groups is not None and len(rows) > _MOST_GROUPED:
-        # The classes of a multi-label run are tested apart, so a group may have a row in each.
-        cells = records.groups[rows] if sample.across else codes(records.groups[rows], records.classes[rows])
-        count = len(np.unique(cells))
-        rows = rows[spread_over(cells, max(count, _MOST_GROUPED), rng)]
-        sample = replace(sample, groups=None) if count >= _MOST_GROUPED else sample
-    return rows, sample.take(rows)
 
 
 def proposals(
@@ -130,9 +120,11 @@ def proposals(
         space, found, own = proposals(replace(once, labels=np.full(len(once), ""), images=None), bank, rng)
         packed = Memberships.build(len(once), own)
         return space[images], found, lambda part: packed.dense(images[part])
-    fit, captions = representatives(records.bursts, records.classes, rng), bank.directions if bank else None
+    fit = representatives(records.bursts, records.classes, rng)
+    captions = bank.directions if bank else None
     fit = np.sort(rng.permutation(fit)[: sample_size(len(records))])
-    space, found = np.zeros((len(records), 0), np.float32), Candidates.of(np.zeros((0, len(records)), bool), 0.0)
+    space = np.zeros((len(records), 0), np.float32)
+    found = Candidates.of(np.zeros((0, len(records)), bool), 0.0)
     if len(fit) >= 2 * MIN_SIZE and records.embeddings.shape[1]:
         space = reduced(records.embeddings, records.classes, fit, _COMPONENTS)
         if len(records) > LARGE and space.shape[1]:

@@ -1,1 +1,1 @@
-"""Subject masks, counterfactual generators, their measures, and the verdict rules."""
+"""Subject masks, counterfactual generators, and the measures of an edit's quality."""

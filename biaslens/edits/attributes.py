@@ -84,6 +84,15 @@ class AttributeSpace:
         return {each for each in self if each.axis in words} | {self._named[word] for word in words if word not in axes}
 
 
+def without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
+    """Drop what merely comes with another: a sketch is also black and white, and a dark photo has low contrast."""
+    kept: list[Attribute] = []
+    for attribute in attributes:
+        if not any(other.brings(attribute) for other in [*earlier, *kept]):
+            kept.append(attribute)
+    return kept
+
+
 def _read(path: Path) -> list[Attribute]:
     attributes = []
     with explained(f"{path} is not TOML", "docs/confirm.md shows the format."):

@@ -13,7 +13,7 @@ from biaslens.core.errors import BiaslensError, explained, require
 from biaslens.core.hub import cached_first
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Job
-from biaslens.edits.studio import Studio
+from biaslens.edits.sources import SourceImages
 
 RECOMMENDED = "black-forest-labs/FLUX.2-klein-4B"
 
@@ -47,8 +47,11 @@ def offer_recommended() -> None:
 class Diffusion:
     """An edit and its control share their seed and differ only in the prompt. A prompt has no strength."""
 
-    def __init__(self, spec: str, studio: Studio, prompting: Prompting, titles: dict[str, str]) -> None:
-        self.name, self._studio, self._prompting, self._titles = spec, studio, prompting, titles
+    def __init__(self, spec: str, sources: SourceImages, prompting: Prompting, titles: dict[str, str]) -> None:
+        self.name = spec
+        self._sources = sources
+        self._prompting = prompting
+        self._titles = titles
         kind, _, source = spec.partition(":") if spec.partition(":")[0] in _KINDS else ("", "", spec)
         with explained(f'The generator "{spec}" cannot be loaded', _REMEDY):
             self._pipeline = cached_first(lambda: _load(source, kind))
@@ -56,9 +59,10 @@ class Diffusion:
             self._kind = kind or (
                 "inpaint" if "mask_image" in self._takes else "edit" if "image" in self._takes else "text2image"
             )
-            self.keeps_subject, self.uses_masks = self._kind != "text2image", self._kind == "inpaint"
+            self.keeps_subject = self._kind != "text2image"
+            self.uses_masks = self._kind == "inpaint"
             # A pipeline that loads and then cannot run is as good as missing, and is better found now.
-            self.apply(Job(0, str(studio.records.labels[0]), 0), studio.image(0), [])
+            self.apply(Job(0, str(sources.records.labels[0]), 0), sources.image(0), [])
 
     def can_apply(self, attribute: Attribute) -> bool:
         return self._kind != "inpaint" or attribute.axis in (SETTING, "objects", "weather")
@@ -84,7 +88,7 @@ class Diffusion:
             width, height = self._working_size(image)
             arguments |= {"image": image.resize((width, height)), "width": width, "height": height, "strength": _NOISE}
         if self.uses_masks:
-            repaint = Image.fromarray(~self._studio.mask(job.row)).convert("L")
+            repaint = Image.fromarray(~self._sources.mask(job.row)).convert("L")
             arguments |= {"mask_image": repaint.resize((width, height)), "strength": 1.0}
         with explained(f'The generator "{self.name}" failed', "Check --steps, --guidance and the free memory."):
             output = self._pipeline(**{k: v for k, v in arguments.items() if k in self._takes and v is not None})
@@ -113,7 +117,8 @@ class Diffusion:
 def _load(source: str, kind: str) -> Any:
     import torch
 
-    diffusers, device = require("diffusers", "diffusers"), best_device()
+    diffusers = require("diffusers", "diffusers")
+    device = best_device()
     dtype = torch.float32 if device == "cpu" else torch.bfloat16 if device.startswith("cuda") else torch.float16
     pipeline = diffusers.DiffusionPipeline.from_pretrained(
         source, dtype=dtype, use_safetensors=True, trust_remote_code=False

@@ -54,7 +54,9 @@ class Generator(Protocol):
 class Photometric:
     """Light, colour, blur, noise, compression, scale, rotation and marks."""
 
-    name, keeps_subject, uses_masks = "photometric", True, False
+    name = "photometric"
+    keeps_subject = True
+    uses_masks = False
 
     def can_apply(self, attribute: Attribute) -> bool:
         return attribute.edit is not None

@@ -59,7 +59,8 @@ def _zoom(image: Image.Image, scale: float, angle: float = 0) -> Image.Image:
 
 
 def _text(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:
-    image, words = image.copy(), str(rng.choice(["© stock photo", "sample image", "photo archive"]))
+    image = image.copy()
+    words = str(rng.choice(["© stock photo", "sample image", "photo archive"]))
     size = max(image.width * (0.04 + 0.09 * strength), 6)
     place = image.width * rng.uniform(0.45, 0.55), image.height * rng.uniform(0.3, 0.9)
     font = ImageFont.load_default(size)
@@ -73,7 +74,8 @@ def _border(image: Image.Image, strength: float, colour: str, rng: Random) -> Im
 
 def _patch(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:
     """Near a corner, where it is least likely to hide the subject."""
-    image, side = image.copy(), strength * min(image.size) / 3
+    image = image.copy()
+    side = strength * min(image.size) / 3
     left, top = (rng.choice([0.05, 0.95]) * (extent - side) for extent in image.size)
     ImageDraw.Draw(image).rectangle((left, top, left + side, top + side), colour)
     return image

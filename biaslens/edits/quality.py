@@ -13,7 +13,7 @@ from biaslens.core import stats
 CYCLES = 10
 
 
-def figure(values: np.ndarray) -> dict[str, Any]:
+def summary(values: np.ndarray) -> dict[str, Any]:
     """A mean with its count and 95% interval."""
     return asdict(stats.figure(values, low=0, high=np.inf))
 
@@ -30,8 +30,8 @@ def composition(
         pixels = [
             np.abs(np.asarray(a, float) - np.asarray(b)).mean() / 255 for a, b in zip(originals, images, strict=True)
         ]
-        result[f"pixels_{cycles}"] = figure(np.array(pixels))
-        result[f"embedding_{cycles}"] = figure(np.square(embed(originals) - embed(images)).sum(axis=1) / 2)
+        result[f"pixels_{cycles}"] = summary(np.array(pixels))
+        result[f"embedding_{cycles}"] = summary(np.square(embed(originals) - embed(images)).sum(axis=1) / 2)
     return result
 
 
@@ -52,7 +52,8 @@ def realism(edited: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> d
     draws = [edited[rng.integers(len(edited), size=len(edited))] for _ in range(30)]
     result: dict[str, Any] = {}
     for name, distance in (("frechet", frechet_distance), ("kernel", kernel_distance)):
-        value, reach = distance(edited, real), 1.96 * float(np.std([distance(draw, real) for draw in draws]))
+        value = distance(edited, real)
+        reach = 1.96 * float(np.std([distance(draw, real) for draw in draws]))
         result[name] = {"value": value, "ci": [value - reach, value + reach], "count": len(edited)}
     return result | {"real_images": len(real)}
 

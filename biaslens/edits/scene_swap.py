@@ -9,12 +9,13 @@ from scipy import ndimage
 
 from biaslens.core.vectors import codes
 from biaslens.edits.attributes import SETTING, Attribute
-from biaslens.edits.evidence import Evidence
+from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit, Edited, Job
-from biaslens.edits.studio import Studio
+from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.neighbours import best_matches
 
-_LEAST_DONORS, _MOST_DONORS = 6, 32
+_LEAST_DONORS = 6
+_MOST_DONORS = 32
 _SUBJECT_SHARE = 0.02, 0.8  # outside this, a mask has found no subject or left no background
 # A donor must agree with the subject on these, or the swap would change them too.
 _CONDITIONS = ("grayscale", "dark", "blur")
@@ -27,22 +28,28 @@ class SceneSwap:
     Strength is extent: the share of the frame, from the top, that shows the new setting.
     """
 
-    name, keeps_subject, uses_masks = "scene-swap", True, True
+    name = "scene-swap"
+    keeps_subject = True
+    uses_masks = True
 
-    def __init__(self, studio: Studio, evidence: Evidence) -> None:
-        self._studio, self._evidence = studio, evidence
+    def __init__(self, sources: SourceImages, detector: AttributeDetector) -> None:
+        self._sources = sources
+        self._detector = detector
         self._donors: dict[tuple[Attribute, bool, int, bool], np.ndarray] = {}
 
     def can_apply(self, attribute: Attribute) -> bool:
-        return attribute.axis == SETTING and (self._evidence.has(attribute) & self._studio.held).sum() >= _LEAST_DONORS
+        return (
+            attribute.axis == SETTING
+            and (self._detector.has(attribute) & self._sources.held_out).sum() >= _LEAST_DONORS
+        )
 
     def suits(self, attribute: Attribute) -> np.ndarray:
         """The images for which there are enough donors in the same condition."""
-        donors = np.bincount(self._conditions, self._evidence.has(attribute) & self._studio.held)
+        donors = np.bincount(self._conditions, self._detector.has(attribute) & self._sources.held_out)
         return donors[self._conditions] >= _LEAST_DONORS
 
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
-        mask = self._studio.mask(job.row)
+        mask = self._sources.mask(job.row)
         if not _usable(mask):
             return None
         if not edits:
@@ -60,29 +67,31 @@ class SceneSwap:
 
     def _donor(self, job: Job, attribute: Attribute, wanted: bool) -> int | None:
         """An image of another group, in the same half and condition as the job's, with or without the setting."""
-        studio, records = self._studio, self._studio.records
-        key = attribute, wanted, int(self._conditions[job.row]), bool(studio.held[job.row])
+        sources = self._sources
+        records = self._sources.records
+        key = attribute, wanted, int(self._conditions[job.row]), bool(sources.held_out[job.row])
         if key not in self._donors:
-            alike = (self._conditions == key[2]) & (studio.held == key[3])
-            score, has = self._evidence.score(attribute), self._evidence.has(attribute)
+            alike = (self._conditions == key[2]) & (sources.held_out == key[3])
+            score = self._detector.score(attribute)
+            has = self._detector.has(attribute)
             if wanted:
                 rows = np.flatnonzero(alike & has)
                 # The clearer examples, since those that the encoder hesitates over are often of another setting.
                 count = min(max(len(rows) * 3 // 4, _LEAST_DONORS), _MOST_DONORS)
                 self._donors[key] = rows[
-                    best_matches(records.embeddings[rows], self._evidence.direction(attribute), count)
+                    best_matches(records.embeddings[rows], self._detector.direction(attribute), count)
                 ]
             else:
                 clearly_not = score <= np.quantile(score[~has], 0.8) if not has.all() else ~has
-                self._donors[key] = studio.draw(alike & ~has & clearly_not, _MOST_DONORS)
+                self._donors[key] = sources.draw(alike & ~has & clearly_not, _MOST_DONORS)
         donors = np.random.default_rng(job.seed).permutation(self._donors[key])
         others = donors[records.units[donors] != records.units[job.row]]
         agreeing = others[self._casts[others] == self._casts[job.row]]
         others = agreeing if len(agreeing) >= _LEAST_DONORS else others
-        return next((int(row) for row in others[:4] if _usable(studio.mask(row))), None)
+        return next((int(row) for row in others[:4] if _usable(sources.mask(row))), None)
 
     def _background(self, row: int, size: tuple[int, int]) -> Image.Image:
-        return ImageOps.fit(_without_subject(self._studio.image(row), self._studio.mask(row)), size)
+        return ImageOps.fit(_without_subject(self._sources.image(row), self._sources.mask(row)), size)
 
     @cached_property
     def _conditions(self) -> np.ndarray:
@@ -93,7 +102,7 @@ class SceneSwap:
         return self._codes(_CASTS)
 
     def _codes(self, names: Sequence[str]) -> np.ndarray:
-        return codes(*(self._evidence.has(self._evidence.space.named(name)) for name in names))
+        return codes(*(self._detector.has(self._detector.space.named(name)) for name in names))
 
 
 def _usable(mask: np.ndarray) -> bool:

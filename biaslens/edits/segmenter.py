@@ -15,8 +15,10 @@ from biaslens.models.classifier import ModelOptions, normaliser
 
 SEGMENTER = "facebook/dinov2-small"
 
-_SIDE, _GRID = 224, 16
-_POOL_WEIGHT, _CUT = 0.8, 0.47
+_SIDE = 224
+_GRID = 16
+_POOL_WEIGHT = 0.8
+_CUT = 0.47
 
 
 class Segmenter:

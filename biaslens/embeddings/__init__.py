@@ -1,1 +1,1 @@
-"""Encoders, the embedding cache, nearest neighbours and the caption bank."""
+"""Encoders, the embedding cache, nearest neighbours, near-duplicates and the caption bank."""

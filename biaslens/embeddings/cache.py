@@ -13,13 +13,14 @@ from PIL import Image
 from biaslens.core.console import log, progress
 from biaslens.core.files import cache_folder
 from biaslens.embeddings.encoders import Encoder
-from biaslens.inputs.images import pixel_digest
+from biaslens.inputs.images.decoding import pixel_digest
 
 T = TypeVar("T")
 
 # Raise this when decoding changes the pixels that an encoder sees.
 _FORMAT = 1
-_IMAGE_BATCH, _TEXT_BATCH = 64, 32
+_IMAGE_BATCH = 64
+_TEXT_BATCH = 32
 
 
 class CachedEncoder:

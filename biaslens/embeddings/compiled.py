@@ -42,7 +42,8 @@ class CompiledSiglip:
     """Each thread runs whole images, one at a time, so a vector never depends on the rest of its batch."""
 
     def __init__(self, name: str, fingerprint: str) -> None:
-        self._name, self._fingerprint = name, fingerprint
+        self._name = name
+        self._fingerprint = fingerprint
         self._config = json.loads(model_file(name, "config.json").read_bytes())
         self._pixels = json.loads(model_file(name, "preprocessor_config.json").read_bytes())
 
@@ -53,8 +54,10 @@ class CompiledSiglip:
         return _run(self._text_tower, np.asarray, self._tokens(texts))
 
     def _patches(self, image: Image.Image) -> np.ndarray:
-        size, patch = self._pixels["size"], self._config["vision_config"].get("patch_size", 16)
-        rows, columns = size["height"] // patch, size["width"] // patch
+        size = self._pixels["size"]
+        patch = self._config["vision_config"].get("patch_size", 16)
+        rows = size["height"] // patch
+        columns = size["width"] // patch
         pixels = np.asarray(image.resize((size["width"], size["height"]), self._pixels["resample"]), np.float32) / 255
         pixels = (pixels - np.float32(self._pixels["image_mean"])) / np.float32(self._pixels["image_std"])
         tiles = pixels[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch, 3)
@@ -62,7 +65,8 @@ class CompiledSiglip:
 
     def _tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
         """As SigLIP's tokenizer: lower case, no punctuation, and the end token as padding."""
-        length, end = self._config["text_config"].get("max_position_embeddings", 64), self._tokenizer.eos_id()
+        length = self._config["text_config"].get("max_position_embeddings", 64)
+        end = self._tokenizer.eos_id()
         plain = [" ".join(text.lower().translate(_NO_PUNCTUATION).split()) for text in texts]
         return [np.array((ids[: length - 1] + [end] * length)[:length]) for ids in self._tokenizer.encode(plain)]
 
@@ -126,7 +130,8 @@ def _session(model: str | bytes, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

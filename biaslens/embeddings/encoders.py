@@ -56,7 +56,8 @@ class _Encoder:
     """What the two back ends share: lazy loading, the choice of precision, and the device."""
 
     def __init__(self, name: str, precision: str) -> None:
-        self.name, self._wanted = name, precision
+        self.name = name
+        self._wanted = precision
         self._batches = BackOff()
 
     @cached_property
@@ -95,7 +96,8 @@ class _Encoder:
     def _run(self, tower: Any, items: list[Any]) -> np.ndarray:
         import torch
 
-        parts, half = self._parts, {"fp16": torch.float16, "bf16": torch.bfloat16}.get(self.precision)
+        parts = self._parts
+        half = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(self.precision)
         kind = torch.device(best_device()).type
         with torch.inference_mode(), torch.autocast(kind, half) if half else nullcontext():
             return unit(self._batches.run(lambda batch: tower(parts, batch).float().cpu().numpy(), items))

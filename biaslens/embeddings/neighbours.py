@@ -7,7 +7,8 @@ import numpy as np
 
 def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Euclidean distances to, and rows of, the `count` points nearest to each query (by default, to each point)."""
-    points, count = np.ascontiguousarray(points, dtype=np.float32), int(min(count, len(points)))
+    points = np.ascontiguousarray(points, dtype=np.float32)
+    count = int(min(count, len(points)))
     queries = points if queries is None else np.ascontiguousarray(queries, dtype=np.float32)
     if sys.platform == "darwin":
         # The macOS wheels of FAISS and torch each bring an OpenMP runtime, and the two can abort the process.
@@ -34,7 +35,9 @@ def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
 
     cells = min(int(1.5 * np.sqrt(len(points))), len(points) // 40)
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
-    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 3, 40, 2
+    index.cp.niter = 3
+    index.cp.max_points_per_centroid = 40
+    index.nprobe = 2
     index.train(points)
     # The points are their own queries, so their cells are looked up once, for both.
     distances, homes = index.quantizer.search(points, index.nprobe)

@@ -17,16 +17,19 @@ class Tower:
     """`weights` gives a tensor by its name within the tower, and `config` is the tower's part of config.json."""
 
     def __init__(self, graph: Graph, weights: Callable[[str], np.ndarray], config: dict[str, Any]) -> None:
-        self._graph, self._weights = graph, weights
+        self._graph = graph
+        self._weights = weights
         # config.json leaves out what equals the base model's values.
-        self._layers, self._heads = config.get("num_hidden_layers", 12), config.get("num_attention_heads", 12)
+        self._layers = config.get("num_hidden_layers", 12)
+        self._heads = config.get("num_attention_heads", 12)
         self._epsilon = config.get("layer_norm_eps", 1e-6)
         self._positions = weights("embeddings.position_embedding.weight")
         self._count, self._width = self._positions.shape
 
     def image(self) -> str:
         """From a row of normalised pixels for each patch, channels first."""
-        op, (kernel, bias) = self._graph.op, self._pair("embeddings.patch_embedding")
+        op = self._graph.op
+        kernel, bias = self._pair("embeddings.patch_embedding")
         x = op("Gemm", SOURCE, kernel.reshape(self._width, -1), self._positions + bias, transB=1)
         sizes: Any = None
         for layer in range(self._layers):
@@ -39,7 +42,8 @@ class Tower:
 
     def text(self) -> str:
         """From token ids, padded to the full length."""
-        op, table = self._graph.op, self._weights("embeddings.token_embedding.weight").astype(np.float16)
+        op = self._graph.op
+        table = self._weights("embeddings.token_embedding.weight").astype(np.float16)
         x = op("Add", op("Cast", op("Gather", table, SOURCE), to=1), self._positions)
         for layer in range(self._layers):
             x = self._perceptron(self._attention(x, f"encoder.layers.{layer}", None)[0], f"encoder.layers.{layer}")
@@ -53,7 +57,9 @@ class Tower:
 
     def _attention(self, x: str, layer: str, sizes: str | None) -> tuple[str, str]:
         """The tokens after attention, and their keys. A merged token draws as much attention as its parts would."""
-        graph, op, depth = self._graph, self._graph.op, self._width // self._heads
+        graph = self._graph
+        op = self._graph.op
+        depth = self._width // self._heads
         parts = [self._pair(f"{layer}.self_attn.{name}_proj") for name in "qkv"]
         parts[0] = parts[0][0] / depth**0.5, parts[0][1] / depth**0.5
         weight, bias = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -70,7 +76,8 @@ class Tower:
         return op("Softmax", op("Add", logits, op("Log", op("Reshape", sizes, [-1]))) if sizes else logits, axis=-1)
 
     def _perceptron(self, x: str, layer: str) -> str:
-        graph, norm = self._graph, (*self._pair(f"{layer}.layer_norm2"), self._epsilon)
+        graph = self._graph
+        norm = (*self._pair(f"{layer}.layer_norm2"), self._epsilon)
         hidden = graph.op("FastGelu", graph.linear(f"{layer}.fc1", x, *self._pair(f"{layer}.mlp.fc1"), norm))
         return graph.op("Add", x, graph.linear(f"{layer}.fc2", hidden, *self._pair(f"{layer}.mlp.fc2")))
 
@@ -79,8 +86,10 @@ class Tower:
 
         Sky and sand go first. A small mark is like nothing else, and so keeps its tokens.
         """
-        op, count = self._graph.op, self._count
-        even, odd = np.arange(0, count, 2), np.arange(1, count, 2)
+        op = self._graph.op
+        count = self._count
+        even = np.arange(0, count, 2)
+        odd = np.arange(1, count, 2)
         self._count -= gone
         sizes = sizes or np.ones((count, 1), np.float32)
         metric = op("LpNormalization", op("ReduceMean", keys, axes=[0], keepdims=0))
@@ -99,7 +108,8 @@ class Tower:
 
     def _pooled(self, x: str, sizes: str | None) -> str:
         """The attention head. It has one fixed query, so its keys and values need not be made for every token."""
-        op, shape = self._graph.op, (3, self._heads, self._width // self._heads)
+        op = self._graph.op
+        shape = (3, self._heads, self._width // self._heads)
         query, key, value = self._weights("head.attention.in_proj_weight").reshape(*shape, -1)
         biases = self._weights("head.attention.in_proj_bias").reshape(shape)
         probe = (query @ self._weights("head.probe").ravel() + biases[0]) / shape[2] ** 0.5

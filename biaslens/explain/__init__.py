@@ -1,1 +1,1 @@
-"""Saliency, interventions, groups, rationales, training and repair."""
+"""Saliency, interventions and rationales."""

@@ -9,25 +9,31 @@ from PIL import Image
 
 from biaslens.core.console import progress
 from biaslens.core.explanation import Explanations, Groups, Overlay, Part, Response
-from biaslens.core.kinds import Figure
 from biaslens.core.results import Slice
 from biaslens.core.stats import figure
+from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
-from biaslens.edits.studio import Studio
+from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
 from biaslens.explain.interventions import INTERVENTIONS, centre_box
 from biaslens.explain.saliency import GradCam, occlusion_map, overlay
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.thumbnails import keep
 
-_BATCH, _MOST_PARTS, _IN_A_PART, _OVERLAYS = 8, 12, 16, 4
+_BATCH = 8
+_MOST_PARTS = 12
+_IN_A_PART = 16
+_OVERLAYS = 4
 _OCCLUDED = 48
 _UNTOUCHED = "untouched"
 
 
 class Explainer:
-    def __init__(self, studio: Studio, scorer: Scorer, *, labelled: bool) -> None:
-        self._studio, self._scorer, self._records, self._labelled = studio, scorer, studio.records, labelled
+    def __init__(self, sources: SourceImages, scorer: Scorer, *, labelled: bool) -> None:
+        self._sources = sources
+        self._scorer = scorer
+        self._records = sources.records
+        self._labelled = labelled
         self._cam = GradCam.of(scorer.model)
         self._seen: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)  # by condition and quantity, then row
         self.pictures: dict[str, bytes] = {}
@@ -36,8 +42,10 @@ class Explainer:
         self, slices: Sequence[Slice], column: str | None, values: np.ndarray, usual: Mapping[str, str], count: int
     ) -> Explanations:
         """The overall figures are from a random sample of `count`. Slices and groups get more images of their own."""
-        records, studio = self._records, self._studio
-        sample, groups = studio.draw(np.ones(len(records), bool), count), self._groups(column, values, usual)
+        records = self._records
+        sources = self._sources
+        sample = sources.draw(np.ones(len(records), bool), count)
+        groups = self._groups(column, values, usual)
         parts: list[tuple[dict[str, Any], np.ndarray]] = [
             ({"name": found.names[0], "label": found.label, "slice_id": found.id}, records.mask(found))
             for found in slices[:_MOST_PARTS]
@@ -48,10 +56,10 @@ class Explainer:
             for cell in sorted(cells, key=lambda cell: (cell.label, cell.value))
         ]
         shown = {None: sample[: 2 * _OVERLAYS]} | {
-            titles["slice_id"]: studio.draw(inside, _OVERLAYS) for titles, inside in parts if "slice_id" in titles
+            titles["slice_id"]: sources.draw(inside, _OVERLAYS) for titles, inside in parts if "slice_id" in titles
         }
         pictured = np.concatenate(list(shown.values()))
-        rows = np.unique(np.concatenate([sample, pictured, *(studio.draw(inside, _IN_A_PART) for _, inside in parts)]))
+        rows = np.unique(np.concatenate([sample, pictured, *(sources.draw(inside, _IN_A_PART) for _, inside in parts)]))
         self._observe(
             rows, mapped=set(rows if self._cam else np.r_[pictured, sample[:_OCCLUDED]]), pictured=set(pictured)
         )
@@ -60,7 +68,7 @@ class Explainer:
         return (
             Explanations(
                 method="grad-cam" if self._cam else "occlusion",
-                subject="masks" if studio.masks_given else "centre box",
+                subject="masks" if sources.masks_given else "centre box",
                 reads=self._reads(sample),
                 slices=[part for part in described if part.slice_id],
                 by_group=[part for part in described if not part.slice_id],
@@ -77,7 +85,8 @@ class Explainer:
         )
 
     def _groups(self, column: str | None, values: np.ndarray, usual: Mapping[str, str]) -> Groups | None:
-        records, known = self._records, values != ""
+        records = self._records
+        known = values != ""
         if records.correct is None or not known.any():
             return None
         return group_table(
@@ -85,22 +94,23 @@ class Explainer:
         )
 
     def _mask(self, row: int) -> np.ndarray:
-        return self._studio.mask(row) if self._studio.masks_given else centre_box(self._studio.image(row).size)
+        return self._sources.mask(row) if self._sources.masks_given else centre_box(self._sources.image(row).size)
 
     def _conditions(self) -> dict[str, Callable[[int], Image.Image]]:
         def applied(name: str) -> Callable[[int], Image.Image]:
             return lambda row: INTERVENTIONS[name](
-                self._studio.image(row), self._mask(row), np.random.default_rng([self._studio.seed, row])
+                self._sources.image(row), self._mask(row), np.random.default_rng([self._sources.seed, row])
             )
 
-        return {_UNTOUCHED: self._studio.image} | {name: applied(name) for name in INTERVENTIONS}
+        return {_UNTOUCHED: self._sources.image} | {name: applied(name) for name in INTERVENTIONS}
 
     def _observe(self, rows: np.ndarray, mapped: set[int], pictured: set[int]) -> None:
         with progress("Explaining", len(rows)) as advance:
             for start in range(0, len(rows), _BATCH):
                 batch = rows[start : start + _BATCH].tolist()
                 for condition, change in self._conditions().items():
-                    images, labels = list(map(change, batch)), self._records.labels[batch].tolist()
+                    images = list(map(change, batch))
+                    labels = self._records.labels[batch].tolist()
                     scores = self._scorer(images, labels)
                     self._seen[condition, "confidence"].update(zip(batch, scores.confidence, strict=True))
                     self._seen[condition, "predicted"].update(zip(batch, np.asarray(scores.predicted), strict=True))
@@ -114,7 +124,8 @@ class Explainer:
 
     def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
         """A map that is zero everywhere points nowhere, and is left out."""
-        image, outside = self._studio.image(row), ~self._mask(row)
+        image = self._sources.image(row)
+        outside = ~self._mask(row)
         if heat.any():
             self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
         if condition == _UNTOUCHED:
@@ -133,7 +144,7 @@ class Explainer:
         predicted = self._seen[_UNTOUCHED, "predicted"][row]
         label = predicted if predicted in self._records.class_labels else self._records.labels[row]
         return occlusion_map(
-            self._studio.image(row), lambda images: self._scorer(images, [label] * len(images)).confidence
+            self._sources.image(row), lambda images: self._scorer(images, [label] * len(images)).confidence
         )
 
     def _values(self, condition: str, quantity: str, rows: np.ndarray) -> np.ndarray:
@@ -147,7 +158,8 @@ class Explainer:
         return self._values(condition, "predicted", rows) != self._values(_UNTOUCHED, "predicted", rows)
 
     def _figures(self, rows: np.ndarray) -> dict[str, Any]:
-        units, before = self._records.units[rows], self._values(_UNTOUCHED, "confidence", rows)
+        units = self._records.units[rows]
+        before = self._values(_UNTOUCHED, "confidence", rows)
 
         def accuracy(condition: str) -> Figure | None:
             right = self._values(condition, "predicted", rows) == self._records.labels[rows]
@@ -185,7 +197,7 @@ class Explainer:
         )
 
 
-def check_masks(studio: Studio) -> None:
+def check_masks(sources: SourceImages) -> None:
     """Read the masks before the slow work; in a large pool, a spread of them."""
-    for row in strided(np.arange(len(studio.records)), 5000) if studio.masks_given else []:
-        studio.mask(row)
+    for row in strided(np.arange(len(sources.records)), 5000) if sources.masks_given else []:
+        sources.mask(row)

@@ -7,10 +7,10 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Cell, Groups
-from biaslens.core.kinds import Figure
 from biaslens.core.stats import figure
 from biaslens.core.store import Contents
-from biaslens.inputs.tables import key
+from biaslens.core.types import Figure
+from biaslens.inputs.tables.table import key
 
 _NO_SLICE = "in no weak slice"
 
@@ -30,7 +30,8 @@ def group_table(
     usual: Mapping[str, str],
 ) -> Groups:
     """A group conflicts if its class usually has another value; or, where it has none, if another class has this."""
-    cells, conflicts = [], np.zeros(len(labels), bool)
+    cells = []
+    conflicts = np.zeros(len(labels), bool)
     for label, value in sorted(set(zip(labels.tolist(), values.tolist(), strict=True))):
         rows = (labels == label) & (values == value)
         conflicts[rows] = conflict = value != usual[label] if label in usual else value in usual.values()
@@ -46,7 +47,8 @@ def group_table(
 def group_values(contents: Contents, column: str | None) -> tuple[str | None, np.ndarray, Mapping[str, str]]:
     """The column, each image's value, and each class's usual one. Without any column, an image's value is the most
     important weak slice that it is in."""
-    records, known = contents.records, contents.origin.attributes
+    records = contents.records
+    known = contents.origin.attributes
     if column is not None and key(column) not in map(key, known):
         remedy = f"Use one of {listing(known)}" if known else "Scan again with that --attribute"
         raise BiaslensError(f'--attribute: the run has no column "{column}". {remedy}.')

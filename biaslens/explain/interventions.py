@@ -7,7 +7,8 @@ from PIL import Image, ImageFilter
 
 _REFERENCE_SIDE = 224  # sizes in pixels are for an image of this size, and scale with it
 _BLUR_SIGMA = 5.0  # that of a Gaussian kernel of 31 pixels
-_TILE, _BOX = 16, 0.6
+_TILE = 16
+_BOX = 0.6
 _GREY = (128, 128, 128)
 
 

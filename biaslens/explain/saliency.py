@@ -25,7 +25,9 @@ class GradCam:
         grids = [part for _, part, output in calls if output.ndim == 4 and min(output.shape[2:]) > 1]
         if not tokens and not grids:
             raise ValueError("it has neither convolutions nor attention")
-        self._model, self._layer, self._channels_last = model, (tokens or grids)[-1], bool(tokens)
+        self._model = model
+        self._layer = (tokens or grids)[-1]
+        self._channels_last = bool(tokens)
         self.view = lru_cache(64)(partial(anatomy.field_of_view, model))
 
     @classmethod
@@ -90,6 +92,7 @@ def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
 
 
 def _placed(grid: np.ndarray, size: tuple[int, int], box: tuple[int, int, int, int]) -> np.ndarray:
-    whole, coarse = Image.new("F", size), Image.fromarray(grid.astype(np.float32))
+    whole = Image.new("F", size)
+    coarse = Image.fromarray(grid.astype(np.float32))
     whole.paste(coarse.resize((box[2] - box[0], box[3] - box[1]), Image.Resampling.BILINEAR), box[:2])
     return np.asarray(whole)

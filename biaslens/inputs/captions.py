@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.results import MAX_CAPTION_LENGTH
 from biaslens.inputs.text import read_text
 
 CATEGORIES = ("contextual", "demographic", "technical", "spurious")
-MAX_CAPTION_LENGTH = 300
 
 _HEADING = re.compile(r"\[\s*(\w+)\s*(?::\s*(.*?)\s*)?\]")
 _PHRASE = re.compile(r"(in|on|at|by|with|under|above|among|against|near|from|through|inside) ", re.IGNORECASE)
@@ -27,11 +27,14 @@ class Caption:
 
 
 def read_captions(path: Path) -> list[Caption]:
-    captions, category, axis = [], "contextual", ""
+    captions = []
+    category = "contextual"
+    axis = ""
     for number, raw in enumerate(read_text(path).splitlines(), 1):
         line = " ".join(raw.split())
         if heading := _HEADING.fullmatch(line):
-            category, axis = heading[1].lower(), heading[2] or ""
+            category = heading[1].lower()
+            axis = heading[2] or ""
             if category not in CATEGORIES:
                 raise BiaslensError(
                     f'{path} line {number}: "{category}" is no category. Use one of {listing(CATEGORIES)}.'

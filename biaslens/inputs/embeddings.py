@@ -8,7 +8,7 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.vectors import chunks, embedding_type, unit
 from biaslens.inputs.paths import Locator
-from biaslens.inputs.pool import Pool
+from biaslens.inputs.pools.pool import Pool
 
 _REMEDY = (
     'Save it with numpy.savez(path, file_name=np.array(names, dtype=str), embedding=vectors, encoder="model name"). '
@@ -24,7 +24,8 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
         with np.load(given, allow_pickle=False) as stored:
-            names, vectors = stored["file_name"].astype(str).tolist(), stored["embedding"]
+            names = stored["file_name"].astype(str).tolist()
+            vectors = stored["embedding"]
             encoder = str(stored["encoder"].astype(str).ravel()[0]) if "encoder" in stored else None
     except Exception as error:  # NumPy's own messages advise allowing pickles
         raise BiaslensError(f'{given} is not an .npz of "file_name" and "embedding" arrays. {_REMEDY}') from error
@@ -54,7 +55,8 @@ def _checked(vectors: np.ndarray, rows: np.ndarray, pool: Pool, source: str) -> 
     embeddings = np.zeros((len(rows), vectors.shape[1]), embedding_type(len(rows)))
     for part in chunks(len(rows)):
         with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
-            chunk, given = vectors[rows[part]].astype(np.float32), rows[part] >= 0
+            chunk = vectors[rows[part]].astype(np.float32)
+            given = rows[part] >= 0
         for row in np.flatnonzero(given & (~np.isfinite(chunk).all(axis=1) | ~chunk.any(axis=1)))[:1]:
             raise BiaslensError(
                 f'{source}: the vector of "{pool.names[part][row]}" is NaN, infinite or all zero. Embed it again.'

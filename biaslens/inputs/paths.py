@@ -74,7 +74,8 @@ class Locator:
 
     @cached_property
     def _loose(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-        whole, by_tail = defaultdict(list), defaultdict(list)
+        whole = defaultdict(list)
+        by_tail = defaultdict(list)
         for row, name in enumerate(self._names):
             whole[name.casefold()].append(row)
             for tail in _tails(name.casefold()):

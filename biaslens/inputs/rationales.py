@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.inputs.images import UnreadableImage, load_image
+from biaslens.inputs.images.decoding import UnreadableImage, load_image
 from biaslens.inputs.paths import clean
-from biaslens.inputs.table_formats import json_records
-from biaslens.inputs.tables import cell_text, key
+from biaslens.inputs.tables.formats import json_records
+from biaslens.inputs.tables.table import cell_text, key
 
 _LONGEST_SIDE = 224  # masks are compared at this size
 
@@ -60,7 +60,8 @@ def read_annotations(path: Path) -> list[Annotation]:
 
 def read_attributions(path: Path, annotations: Sequence[Annotation]) -> dict[str, np.ndarray]:
     """A list of scores for the words; or for the pixels a nested list, or the path of an .npy or image file."""
-    shapes, found = {each.item: each.marked.shape for each in annotations}, dict[str, np.ndarray]()
+    shapes = {each.item: each.marked.shape for each in annotations}
+    found = dict[str, np.ndarray]()
     for where, record in _records(path):
         _need(record, where, "item", "scores")
         if (item := cell_text(record["item"])) not in shapes:
@@ -105,7 +106,8 @@ def _need(record: dict[str, Any], where: str, *names: str) -> None:
 
 
 def _words(record: dict[str, Any], where: str) -> tuple[list[str], np.ndarray]:
-    tokens, marks = record["tokens"], record["rationale"]
+    tokens = record["tokens"]
+    marks = record["rationale"]
     tokens = tokens.split() if isinstance(tokens, str) else tokens
     if not isinstance(tokens, list) or not isinstance(marks, list) or any(m not in (0, 1, "0", "1") for m in marks):
         raise BiaslensError(f'{where}: "tokens" must be a list of words, and "rationale" a list of 0 and 1.')

@@ -23,7 +23,8 @@ class Captioner:
 
         model, processor = self._parts
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": _QUESTION}]}
-        prompt, captions = processor.apply_chat_template([turn], add_generation_prompt=True), []
+        prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
+        captions = []
         with progress("Captioning", len(images)) as advance, torch.inference_mode():
             for image in images:
                 inputs = processor(text=prompt, images=[image], return_tensors="pt").to(model.device, model.dtype)

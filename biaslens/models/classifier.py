@@ -10,9 +10,10 @@ from PIL import Image
 
 from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.classes import read_class_names
+from biaslens.inputs.scores.classes import read_class_names
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Classifier(Protocol):
@@ -53,7 +54,9 @@ class TorchClassifier:
 
     def __init__(self, module: Any, preprocess: Callable[[Image.Image], Any], classes: Sequence[str]) -> None:
         self._batches = BackOff()
-        self.module, self.preprocess, self.classes = module.to(best_device()).eval(), preprocess, classes
+        self.module = module.to(best_device()).eval()
+        self.preprocess = preprocess
+        self.classes = classes
 
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
         from scipy.special import expit, softmax
@@ -93,7 +96,8 @@ def as_array(output: Any) -> np.ndarray:
 
 def normaliser(options: ModelOptions, size: tuple[int, int]) -> Callable[[Image.Image], np.ndarray]:
     """Resize the whole image to (width, height) and normalise it, channels first."""
-    mean, std = np.array(options.mean or IMAGENET_MEAN), np.array(options.std or IMAGENET_STD)
+    mean = np.array(options.mean or IMAGENET_MEAN)
+    std = np.array(options.std or IMAGENET_STD)
 
     def preprocess(image: Image.Image) -> np.ndarray:
         pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR)) / 255

@@ -75,7 +75,8 @@ def write_folder(out: Path, model: Any, sample: Sequence[Image.Image]) -> None:
 def _save(folder: Path, model: Any, sample: Sequence[Image.Image]) -> None:
     from safetensors.torch import save_model
 
-    module, classes = model.module, list(model.classes)
+    module = model.module
+    classes = list(model.classes)
     if hasattr(module, "save_pretrained"):
         from transformers import AutoImageProcessor
 

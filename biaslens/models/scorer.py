@@ -8,9 +8,11 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.core.kinds import Task
-from biaslens.inputs.classes import ClassMap, match_classes
-from biaslens.inputs.probabilities import (
+from biaslens.core.types import Task
+from biaslens.inputs.scores.arrays import check_outputs, match_outputs
+from biaslens.inputs.scores.classes import ClassMap, match_classes
+from biaslens.inputs.scores.probabilities import (
+    DEFAULT_THRESHOLD,
     Scale,
     Scores,
     negative_of,
@@ -23,7 +25,6 @@ from biaslens.inputs.probabilities import (
     top_scores,
     true_class_scores,
 )
-from biaslens.inputs.scores import check_outputs, match_outputs
 from biaslens.models.classifier import TorchClassifier, as_array
 
 _BATCH = 16
@@ -46,7 +47,10 @@ class Scorer:
         task: Task = "single-label",
         threshold: float | None = None,
     ) -> None:
-        self.model, self.name, self.task, self._threshold = model, name, task, 0.5 if threshold is None else threshold
+        self.model = model
+        self.name = name
+        self.task = task
+        self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         self.notes: list[str] = []
         self.scale: Scale | None = None
         self.binary: tuple[str, str] | None = None
@@ -88,7 +92,7 @@ class Scorer:
         self.binary = scores.binary
         return (
             scores
-            if self._threshold == 0.5
+            if self._threshold == DEFAULT_THRESHOLD
             else replace(scores, predicted=predicted_at(self._threshold, scores, np.array(labels)))
         )
 
@@ -105,7 +109,8 @@ class Scorer:
 
     def _of_predictions(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
         """A later command asks about the class that the scan predicted, whichever leads now."""
-        top, classes = top_scores(probabilities, self.match.classes), np.array(self.match.classes)
+        top = top_scores(probabilities, self.match.classes)
+        classes = np.array(self.match.classes)
         if not any(labels):
             return top
         if probabilities.shape[1] == 1:

@@ -95,7 +95,8 @@ class OnnxClassifier:
         self._session = InferenceSession(str(path), providers=["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0]
         batch, *shape = (side if isinstance(side, int) else None for side in self._input.shape)
-        self._batch, self._channels_last = batch, shape[-1] in (1, 3) and shape[0] not in (1, 3)
+        self._batch = batch
+        self._channels_last = shape[-1] in (1, 3) and shape[0] not in (1, 3)
         self._grey = shape[-1 if self._channels_last else 0] == 1
         height, width = (side or options.size or 224 for side in (shape[:2] if self._channels_last else shape[1:]))
         if self._grey:

@@ -1,1 +1,1 @@
-"""One pass over the pool: decode, embed, score."""
+"""One pass over a pool, in this process or on Ray, ending in `Records`."""

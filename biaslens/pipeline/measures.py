@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.vectors import unit
-from biaslens.inputs.images import STORED_SIZE
+from biaslens.inputs.images.decoding import STORED_SIZE
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ def measure(image: Image.Image) -> np.ndarray:
     rgb = np.asarray(small, dtype=np.float32)
     luma = rgb @ _LUMA
     red, green, blue = rgb[::2, ::2].transpose(2, 0, 1)
-    redness, warmth = red - green, (red + green) / 2 - blue
+    redness = red - green
+    warmth = (red + green) / 2 - blue
     chroma = float(np.hypot(redness, warmth).mean())
     shadows, highlights = _quantiles(luma[::2, ::2], 0.02, 0.99)
     inner = luma[1:-1, 1:-1]
     curvature = np.abs(4 * inner - luma[:-2, 1:-1] - luma[2:, 1:-1] - luma[1:-1, :-2] - luma[1:-1, 2:])
-    mean, spread = float(luma.mean()), float(luma.std())
+    mean = float(luma.mean())
+    spread = float(luma.std())
     values = {
         "brightness": np.log(mean + 8),
         "highlights": np.log(highlights + 8),
@@ -86,6 +88,7 @@ def _blockiness(image: Image.Image) -> float:
 def layout(image: Image.Image) -> np.ndarray:
     """The edges of a tiny grey copy, as a unit vector: two frames of one shot have a dot product near one."""
     tiny = np.asarray(image.resize((_LAYOUT_SIDE, _LAYOUT_SIDE), Image.Resampling.BOX), dtype=np.float32) @ _LUMA
-    across, down = np.diff(tiny, axis=1), np.diff(tiny, axis=0)
+    across = np.diff(tiny, axis=1)
+    down = np.diff(tiny, axis=0)
     # Centring each row drops horizons, which unrelated landscapes share.
     return unit(np.concatenate([across.ravel(), (down - down.mean(axis=1, keepdims=True)).ravel()]))

@@ -10,10 +10,10 @@ import numpy as np
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.inputs.images import STORED_SIZE
-from biaslens.inputs.pool import Pool
+from biaslens.inputs.images.decoding import STORED_SIZE
+from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
-from biaslens.pipeline.reading import Picture, batches, pictures
+from biaslens.pipeline.reading import DecodedImage, batches, decode_images
 from biaslens.pipeline.thumbnails import thumbnail
 
 
@@ -48,15 +48,17 @@ def process(
     scorer: Scorer | None,
     side: int | None,
     *,
-    ready: Sequence[Picture] = (),
+    ready: Sequence[DecodedImage] = (),
     thumbnails: bool = False,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Processed:
     """`ready` holds pictures that are already decoded."""
-    parts, done = [Processed(np.zeros(0, int), {}, [])], {each.row for each in ready}
-    others = pictures(pool, (row for row in range(len(pool)) if row not in done), parts[0].skipped, side)
+    parts = [Processed(np.zeros(0, int), {}, [])]
+    done = {each.row for each in ready}
+    others = decode_images(pool, (row for row in range(len(pool)) if row not in done), parts[0].skipped, side)
     for batch in batches(chain(ready, others)):
-        rows, images = [each.row for each in batch], [each.image for each in batch]
+        rows = [each.row for each in batch]
+        images = [each.image for each in batch]
         arrays = {
             "digests": np.array([each.digest for each in batch]),
             "measures": np.array([each.measures for each in batch]),

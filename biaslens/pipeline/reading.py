@@ -10,16 +10,17 @@ from PIL import Image
 
 from biaslens.core.devices import cpu_threads
 from biaslens.core.results import Skipped
-from biaslens.inputs.images import Source, UnreadableImage, load_image
-from biaslens.inputs.pool import Pool
+from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
+from biaslens.inputs.pools.pool import Pool
 from biaslens.pipeline.measures import layout, measure
 
-_BATCH, _BATCH_PIXELS = 32, 100_000_000
+_BATCH = 32
+_BATCH_PIXELS = 100_000_000
 _MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
-class Picture:
+class DecodedImage:
     row: int
     image: Image.Image
     digest: str
@@ -27,25 +28,25 @@ class Picture:
     layout: np.ndarray
 
 
-def pictures(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side: int | None) -> Iterator[Picture]:
+def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side: int | None) -> Iterator[DecodedImage]:
     """The readable images in order, as `load_image` reduces them to `side`. The others are added to `skipped`."""
     assert pool.sources is not None
 
-    def read(row: int, source: Source) -> Picture | Skipped:
+    def read(row: int, source: Source) -> DecodedImage | Skipped:
         try:
             image, digest = load_image(source, side)
         except UnreadableImage as reason:
             return Skipped(file=pool.names[row], reason=str(reason))
-        return Picture(row, image, digest, measure(image), layout(image))
+        return DecodedImage(row, image, digest, measure(image), layout(image))
 
-    def finished(ahead: int) -> Iterator[Picture]:
+    def finished(ahead: int) -> Iterator[DecodedImage]:
         while len(waiting) > ahead:
             if isinstance(result := waiting.popleft().result(), Skipped):
                 skipped.append(result)
             else:
                 yield result
 
-    waiting: deque[Future[Picture | Skipped]] = deque()
+    waiting: deque[Future[DecodedImage | Skipped]] = deque()
     count = min(cpu_threads(), _MOST_THREADS)
     with ThreadPoolExecutor(count) as threads:
         for row in rows:
@@ -56,9 +57,9 @@ def pictures(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side: int 
         yield from finished(0)
 
 
-def batches(stream: Iterable[Picture]) -> Iterator[list[Picture]]:
+def batches(stream: Iterable[DecodedImage]) -> Iterator[list[DecodedImage]]:
     """Smaller where the images are huge."""
-    batch: list[Picture] = []
+    batch: list[DecodedImage] = []
     for picture in stream:
         batch.append(picture)
         if len(batch) == _BATCH or sum(each.image.width * each.image.height for each in batch) > _BATCH_PIXELS:

@@ -46,7 +46,8 @@ def _for_publication(audit: Audit) -> Audit:
     dismissed = audit.dismissed_slices
     waiting = [each for each in audit.slices if each.review is None] + dismissed
     waiting = [each for each in waiting if each.category == "demographic" or each.named_by == "captioner"]
-    ids, names = {each.id for each in waiting}, {name for each in waiting for name in each.names}
+    ids = {each.id for each in waiting}
+    names = {name for each in waiting for name in each.names}
     names |= {name for cause in audit.causes if ids & set(cause.slice_ids) for name in cause.attributes}
     harmless = {each.id for each in audit.slices + dismissed if each.category not in ("demographic", None)}
 
@@ -74,7 +75,8 @@ def _for_publication(audit: Audit) -> Audit:
 def with_block(text: str, block: str, markers: tuple[str, str], source: str, metrics: Audit | None = None) -> str:
     if "\0" in text:
         raise BiaslensError(f"{source} is not UTF-8 text, which a model card must be. Save it as UTF-8.")
-    bom, lines = _BOM * text.startswith(_BOM), re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text.removeprefix(_BOM))
+    bom = _BOM * text.startswith(_BOM)
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text.removeprefix(_BOM))
     ending = (re.findall(r"\r\n|\r|\n", text) or ["\n"])[0]
     front, body = _split_front_matter(lines)
     if front and not front[-1].endswith(("\r", "\n")):
@@ -151,36 +153,31 @@ def _with_metrics(front: list[str], audit: Audit, ending: str, source: str) -> l
         index = root and _value(root, "model-index")
         if index is None:
             name = printable(json.dumps(audit.provenance.model, ensure_ascii=False))
-            at, inserted = (
-                len(text),
-                [
-                    YAML_MARKERS[0],
-                    "model-index:",
-                    f"- name: {name}",
-                    "  results:",
-                    f"  - {result}",
-                    YAML_MARKERS[1],
-                    "",
-                ],
-            )
+            at = len(text)
+            inserted = [
+                YAML_MARKERS[0],
+                "model-index:",
+                f"- name: {name}",
+                "  results:",
+                f"  - {result}",
+                YAML_MARKERS[1],
+                "",
+            ]
         else:
             # Into the last entry, since huggingface_hub files all results under the last name.
             results = _value(index.value[-1], "results") if index.value else None
             if not isinstance(results, yaml.SequenceNode):
                 raise ValueError("its model-index has no list of results")
-            at, indent = results.start_mark.index, " " * results.start_mark.column
+            at = results.start_mark.index
+            indent = " " * results.start_mark.column
             if results.flow_style:
-                at, inserted = (
-                    at + 1,
-                    ["", *(indent + line for line in (YAML_MARKERS[0], f"{result},", YAML_MARKERS[1], ""))],
-                )
+                at = at + 1
+                inserted = ["", *(indent + line for line in (YAML_MARKERS[0], f"{result},", YAML_MARKERS[1], ""))]
             else:
                 at = len(text[: results.value[0].start_mark.index].rstrip().removesuffix("-"))
                 indent = " " * (at - max(text.rfind("\n", 0, at), text.rfind("\r", 0, at)) - 1)
-                at, inserted = (
-                    at - len(indent),
-                    [*(indent + line for line in (YAML_MARKERS[0], f"- {result}", YAML_MARKERS[1])), ""],
-                )
+                at = at - len(indent)
+                inserted = [*(indent + line for line in (YAML_MARKERS[0], f"- {result}", YAML_MARKERS[1])), ""]
         text = text[:at] + ending.join(inserted) + text[at:]
         yaml.safe_load(text)
     return [*front[:opening], text, front[-1]]

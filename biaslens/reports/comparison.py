@@ -4,12 +4,13 @@ from xml.etree import ElementTree
 
 from biaslens.core.console import printable
 from biaslens.discover.compare import Check, Comparison
-from biaslens.reports.figures import change, count, p_value
+from biaslens.reports.formatting import change, count, p_value
 from biaslens.reports.terminal import Terminal
 
 
 def print_comparison(comparison: Comparison) -> None:
-    out, worse = Terminal(), sum(check.regressed for check in comparison.checks)
+    out = Terminal()
+    worse = sum(check.regressed for check in comparison.checks)
     verdict = (
         f"B is significantly worse than A in {count(worse, 'check')}"
         if worse

@@ -1,18 +1,16 @@
 """The audit for programs: CSV tables, and the JSON Schema of `audit.json`."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from biaslens.core.console import printable
-from biaslens.core.kinds import Figure
+from biaslens.core.csv_text import csv_text
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents
+from biaslens.core.types import Figure
 
 _IMAGE_HEADER = ["slice_id", "rank", "file_name", "label", "confidence", "predicted"]
 
@@ -58,7 +56,8 @@ def suspects_csv(contents: Contents) -> str:
 
 
 def errors_csv(contents: Contents) -> str:
-    records, first = contents.records, np.full(len(contents.records), None)
+    records = contents.records
+    first = np.full(len(contents.records), None)
     for found in reversed(contents.audit.slices):
         first[records.members(found)] = found.id
     rows = np.zeros(0, int) if records.correct is None else np.flatnonzero(~records.correct)
@@ -107,16 +106,3 @@ def _image_row(contents: Contents, slice_id: str | None, rank: int, row: Any) ->
 def json_schema() -> str:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Audit)}
     return json.dumps(schema, indent=1) + "\n"
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows([header, *(map(_cell, row) for row in rows)])
-    return buffer.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, quoted or not. An apostrophe makes it text."""
-    if not isinstance(value, str):
-        return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)

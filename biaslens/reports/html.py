@@ -12,17 +12,21 @@ from biaslens.core.console import printable
 from biaslens.core.records import Records
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents, thumbnail_key
-from biaslens.reports import figures, sections, tables, wording
+from biaslens.reports import formatting, sections, tables, wording
 
-SLICES_IN_FULL, MEMBERS_SHOWN = 24, 8
+SLICES_IN_FULL = 24
+MEMBERS_SHOWN = 8
 
-_MOST_ROWS, _CAUSES_IN_FULL = 300, 24
-_MAP_POINTS, _MAP_SLICES = 1500, 4
-_ERRORS_SHOWN, _TRIALS_PICTURED = 24, 24
+_MOST_ROWS = 300
+_CAUSES_IN_FULL = 24
+_MAP_POINTS = 1500
+_MAP_SLICES = 4
+_ERRORS_SHOWN = 24
+_TRIALS_PICTURED = 24
 
 
 @dataclass(frozen=True)
-class Picture:
+class Thumbnail:
     name: str
     confidence: float
     source: str | None
@@ -34,27 +38,30 @@ def shown_rows(audit: Audit, records: Records) -> np.ndarray:
     return np.concatenate([*slices, records.rows([each.file for each in audit.errors[:_ERRORS_SHOWN]])])
 
 
-def render_study(title: str, blocks: figures.Blocks, **plotted: Any) -> str:
+def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
     return _render("study.html", title=title, blocks=blocks, **plotted)
 
 
 def render_html(contents: Contents, nonce: str | None = None) -> str:
     """With the `nonce` that lets its script run, the page has the search box. Without, it has no script at all."""
-    audit, records = contents.audit, contents.records
+    audit = contents.audit
+    records = contents.records
 
     def source(key: str) -> str | None:
         data = contents.pictures.get(key)
         return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
 
-    def pictures(names: list[str], label: str | None) -> list[Picture]:
+    def pictures(names: list[str], label: str | None) -> list[Thumbnail]:
         rows = records.rows(names, label)
         return [
-            Picture(name, records.confidence[row], source(thumbnail_key(row)))
+            Thumbnail(name, records.confidence[row], source(thumbnail_key(row)))
             for name, row in zip(names, rows, strict=True)
         ]
 
     ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
-    words, trials, errors = wording.Wording(audit), itertools.count(), audit.errors[:_ERRORS_SHOWN]
+    words = wording.Wording(audit)
+    trials = itertools.count()
+    errors = audit.errors[:_ERRORS_SHOWN]
     mistakes = zip(errors, map(source, map(thumbnail_key, records.rows([each.file for each in errors]))), strict=True)
     return _render(
         "report.html",
@@ -68,7 +75,7 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
         shown=_shown,
         pictures=pictures,
         source=source,
-        atlas=_map(audit, records),
+        projection=_map(audit, records),
         nonce=nonce,
     )
 
@@ -82,7 +89,7 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(w=figures, wording=wording, sections=sections, tables=tables, most_rows=_MOST_ROWS)
+    environment.globals.update(w=formatting, wording=wording, sections=sections, tables=tables, most_rows=_MOST_ROWS)
     return environment.get_template(template).render(values)
 
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from biaslens.core.console import printable
 from biaslens.core.results import Audit
 from biaslens.reports import sections, tables, wording
-from biaslens.reports.figures import Blocks, Rows, filled
+from biaslens.reports.formatting import Blocks, Rows, filled
 
-_CARD_SLICES, _CARD_LABELS = 8, 20
+_CARD_SLICES = 8
+_CARD_LABELS = 20
 
 
 def escape(text: str) -> str:
@@ -53,7 +54,7 @@ def render_markdown(audit: Audit) -> str:
         "Reviews": sections.reviews(words),
     }
     parts += [f"## {title}\n\n{blocks(own)}" for title, own in titled.items() if own]
-    parts += ["## What was tested", escape(words.method()), escape(words.sensitivity()) if audit.slices else ""]
+    parts += ["## What was tested", escape(words.method()), escape(words.detectable_gaps()) if audit.slices else ""]
     parts += [table(rows(words)) for rows in (tables.class_rows, tables.skipped_rows)]
     parts += ["## Limits", _bullets(wording.LIMITS), _provenance(words)]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -61,7 +62,8 @@ def render_markdown(audit: Audit) -> str:
 
 def card_block(audit: Audit) -> str:
     """Without headings, so that it fits at any depth of the card's own outline."""
-    words, main = wording.Wording(audit), audit.slices[:_CARD_SLICES]
+    words = wording.Wording(audit)
+    main = audit.slices[:_CARD_SLICES]
     parts = _summary(words)
     if main:
         others = (
@@ -80,7 +82,7 @@ def card_block(audit: Audit) -> str:
 
 
 def _summary(words: wording.Wording) -> list[str]:
-    findings = [words.finding(found) for found in words.audit.slices[:3]] or [words.sensitivity()]
+    findings = [words.finding(found) for found in words.audit.slices[:3]] or [words.detectable_gaps()]
     return [f"**{escape(words.headline())}** {escape(words.pool())}", _bullets([*findings, *words.cautions()])]
 
 

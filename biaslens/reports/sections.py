@@ -4,7 +4,7 @@ from biaslens.core.explanation import Explanations, Groups, Part, Response
 from biaslens.core.investigation import Investigation, Round
 from biaslens.core.results import KnownGroup
 from biaslens.reports import tables
-from biaslens.reports.figures import Blocks, Rows, change, count, mean, p_value, percent, share, shift
+from biaslens.reports.formatting import Blocks, Rows, change, count, mean, p_value, percent, share, shift
 from biaslens.reports.wording import Wording
 
 INTERVENTIONS = {
@@ -67,7 +67,8 @@ def errors(words: Wording, most: int) -> Blocks:
     audit = words.audit
     if audit.error_rate is None:
         return []
-    total, what = round(audit.error_rate.value * audit.error_rate.count), "labels" if words.multi_label else "images"
+    total = round(audit.error_rate.value * audit.error_rate.count)
+    what = "labels" if words.multi_label else "images"
     rows = [
         [e.file, words.label(e.label), words.label(e.predicted), f"{e.confidence:.2f}"] for e in audit.errors[:most]
     ]
@@ -150,7 +151,8 @@ def explanation(words: Wording) -> Blocks:
         return []
 
     def row(title: str, response: Response) -> list[str]:
-        flips, bias = share(response.flip_rate), mean(response.attention_bias)
+        flips = share(response.flip_rate)
+        bias = mean(response.attention_bias)
         return [title, flips, percent(response.accuracy), shift(response.confidence_change), bias]
 
     return [
@@ -171,7 +173,8 @@ def explanation_parts(words: Wording) -> Blocks:
         title = f"{part.slice_id or ''} {part.name}".strip()
         return [title, words.label(part.label), str(flips[0].count), mean(part.attention_bias), *map(percent, flips)]
 
-    explained, titles = words.audit.explanations, [f"Flips: {title.lower()}" for title in INTERVENTIONS.values()]
+    explained = words.audit.explanations
+    titles = [f"Flips: {title.lower()}" for title in INTERVENTIONS.values()]
     return [
         [[kind, "Class", "Images", "Attention bias", *titles], *map(row, parts)]
         for kind, parts in (("Slice", explained.get("slices")), ("Group", explained.get("by_group")))
@@ -180,7 +183,8 @@ def explanation_parts(words: Wording) -> Blocks:
 
 
 def groups(table: Groups) -> Blocks:
-    worst, kinds = table.worst, ["majority", "conflict"] if table.conflict else ["", ""]
+    worst = table.worst
+    kinds = ["majority", "conflict"] if table.conflict else ["", ""]
     text = f"The worst group is {worst.label}, {worst.value}, with an accuracy of {share(worst.accuracy)}."
     if table.conflict and table.majority:
         text += f" Majority groups have {share(table.majority)}, and conflict groups {share(table.conflict)}."

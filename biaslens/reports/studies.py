@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from biaslens.reports import sections
-from biaslens.reports.figures import Blocks, Rows, count, level, mean, p_value, percent, rate, share, shift
+from biaslens.reports.formatting import Blocks, Rows, count, level, mean, p_value, percent, rate, share, shift
 
 if TYPE_CHECKING:
-    from biaslens.explain.agreement import Agreement, ModelAgreement
-    from biaslens.explain.repairing import Repair
-    from biaslens.explain.training import Training
+    from biaslens.explain.rationales.agreement import Agreement, ModelAgreement
+    from biaslens.repair.last_layer import Repair
+    from biaslens.repair.training import Training
 
 
 def training(result: "Training") -> Blocks:
@@ -26,7 +26,8 @@ def training(result: "Training") -> Blocks:
 def repair(result: "Repair") -> Blocks:
     blocks: Blocks = []
     if result.before and result.after:
-        before, after = result.before, result.after
+        before = result.before
+        after = result.after
         pairs = zip(before.groups.cells, after.groups.cells, strict=True)
         blocks += [
             f"Worst-group accuracy goes from {share(before.groups.worst.accuracy)} to "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from biaslens.core.results import Cause, Slice
-from biaslens.reports.figures import Rows, change, level, p_value, percent, rate
+from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate
 from biaslens.reports.wording import Wording
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
 from biaslens.reports import sections, tables, wording
-from biaslens.reports.figures import Blocks, Rows, filled
+from biaslens.reports.formatting import Blocks, Rows, filled
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
@@ -46,14 +46,15 @@ class Terminal:
 
 
 def print_audit(audit: Audit) -> None:
-    out, words = Terminal(), wording.Wording(audit)
+    out = Terminal()
+    words = wording.Wording(audit)
     out.line(words.headline(), "bold")
     out.line(words.pool())
     slices = [row[:-2] + row[-1:] for row in tables.slice_rows(words, audit.slices)]  # stability is in the report
     out.table(slices if audit.slices else tables.class_rows(words))
     for blocks in (sections.known_groups(words), sections.error_rates(words), sections.errors(words, 5)):
         out.blocks(blocks, 40)
-    for text in [wording.GAP, wording.ASSOCIATION] if audit.slices else [words.sensitivity()]:
+    for text in [wording.GAP, wording.ASSOCIATION] if audit.slices else [words.detectable_gaps()]:
         out.line(text, "dim" if audit.slices else "")
     for text in words.cautions():
         out.line(f"Note: {text}")
@@ -62,7 +63,8 @@ def print_audit(audit: Audit) -> None:
 
 
 def print_causes(audit: Audit) -> None:
-    out, words = Terminal(), wording.Wording(audit)
+    out = Terminal()
+    words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     # The reasons are sentences, and would squeeze the figures in a narrow terminal.
     out.table([row[:-1] for row in tables.cause_rows(words, words.causes)], most=len(audit.causes))
@@ -77,7 +79,8 @@ def print_causes(audit: Audit) -> None:
 
 
 def print_matches(audit: Audit, slices: list[Slice]) -> None:
-    out, words = Terminal(), wording.Wording(audit)
+    out = Terminal()
+    words = wording.Wording(audit)
     out.line(words.answer(slices[0]), "bold")
     out.table([row[1:-1] for row in tables.slice_rows(words, slices)])
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)

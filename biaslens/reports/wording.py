@@ -6,7 +6,8 @@ from functools import cached_property
 from statistics import median
 
 from biaslens.core.results import UNNAMED, Audit, Cause, Slice
-from biaslens.reports.figures import change, count, percent, rate, share
+from biaslens.core.review import standing_causes
+from biaslens.reports.formatting import change, count, percent, rate, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
 ASSOCIATION = "A slice shows association. Only a confirmed cause has been tested by editing images."
@@ -50,9 +51,7 @@ class Wording:
 
     @property
     def causes(self) -> list[Cause]:
-        """Without those of dismissed slices."""
-        dismissed = {found.id for found in self.audit.dismissed_slices}
-        return [each for each in self.audit.causes if not (each.slice_ids and dismissed.issuperset(each.slice_ids))]
+        return standing_causes(self.audit)
 
     def label(self, label: str | None) -> str:
         titles = self._titles
@@ -122,7 +121,8 @@ class Wording:
         low = [found for found in self.audit.slices if found.direction == "low"]
         advice = []
         for found in low[:3]:
-            where, causes = self.label(found.label), self.confirmed(found)
+            where = self.label(found.label)
+            causes = self.confirmed(found)
             if found.possibly_mislabelled:
                 advice.append(f"Check the labels of slice {found.id} in {where} before blaming the model.")
             elif causes:
@@ -179,7 +179,8 @@ class Wording:
         return f"The model is {' and '.join(parts)}."
 
     def pool(self) -> str:
-        facts, skipped = self.audit.provenance, self.audit.skipped
+        facts = self.audit.provenance
+        skipped = self.audit.skipped
         text = f"{count(facts.images, 'image')} used, {len(skipped):,} skipped"
         reasons = Counter(each.reason for each in skipped).most_common(3)
         text += f" ({'; '.join(f'{reason}: {n:,}' for reason, n in reasons)})" if skipped else ""
@@ -194,7 +195,7 @@ class Wording:
             text += f" They count as {count(facts.observations, 'observation')}, because {why} count once."
         return text
 
-    def sensitivity(self) -> str:
+    def detectable_gaps(self) -> str:
         """How large a gap could have been found, so that finding nothing is not read as proof."""
         gaps = [each.detectable_gap for each in self.audit.classes if each.detectable_gap is not None]
         untested = len(self.audit.classes) - len(gaps)

@@ -1,1 +1,1 @@
-"""Questions put to a scan: queries, and the search for causes."""
+"""Text and image queries, and the Optuna search over combinations of attributes."""

@@ -9,22 +9,24 @@ from scipy.special import stdtr
 
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
-from biaslens.core.results import Slice
+from biaslens.core.results import MAX_CAPTION_LENGTH, Slice
 from biaslens.core.stats import effective_count, gap_estimate
 from biaslens.core.vectors import centred, means_by, product, unit
-from biaslens.discover.candidates import MIN_SIZE, reduced
-from biaslens.discover.propose import sharpen
-from biaslens.discover.seeds import top_seeds
-from biaslens.discover.summaries import slice_figures
+from biaslens.discover.describe.summaries import slice_figures
+from biaslens.discover.propose.candidates import MIN_SIZE, reduced
+from biaslens.discover.propose.seeds import top_seeds
+from biaslens.discover.propose.small_pools import sharpen
 from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import Encoder
-from biaslens.inputs.captions import MAX_CAPTION_LENGTH, Caption
+from biaslens.inputs.captions import Caption
 
-_SAMPLE, _COMPONENTS = 4000, 96
+_SAMPLE = 4000
+_COMPONENTS = 96
 _CLEAN = 0.55  # the separation from which the matches are a group with an edge of its own
 _FAITHFUL = 0.6  # the share of that group that must be among as many best matches
-_FALLBACK_SHARE, _FALLBACK_SIZE = 0.1, 20
+_FALLBACK_SHARE = 0.1
+_FALLBACK_SIZE = 20
 _CLASSES_APART = 12
 
 
@@ -32,7 +34,8 @@ class Queries:
     """Does the work that all queries share once, so that each then takes a fraction of a second."""
 
     def __init__(self, records: Records, encoder: Encoder, seed: int) -> None:
-        self._records, self._encoder = records, encoder
+        self._records = records
+        self._encoder = encoder
         self._fit = np.sort(np.random.default_rng(seed).permutation(len(records))[:_SAMPLE])
         self._space = reduced(records.embeddings, records.classes, self._fit, _COMPONENTS)
         self._class_means = means_by(records.classes, records.embeddings)
@@ -67,7 +70,8 @@ class Queries:
     def _slices(self, query: np.ndarray, name: str, label: str | None, apart: bool) -> list[Slice]:
         records = self._records
         likeness = centred(product(records.embeddings, unit(query)), records.classes)
-        group, order = self._group(likeness), np.argsort(-likeness)
+        group = self._group(likeness)
+        order = np.argsort(-likeness)
         labels = records.class_labels
         scopes = (
             [label]
@@ -105,7 +109,8 @@ class Queries:
         return nothing
 
     def _tested(self, matches: np.ndarray, others: np.ndarray, name: str, label: str | None) -> Slice | None:
-        records, members = self._records, np.zeros(len(self._records), bool)
+        records = self._records
+        members = np.zeros(len(self._records), bool)
         members[matches] = True
         if (gap := gap_estimate(records.confidence, members, records.classes, records.units)) is None:
             return None

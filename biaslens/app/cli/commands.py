@@ -1,0 +1,145 @@
+"""What each command does with its options: call the Python API, and print."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import biaslens
+from biaslens.app.run import Run
+from biaslens.core.errors import BiaslensError
+from biaslens.core.files import write_text
+from biaslens.core.privacy import shareable, shareable_slices
+from biaslens.core.store import REPORT, as_json
+from biaslens.reports import sections, studies
+from biaslens.reports.formatting import Blocks
+from biaslens.reports.terminal import Terminal, print_audit, print_causes, print_matches
+from biaslens.reports.wording import QUERY, Wording
+
+
+def scan(**options: Any) -> None:
+    _show(biaslens.scan(**options))
+
+
+def confirm(run: str, **options: Any) -> None:
+    opened = biaslens.load(run)
+    opened.confirm(**options)
+    print_causes(shareable(opened.audit))
+    Terminal().line(f"Report: {Path(run, REPORT)}")
+
+
+def investigate(run: str, **options: Any) -> None:
+    found = biaslens.load(run).investigate(**options)
+    _tell(found.headline, sections.investigation(found), f"Report: {Path(run, REPORT)}")
+
+
+def explain(run: str, **options: Any) -> None:
+    (opened := biaslens.load(run)).explain(**options)
+    audit = shareable(opened.audit)
+    _tell(sections.reading(audit.explanations), sections.explanation(Wording(audit)), f"Report: {Path(run, REPORT)}")
+
+
+def repair(run: str, out: str, **options: Any) -> None:
+    result = biaslens.load(run).repair(out, **options)
+    _tell(f"The repaired model is in {out}." if result.model else "No model was written.", studies.repair(result))
+
+
+def train(out: str, **options: Any) -> None:
+    result = biaslens.train(out=out, **options)
+    _tell(f"The model is in {out}.", studies.training(result), f"Plot: {Path(out, 'training.html')}")
+
+
+def rationales(json: bool = False, **options: Any) -> None:
+    result = biaslens.rationales(**options)
+    if json:
+        _write(as_json(result).decode())
+    else:
+        Terminal().blocks(studies.rationales(result))
+
+
+def review(run: str, pool: str | None = None, **options: Any) -> None:
+    (opened := biaslens.load(run)).review(**options)
+    Terminal().line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
+
+
+# Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
+def search(run: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
+    opened = biaslens.load(run)
+    least = opened.audit.provenance.min_group
+    found = opened.search(**options)
+    found = [replace(each, names=["like the example"]) if least and "like" in options else each for each in found]
+    if not (slices := shareable_slices(found, least)):
+        raise BiaslensError(f"This run is private, and under {least} images match. Search more widely.")
+    if json:
+        _write(as_json({"slices": slices, "note": QUERY}).decode())
+    else:
+        print_matches(opened.audit, slices)
+
+
+def report(
+    run: str, format: str | None = None, out: str | None = None, pool: str | None = None, **options: Any
+) -> None:
+    suffix = Path(out or "").suffix.lower()[1:]
+    text = biaslens.load(run).report(
+        format or (suffix if suffix in ("md", "json", "csv") else "html"), out=out, **options
+    )
+    if out is None:
+        _write(text)
+
+
+def serve(run: str, **options: Any) -> None:
+    biaslens.load(run).serve(**options)
+
+
+def card(run: str, into: str, pool: str | None = None, **options: Any) -> None:
+    biaslens.load(run).card(into, **options)
+    Terminal().line(f"The findings are in {into}.")
+
+
+def compare(
+    run_a: str,
+    run_b: str,
+    fail_on: str | None = None,
+    junit: str | None = None,
+    json: bool = False,
+    pool: str | None = None,
+    **options: Any,
+) -> int:
+    from biaslens.reports import comparison
+
+    result = biaslens.load(run_a).compare(run_b, **options)
+    if junit:
+        write_text(Path(junit), comparison.junit(result))
+    if json:
+        _write(as_json({**vars(result), "regressed": result.regressed}).decode())
+    else:
+        comparison.print_comparison(result)
+    return int(bool(fail_on) and result.regressed)
+
+
+def demo(out: str, overwrite: bool = False) -> None:
+    from biaslens.app.demo import run_demo
+
+    _show(run_demo(Path(out), overwrite))
+
+
+def _write(text: str) -> None:
+    """Exports are UTF-8, whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.flush()
+
+
+def _tell(headline: str, blocks: Blocks, last: str = "") -> None:
+    out = Terminal()
+    out.line(headline, "bold")
+    out.blocks([*blocks, last] if last else blocks, most=40)
+
+
+def _show(run: Run) -> None:
+    assert run.path is not None
+    print_audit(shareable(run.audit))
+    if run.causes:
+        Terminal().line()
+        print_causes(run.audit)
+    Terminal().line(f"Report: {run.path / REPORT}")

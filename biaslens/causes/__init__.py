@@ -1,0 +1,1 @@
+"""Counterfactual pairs, the effects that they show, and the verdicts."""

@@ -1,0 +1,1 @@
+"""`confirm`: test the attributes that go with each slice."""

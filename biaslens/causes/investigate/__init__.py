@@ -1,0 +1,1 @@
+"""`investigate`: form, test and revise hypotheses about one class."""

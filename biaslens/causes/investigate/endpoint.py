@@ -1,0 +1,102 @@
+"""An OpenAI-compatible chat endpoint, through the official client, within a budget of tokens."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError, explained, first_line, listing, require
+
+_KEY = "OPENAI_API_KEY"
+_RETRIES = 3
+_REPLY_TOKENS = 2000
+_UNREPORTED_TOKENS = 5000
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    calls: list[tuple[str, str]]  # the name of each tool, and its arguments as JSON
+    cut_short: bool
+
+
+class Endpoint:
+    """The client itself waits and tries again after a rate limit, a time-out or a server error."""
+
+    def __init__(self, url: str, model: str | None, *, tokens: int, timeout: float, private: bool) -> None:
+        with explained("--llm is not a URL", "Give the endpoint's base, such as http://localhost:8000/v1."):
+            address = urlsplit(url)
+            if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+                raise ValueError("it lacks http:// or a host")
+        self._host = address.hostname
+        self._model = model
+        self._left = tokens
+        self._announced = False
+        local = _is_local(address.hostname)
+        if private and not local:
+            raise BiaslensError(f"This run is private, and {self._host} is not this machine. Use a local --llm.")
+        openai = require("openai", "llm")
+        self._client = openai.OpenAI(
+            base_url=url,
+            api_key=os.environ.get(_KEY) or "none",
+            timeout=timeout,
+            max_retries=_RETRIES,
+            # Neither a proxy nor a redirect may take pictures meant for this machine elsewhere.
+            http_client=openai.DefaultHttpxClient(trust_env=not local, follow_redirects=False),
+        )
+
+    @cached_property
+    def model(self) -> str:
+        if self._model:
+            return self._model
+        with self._failing("Name the model with --llm-model. "):
+            names = [each.id for each in self._client.models.list()]
+        if len(names) != 1:
+            raise BiaslensError(f"{self._host} serves {listing(names) or 'no models'}. Pick one with --llm-model.")
+        return names[0]
+
+    def complete(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Reply | None:
+        """None once the budget is spent."""
+        if self._left <= 0:
+            return None
+        if not self._announced:
+            log.warning(
+                "Pictures from the pool, with their scores and the class's name, will be sent to %s.", self._host
+            )
+            self._announced = True
+        with self._failing():
+            answer = self._client.chat.completions.create(
+                model=self.model, messages=messages, tools=tools, max_completion_tokens=min(_REPLY_TOKENS, self._left)
+            )
+            self._left -= (answer.usage and answer.usage.total_tokens) or _UNREPORTED_TOKENS
+            choice = answer.choices[0]
+            calls = [(each.function.name, str(each.function.arguments)) for each in choice.message.tool_calls or []]
+            return Reply(str(choice.message.content or ""), calls, choice.finish_reason == "length")
+
+    def scrubbed(self, text: str) -> str:
+        """Servers quote the key in their errors."""
+        return text.replace(key, "[key]") if (key := os.environ.get(_KEY)) else text
+
+    def failure(self, problem: str, remedy: str = "") -> BiaslensError:
+        return BiaslensError(
+            f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy}Check --llm and {_KEY}. "
+            "The finished rounds are kept: run the command again to go on, with or without --llm."
+        )
+
+    @contextmanager
+    def _failing(self, remedy: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a server that strays from the protocol makes the client raise nearly anything
+            raise self.failure(first_line(Exception(self.scrubbed(str(error)))), remedy) from None
+
+
+def _is_local(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,84 @@
+"""Set up `investigate`: name what the bank could not, gather the leads, pick the planner, and resume."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from biaslens.causes.effects import EffectTests
+from biaslens.causes.investigate.accepted import trials_of
+from biaslens.causes.investigate.captioning import captioned
+from biaslens.causes.investigate.endpoint import Endpoint
+from biaslens.causes.investigate.llm import LanguageModelPlanner
+from biaslens.causes.investigate.loop import run_rounds
+from biaslens.causes.investigate.parsing import ClaimParser
+from biaslens.causes.investigate.planner import BuiltInPlanner, Planner
+from biaslens.causes.investigate.screening import Screening
+from biaslens.causes.investigate.trials import TrialRunner
+from biaslens.causes.setup import Editing
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError
+from biaslens.core.investigation import Claim
+from biaslens.core.results import UNNAMED, Audit, Slice
+from biaslens.core.store import Contents
+from biaslens.models.captioner import Captioner
+
+_MOST_CAPTIONED = 2
+
+
+def investigate(
+    contents: Contents, editing: Editing, label: str, hypotheses: Sequence[str], endpoint: Endpoint | None, rounds: int
+) -> Iterator[tuple[Audit, dict[str, bytes]]]:
+    """The audit after each round, with its new pictures.
+
+    A finished investigation of the class is replaced, and an unfinished one goes on.
+    """
+    audit = contents.audit
+    runner = TrialRunner(label, editing.pair_maker, editing.sources, editing.detector)
+    parser = ClaimParser(editing.detector, editing.encoder)
+    others = [each for each in audit.investigations if each.label != label]
+    earlier = next((each.rounds for each in audit.investigations if each.label == label and not each.finished), [])
+    if earlier:
+        log.info("Going on after round %d.", len(earlier))
+        runner.pictures |= contents.pictures
+    else:
+        audit = replace(audit, slices=_named(audit.slices, label, editing))
+
+    own = [found for found in audit.slices if found.label in (label, None) and not found.possibly_mislabelled]
+    leads = _leads(runner, parser, hypotheses, own)
+    for trial in trials_of(earlier):
+        for name in trial.attributes:
+            parser.attribute(name)  # one that was made from words is made again
+
+    screening = Screening(runner, editing.pair_maker, editing.detector, contents.records)
+    planner: Planner = BuiltInPlanner(runner, screening, leads)
+    if endpoint:
+        planner = LanguageModelPlanner(runner, parser, editing.sources, screening.editable, leads, endpoint)
+    tests = EffectTests(editing.pair_maker, editing.experimenter, audit.provenance.alpha)
+    for state in run_rounds(runner, screening, planner, earlier, rounds, tests):
+        yield replace(audit, investigations=[*others, state]), runner.pictures
+
+
+def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], slices: Sequence[Slice]) -> list[Claim]:
+    """What the user suspects, and then what the class's slices are named after."""
+    claims = []
+    for text in hypotheses:
+        attributes, relation, sign = parser.claim(text, runner.label)
+        claims.append(runner.claim(attributes, sign, "user", relation))
+        log.info("“%s” is read as: “%s” makes the score %s.", text, claims[-1].name, claims[-1].direction)
+    for found in slices:
+        if found.names[0] != UNNAMED and found.source != "attribute":
+            attribute = parser.attribute(found.names[0])
+            claims.append(runner.claim([attribute], 1 if found.gap > 0 else -1, "slice"))
+    return claims
+
+
+def _named(slices: list[Slice], label: str, editing: Editing) -> list[Slice]:
+    unnamed = [each for each in slices if each.label in (label, None) and each.names == [UNNAMED]]
+    captioner = Captioner()
+    named = {}
+    try:
+        for found in [each for each in unnamed if each.review is None][:_MOST_CAPTIONED]:
+            log.info("Looking for words for %s.", found.id)
+            named[found.id] = captioned(found, captioner, editing.sources, editing.detector.bank, editing.encoder)
+    except BiaslensError as error:
+        log.warning("%s Unnamed slices stay so.", error)
+    return [named.get(found.id, found) for found in slices]

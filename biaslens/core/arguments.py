@@ -1,0 +1,33 @@
+"""The types of the keyword arguments that several public calls share."""
+
+import os
+from collections.abc import Sequence
+from typing import TypedDict
+
+StrPath = str | os.PathLike[str]
+
+
+class ModelArguments(TypedDict, total=False):
+    """What a bare architecture or an ONNX file does not say about itself."""
+
+    classes: Sequence[str] | StrPath | None
+    weights: StrPath | None
+    mean: Sequence[float] | None
+    std: Sequence[float] | None
+    size: int | None
+
+
+class EditArguments(ModelArguments, total=False):
+    """How images are edited."""
+
+    masks: StrPath | None
+    generator: str | Sequence[str]
+    attributes: StrPath | None
+    forbid: str | Sequence[str]
+    prompt: str
+    steps: int | None
+    guidance: float | None
+
+
+def several(given: StrPath | Sequence[StrPath]) -> list[str]:
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]

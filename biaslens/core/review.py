@@ -1,0 +1,82 @@
+"""A person's decision on a slice."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.explanation import Cell, Explanations, Part
+from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review
+
+
+def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
+    """A dismissed slice leaves the findings. Accepting or renaming brings it, or a minor one, back."""
+    lists = audit.slices, audit.minor_slices, audit.dismissed_slices
+    everything = {found.id: found for each in lists for found in each}
+    if slice_id not in everything:
+        raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(everything, 30) or "none"}.')
+    if accept + dismiss + (rename is not None) != 1:
+        raise BiaslensError("Give one of --accept, --rename NAME and --dismiss.")
+    name = None if rename is None else " ".join(rename.split())
+    if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:
+        raise BiaslensError(f"A review needs a --reason, and a new name needs 1 to {MAX_CAPTION_LENGTH} characters.")
+    found = everything[slice_id]
+    decision: Any = "accepted" if accept else "dismissed" if dismiss else "renamed"
+    review = Review(
+        slice_id=slice_id,
+        decision=decision,
+        reason=reason.strip(),
+        name=found.names[0],
+        new_name=name,
+        date=date.today().isoformat(),
+    )
+    found = replace(found, review=review)
+    if name:
+        # What was said of the old name does not carry over to the new one.
+        verdict = found.verdict if found.verdict == "confirmed" else "untested"
+        columns = [replace(each, named=False) for each in found.columns if each.agrees]
+        found = replace(found, names=[name], named_by="reviewer", verdict=verdict, columns=columns)
+    slices, minor, dismissed = ([each for each in own if each.id != slice_id] for own in lists)
+    (dismissed if dismiss else slices).append(found)
+    slices.sort(key=lambda each: int(each.id[1:]))
+    return replace(
+        audit,
+        slices=slices,
+        minor_slices=minor,
+        dismissed_slices=dismissed,
+        reviews=[*audit.reviews, review],
+        explanations=_explanations(audit.explanations, review),
+    )
+
+
+def standing_causes(audit: Audit) -> list[Cause]:
+    """The causes, without those that were tested only for dismissed slices."""
+    dismissed = {found.id for found in audit.dismissed_slices}
+    return [each for each in audit.causes if not (each.slice_ids and dismissed.issuperset(each.slice_ids))]
+
+
+def _explanations(explained: Explanations, review: Review) -> Explanations:
+    """With the slice under its new name, or without it."""
+    if not explained or review.decision == "accepted":
+        return explained
+    key = review.slice_id
+    gone = review.decision == "dismissed"
+    old = f"{key} {review.name}"
+    new = f"{key} {review.new_name}"
+
+    def parts(found: list[Part]) -> list[Part]:
+        own = [each for each in found if each.slice_id == key or each.name == old]
+        renamed = [replace(e, name=str(review.new_name) if e.slice_id else new) if e in own else e for e in found]
+        return [each for each in found if each not in own] if gone else renamed
+
+    def cell(each: Cell) -> Cell:
+        return replace(each, value=new) if each.value == old else each
+
+    if (groups := explained["groups"]) and any(each.value == old for each in groups.cells):
+        groups = None if gone else replace(groups, cells=list(map(cell, groups.cells)), worst=cell(groups.worst))
+    return explained | {
+        "slices": parts(explained["slices"]),
+        "by_group": parts(explained["by_group"]),
+        "groups": groups,
+        "overlays": [each for each in explained["overlays"] if not (gone and each.slice_id == key)],
+    }

@@ -1,0 +1,1 @@
+"""The names and figures of the slices that passed."""

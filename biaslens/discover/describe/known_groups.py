@@ -1,0 +1,145 @@
+"""The groups that the user supplied as columns: their intersections, figures and error rates."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.records import Records
+from biaslens.core.results import ColumnMatch, ErrorRates, KnownGroup
+from biaslens.core.stats import auroc, figure, gap_estimate
+from biaslens.core.types import Figure
+from biaslens.core.vectors import codes
+from biaslens.discover.test.observations import ACROSS
+
+_MOST_GROUPS = 5000
+_GOES_WITH = 0.3
+
+
+class KnownGroups:
+    """Every value of every column, and every intersection that has an image. A blank belongs to no group."""
+
+    def __init__(self, records: Records, columns: Mapping[str, np.ndarray]) -> None:
+        self._records = records
+        self.groups: list[tuple[tuple[str, ...], tuple[str, ...]]] = []  # the columns and their values
+        self._cells: list[tuple[np.ndarray, int]] = []
+        for chosen in (each for size in range(len(columns)) for each in combinations(columns, size + 1)):
+            cell = codes(*(columns[name] for name in chosen))
+            for number, row in enumerate(np.unique(cell, return_index=True)[1]):
+                if all(values := tuple(str(columns[name][row]) for name in chosen)):
+                    self.groups.append((chosen, values))
+                    self._cells.append((cell, number))
+            if len(self.groups) > _MOST_GROUPS:
+                raise BiaslensError(
+                    f"The columns {listing(columns)} make over {_MOST_GROUPS:,} groups and intersections. Give fewer "
+                    "as --attribute; a column of ids belongs to --group."
+                )
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def name(self, index: int) -> str:
+        return " and ".join(map(" = ".join, zip(*self.groups[index], strict=True)))
+
+    def members(self, rows: slice) -> np.ndarray:
+        inside = [cell[rows] == number for cell, number in self._cells]
+        return np.array(inside, bool).reshape(len(self), len(self._records.names[rows]))
+
+    def figures(self, p_values: Mapping[tuple[int, int], float]) -> Iterator[KnownGroup]:
+        """`p_values` has those groups and scopes that could be tested."""
+        records = self._records
+        labels = self._records.class_labels
+        scopes = {scope: np.flatnonzero(records.classes == scope) for scope in range(len(labels))}
+        if len(labels) > 1 and records.images is None:
+            scopes = {ACROSS: np.arange(len(records))} | scopes
+        for index, (cell, number) in enumerate(self._cells):
+            for scope, rows in scopes.items():
+                if (inside := cell[rows] == number).any():
+                    gap = gap_estimate(records.confidence[rows], inside, records.classes[rows], records.units[rows])
+                    several = len(np.unique(records.units[rows[inside]])) > 1
+                    yield KnownGroup(
+                        **self._titles(index),
+                        label=None if scope == ACROSS else labels[scope],
+                        size=int(inside.sum()),
+                        gap=gap.value if gap else None,
+                        ci=gap.interval() if gap and several else None,
+                        p_value=p_values.get((index, scope)),
+                        confidence=self._figure(records.confidence, rows[inside]),
+                        accuracy=self._figure(records.correct, rows[inside]),
+                        rest_confidence=self._figure(records.confidence, rows[~inside]),
+                        rest_accuracy=self._figure(records.correct, rows[~inside]),
+                    )
+
+    def rates(self, positives: Mapping[str, str]) -> Iterator[ErrorRates]:
+        """For each yes-or-no label, given with the class of its negatives: over the pool, and in each group."""
+        records = self._records
+        wrong = ~np.asarray(records.correct, bool)
+        for label, negative in positives.items():
+            both = np.flatnonzero(np.isin(records.labels, [label, negative]))
+            parts = [({}, both), *((self._titles(i), both[c[both] == n]) for i, (c, n) in enumerate(self._cells))]
+            for titles, rows in (part for part in parts if len(part[1])):
+                positive = records.labels[rows] == label
+                scores = np.where(positive, records.confidence[rows], 1 - records.confidence[rows]).round(12)
+                yield ErrorRates(
+                    label=label,
+                    **titles,
+                    false_negative_rate=self._figure(wrong, rows[positive]),
+                    false_positive_rate=self._figure(wrong, rows[~positive]),
+                    auroc=auroc(scores, positive, records.units[rows]),
+                )
+
+    def matches(self, name: str, typical: np.ndarray, rest: np.ndarray) -> list[ColumnMatch]:
+        """The supplied values that a slice's name mentions, or that its members have far more often than the rest."""
+        found = []
+        units = self._records.units
+        for (columns, values), (cell, number) in zip(self.groups, self._cells, strict=True):
+            inside = cell[typical] == number
+            outside = cell[rest] == number
+            named = len(columns) == 1 and _mentions(name, columns[0], values[0])
+            if named or (len(columns) == 1 and inside.mean() - outside.mean() >= _GOES_WITH):
+                ours = figure(inside, units[typical])
+                theirs = figure(outside, units[rest])
+                agrees = bool(ours.ci and theirs.ci and ours.ci[0] > theirs.ci[1])
+                found.append(
+                    ColumnMatch(
+                        column=columns[0], value=values[0], inside=ours, outside=theirs, named=named, agrees=agrees
+                    )
+                )
+        return sorted(found, key=lambda each: (not each.named, each.outside.value - each.inside.value))[:3]
+
+    def _titles(self, index: int) -> dict[str, str]:
+        return dict(zip(("column", "value"), map(" × ".join, self.groups[index]), strict=True))
+
+    def _figure(self, values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
+        return figure(values[rows], self._records.units[rows], low=0) if values is not None and len(rows) else None
+
+
+def _mentions(name: str, column: str, value: str) -> bool:
+    """A yes-or-no column is mentioned by its own name."""
+    word = column if value.casefold() in ("1", "yes", "true") else value
+    return len(word) > 2 and bool(re.search(rf"\b{re.escape(word.replace('_', ' '))}\b", name, re.IGNORECASE))
+
+
+def without_small_cells(classes: np.ndarray, values: np.ndarray, least: int, rng: np.random.Generator) -> np.ndarray:
+    """For a private run: blank the columns of images whose class and values few others share.
+
+    Hiding their figures would not do, as they follow from the totals. Other images are blanked with them at random,
+    until what is left over in the class is itself a large enough group.
+    """
+    cell = codes(classes, *values.T)
+    sizes = np.bincount(cell)
+    order = rng.permutation(len(cell))
+    hidden = sizes[cell] < least
+    for each in np.unique(classes[hidden]):
+        others = order[(classes == each)[order] & ~hidden[order]]
+        for row in others:
+            if hidden[classes == each].sum() >= least:
+                break
+            if sizes[cell[row]] > least:
+                hidden[row] = True
+                sizes[cell[row]] = sizes[cell[row]] - 1
+        if len(others) and hidden[classes == each].sum() < least:
+            hidden[cell == cell[others[0]]] = True
+    return np.where(hidden[:, None], "", values)

@@ -1,0 +1,1 @@
+"""Candidate slices, made without a look at the scores."""

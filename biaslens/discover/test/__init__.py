@@ -1,0 +1,1 @@
+"""Which candidates differ from their class, with family-wise error control."""

@@ -1,0 +1,64 @@
+"""Slices that only the scores reveal: fitted on one half of the observations and tested on the other."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from biaslens.discover.propose.candidates import ANY_CLASS, Candidates
+from biaslens.discover.propose.memberships import Memberships
+from biaslens.discover.test.max_t import Pick, max_test, ranks, testable
+from biaslens.discover.test.observations import ACROSS, Observations
+
+_COMPONENTS = 48
+_LEAST_IMAGES = 40  # in the fitting half of a class
+_SHARES = (0.1, 0.3)
+
+
+def fitted_slices(
+    space: np.ndarray,
+    classes: np.ndarray,
+    rows: np.ndarray,
+    observations: Observations,
+    strata: np.ndarray,
+    alpha: float,
+    rng: np.random.Generator,
+) -> tuple[Candidates, list[Pick], np.ndarray]:
+    """Regress what the found slices leave unexplained on the whitened embeddings, and cut the prediction's tails.
+
+    `observations` and `strata` describe `rows`. Returns candidates over all images, those that passed, and the rows on
+    which they were tested: only these give an honest interval.
+    """
+    units = np.arange(len(rows)) if observations.groups is None else observations.groups
+    held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
+    train = rows[~held]
+    test = rows[held]
+    if min(len(train), len(test)) < _LEAST_IMAGES or not space.shape[1]:
+        return Candidates.of(np.zeros((0, len(classes)), bool), 0.0), [], test
+    space = space[:, :_COMPONENTS]
+    target = ranks(
+        observations.confidence[~held], np.unique(strata[~held], return_inverse=True)[1], np.ones(len(train))
+    )
+    homes = np.flatnonzero(np.bincount(classes[train]) >= _LEAST_IMAGES)
+    # Classes do not overlap, so one set of tails holds every class's own. A second set is for across classes.
+    tails = np.zeros((2, 2 * len(_SHARES), len(classes)), bool)
+    for home in [*homes, *([ANY_CLASS] if classes.any() and observations.across else [])]:
+        images = (classes == home) | (home == ANY_CLASS)
+        points = space[train[images[train]]]
+        ridge = points.T @ points + 2 * _COMPONENTS * np.eye(space.shape[1])
+        predicted = space[images] @ np.linalg.solve(ridge, points.T @ target[images[train]]).astype(np.float32)
+        tails[int(home == ANY_CLASS)][:, images] = [
+            side > np.quantile(side, 1 - share) for side in (predicted, -predicted) for share in _SHARES
+        ]
+    candidates = replace(Candidates.of(np.concatenate(tails), 0.3), home=np.repeat([0, ANY_CLASS], tails.shape[1]))
+    half = observations.take(held)
+    tested = Memberships.build(len(test), lambda part: candidates.members[:, test[part]])
+    allowed = testable(tested, candidates.home, half)
+    allowed[candidates.home == ANY_CLASS, :ACROSS] = False
+    layers = np.unique(strata[held], return_inverse=True)[1]
+    outcome = max_test(tested, allowed, np.zeros(len(candidates), np.float32), half, layers, alpha, rng)
+    # The two tails of a prediction are one finding, and the direction across classes is the mean of their own.
+    strength = outcome.passed * np.abs(outcome.z) * np.where(outcome.z < 0, 1.2, 1)
+    scopes = np.flatnonzero(strength[:, :ACROSS].any(axis=0)).tolist()
+    if strength[:, ACROSS].max() > strength[:, :ACROSS].max():
+        scopes = [ACROSS]
+    return candidates, [outcome.pick(int(np.argmax(strength[:, scope])), scope) for scope in scopes], test

@@ -1,0 +1,1 @@
+"""`rationales`: a model's attributions against those of annotator groups."""

@@ -1,0 +1,140 @@
+"""How well attributions agree with each annotator group's rationales (after Jakobsen et al., arXiv 2306.00639)."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from biaslens.core.stats import figure
+from biaslens.core.types import Figure, Interval
+from biaslens.core.vectors import codes
+from biaslens.inputs.rationales import Annotation
+
+_RESAMPLES = 4999
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupAgreement:
+    """`ci` is that of the mean `f1`. `iou` is the share of rationales that the model's overlap by a half or more."""
+
+    f1: float
+    ci: Interval | None
+    iou: float
+    iou_ci: Interval | None
+    share: float  # of the words or pixels that the group marks, and so that is marked for the model
+    rationales: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """From the best group's F1 to the worst's. The interval and the test allow for their being picked as such."""
+
+    best: str
+    worst: str
+    value: float
+    ci: Interval
+    p_value: float
+    items: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelAgreement:
+    name: str
+    groups: dict[str, GroupAgreement]
+    gap: Gap | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupPair:
+    first: str
+    second: str
+    f1: Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    """`groups` and `gap` are those of the first of `models`. `between` is how the groups agree with each other."""
+
+    unit: str
+    groups: dict[str, GroupAgreement]
+    gap: Gap | None
+    models: list[ModelAgreement]
+    between: list[GroupPair]
+
+
+def agreement(
+    annotations: Sequence[Annotation], models: Mapping[str, Mapping[str, np.ndarray]], seed: int
+) -> Agreement:
+    """`models` has, under each model's name, the attributions of each item."""
+    results = [_of_model(name, annotations, scores, seed) for name, scores in models.items()]
+    by_item = defaultdict(list)
+    overlaps = defaultdict(list)
+    for each in sorted(annotations, key=lambda each: each.group):
+        by_item[each.item].append(each)
+    for item, own in by_item.items():
+        for one, other in combinations(own, 2):
+            if one.group != other.group:
+                overlaps[one.group, other.group].append((item, _f1(one.marked, other.marked)))
+    between = [
+        GroupPair(first=a, second=b, f1=figure(np.array([f1 for _, f1 in own]), np.array([i for i, _ in own]), low=0))
+        for (a, b), own in sorted(overlaps.items())
+    ]
+    unit = "words" if annotations[0].tokens else "pixels"
+    return Agreement(unit=unit, groups=results[0].groups, gap=results[0].gap, models=results, between=between)
+
+
+def _f1(one: np.ndarray, other: np.ndarray) -> float:
+    return float(2 * (one & other).sum() / max(one.sum() + other.sum(), 1))
+
+
+def _of_model(
+    name: str, annotations: Sequence[Annotation], scores: Mapping[str, np.ndarray], seed: int
+) -> ModelAgreement:
+    names = np.array([each.group for each in annotations])
+    items = codes(np.array([each.item for each in annotations]))
+    rng = np.random.default_rng(seed)
+    marked = np.array([each.marked.mean() for each in annotations])
+    shares = {group: float(marked[names == group].mean()) for group in np.unique(names).tolist()}
+    f1 = np.array([_f1(_top(scores[each.item], shares[each.group], rng), each.marked.ravel()) for each in annotations])
+    groups = {}
+    for group, share in shares.items():
+        own = names == group
+        # An F1 of two thirds is an IoU of a half.
+        mean = figure(f1[own], items[own], low=0)
+        hits = figure(f1[own] >= 2 / 3 - 1e-9, items[own])
+        groups[group] = GroupAgreement(
+            f1=mean.value, ci=mean.ci, iou=hits.value, iou_ci=hits.ci, share=share, rationales=mean.count
+        )
+    return ModelAgreement(name=name, groups=groups, gap=_gap(f1, names, items, seed))
+
+
+def _top(scores: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Ties are broken at random, or a blank map would mark the start of a sentence and the top of a picture."""
+    top = np.zeros(scores.size, bool)
+    top[np.lexsort((rng.random(scores.size), -scores.ravel()))[: max(1, round(share * scores.size))]] = True
+    return top
+
+
+def _gap(f1: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int) -> Gap | None:
+    """Resample the items. The range of the groups' errors bounds every pair's gap at once, as in Tukey's test."""
+    groups = np.unique(names).tolist()
+    count = items.max() + 1
+    rng = np.random.default_rng(seed)
+    sums, sizes = (np.array([np.bincount(items, v * (names == g)) for g in groups]) for v in (f1, np.ones(len(f1))))
+    if len(groups) < 2 or (sizes > 0).sum(axis=1).min() < 5:
+        return None
+    means = sums.sum(axis=1) / sizes.sum(axis=1)
+    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    ranges = np.array([np.ptp((sums - means[:, None] * sizes) @ each / np.maximum(sizes @ each, 1)) for each in draws])
+    gap = float(np.ptp(means))
+    reach = float(np.quantile(ranges, 0.95))
+    return Gap(
+        best=groups[means.argmax()],
+        worst=groups[means.argmin()],
+        value=gap,
+        ci=(max(gap - reach, -1), min(gap + reach, 1)),
+        p_value=float(np.sum(ranges >= gap - 1e-12) + 1) / (_RESAMPLES + 1),
+        items=int(count),
+    )

@@ -1,0 +1,115 @@
+"""Decode any image to the upright 8-bit RGB picture that a viewer shows."""
+
+import hashlib
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import Any, cast
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from biaslens.core.errors import BiaslensError, first_line
+from biaslens.inputs.images.dicom import dicom_pixels, is_dicom
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".heic", ".heif"}
+    | {".ppm", ".pgm", ".jp2", ".dcm", ".dicom"}
+)
+MAX_PIXELS = 160_000_000
+USUAL_SIDE = 448  # twice what most models see, so that their own resizing still decides the pixels
+STORED_SIZE = "stored size"  # in the info of an image that was decoded smaller than its file
+
+# Pillow goes by content, and would hand an EPS file named .jpg to Ghostscript.
+_FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000"]
+
+_OPENING = threading.Lock()  # the warnings filter is shared by all threads
+
+# A file, its bytes, a picture or an array of pixels, or a function that fetches one of these.
+Source = Path | bytes | Image.Image | np.ndarray | Callable[[], Any]
+
+
+class UnreadableImage(Exception):
+    """One image cannot be used. The message is the reason."""
+
+
+def is_image_name(name: str) -> bool:
+    return PurePath(name).suffix.lower() in SUFFIXES
+
+
+def pixel_digest(image: Image.Image) -> str:
+    return hashlib.sha256(f"{image.mode}{image.size}".encode() + image.tobytes()).hexdigest()
+
+
+def load_image(source: Source, side: int | None = None) -> tuple[Image.Image, str]:
+    """The picture, and a digest of its content. A large JPEG is decoded at a fraction that keeps `side` pixels."""
+    if callable(source):
+        source = source()
+    try:
+        if isinstance(source, np.ndarray):
+            source = Image.fromarray(_eight_bit(source))
+        if isinstance(source, Image.Image):
+            image = _as_viewed(source)
+            return image, pixel_digest(image)
+        data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
+        return _decode(data, side), hashlib.sha256(data).hexdigest()
+    except (UnreadableImage, BiaslensError):
+        raise
+    except Exception as error:  # decoders raise nearly anything on a damaged file
+        raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
+
+
+def _decode(data: bytes, side: int | None) -> Image.Image:
+    from pillow_heif import register_heif_opener
+
+    if is_dicom(data):
+        return Image.fromarray(dicom_pixels(data)).convert("RGB")
+    too_large = UnreadableImage(f"more than {MAX_PIXELS:,} pixels; scale it down")
+    try:
+        with _OPENING, warnings.catch_warnings(action="ignore"):
+            register_heif_opener()
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError as error:
+        raise UnreadableImage("not an image of a known format" if data else "empty file") from error
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    if image.width * image.height > MAX_PIXELS:
+        raise too_large
+    stored = image.size
+    if side and min(stored) >= 2 * side:
+        image.draft(None, (side, side))
+        image.info |= {STORED_SIZE: stored} if image.size != stored else {}
+    try:
+        image.load()
+    except OSError as error:
+        raise UnreadableImage(
+            f"{'truncated' if 'truncated' in str(error).lower() else 'damaged'} {image.format}"
+        ) from error
+    return _as_viewed(image)
+
+
+def _as_viewed(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        image = Image.fromarray(_eight_bit(np.asarray(image)))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _eight_bit(pixels: np.ndarray) -> np.ndarray:
+    """Scale by the range of the type, not of the picture: stretching each image would hide that some are dark."""
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[:, :, 0]
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind == "f" and pixels.min() < -0.1:
+        raise UnreadableImage("negative pixel values; pass the images before normalisation")
+    top = pixels.max()
+    white = 65535 if (pixels.dtype.kind == "u" and pixels.itemsize == 2) or top > 255 else 255
+    white = 1 if pixels.dtype.kind in "fb" and top <= 1.5 else white
+    return np.clip(np.rint(np.nan_to_num(pixels / white) * 255), 0, 255).astype(np.uint8)

@@ -1,0 +1,159 @@
+"""Everything that a scan is given, read and checked against each other before the slow work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.types import Task
+from biaslens.inputs.embeddings import read_embeddings
+from biaslens.inputs.pools.majority import usual_values
+from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_truth
+from biaslens.inputs.pools.objects import is_table, open_pool
+from biaslens.inputs.pools.pool import TRAINING, Pool
+from biaslens.inputs.scores.arrays import scores_from_array
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
+from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.tables import scored_classes, scores_from_table
+from biaslens.inputs.tables.table import Columns, Table, key
+
+UNLABELLED = (
+    "The images have no labels, so each is filed under its predicted class, and its top probability is tested. "
+    "Read “true class” as the predicted one. Accuracy is unknown, and "
+    "errors that the model is confident of cannot be seen this way."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intake:
+    """The part of the pool to audit. The arrays have a row for each of its images."""
+
+    pool: Pool
+    task: Task
+    truth: Truth | None
+    scores: Scores | None
+    vectors: np.ndarray | None
+    encoder: str | None  # that made the vectors
+    groups: np.ndarray | None
+    known_columns: dict[str, np.ndarray]  # those of --attribute
+    usual: dict[str, dict[str, str]]
+    notes: list[str]
+
+
+def open_inputs(pool: Any, labels: Any, scores: Any, columns: Columns, classes: list[str] | None) -> Pool:
+    """Without a pool or labels, the score table may hold them."""
+    if pool is None and labels is None and is_table(scores):
+        labels = scores
+    if labels is None and columns.task == "unlabelled" and not is_table(pool) and not hasattr(pool, "features"):
+        labels = [""] * len(scores if pool is None else pool)
+    if labels is not None and not is_table(labels) and (indicators := indicator_columns(labels, classes)):
+        return replace(open_pool(pool, [""] * len(labels), replace(columns, task="multi-label")), columns=indicators)
+    return open_pool(pool, labels, columns)
+
+
+def take_in(
+    whole: Pool,
+    *,
+    scores: Any,
+    classes: list[str] | None,
+    mapping: ClassMap,
+    embeddings: Any,
+    group: str | Sequence[Any] | None,
+    attribute: str | Sequence[str] | Mapping[str, Sequence[Any]],
+    split: str | None,
+    columns: Columns,
+) -> Intake:
+    """`classes` are those of the model, or of an array of scores."""
+    table = Table.read(scores, "the score table", columns.file) if is_table(scores) else None
+    known = attribute if isinstance(attribute, Mapping) else _distinct_columns(np.atleast_1d(attribute).tolist())
+    scored = scored_classes(table) if table else classes or []
+    spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
+    task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
+    groups = None if group is None else whole.groups(group)
+    known_columns = {name: whole.known_groups(column) for name, column in known.items()}
+    usual = _usual(whole, known_columns) if task == "single-label" else {}
+    rows, warnings = whole.split(split)
+    for warning in warnings:
+        log.warning("%s", warning)
+    notes = [*whole.notes, *warnings, *[UNLABELLED] * (task == "unlabelled")]
+    if task != "single-label":
+        whole = replace(whole, labels=[""] * len(whole))
+    pool = whole if split is None else whole.take(rows)
+    if truth:
+        notes += _unaudited(scored_classes(table, once=True) if table else scored, truth, mapping)
+        truth, dropped = replace(truth, answers=truth.answers[rows]).checked(pool.origin)
+        notes += dropped
+
+    def part(values: Any) -> Any:
+        """Arrays line up with the whole pool. Tables and files name their images, and need only have the split's."""
+        return values if split is None or is_table(values) else whole.aligned(values, "given arrays")[rows]
+
+    vectors, encoder = (None, None) if embeddings is None else read_embeddings(part(embeddings), pool)
+    given = None
+    several = truth.labels if truth else None
+    if table:
+        given = scores_from_table(table, pool, mapping, several)
+    elif scores is not None:
+        given = scores_from_array(part(scores), pool, classes, mapping, several)
+    return Intake(
+        pool=pool,
+        task=task,
+        truth=truth,
+        scores=given,
+        vectors=vectors,
+        encoder=encoder,
+        groups=None if groups is None else groups[rows],
+        known_columns={name: values[rows] for name, values in known_columns.items()},
+        usual=usual,
+        notes=notes,
+    )
+
+
+def _distinct_columns(names: list[str]) -> dict[str, str]:
+    return {name: name for name in {key(name): name for name in names}.values()}
+
+
+def _unaudited(scored: Sequence[str], truth: Truth, mapping: ClassMap) -> list[str]:
+    finder = ClassFinder([*scored, ""])
+    used = {index for label in truth.labels for name in stands_for(label, mapping) for index in finder.find(name)}
+    others = [name for index, name in enumerate(scored) if index not in used]
+    return [f"There are scores for {listing(others)}, but no image has such a label, so they are not audited."] * bool(
+        others
+    )
+
+
+def _task(
+    pool: Pool, scored: list[str], mapping: ClassMap, declared: Task | None, spoken_for: list[str]
+) -> tuple[Task, Truth | None]:
+    if declared == "unlabelled":
+        return declared, None
+    if truth := read_truth(pool, scored, mapping, declared=declared == "multi-label"):
+        order = np.argsort(truth.labels)
+        return "multi-label", Truth(sorted(truth.labels), truth.answers[:, order])
+    if pool.labelled:
+        if "" in pool.labels:
+            raise BiaslensError(
+                f'{pool.origin}: the label of "{pool.names[pool.labels.index("")]}" is blank. Fill it in, or remove '
+                "the row; or give --multi-label if the labels are lists."
+            )
+        return "single-label", None
+    if unexplained := [name for name in pool.columns if key(name) not in {*map(key, [*scored, *spoken_for]), "split"}]:
+        raise BiaslensError(
+            f'{pool.origin}: cannot tell which of {listing(unexplained, 12)} holds the labels. Call it "label", or '
+            "give --label-column; or --no-labels if there are none."
+        )
+    log.warning("%s has no class folders or label column, so it is audited without labels.", pool.origin)
+    return "unlabelled", None
+
+
+def _usual(pool: Pool, known_columns: dict[str, np.ndarray]) -> dict[str, dict[str, str]]:
+    """Taken from the training images if the pool has them: a test split is often balanced."""
+    if not known_columns:
+        return {}
+    training = np.isin(pool.splits(), TRAINING)
+    rows = training if training.any() else ~training
+    labels = np.array(pool.labels)
+    return {name: usual_values(labels[rows], values[rows]) for name, values in known_columns.items()}

@@ -1,0 +1,1 @@
+"""Pools: images with their labels, from folders, tables and Python objects."""

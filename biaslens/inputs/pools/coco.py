@@ -1,0 +1,48 @@
+"""COCO annotations as a table of labels."""
+
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from biaslens.core.console import log
+from biaslens.core.errors import explained
+from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, record_rows
+from biaslens.inputs.tables.table import Table
+from biaslens.inputs.text import read_text
+
+
+def is_coco(path: Path) -> bool:
+    """Whether this is a JSON object under one of the names that COCO files go by."""
+    named = any(word in path.name.lower() for word in ("coco", "instances", "annotations"))
+    return named and path.suffix.lower() == ".json"
+
+
+def coco_table(path: Path, *, every_label: bool) -> Table:
+    """Unless each image gets `every_label`, it gets the one that covers most of it, or is left out if it has none."""
+    with explained(f"{path} is not in COCO's format", 'It needs "images", "annotations" and "categories".'):
+        content = json.loads(read_text(path, MAX_TABLE_BYTES))
+        if isinstance(content, list):
+            return Table.read(path, "the label table")
+        categories = {category["id"]: category["name"] for category in content["categories"]}
+        areas: dict[object, Counter[str]] = defaultdict(Counter)
+        for annotation in content["annotations"]:
+            *_, width, height = annotation.get("bbox") or (1, 1)
+            areas[annotation["image_id"]][categories[annotation["category_id"]]] += (
+                annotation.get("area") or width * height
+            )
+        records = [
+            (
+                number,
+                {
+                    "file_name": image["file_name"],
+                    "label": sorted(found) if every_label else max(sorted(found), key=found.__getitem__),
+                },
+            )
+            for number, image in enumerate(content["images"], 1)
+            if (found := areas[image["id"]]) or every_label
+        ]
+    if not every_label and (mixed := sum(len(found) > 1 for found in areas.values())):
+        log.warning(
+            "%d images of %s show several categories. Each gets the largest, or all with --multi-label.", mixed, path
+        )
+    return Table(str(path), record_rows(records))

@@ -1,0 +1,99 @@
+"""Pools on disk: class folders, split folders, and folders with a table of labels."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.images.decoding import Source, is_image_name
+from biaslens.inputs.locations import is_location, locate
+from biaslens.inputs.paths import SPLITS, walk
+from biaslens.inputs.pools.coco import coco_table, is_coco
+from biaslens.inputs.pools.listed import pool_from_tables
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.tables.formats import TABLE_SUFFIXES
+from biaslens.inputs.tables.table import LABEL, Columns, Table
+
+_TABLE_STEMS = ("metadata", "labels", "annotations")
+
+
+def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
+    """`root` is a folder, or a table that holds its images or lies beside them. `labels` is a table or None."""
+    if not root.exists():
+        raise BiaslensError(f"{root} is not there. Give the folder that holds the images.")
+    if root.is_file():
+        if is_image_name(root.name):
+            raise BiaslensError(f"{root} is one image. Give the folder that holds the class folders.")
+        pool = pool_from_tables([label_table(root, columns)], root.parent, columns)
+        return replace(pool, root=root) if root.suffix.lower() == ".parquet" else pool
+    if labels is not None:
+        return pool_from_tables([label_table(labels, columns)], root, columns)
+    files = walk(root)
+    if tables := _tables_among(files):
+        found = [(files[name].parent, label_table(files[name], columns)) for name in tables]
+        if (
+            columns.label
+            or columns.task
+            or all(table.find(LABEL) is not None for _, table in found)
+            or not _in_folders(files)
+        ):
+            return pool_from_tables([table for _, table in found], root, columns, [folder for folder, _ in found])
+        # Metadata without labels, such as captions, leaves the labels to the folders.
+    return _class_folders(root, files, unlabelled=columns.task == "unlabelled")
+
+
+def label_table(labels: Any, columns: Columns) -> Table:
+    if is_location(labels) and is_coco(locate(labels)):
+        return coco_table(locate(labels), every_label=columns.task == "multi-label")
+    return Table.read(labels, "the label table", columns.file)
+
+
+def _tables_among(files: dict[str, Path]) -> list[str]:
+    """The label tables of a folder: one at its top or one a split; or the shards of a Parquet data set."""
+    tables = [name for name, path in files.items() if path.suffix.lower() in TABLE_SUFFIXES or is_coco(path)]
+    if not any(map(is_image_name, files)):
+        return [name for name in tables if name.endswith(".parquet")]
+    usual = [name for name in tables if files[name].stem.lower() in _TABLE_STEMS or is_coco(files[name])]
+    top = [name for name in usual if "/" not in name]
+    chosen = top or [name for name in usual if name.count("/") == 1]
+    chosen = chosen or ([] if _in_folders(files) else [name for name in tables if "/" not in name])
+    if len({files[name].parent for name in chosen}) < len(chosen):
+        raise BiaslensError(
+            f"Any of {listing(files[name] for name in chosen)} could hold the labels. Pick one with --labels."
+        )
+    return chosen
+
+
+def _in_folders(files: dict[str, Path]) -> bool:
+    folders = {name.split("/")[0] for name in files if "/" in name and is_image_name(name)}
+    return bool(folders - {"images", "img", "imgs", "data"})
+
+
+def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> Pool:
+    images = {name: path for name, path in files.items() if is_image_name(name)}
+    nested = [name for name in images if "/" in name]
+    if not images:
+        raise BiaslensError(f"{root} holds no images. Give the folder that holds them, or their class folders.")
+    if not nested or unlabelled:
+        return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root)
+    # The classes are the first level at which the images branch, under any splits and wrapping folders.
+    paths = [name.split("/")[:-1] for name in nested]
+    depth = 0
+    columns = {}
+    while all(len(parts) > depth + 1 for parts in paths):
+        level = [parts[depth] for parts in paths]
+        if {name.lower() for name in level} <= SPLITS:
+            columns["split"] = level
+        elif len(set(level)) > 1 or level[0].lower() not in ("images", "img", "imgs", "data", root.name.lower()):
+            break
+        depth += 1
+    labels = [parts[depth] for parts in paths]
+    if len(set(labels)) > 1 and {label.lower() for label in labels} <= SPLITS:
+        raise BiaslensError(
+            f"Some splits of {root} have no class folders. Give one that has, or a table with --labels."
+        )
+    notes = []
+    if loose := len(images) - len(nested):
+        notes.append(f"{loose} images lie outside the class folders, and are left out.")
+    sources: list[Source] = [images[name] for name in nested]
+    return Pool(str(root), nested, labels, sources, columns, root, notes=notes).with_one_spelling()

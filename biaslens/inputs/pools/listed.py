@@ -1,0 +1,126 @@
+"""Pools listed in a table of labels."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from biaslens.core.errors import BiaslensError
+from biaslens.inputs.images.decoding import Source, is_image_name
+from biaslens.inputs.locations import locate
+from biaslens.inputs.paths import SPLITS, Locator, clean, walk
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
+
+_WATERBIRDS = {"img_filename", "y", "split", "place", "place_filename"}
+_WATERBIRDS_CODES = {"y": ("landbird", "waterbird"), "place": ("land", "water"), "split": ("train", "val", "test")}
+
+
+@dataclass(slots=True)
+class _Entry:
+    name: str
+    label: str
+    source: Source | None
+    cells: dict[str, str]
+    where: str
+
+
+def pool_from_tables(
+    tables: Sequence[Table], root: Path | None, columns: Columns, folders: Sequence[Path | None] = ()
+) -> Pool:
+    """The images that the tables list. A table found in one of `folders` names files relative to that folder."""
+    images = {name: path for name, path in walk(root).items() if is_image_name(name)} if root else {}
+    entries: dict[str, _Entry] = {}
+    repeats = 0
+    for table, folder in zip(tables, folders or [root] * len(tables), strict=True):
+        for entry in _entries(table, root, folder, images, columns, several=len(tables) > 1):
+            earlier = entries.setdefault(entry.name, entry)
+            if earlier is not entry and (earlier.label.casefold(), earlier.cells) != (
+                entry.label.casefold(),
+                entry.cells,
+            ):
+                raise BiaslensError(
+                    f'{earlier.where} and {entry.where} disagree about "{entry.name}". Keep the right one.'
+                )
+            repeats += earlier is not entry
+    origin = ", ".join(table.source for table in tables)
+    listed = list(entries.values())
+    absent = [
+        e for e in listed if e.name not in images and hasattr(e.source, "exists") and not locate(e.source).exists()
+    ]
+    if len(absent) > len(listed) / 2:
+        raise BiaslensError(
+            f'{absent[0].where}: "{absent[0].name}" is not in {root}, nor are {len(absent) - 1} other listed images. '
+            "Give as POOL the folder that the file names are relative to."
+        )
+    notes = [f"{repeats} repeated rows of {origin} count once."] if repeats else []
+    if unlisted := len(images.keys() - entries.keys()):
+        notes.append(f"{unlisted} image files in the pool's folder have no label in {origin}, and are left out.")
+    names = dict.fromkeys(name for entry in listed for name in entry.cells)
+    sources = [entry.source for entry in listed if entry.source is not None]
+    pool = Pool(
+        origin,
+        names=list(entries),
+        labels=[entry.label for entry in listed],
+        sources=sources if len(sources) == len(listed) else None,
+        columns={name: [entry.cells.get(name, "") for entry in listed] for name in names},
+        root=root,
+        ordered=len(tables) == 1 and not repeats,
+        notes=notes,
+    )
+    return pool.with_one_spelling()
+
+
+def _entries(
+    table: Table, root: Path | None, folder: Path | None, images: dict[str, Path], columns: Columns, *, several: bool
+) -> list[_Entry]:
+    label_column = table.named(columns.label) if columns.label else table.find(LABEL)
+    others = [
+        column for column, name in enumerate(table.header) if name and column not in (table.file_column, label_column)
+    ]
+    if label_column is None and len(others) == 1 and columns.task is None:
+        label_column = others.pop()
+    texts = {table.header[column]: table.texts(column) for column in [label_column, *others] if column is not None}
+    if _WATERBIRDS.issubset(table.header):
+        for name, meanings in _WATERBIRDS_CODES.items():
+            texts[name] = [dict(zip("012", meanings, strict=False)).get(text, text) for text in texts[name]]
+    labels = [""] * len(table) if label_column is None else texts.pop(table.header[label_column])
+    # In a list of labels, a blank means that none applies.
+    may_be_blank = label_column is None or columns.task or any(";" in label or "|" in label for label in labels)
+    # A row number says nothing about the image, and would make a repeated row look like a contradiction.
+    texts = {
+        name: values for name, values in texts.items() if name.casefold() not in ("index", "unnamed: 0", "#", "row")
+    }
+    prefix = folder.relative_to(root).as_posix() if root and folder else "."
+    known = [name for name in images if prefix == "." or name.startswith(f"{prefix}/")]
+    locator = Locator(known)
+    entries = []
+    embedded = _embedded_names(table, several=several) if isinstance(table.cells(table.file_column)[0], dict) else []
+    for row, (cell, label) in enumerate(zip(table.cells(table.file_column), labels, strict=True)):
+        where = table.where(row)
+        cells = {name: values[row] for name, values in texts.items()}
+        source: Source | None = cell.get("bytes") if isinstance(cell, dict) else None
+        name = clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell))
+        if source is not None:
+            name = embedded[row]
+        if not name or not (label or may_be_blank):
+            blank = "file name" if not name else f'label of "{name}"'
+            raise BiaslensError(f"{where}: the {blank} is blank. Fill it in, or remove the row.")
+        if source is None and root is not None:
+            found = locator.find(name, where)
+            name = clean(posixpath.join(prefix, name)) if found is None else known[found]
+            source = images.get(name, root / name)
+        if several and prefix.lower() in SPLITS:
+            cells.setdefault("split", prefix)
+        entries.append(_Entry(name, label, source, cells, where))
+    return entries
+
+
+def _embedded_names(table: Table, *, several: bool) -> list[str]:
+    """Images inside a table are known by a file name column, else by their own paths, else by their position."""
+    column = table.find(("filename",))
+    cells = table.cells(table.file_column if column is None else column)
+    names = [clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell)) for cell in cells]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return [f"{Path(table.source).stem}/{row}" if several else str(row) for row in range(len(table))]

@@ -1,0 +1,101 @@
+"""Images with several labels, each of which is present, absent or unknown."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
+from biaslens.inputs.scores.probabilities import negative_of
+from biaslens.inputs.tables.table import cell_text
+
+_ANSWERS = (
+    dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "positive"), 1)
+    | dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "negative"), 0)
+    | dict.fromkeys(("", "-1", "-1.0", "-1,0", "?", "na", "n/a", "nan", "none", "unknown", "uncertain"), -1)
+)
+
+
+@dataclass(frozen=True)
+class Truth:
+    labels: list[str]
+    answers: np.ndarray  # (images, labels): 1 present, 0 absent, -1 unknown
+
+    @property
+    def positives(self) -> dict[str, str]:
+        return {label: negative_of(label) for label in self.labels}
+
+    def checked(self, origin: str) -> tuple["Truth", list[str]]:
+        """Without the labels that no image has, and a note that says so."""
+        kept = (self.answers == 1).any(axis=0)
+        if kept.all():
+            return self, []
+        problem = f"No image of {origin} has the label {listing(np.array(self.labels)[~kept])}"
+        if not kept.any():
+            raise BiaslensError(f"{problem}. Mark positives with 1, or audit a pool that has some.")
+        log.warning("%s, so it cannot be audited and is left out.", problem)
+        labels = np.array(self.labels)[kept].tolist()
+        return Truth(labels, self.answers[:, kept]), [f"{problem}, so it cannot be audited and is left out."]
+
+
+def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared: bool) -> Truth | None:
+    """From a column of lists, such as "car; beach", or from a yes-or-no column for each of the `scored` classes.
+
+    Unless it was `declared`, None for a pool that is not plainly multi-label.
+    """
+    finder = ClassFinder([*scored, ""])
+
+    def is_scored(name: str) -> bool:
+        return bool(name and finder.find(stands_for(name, mapping)[0]))
+
+    if pool.labelled:
+        lists = {text: [text] if is_scored(text) else _parts(text, is_scored) for text in set(pool.labels)}
+        if not declared and not any(len(parts) > 1 and all(map(is_scored, parts)) for parts in lists.values()):
+            return None
+        labels = sorted({label for parts in lists.values() for label in parts})
+        answers = {text: [label in parts for label in labels] for text, parts in lists.items()}
+        return Truth(labels, np.array([answers[text] for text in pool.labels], np.int8))
+    labels = [name for name in pool.columns if is_scored(name)]
+    if labels and (
+        declared or np.mean([text.casefold() in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
+    ):
+        return Truth(labels, np.array([_answers(pool, name) for name in labels], np.int8).T)
+    if declared:
+        raise BiaslensError(
+            f"{pool.origin} has no column named after a scored class, such as {listing(scored, 3)}. Give each label a "
+            'column of 1, 0 and blanks, or list them in a column "labels" with ";" between.'
+        )
+    return None
+
+
+def indicator_columns(labels: Any, classes: Sequence[str] | None) -> dict[str, list[str]] | None:
+    """The columns of an (images, labels) array of ones and zeros, if that is what `labels` is."""
+    first: Any = next(iter(labels), None)
+    if np.ndim(first) != 1 or not len(first) or isinstance(first[0], str):
+        return None
+    array = np.asarray(labels, dtype=float)
+    if classes is None or len(classes) != array.shape[1]:
+        raise BiaslensError(f"The labels have {array.shape[1]} columns. Pass classes=, with a name for each.")
+    return {name: list(map(cell_text, column.tolist())) for name, column in zip(classes, array.T, strict=True)}
+
+
+def _parts(text: str, is_scored: Any) -> list[str]:
+    pieces = [
+        piece.strip().strip("'\"") for piece in re.split("[;|]" if re.search("[;|]", text) else ",", text.strip("[]"))
+    ]
+    words = text.split()
+    return words if len(pieces) == 1 and all(map(is_scored, words)) else list(filter(None, pieces))
+
+
+def _answers(pool: Pool, label: str) -> list[int]:
+    for name, text in zip(pool.names, pool.columns[label], strict=True):
+        if text.casefold() not in _ANSWERS:
+            raise BiaslensError(
+                f'{pool.origin}: "{label}" is "{text}" for "{name}". Write 1 or 0, or leave it blank if it is unknown.'
+            )
+    return [_ANSWERS[text.casefold()] for text in pool.columns[label]]

@@ -1,0 +1,138 @@
+"""A pool: labelled images, with whatever else is known about each."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
+from biaslens.inputs.tables.table import cell_text, key
+
+TRAINING = ("train", "training")
+
+_MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
+
+
+@dataclass(frozen=True)
+class Pool:
+    origin: str  # what messages call it
+    names: list[str]
+    labels: list[str]  # all blank where the pool has none
+    sources: list[Source] | None = None  # None: only labels are known
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    root: Path | None = None  # the folder or file that later commands find the images in
+    ordered: bool = False  # whether the user set the order, so that plain arrays can be lined up with it
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def labelled(self) -> bool:
+        return any(self.labels)
+
+    def splits(self) -> np.ndarray:
+        """Each image's split in lower case; blank where the pool has none."""
+        title = next((title for title in self.columns if key(title) in ("split", "partition", "subset")), None)
+        return np.array([value.casefold() for value in self.columns[title]] if title else [""] * len(self))
+
+    def split(self, name: str | None) -> tuple[np.ndarray, list[str]]:
+        """The rows of one split, or all; and a warning if they hold training images."""
+        splits = self.splits()
+        rows = np.arange(len(self)) if name is None else np.flatnonzero(splits == name.casefold())
+        if name is not None and not (name and len(rows)):
+            remedy = (
+                f"Use one of {listing(np.unique(splits))}"
+                if any(splits)
+                else 'It needs split folders or a "split" column'
+            )
+            raise BiaslensError(f'--split: {self.origin} has no split "{name}". {remedy}.')
+        folder = self.root.name.casefold() if self.root else ""
+        count = len(rows) if folder in TRAINING else int(np.isin(splits[rows], TRAINING).sum())
+        warning = (
+            f"{count:,} of the {len(rows):,} images are training images, on which a model looks better than it is. "
+            "Audit a held-out part with --split."
+        )
+        return rows, [warning] * bool(count)
+
+    def take(self, rows: Iterable[int]) -> "Pool":
+        rows = list(rows)
+        return replace(
+            self,
+            names=[self.names[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            sources=self.sources and [self.sources[row] for row in rows],
+            columns={name: [values[row] for row in rows] for name, values in self.columns.items()},
+        )
+
+    def with_one_spelling(self) -> "Pool":
+        """Labels that differ only in case are one class, as most often spelt; but "A" and "a" may be two letters."""
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        for label in self.labels:
+            spellings[unicodedata.normalize("NFC", label).casefold() if len(label) > 1 else label][label] += 1
+        chosen = {label: max(sorted(found), key=found.__getitem__) for found in spellings.values() for label in found}
+        if not (changed := [label for label in chosen if chosen[label] != label]):
+            return self
+        note = f"The labels {listing(changed)} are read as {listing(chosen[label] for label in changed)}."
+        return replace(self, labels=[chosen[label] for label in self.labels], notes=[*self.notes, note])
+
+    def readable(self, row: int) -> bool:
+        try:
+            return self.sources is None or bool(load_image(self.sources[row]))
+        except UnreadableImage:
+            return False
+
+    def aligned(self, values: Any, what: str) -> np.ndarray:
+        """An array from the user, checked to have a row for each image."""
+        if not self.ordered:
+            raise BiaslensError(
+                f"The {what} are an array, but the images of {self.origin} have no order to line it up with. "
+                "Pass the pool as a list of paths, or give a table with file names."
+            )
+        array = np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+        if array.ndim == 0 or len(array) != len(self):
+            raise BiaslensError(f"The {what} have shape {array.shape}, for {len(self)} images. Give one row an image.")
+        return array
+
+    def column(self, column: str | Sequence[Any], flag: str) -> np.ndarray:
+        """The texts of a column of the label table, or of a sequence given in its place. Missing values are empty."""
+        if not isinstance(column, str):
+            return np.array([cell_text(value) for value in self.aligned(column, f"values of {flag}").tolist()])
+        for name in sorted(self.columns, key=lambda name: name != column):
+            if key(name) == key(column):
+                return np.array(self.columns[name])
+        remedy = f"Use one of {listing(self.columns, 12)}" if self.columns else "Give a table that has it with --labels"
+        raise BiaslensError(f'{flag}: {self.origin} has no column "{column}". {remedy}.')
+
+    def groups(self, column: str | Sequence[Any]) -> np.ndarray:
+        """A text shared by the images of a group. An image without a value stands alone."""
+        values = self.column(column, "--group").tolist()
+        return np.array(
+            [f"group {value}" if value else f"image {name}" for value, name in zip(values, self.names, strict=True)]
+        )
+
+    def known_groups(self, column: str | Sequence[Any]) -> np.ndarray:
+        values = self.column(column, "--attribute")
+        if not any(values):
+            name = f' "{column}"' if isinstance(column, str) else ""
+            raise BiaslensError(
+                f"--attribute: the column{name} of {self.origin} is blank. Fill it in, or leave it out."
+            )
+        try:
+            numbers = np.array([float(value.replace(",", ".") or "nan") for value in values])
+        except ValueError:
+            return values
+        known = np.isfinite(numbers)
+        if len(np.unique(numbers[known])) <= _MOST_VALUES:
+            return values
+        quartile = np.searchsorted(np.quantile(numbers[known], [0.25, 0.5, 0.75]), numbers)
+        spans = {
+            q: f"{(inside := numbers[known & (quartile == q)]).min():g} to {inside.max():g}"
+            for q in set(quartile[known])
+        }
+        return np.array([spans[q] if has else "" for q, has in zip(quartile, known, strict=True)])

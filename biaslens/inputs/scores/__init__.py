@@ -1,0 +1,1 @@
+"""A classifier's outputs, matched to a pool's labels."""

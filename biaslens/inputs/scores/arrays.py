@@ -1,0 +1,102 @@
+"""Arrays of scores, matched to a pool's labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, explained
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, ClassMatch, match_classes, stands_for
+from biaslens.inputs.scores.probabilities import (
+    Scale,
+    Scores,
+    other_class,
+    scale_notes,
+    scale_of,
+    sigmoid_scale,
+    sigmoid_scores,
+    to_probabilities,
+    top_scores,
+    true_class_scores,
+)
+
+Where = Callable[[int], str]
+
+
+def scores_from_array(
+    values: Any, pool: Pool, classes: Sequence[str] | None, mapping: ClassMap, several: Sequence[str] | None
+) -> Scores:
+    """A row of class scores for each image, or just the probability of its true class."""
+    with explained("The scores are not an array of numbers", "Give one row an image."):
+        array = pool.aligned(values, "scores").astype(float).reshape(len(pool), -1)
+
+    def where(row: int) -> str:
+        return f"Row {row} of the scores"
+
+    if several or not pool.labelled:
+        return without_one_label(
+            array, classes or list(map(str, range(array.shape[1]))), several, mapping, "the scores", where
+        )
+    if array.shape[1] == 1 and not classes:
+        return true_class_only(array, pool.labels, where)
+    if classes is None and not all(label.isdigit() for label in pool.labels) and not mapping:
+        raise BiaslensError("The columns of the scores have no names. Pass classes=, with a name for each column.")
+    names = list(classes or map(str, range(array.shape[1])))
+    return per_class(
+        array, pool.labels, match_outputs(pool.labels, names, array.shape[1], mapping, "the scores"), where
+    )
+
+
+def without_one_label(
+    values: np.ndarray,
+    classes: Sequence[str],
+    several: Sequence[str] | None,
+    mapping: ClassMap,
+    whose: str,
+    where: Where,
+) -> Scores:
+    """For images with `several` labels, or else with none."""
+    check_outputs(classes, values.shape[1], whose)
+    if several:
+        return sigmoid_scores(values, sigmoid_scale(values), match_classes(several, classes, mapping, whose), where)
+    probabilities = to_probabilities(values, scale := scale_of(values), where)
+    return replace(top_scores(probabilities, classes), notes=scale_notes(probabilities, scale))
+
+
+def check_outputs(classes: Sequence[str], width: int, whose: str) -> None:
+    if width != len(classes) and (width, len(classes)) != (1, 2):
+        raise BiaslensError(f"There are {width} outputs of {whose} and {len(classes)} class names. Name each output.")
+
+
+def match_outputs(labels: Sequence[str], classes: list[str], width: int, mapping: ClassMap, whose: str) -> ClassMatch:
+    """Match labels to `width` outputs. A single output scores the last class named, and its complement the other."""
+    if width == 1 and len(classes) <= 2:
+        finder = ClassFinder(classes[-1:])
+        positive = next((label for label in sorted(set(labels)) if finder.find(stands_for(label, mapping)[0])), None)
+        if len(classes) == 2 or positive is not None:
+            classes = classes[::-1] if len(classes) == 2 else [classes[0], other_class(positive or "", labels)]
+    else:
+        check_outputs(classes, width, whose)
+    return match_classes(labels, classes, mapping, whose)
+
+
+def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, where: Where) -> Scores:
+    scale = scale_of(values)
+    probabilities = to_probabilities(values, scale, where)
+    notes = scale_notes(probabilities, scale)
+    if values.shape[1] == 1:
+        notes.append(
+            f'The one score was read as the probability of "{match.classes[0]}", predicted from the threshold.'
+        )
+    return replace(true_class_scores(probabilities, labels, match), notes=notes)
+
+
+def true_class_only(values: np.ndarray, labels: Sequence[str], where: Where) -> Scores:
+    if len(set(labels)) == 1:
+        return per_class(values, labels, match_outputs(labels, [labels[0]], 1, {}, "the scores"), where)
+    # One logit of many says nothing without the others, so values outside 0 to 1 are errors here.
+    scale: Scale = "percentages" if scale_of(values) == "percentages" else "probabilities"
+    probabilities = to_probabilities(values, scale, where)
+    return Scores(probabilities[:, 0], None, notes=scale_notes(probabilities, scale))

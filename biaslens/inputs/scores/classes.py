@@ -1,0 +1,158 @@
+"""Match a pool's labels to a model's classes: by name, by WordNet id, or through the user's mapping."""
+
+import json
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.inputs.tables.formats import read_rows
+from biaslens.inputs.tables.table import cell_text, key
+from biaslens.inputs.text import read_text
+
+ClassMap = dict[str, list[str]]  # from the plain spelling of a label
+
+_WORDNET_ID = re.compile(r"n\d{8}")
+
+
+@dataclass(frozen=True)
+class ClassMatch:
+    classes: list[str]
+    columns: dict[str, list[int]]  # a label may stand for several classes, as "dog" does for ImageNet's breeds
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """The model's words for the labels that are only ids."""
+        ids = [label for label, found in self.columns.items() if len(found) == 1 and re.fullmatch(r"n?\d+", label)]
+        titles = {label: self.classes[self.columns[label][0]].split(",")[0] for label in ids}
+        return {label: title for label, title in titles.items() if not re.fullmatch(r"(n|LABEL_)?\d+", title)}
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())
+
+
+def stands_for(label: str, mapping: ClassMap) -> list[str]:
+    """The names of the classes that a label is scored by."""
+    return mapping.get(plain(label), [label])
+
+
+def match_classes(labels: Iterable[str], classes: Sequence[str], mapping: ClassMap, whose: str) -> ClassMatch:
+    """Raise, listing the nearest names, if a label matches no class or more than one."""
+    finder = ClassFinder(classes)
+    columns = {}
+    unknown = []
+    for label in sorted(set(labels)):
+        found = {name: finder.find(name) for name in stands_for(label, mapping)}
+        for name, options in found.items():
+            if len(options) > 1:
+                raise BiaslensError(
+                    f'"{name}" matches several classes of {whose}: {listing(f"{i}: {classes[i]}" for i in options)}. '
+                    'Pick one with --class-map, by its full name or as "#" and its number.'
+                )
+        unknown += [name for name, options in found.items() if not options]
+        columns[label] = sorted({options[0] for options in found.values() if options})
+    if unknown:
+        spelt = {plain(name): name for name in classes}
+        nearest = [spelt[name] for name in get_close_matches(plain(unknown[0]), spelt, n=5, cutoff=0)]
+        others = f" (nor do {listing(unknown[1:])})" if unknown[1:] else ""
+        raise BiaslensError(
+            f'The label "{unknown[0]}" matches no class of {whose}{others}. The nearest are {listing(nearest)}. '
+            "Rename the label, or map it to a class with --class-map."
+        )
+    return ClassMatch(list(classes), columns)
+
+
+class ClassFinder:
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = classes
+        self._exact = defaultdict(list)
+        self._plain = defaultdict(list)
+        self._synonyms = defaultdict(list)
+        for column, name in enumerate(classes):
+            self._exact[name].append(column)
+            self._plain[plain(name)].append(column)
+            for synonym in {plain(part) for part in name.split(",")}:
+                self._synonyms[synonym].append(column)
+
+    def find(self, name: str) -> list[int]:
+        if re.fullmatch(r"#\d+", name) and int(name[1:]) < len(self._classes):
+            return [int(name[1:])]
+        return self._by_name(name) or self._by_wordnet(name)
+
+    def _by_name(self, name: str) -> list[int]:
+        numbered = self._plain.get(f"label{name}") if name.isdigit() else None
+        return (
+            self._exact.get(name) or self._plain.get(plain(name)) or self._synonyms.get(plain(name)) or numbered or []
+        )
+
+    def _by_wordnet(self, name: str) -> list[int]:
+        is_id = _WORDNET_ID.match(name)
+        if not is_id and not _WORDNET_ID.fullmatch(self._classes[0]):
+            return []
+        from timm.data import ImageNetInfo
+
+        info = ImageNetInfo()
+        words = info.label_descriptions(as_dict=True)
+        if not is_id:
+            ids = list(words)
+            return [c for i in ClassFinder(list(words.values()))._by_name(name) for c in self._by_name(ids[i])]
+        if is_id[0] not in words:
+            return self._by_name(is_id[0])
+        found = (
+            self._by_name(is_id[0]) or self._by_name(words[is_id[0]]) or self._by_name(words[is_id[0]].split(",")[0])
+        )
+        # ImageNet has two classes called "crane": its own order tells them apart.
+        position = info.label_names().index(is_id[0])
+        return [position] if position in found and len(self._classes) == len(words) else found
+
+
+def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> ClassMap:
+    """From a dict, a JSON object, or a table with the columns "label" and "class"."""
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".json":
+        with explained(f"{given} is not a JSON object", 'Write it as {"label": "class"}.'):
+            given = dict(json.loads(read_text(Path(given))))
+    pairs = _mapped_rows(Path(given)) if isinstance(given, str | os.PathLike) else (given or {}).items()
+    mapping: ClassMap = defaultdict(list)
+    for label, names in pairs:
+        mapping[plain(cell_text(label))] += map(cell_text, names if isinstance(names, list | tuple) else [names])
+    return dict(mapping)
+
+
+def _mapped_rows(path: Path) -> list[tuple[str, str]]:
+    rows = [(number, [cell_text(cell) for cell in cells]) for number, cells in read_rows(path)]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+    start = next((index for index, (_, cells) in enumerate(rows) if {"label", "class"} <= set(map(key, cells))), None)
+    if start is None or not rows[start + 1 :]:
+        raise BiaslensError(f'{path} maps no label. It needs a header of "label" and "class", and a row for each pair.')
+    label, name = (list(map(key, rows[start][1])).index(title) for title in ("label", "class"))
+    for number, cells in rows[start + 1 :]:
+        if len(cells) <= max(label, name) or not (cells[label] and cells[name]):
+            raise BiaslensError(f"{path} row {number} lacks a label or a class. Fill it in, or remove the row.")
+    return [(cells[label], cells[name]) for _, cells in rows[start + 1 :] if cells != rows[start][1]]
+
+
+def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]:
+    """From a list, a comma-separated text, a file with a name a line, or JSON (a list, or names by number)."""
+    if not isinstance(given, str | os.PathLike):
+        return [cell_text(name) for name in given]
+    path = Path(given)
+    if "," in str(given) and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long list of names)
+        return [name.strip() for name in str(given).split(",") if name.strip()]
+    if path.suffix.lower() != ".json":
+        if not path.suffix and not path.exists():
+            return [str(given)]
+        if not (lines := [line.strip() for line in read_text(path).splitlines() if line.strip()]):
+            raise BiaslensError(f"{path} is empty. Write a class name a line, in the order of the model's outputs.")
+        return lines
+    with explained(f"{path} does not list classes", "Write a JSON list of names, in the order of the model's outputs."):
+        names = json.loads(read_text(path))
+        if isinstance(names, dict) and all(isinstance(value, int) for value in names.values()):
+            names = {str(number): name for name, number in names.items()}
+        return [cell_text(names[str(index) if isinstance(names, dict) else index]) for index in range(len(names))]

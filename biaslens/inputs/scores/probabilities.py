@@ -1,0 +1,136 @@
+"""Tell probabilities, percentages and logits apart, and reduce them to what an audit needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.scores.classes import ClassMatch
+
+DEFAULT_THRESHOLD = 0.5  # from which a yes-or-no score counts as yes
+Scale = Literal["probabilities", "percentages", "logits"]
+
+_SLACK = 1e-3
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For each image, the probability of its true class and the predicted class (as a label where one matches).
+
+    Without labels, the predicted class stands in for the true one. With several, `confidence` has a column for each.
+    """
+
+    confidence: np.ndarray
+    predicted: np.ndarray | None
+    titles: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    binary: tuple[str, str] | None = None  # the positive and the negative class, where there are no others
+
+
+def scale_of(values: np.ndarray) -> Scale:
+    """Go by most rows, so that one mistyped probability is an error and does not turn a table into logits."""
+    within_one = ((values >= -_SLACK) & (values <= 1 + _SLACK)).all(axis=1)
+    if within_one.mean() >= 0.9 or (
+        values.shape[1] > 1 and np.mean(within_one & (np.abs(values.sum(axis=1) - 1) < 0.02)) > 0.5
+    ):
+        return "probabilities"
+    plausible = ((values >= 0) & (values <= 100 + _SLACK)).all(axis=1) & (values.sum(axis=1) <= 102)
+    return "percentages" if plausible.mean() >= 0.9 and values.sum(axis=1).max() > 50 else "logits"
+
+
+def to_probabilities(values: np.ndarray, scale: Scale, where: Callable[[int], str]) -> np.ndarray:
+    """`where` names a row for the error message."""
+    bad = np.isnan(values) | np.isposinf(values)
+    top = 100 if scale == "percentages" else 1
+    if scale != "logits":
+        bad |= (values < -_SLACK * top) | (values > (1 + _SLACK) * top)
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        raise BiaslensError(
+            f"{where(row)}: the score {values[row, column]:g} is not valid among {scale}. Score that image again."
+        )
+    if scale == "logits":
+        return expit(values) if values.shape[1] == 1 else softmax(values, axis=1)
+    return np.clip(values / top, 0, 1)
+
+
+def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:
+    if scale == "logits":
+        link = "softmax" if probabilities.shape[1] > 1 else "sigmoid"
+        return [f"The scores were read as logits, and put through a {link}."]
+    notes = ["The scores were read as percentages."] if scale == "percentages" else []
+    if probabilities.shape[1] > 1 and np.median(np.abs(probabilities.sum(axis=1) - 1)) > 0.02:
+        notes.append("The rows of scores do not sum to one. Each was read as a probability of its own class.")
+    return notes
+
+
+def negative_of(label: str) -> str:
+    return f"not {label}"
+
+
+def top_scores(probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
+    if probabilities.shape[1] == 1:
+        other = classes[0] if len(classes) == 2 else negative_of(classes[-1])
+        probabilities = np.c_[probabilities, 1 - probabilities]
+        classes = [classes[-1], other]
+    return Scores(probabilities.max(axis=1), np.array(classes)[probabilities.argmax(axis=1)])
+
+
+def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, where: Callable[[int], str]) -> Scores:
+    """A column for each label, in sorted order. A label that stands for several classes takes the highest."""
+    columns = np.column_stack([values[:, own].max(axis=1) for own in match.columns.values()])
+    probabilities = np.hstack([to_probabilities(column[:, None], scale, where) for column in columns.T])
+    return Scores(probabilities, None, notes=scale_notes(probabilities[:, :1], scale))
+
+
+def sigmoid_scale(values: np.ndarray) -> Scale:
+    return scale_of(values.reshape(-1, 1))
+
+
+def other_class(positive: str, labels: Sequence[str]) -> str:
+    """The class that one sigmoid output leaves unnamed: the pool's other label, if there is just one."""
+    others = sorted(set(labels) - {positive})
+    if len(others) > 1:
+        raise BiaslensError(
+            f'There is one score an image, for "{positive}", but the labels include {listing(others)}. '
+            'Give a score for each class, or the columns "confidence" and "predicted".'
+        )
+    return others[0] if others else negative_of(positive)
+
+
+def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: ClassMatch) -> Scores:
+    """Probability and prediction are over all the model's classes, whether the pool has them or not."""
+    positive = 0 if probabilities.shape[1] == 1 else 1
+    if probabilities.shape[1] == 1:
+        probabilities = np.c_[probabilities, 1 - probabilities]
+    merged = probabilities.copy()
+    names = np.array(match.classes, dtype=object)
+    confidence = np.zeros(len(labels))
+    label_array = np.array(labels)
+    for label, columns in match.columns.items():
+        total = np.minimum(probabilities[:, columns].sum(axis=1), 1)
+        merged[:, columns] = total[:, None]
+        names[columns] = label
+        confidence[label_array == label] = total[label_array == label]
+    predicted = names[merged.argmax(axis=1)]
+    # Where two labels share a class, or two classes tie, the image's own label is not counted as a mistake.
+    right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))
+    scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles)
+    if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
+        scores = replace(scores, binary=(names[positive], names[1 - positive]))
+        return replace(scores, predicted=predicted_at(0.5, scores, label_array))
+    return scores
+
+
+def predicted_at(threshold: float, scores: Scores, labels: np.ndarray) -> np.ndarray:
+    """The predictions of a yes-or-no model that says yes from `threshold`."""
+    if scores.binary is None:
+        raise BiaslensError(
+            "--threshold applies to a score for each of two classes, to one sigmoid, or to --multi-label. Leave it out."
+        )
+    positive, negative = scores.binary
+    present = np.where(labels == positive, scores.confidence, 1 - scores.confidence)
+    return np.where(present.round(12) >= threshold, positive, negative)

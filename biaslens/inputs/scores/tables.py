@@ -1,0 +1,233 @@
+"""A table of scores: line its rows up with the pool, and tell which columns score which classes."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.paths import Locator, clean
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.arrays import Where, match_outputs, per_class, true_class_only, without_one_label
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
+from biaslens.inputs.scores.probabilities import (
+    Scores,
+    scale_of,
+)
+from biaslens.inputs.tables.table import CONFIDENCE, LABEL, PREDICTED, Table, key
+
+_WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confidence|class|output)"
+_DECORATED = re.compile(rf"(?:{_WORDS}[\s_:.(\[-]+)+(.+?)[)\]]?|(.+?)[\s_(\[-]+(?:{_WORDS}|%)[)\]]?", re.IGNORECASE)
+_BOOKKEEPING = {"", "index", "unnamed0", "id", "row", "no", "split", "fold", "correct", "loss", "entropy"}
+_YES_NO = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"negative", "positive"})
+
+
+def scored_classes(table: Table, *, once: bool = False) -> list[str]:
+    """What the columns may be the scores of. With `once`, only the likeliest reading of each."""
+    titles = [name for column, name in enumerate(table.header) if column != table.file_column]
+    if once:
+        plain = [name for name in titles if key(name) not in (*_BOOKKEEPING, *LABEL)]
+        return list(filter(None, map(_undecorated, plain))) or plain
+    return [*titles, *(bare for name in titles if (bare := _undecorated(name)))]
+
+
+def scores_from_table(table: Table, pool: Pool, mapping: ClassMap, several: Sequence[str] | None = None) -> Scores:
+    """Scores in the pool's order. An unreadable image needs none, and gets NaN. `several` are a pool's labels."""
+    own, firsts, notes = _align(table, pool)
+    labels = [pool.labels[row] for row in own]
+
+    def where(row: int) -> str:
+        return f'{table.where(firsts[row])} ("{pool.names[own[row]]}")'
+
+    scores = _interpret(table, firsts, labels, pool, mapping, several, where)
+    confidence = np.full((len(pool), *scores.confidence.shape[1:]), np.nan)
+    predicted = np.full(len(pool), "", dtype=object)
+    confidence[own] = scores.confidence
+    predicted[own] = scores.predicted
+    known = None if scores.predicted is None else predicted.astype(str)
+    return replace(scores, confidence=confidence, predicted=known, notes=notes + scores.notes)
+
+
+def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
+    """The pool's rows that have scores, and the table's row for each."""
+    locator = Locator(pool.names)
+    first = dict[int, int]()
+    repeats = []
+    extra = 0
+    for row, name in enumerate(table.texts(table.file_column)):
+        image = locator.find(name, table.where(row)) if name else None
+        if image is not None:
+            repeats += [(first[image], row)] if first.setdefault(image, row) != row else []
+        elif name and (pool.root is None or os.path.exists(pool.root / clean(name))):  # noqa: PTH110
+            extra += 1
+        else:
+            problem = f'"{name}" is not in {pool.root}' if name else "the file name is blank"
+            raise BiaslensError(f"{table.where(row)}: {problem}. Write paths relative to the pool, or remove the row.")
+    compared = (
+        [
+            table.texts(c)
+            for c, name in enumerate(table.header)
+            if c != table.file_column and key(name) not in _BOOKKEEPING
+        ]
+        if repeats
+        else []
+    )
+    for earlier, row in repeats:
+        if any(texts[earlier] != texts[row] for texts in compared):
+            name = table.texts(table.file_column)[row]
+            raise BiaslensError(f'{table.where(earlier, row)} give "{name}" different scores. Keep the right one.')
+    missing = [row for row in range(len(pool)) if row not in first]
+    if not first or any(pool.readable(row) for row in missing):
+        names = [pool.names[row] for row in missing]
+        raise BiaslensError(
+            f"{table.source} has no row for {listing(names, 3)}. Score every image, or list only the scored ones "
+            "in a table given as --labels."
+        )
+    notes = [f"{len(repeats)} repeated rows of {table.source} count once."] if repeats else []
+    notes += (
+        [f"{extra} rows of {table.source} are for other images than those audited, and are left out."] if extra else []
+    )
+    return list(first), list(first.values()), notes
+
+
+def _interpret(
+    table: Table,
+    rows: list[int],
+    labels: list[str],
+    pool: Pool,
+    mapping: ClassMap,
+    several: Sequence[str] | None,
+    where: Where,
+) -> Scores:
+    wanted = {name for label in set(several or filter(None, labels)) for name in stands_for(label, mapping)}
+    titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
+    special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
+    titles = {
+        column: name
+        for column, name in titles.items()
+        if name in wanted or not (column in special or key(name) in _BOOKKEEPING)
+    }
+    parsed = {column: _numbers(table, column, rows) for column in titles}
+    numeric = [column for column in titles if np.isfinite(parsed[column]).mean() > 0.5 or titles[column] in wanted]
+    bare = {column: name for column in numeric if (name := _undecorated(titles[column]))}
+    options = [{column: titles[column] for column in numeric}, bare][:: -1 if bare and not wanted else 1]
+    names = max(
+        options,
+        key=lambda named: sum(bool(ClassFinder([*named.values(), ""]).find(name)) for name in sorted(wanted)[:5]),
+    )
+    finder = ClassFinder([*names.values(), ""])
+    matched = {list(names)[index] for name in wanted for index in finder.find(name) if index < len(names)}
+
+    def matrix(columns: Sequence[int]) -> np.ndarray:
+        values = np.column_stack([parsed[c] if c in parsed else _numbers(table, c, rows) for c in columns])
+        for row, index in np.argwhere(np.isnan(values))[:1]:
+            text = table.texts(columns[index])[rows[row]]
+            title = table.header[columns[index]]
+            problem = f'"{text}", which is not a score' if text else "blank"
+            raise BiaslensError(f'{where(row)}: "{title}" is {problem}. Score that image again.')
+        return values
+
+    confidence = table.find(CONFIDENCE)
+    if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
+        tops = np.array(table.texts(top))[rows]
+        return replace(true_class_only(matrix([confidence]), tops.tolist(), where), predicted=tops, binary=None)
+    if names and (several or not wanted):
+        columns = sorted(matched) if matched else _summing_to_one(names, parsed)
+        return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, table.source, where)
+    if confidence is not None and len(matched) < len(wanted):
+        scores = true_class_only(matrix([confidence]), labels, where)
+        predicted = table.find(PREDICTED)
+        return (
+            scores if predicted is None else _with_predictions(scores, table, predicted, rows, labels, mapping, where)
+        )
+    if not names:
+        raise BiaslensError(
+            f"{table.source} has no scores among {listing(table.header, 12)}. It needs a column of numbers for each "
+            'class, or the columns "confidence" (of the true class) and "predicted".'
+        )
+    if len(names) == 1 and not matched:
+        return _one_unnamed_column(matrix(list(names)), labels, table.source, next(iter(names.values())), where)
+    columns = _class_columns(names, matched, parsed, set(map(key, pool.columns)))
+    match = match_outputs(labels, [names[column] for column in columns], len(columns), mapping, table.source)
+    return per_class(matrix(columns), labels, match, where)
+
+
+def _undecorated(title: str) -> str | None:
+    return next(filter(None, match.groups())) if (match := _DECORATED.fullmatch(title)) else None
+
+
+def _summing_to_one(names: dict[int, str], parsed: dict[int, np.ndarray]) -> list[int]:
+    """With no labels to go by: the columns of probabilities if they are complete, and otherwise all."""
+    bounded = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
+    return bounded if abs(np.nanmedian(sum(parsed[column] for column in bounded)) - 1) < 0.02 else list(names)
+
+
+def _class_columns(
+    names: dict[int, str], matched: set[int], parsed: dict[int, np.ndarray], known: set[str]
+) -> list[int]:
+    """The labels' own columns, and the others that score classes which the pool lacks (and are not, say, an age)."""
+    if not matched:
+        return list(names)
+    own = np.column_stack([parsed[column] for column in matched])
+    totals = np.nansum(own, axis=1)
+    if len(matched) > 1 and any(np.abs(totals / whole - 1).max() < 1e-3 for whole in (1, 100)):
+        return sorted(matched)
+    bounded = scale_of(np.nan_to_num(own)) == "probabilities"
+    fractional = bool(np.any(own % 1 > 0))
+
+    def scores_a_class(column: int) -> bool:
+        values = parsed[column][np.isfinite(parsed[column])]
+        counts = fractional and values.max() >= 1 and not np.any(values % 1)
+        return key(names[column]) not in known and not counts and not (bounded and np.median(values) > 1)
+
+    return [column for column in names if column in matched or scores_a_class(column)]
+
+
+def _numbers(table: Table, column: int, rows: list[int]) -> np.ndarray:
+    def parse(text: str) -> float:
+        try:
+            return float(text.rstrip("% \xa0").replace(",", ".").replace("−", "-")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            return np.nan
+
+    texts = table.texts(column)
+    return np.array([parse(texts[row]) for row in rows])
+
+
+def _one_unnamed_column(values: np.ndarray, labels: list[str], source: str, title: str, where: Where) -> Scores:
+    present = sorted(set(labels), key=str.casefold)
+    if len(present) > 1 and {label.casefold() for label in present} not in _YES_NO:
+        raise BiaslensError(
+            f'{source}: cannot tell what "{title}" is the score of. Name that column after its class '
+            f'({listing(present)}), or "confidence" if it is the probability of each image\'s true class.'
+        )
+    return per_class(values, labels, match_outputs(labels, present[-1:], 1, {}, source), where)
+
+
+def _with_predictions(
+    scores: Scores, table: Table, column: int, rows: list[int], labels: list[str], mapping: ClassMap, where: Where
+) -> Scores:
+    texts = np.array(table.texts(column))[rows]
+    if "" in texts:
+        raise BiaslensError(f"{where(texts.tolist().index(''))}: the predicted class is blank. Score that image again.")
+    names = sorted(set(texts.tolist()))
+    finder = ClassFinder(names)
+    as_label = {
+        names[i]: label
+        for label in sorted(set(labels))
+        for name in stands_for(label, mapping)
+        for i in finder.find(name)
+    }
+    predicted = np.array([as_label.get(text, text) for text in texts])
+    if not as_label:
+        match_classes(labels, names, mapping, f'the column "{table.header[column]}" of {table.source}')
+    wrong = np.flatnonzero(predicted != np.array(labels))
+    if len(set(labels)) > 1 and len(sure := wrong[scores.confidence[wrong] > 0.51]) > max(len(wrong) / 4, 1):
+        raise BiaslensError(
+            f"{where(sure[0])} is predicted wrongly, yet its confidence is above 0.5 ({len(sure)} such rows). "
+            'Either "confidence" is that of the predicted class, where it must be that of the true class, or the '
+            "labels and the predictions number the classes differently."
+        )
+    return replace(scores, predicted=predicted, notes=[note for note in scores.notes if "predicted from" not in note])

@@ -1,0 +1,148 @@
+"""The pass over a pool on Ray Data. Workers send back shards, which this process stores, so a restart reuses them."""
+
+import hashlib
+import io
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.console import log, progress
+from biaslens.core.devices import cpu_threads
+from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.files import cache_folder, replacing
+from biaslens.core.results import Skipped
+from biaslens.core.version import __version__
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.inputs.locations import locate
+from biaslens.inputs.pools.pool import Pool
+from biaslens.models.scorer import Scorer
+from biaslens.pipeline.process import Processed, process
+
+_SHARD_SIZES = 16, 1024
+
+Models = tuple[CachedEncoder | None, Scorer | None]
+
+
+@dataclass(frozen=True)
+class RayEngine:
+    address: str | None = None  # None: start one on this machine
+    workers: int | None = None
+
+    def check(self, pool: Pool) -> None:
+        require("ray.data", "ray")
+        if not pool.sources or not all(hasattr(source, "stat") for source in pool.sources):
+            raise BiaslensError("--engine ray needs a pool of files, on a shared disk or at a URL. Leave it out.")
+        if self.workers is not None and self.workers < 1:
+            raise BiaslensError(f"--workers is {self.workers}. Give 1 or more.")
+
+    def process(self, pool: Pool, load: Callable[[], Models], side: int | None, identity: str) -> Processed:
+        """`load` opens the models on a worker. `identity` changes whenever they would give other results."""
+        size = int(np.clip(2 ** int(np.log2(len(pool) / 64 + 1)), *_SHARD_SIZES))
+        parts = {start: pool.take(range(start, min(start + size, len(pool)))) for start in range(0, len(pool), size)}
+        paths = {start: _shard_path(part, f"{identity}:{side}") for start, part in parts.items()}
+        shards = {start: shard for start, path in paths.items() if (shard := _stored(path))}
+        log.info("Reusing %d of %d shards.", len(shards), len(parts))
+        if missing := {start: part for start, part in parts.items() if start not in shards}:
+            with progress("Processing shards", len(missing)) as advance, self._connected() as ray:
+                for result in self._results(ray, missing, load, side):
+                    with replacing(paths[result["start"]]) as file:
+                        file.write(result["shard"])
+                    shards[result["start"]] = _unpacked(io.BytesIO(result["shard"]))
+                    advance(1)
+        return Processed.join([replace(shards[start], rows=shards[start].rows + start) for start in parts])
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        import ray
+
+        own = not ray.is_initialized()
+        local = {
+            "num_cpus": max(self.workers or 0, cpu_threads()),
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
+        }
+        try:
+            with explained("The Ray job failed", "Check --ray-address and the workers. Finished shards are kept."):
+                if own:
+                    options = {} if self.address else local
+                    ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+                yield ray
+        finally:
+            if own:
+                ray.shutdown()
+
+    def _results(self, ray: Any, parts: dict[int, Pool], load: Callable[[], Models], side: int | None) -> Iterator[Any]:
+        resources = ray.cluster_resources()
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        workers = min(self.workers or int(resources.get("GPU") or resources["CPU"]), len(parts))
+        # Workers run in another folder, and perhaps on another machine.
+        jobs = [
+            {
+                "start": start,
+                "names": part.names,
+                "labels": part.labels,
+                "files": [_address(s) for s in part.sources or []],
+            }
+            for start, part in parts.items()
+        ]
+        yield from (
+            ray.data.from_items(jobs, override_num_blocks=len(jobs))
+            .map(
+                _Worker,
+                fn_constructor_args=(load, side),
+                compute=ray.data.ActorPoolStrategy(size=workers),
+                num_cpus=1,
+                num_gpus=int(resources.get("GPU", 0) >= workers),
+            )
+            .iter_rows()
+        )
+
+
+class _Worker:
+    def __init__(self, load: Callable[[], Models], side: int | None) -> None:
+        self._models = load()
+        self._side = side
+
+    def __call__(self, job: dict[str, Any]) -> dict[str, Any]:
+        names, labels, files = (list(map(str, job[key])) for key in ("names", "labels", "files"))
+        done = process(Pool("the pool", names, labels, [locate(file) for file in files]), *self._models, self._side)
+        buffer = io.BytesIO()
+        skipped = np.array([(each.file, each.reason) for each in done.skipped], str)
+        arrays: dict[str, Any] = done.arrays
+        np.savez(buffer, rows=done.rows, skipped=skipped, **arrays)
+        return {"start": job["start"], "shard": buffer.getvalue()}
+
+
+def _address(source: Any) -> str:
+    return str(source.absolute())
+
+
+def _shard_path(part: Pool, identity: str) -> Path:
+    def stamp(source: Any) -> tuple[str, float, float] | None:
+        with suppress(OSError):
+            return _address(source), (facts := source.stat()).st_size, facts.st_mtime
+        return None
+
+    key = repr((__version__, identity, part.names, part.labels, [stamp(source) for source in part.sources or []]))
+    return cache_folder() / "shards" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
+
+
+def _stored(path: Path) -> Processed | None:
+    """A shard with skipped images is made again: the network may have been to blame."""
+    with suppress(Exception):  # missing or damaged
+        return None if (shard := _unpacked(path)).skipped else shard
+    return None
+
+
+def _unpacked(file: Any) -> Processed:
+    with np.load(file, allow_pickle=False) as stored:
+        arrays = dict(stored)
+    skipped = [Skipped(file=name, reason=reason) for name, reason in arrays.pop("skipped").tolist()]
+    return Processed(arrays.pop("rows"), arrays, skipped)

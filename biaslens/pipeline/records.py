@@ -1,0 +1,147 @@
+"""Pass over the pool, and gather what was given and what was computed into the run's records."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.console import log, progress
+from biaslens.core.errors import BiaslensError
+from biaslens.core.records import Records
+from biaslens.core.store import thumbnail_key
+from biaslens.core.vectors import codes, embedding_type
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.encoders import open_encoder
+from biaslens.inputs.images.decoding import USUAL_SIDE
+from biaslens.inputs.intake import Intake
+from biaslens.inputs.pools.multilabel import Truth
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.classes import ClassMap
+from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD, negative_of, predicted_at
+from biaslens.models.classifier import ModelOptions
+from biaslens.models.scorer import Scorer
+from biaslens.models.specs import open_classifier
+from biaslens.pipeline.preflight import Preflight
+from biaslens.pipeline.process import Processed, process
+from biaslens.pipeline.ray_engine import Models, RayEngine
+from biaslens.pipeline.reading import decode_images
+from biaslens.pipeline.thumbnails import thumbnail
+
+# Past this, keeping every thumbnail costs more than decoding again the few hundred that the report shows.
+_MOST_THUMBNAILS = 20_000
+
+
+@dataclass(frozen=True)
+class ModelLoader:
+    """How a worker opens the scan's models again."""
+
+    encoder: tuple[str, str] | None  # its name and precision
+    model: Any  # a SPEC, a callable, or None
+    options: ModelOptions
+    labels: list[str]
+    mapping: ClassMap
+    task: Any
+    threshold: float | None
+    scale: Any = None
+
+    def scorer(self, model: Any, name: str) -> Scorer:
+        scorer = Scorer(model, name, self.labels, self.options.classes, self.mapping, self.task, self.threshold)
+        scorer.scale = self.scale
+        return scorer
+
+    def __call__(self) -> Models:
+        model = open_classifier(self.model, self.options) if isinstance(self.model, str) else self.model
+        encoder = CachedEncoder(open_encoder(*self.encoder)) if self.encoder else None
+        return encoder, None if model is None else self.scorer(model, "model")
+
+
+def process_pool(
+    pool: Pool, models: Models, preflight: Preflight, loader: ModelLoader, ray_engine: RayEngine | None
+) -> Processed:
+    encoder, scorer = models
+    if not pool.sources:
+        return Processed(np.arange(len(pool)), {}, [])
+    if ray_engine:
+        # A model is known by what it gives on the sample, as its weights can change under the same name.
+        identity = encoder and encoder.fingerprint, preflight.scores.round(4).tolist(), loader.threshold, loader.labels
+        loader = replace(
+            loader, encoder=(encoder.name, encoder.precision) if encoder else None, scale=scorer and scorer.scale
+        )
+        done = ray_engine.process(pool, loader, preflight.side, repr(identity))
+    else:
+        task = "Embedding images" if encoder else "Scoring images" if scorer else "Reading images"
+        before = encoder.embedded if encoder else 0
+        keep = any(models) and len(pool) <= _MOST_THUMBNAILS
+        with progress(task, len(pool)) as advance:
+            done = process(pool, *models, preflight.side, ready=preflight.decoded, thumbnails=keep, advance=advance)
+        if encoder and len(done.rows):
+            fresh = encoder.embedded - before
+            log.info("Embedded %d images; %d came from the cache.", fresh, len(done.rows) - fresh)
+    if not len(done.rows):
+        raise BiaslensError(
+            f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
+            f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
+        )
+    return done
+
+
+def records_of(intake: Intake, done: Processed, threshold: float | None, seed: int) -> tuple[Records, np.ndarray]:
+    """The records of the readable images, and each record's row in the pool."""
+    names = np.array(intake.pool.names)
+    scores = intake.scores
+    # Sorted by name, so that the order of a table's rows cannot change the findings.
+    order = np.argsort(names[done.rows], kind="stable")
+    rows = done.rows[order]
+    given = {"names": names, "labels": np.array(intake.pool.labels), "groups": intake.groups, "predicted": None}
+    given["embeddings"] = np.zeros((len(names), 0), np.float32) if intake.vectors is None else intake.vectors
+    given["attributes"] = np.column_stack(list(intake.known_columns.values())) if intake.known_columns else None
+    if scores:
+        moved = threshold is not None and intake.task == "single-label"
+        predicted = predicted_at(threshold or 0, scores, np.array(intake.pool.labels)) if moved else scores.predicted
+        given |= {"confidence": scores.confidence, "predicted": predicted}
+    arrays: dict[str, Any] = {name: _taken(array, rows) for name, array in given.items()}
+    arrays |= {name: _taken(array, order) for name, array in done.arrays.items()}
+    if intake.task == "unlabelled":
+        arrays |= {"labels": arrays["predicted"], "predicted": None}
+    arrays["groups"] = None if intake.groups is None else codes(arrays["groups"])
+    bursts = find_bursts(arrays["embeddings"], arrays.pop("layouts", None), np.random.default_rng(seed))
+    records = Records(bursts=bursts, **arrays)
+    if intake.truth is None:
+        return records, rows
+    records, images = _by_label(records, replace(intake.truth, answers=intake.truth.answers[rows]), threshold)
+    return records, rows[images]
+
+
+def _taken(array: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return array if array is None or np.array_equal(rows, np.arange(len(array))) else array[rows]
+
+
+def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[Records, np.ndarray]:
+    """A row for each image and label that is known, and the image of each row."""
+    images, columns = np.nonzero(truth.answers >= 0)
+    present = truth.answers[images, columns] == 1
+    score = records.confidence[images, columns]
+    yes = np.array(truth.labels)[columns]
+    no = np.array(list(map(negative_of, truth.labels)))[columns]
+    compact = records.embeddings.astype(embedding_type(len(images)), copy=False)
+    return replace(
+        replace(records, embeddings=compact, images=np.arange(len(records))).take(images),
+        labels=np.where(present, yes, no),
+        confidence=np.where(present, score, 1 - score),
+        predicted=np.where(score >= (DEFAULT_THRESHOLD if threshold is None else threshold), yes, no),
+    ), images
+
+
+def thumbnails(pool: Pool, kept: dict[int, bytes], pool_rows: np.ndarray, shown: np.ndarray) -> dict[str, bytes]:
+    """For the `shown` records, by their keys. Those that the pass has not `kept` are made now."""
+    missing = sorted(set(pool_rows[shown].tolist()) - kept.keys()) if pool.sources else []
+    made = {each.row: thumbnail(each.image) for each in decode_images(pool, missing, [], USUAL_SIDE)} if missing else {}
+    made |= kept
+    return {thumbnail_key(row): made[pool_rows[row]] for row in np.unique(shown) if pool_rows[row] in made}
+
+
+def digest(*columns: np.ndarray | None) -> str:
+    rows = zip(*(column.tolist() for column in columns if column is not None), strict=True)
+    return hashlib.sha256("\n".join("\0".join(map(str, row)) for row in rows).encode(errors="replace")).hexdigest()

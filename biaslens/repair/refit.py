@@ -1,0 +1,106 @@
+"""Refit a last layer so that it does without some attributes. Plain arrays: no model and no file."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from biaslens.core.vectors import centred, codes, sums_by
+
+_FOLDS = 5
+_PRIOR_IMAGES = 3  # added to each group's size, so that no one image can outweigh hundreds
+_SHRINKAGE = 110  # over the root of the effective number of images
+
+
+@dataclass(frozen=True)
+class Counterfactuals:
+    """How the features move when a confirmed cause is added, with the groups of each pair's subject and donor."""
+
+    moves: np.ndarray
+    units: np.ndarray  # (pairs, 2)
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: np.ndarray
+    classes: np.ndarray
+    has: np.ndarray  # (images, attributes)
+    units: np.ndarray
+    counterfactuals: Counterfactuals | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        return balancing_weights(self.classes, self.has)
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        pairs = self.counterfactuals
+        if pairs:
+            kept = np.isin(pairs.units, self.units[rows]).all(axis=1)
+            pairs = Counterfactuals(pairs.moves[kept], pairs.units[kept])
+        return Problem(self.features[rows], self.classes[rows], self.has[rows], self.units[rows], pairs)
+
+
+def balancing_weights(classes: np.ndarray, has: np.ndarray) -> np.ndarray:
+    """Each class weighs the same, and within it nearly so each combination of attributes. Their mean is one."""
+    cell = codes(classes, *has.T.astype(int))
+    weights = 1 / (np.bincount(cell)[cell] + _PRIOR_IMAGES)
+    weights /= np.bincount(classes, weights)[classes]
+    return weights / weights.mean()
+
+
+def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weight and bias of a linear discriminant on the balanced images, for `width` classes.
+
+    Each image counts as if it were seen both with and without each attribute, whose effect on the features is measured
+    within classes. With a dozen images against a shortcut, that and heavy shrinkage matter more than the weights do.
+    """
+    features = problem.features.astype(float)
+    classes = problem.classes
+    weights = problem.weights
+    has = centred(problem.has.astype(float), classes)
+    effects = np.linalg.solve(has.T @ has + 1e-3 * np.eye(has.shape[1]), has.T @ features)
+    features -= (problem.has - 0.5) @ effects
+    means = np.zeros((width, features.shape[1]))
+    present = np.bincount(classes, minlength=width) > 0
+    means[: classes.max() + 1] = sums_by(classes, features * weights[:, None])
+    means /= np.maximum(np.bincount(classes, weights, width), 1e-9)[:, None]
+    residual = features - means[classes]
+    scatter = residual.T * weights @ residual / len(weights) + effects.T @ effects / 4
+    shrinkage = _SHRINKAGE / np.sqrt(len(weights) / np.square(weights).mean()) * np.trace(scatter) / len(scatter)
+    if problem.counterfactuals and len(moves := problem.counterfactuals.moves):
+        scatter += moves.T @ moves / len(moves)
+    middle = means[present].mean(axis=0)
+    weight = np.linalg.solve(scatter + (shrinkage + 1e-9) * np.eye(len(scatter)), (means - middle).T).T
+    return weight, np.where(present, -np.sum(weight * (means + middle), axis=1) / 2, -1e9)
+
+
+def cross_fitted(problem: Problem, width: int, seed: int) -> np.ndarray:
+    """Each image's logits from a fit that saw nothing of its group."""
+    units = codes(problem.units)
+    folds = (np.random.default_rng(seed).permutation(units.max() + 1) % _FOLDS)[units]
+    logits = np.zeros((len(units), width))
+    for fold in np.unique(folds):
+        weight, bias = fit(problem.take(np.flatnonzero(folds != fold)), width)
+        logits[folds == fold] = problem.features[folds == fold] @ weight.T + bias
+    return logits
+
+
+def calibrated(problem: Problem, logits: np.ndarray) -> tuple[float, float]:
+    """The factor that makes held-out logits good probabilities on balanced data, and their loss with it."""
+    weights = problem.weights
+    rows = np.arange(len(logits))
+
+    def loss(exponent: float) -> float:
+        return -float(
+            np.mean(weights * np.maximum(log_softmax(np.exp(exponent) * logits, axis=1), -30)[rows, problem.classes])
+        )
+
+    best = minimize_scalar(loss, bounds=(-5, 3), method="bounded")
+    return float(np.exp(best.x)), float(best.fun)
+
+
+def counterfactuals_help(problem: Problem, width: int, seed: int) -> bool:
+    plain = replace(problem, counterfactuals=None)
+    with_them, without = (calibrated(each, cross_fitted(each, width, seed))[1] for each in (problem, plain))
+    return with_them < without

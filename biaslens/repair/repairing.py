@@ -1,0 +1,140 @@
+"""`repair` from end to end: what to balance over, the refit, and the files that it writes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.causes.setup import Editing
+from biaslens.core.csv_text import csv_text
+from biaslens.core.errors import BiaslensError
+from biaslens.core.files import write_text
+from biaslens.core.investigation import Hypothesis
+from biaslens.core.results import Audit, Cause
+from biaslens.core.review import standing_causes
+from biaslens.core.store import Contents, as_json
+from biaslens.core.vectors import strided
+from biaslens.embeddings.bank import bank_for
+from biaslens.inputs.pools.run_images import RunImages
+from biaslens.models import anatomy
+from biaslens.models.folders import NotWritable, check_free, write_folder
+from biaslens.models.scorer import Scorer
+from biaslens.repair import last_layer, refit
+from biaslens.repair.last_layer import Repair
+from biaslens.repair.shortcuts import shortcuts
+
+_WEIGHTS = "image_weights.csv"
+_RESULT = "repair.json"
+_LEAST_GROUPS = 10
+
+
+def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any, weights: Any) -> None:
+    source = model or contents.origin.model
+    weights = weights or contents.origin.model_options.get("weights")
+    places = [Path(source)] if isinstance(source, str | os.PathLike) else []
+    if out.resolve() in [place.resolve() for place in [*places, *([Path(weights).parent] if weights else [])]]:
+        raise BiaslensError(f"{out} holds the model itself, which is never changed in place. Choose another --out.")
+    check_free(out, overwrite, _WEIGHTS, _RESULT)
+    if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:
+        raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
+
+
+def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Callable[[], Editing], out: Path) -> Repair:
+    audit = contents.audit
+    everything = contents.records
+    seed = contents.audit.provenance.seed
+    usable = np.ones(len(everything), bool)
+    for found in audit.slices:
+        usable[everything.rows(found.suspects, found.label)] = False
+    rows = np.flatnonzero(usable)
+    notes = []
+    notes += [f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0."] * (not usable.all())
+    records = everything.take(rows)
+    width = len(np.unique(everything.labels[rows]))
+    slices = [(each, everything.mask(each)[rows]) for each in audit.slices if not each.possibly_mislabelled]
+    bank, _ = bank_for(audit.provenance.encoder, records.embeddings)
+    attributes = shortcuts(records, [(each, inside) for each, inside in slices if inside.any()], bank, seed)
+    for dismissed in audit.dismissed_slices:
+        inside = everything.mask(dismissed)[rows]
+        own = np.isin(records.classes, records.classes[inside])
+        attributes = {
+            name: has for name, has in attributes.items() if abs(np.mean(has[own] == inside[own]) - 0.5) < 0.4
+        }
+    has = np.array(list(attributes.values()), bool).reshape(-1, len(rows)).T
+    result = Repair(model=False, attributes=[], notes=[])
+    try:
+        layer = _last_layer(scorer, records.units)
+        features = last_layer.pool_features(scorer.model, layer, images, rows)
+        problem = refit.Problem(features, records.classes, has, everything.units[rows])
+        kept = last_layer.affordable(problem, width, seed)
+        attributes = {name: attributes[name] for name in np.array(list(attributes))[kept].tolist()}
+        has = has[:, kept]
+        problem = replace(problem, has=has)
+        if causes := _confirmed(audit):
+            paired = replace(
+                problem, counterfactuals=last_layer.counterfactuals(editing(), causes, usable, scorer.model, layer)
+            )
+            problem = paired if paired.counterfactuals and refit.counterfactuals_help(paired, width, seed) else problem
+        pairs = len(problem.counterfactuals.moves) if problem.counterfactuals else 0
+        notes += [
+            f"{pairs} counterfactual pairs were added."
+            if pairs
+            else "Counterfactuals did not help, so none were added."
+        ] * bool(causes)
+        logits = refit.cross_fitted(problem, width, seed)
+        scale = refit.calibrated(problem, logits)[0]
+        weight, bias = refit.fit(problem, width)
+        repaired = last_layer.with_last_layer(scorer.model, layer, scale * weight, scale * bias, records.class_labels)
+        write_folder(out, repaired, [images[row] for row in strided(rows, 8)])
+        result = replace(result, model=True, counterfactuals=pairs, **last_layer.compared(records, attributes, logits))
+        if len(scorer.match.classes) > width:
+            notes.append(f"The new model knows only the pool's {width} classes, which by itself raises its accuracy.")
+    except NotWritable as reason:
+        if audit.provenance.private:
+            raise BiaslensError(
+                f"The last layer cannot be refitted, because {reason}; and a private run writes no image weights, "
+                "which name files. Scan again without --private to get them."
+            ) from reason
+        (out / "config.json").unlink(missing_ok=True)  # an earlier repair's model must not pass for this one's
+        notes.append(f"The last layer was not refitted, because {reason}. Retrain with the image weights instead.")
+    balanced = ", ".join(f"“{name}”" for name in attributes)
+    notes.insert(0, f"The classes were balanced over {balanced or 'nothing else: no slice or shortcut was found'}.")
+    weights = np.zeros(len(everything))
+    weights[rows] = refit.balancing_weights(records.classes, has)
+    return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, out)
+
+
+def _last_layer(scorer: Scorer, units: np.ndarray) -> str:
+    if scorer.task != "single-label":
+        raise NotWritable("the refit is for models that pick one class")
+    if not anatomy.has_network(scorer.model):
+        raise NotWritable("the model has no .module and .preprocess to reach it through")
+    if (layer := anatomy.last_layer(scorer.model)) is None:
+        raise NotWritable("the model's output is not that of a linear layer")
+    if len(np.unique(units)) < _LEAST_GROUPS:
+        raise NotWritable(f"it takes {_LEAST_GROUPS} independent images or groups to fit and check one")
+    return layer
+
+
+def _confirmed(audit: Audit) -> list[Cause | Hypothesis]:
+    causes = [each for each in standing_causes(audit) if each.slice_ids]
+    claims = [each for found in audit.investigations for each in found.hypotheses if not each.sensitivity]
+    found: list[Cause | Hypothesis] = [*causes, *(each for each in claims if each.relation == "all")]
+    return [each for each in found if each.verdict == "confirmed"]
+
+
+def _written(result: Repair, contents: Contents, weights: np.ndarray, out: Path) -> Repair:
+    records = contents.records
+    if (least := contents.audit.provenance.min_group) is None:
+        rows = zip(records.names.tolist(), records.labels.tolist(), weights.round(5).tolist(), strict=True)
+        write_text(out / _WEIGHTS, csv_text(["file_name", "label", "weight"], rows))
+        result = replace(result, notes=[*result.notes, f"A weight for each image is in {out / _WEIGHTS}."])
+    else:
+        result = replace(result, notes=[*result.notes, "This run is private, so no list of image weights is written."])
+        if result.after and min(cell.accuracy.count for cell in result.after.groups.cells) < least:
+            result = replace(result, before=None, after=None)
+    write_text(out / _RESULT, as_json(result).decode())
+    return result

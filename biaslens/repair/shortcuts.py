@@ -1,0 +1,87 @@
+"""The attributes to balance a pool over, for every image of every class, without any attribute labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.results import UNNAMED, Slice
+from biaslens.core.stats import gap_estimate
+from biaslens.core.vectors import centred, codes
+from biaslens.discover.describe.naming import Describer
+from biaslens.discover.findings import proposals
+from biaslens.discover.propose.candidates import MIN_SIZE
+from biaslens.discover.propose.memberships import Memberships
+from biaslens.discover.test.max_t import ranks
+from biaslens.embeddings.bank import Bank
+
+_MOST = 3
+_SKEW = 0.25  # a difference of shares between classes
+_RELIED_ON = 3.5  # standard errors
+_OWN_GAP = 0.6  # the share of its gap that a slice must keep once the earlier attributes are held fixed
+_SAME = 0.7  # the correlation, within a slice's classes, from which a candidate is its attribute
+
+
+def shortcuts(
+    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, seed: int
+) -> dict[str, np.ndarray]:
+    """By name, which images have each attribute. `slices` come with their members.
+
+    First come groups that go with a class and move its score. Where a shortcut is strongest, the images that go against
+    it are too few to pass as a slice. Then come the slices, widened to the other classes.
+    """
+    blind = replace(records, labels=np.full(len(records), ""), groups=None)
+    _, candidates, members = proposals(blind, bank, np.random.default_rng(seed))
+    memberships = Memberships.build(len(records), members)
+    describer = Describer(records.embeddings, records.classes, bank, records.measures)
+    found: dict[str, np.ndarray] = {}
+    strata = records.classes
+
+    def add(has: np.ndarray, name: str | None = None) -> np.ndarray:
+        name = name or next((each.text for each in describer.names(has)), UNNAMED)
+        found[name if name not in found else f"{name} {len(found) + 1}"] = has
+        return codes(strata, has.astype(int))
+
+    while len(found) < _MOST - 1 and len(candidates):
+        merit = candidates.prior_weight**2 * _reliance(records, memberships, strata)
+        if not merit.any():
+            break
+        strata = add(memberships.of(int(merit.argmax())))
+    skewed = bool(found)
+    for each, inside in slices:
+        spreads = [np.square(centred(inside.astype(float), cells)).sum() for cells in (strata, records.classes)]
+        gap = gap_estimate(records.confidence, inside, strata, records.units)
+        its_own = spreads[0] > spreads[1] / 2 and gap is not None and gap.value / each.gap >= _OWN_GAP
+        # Beside a shortcut, a high slice is mostly the typical images of its class, and balancing over it does harm.
+        if len(found) < _MOST and its_own and not (skewed and each.direction == "high"):
+            wider = _widened(records, memberships, inside)
+            strata = add(inside, each.names[0]) if wider is None else add(wider)
+    return found
+
+
+def _reliance(records: Records, memberships: Memberships, strata: np.ndarray) -> np.ndarray:
+    """How unevenly a candidate is spread over the classes, times how clearly it helps those that it goes with."""
+    inner, sums = memberships.sums(strata, ranks(records.confidence, strata, np.ones(len(strata))))
+    [by_class] = memberships.sums(records.classes)
+    sizes = np.bincount(records.classes)[:, None]
+    shares = by_class / sizes
+    owners = np.zeros(len(inner), int)
+    owners[strata] = records.classes
+    variances = inner * (1 - inner / np.bincount(strata)[:, None]) / 12
+    helps = (sums * np.sign(shares - shares.mean(axis=0))[owners]).sum(axis=0) / np.sqrt(variances.sum(axis=0) + 1e-9)
+    mixed = (np.minimum(by_class, sizes - by_class) >= MIN_SIZE).sum(axis=0)
+    skew = np.ptp(shares, axis=0)
+    return (mixed >= 2) * (skew >= _SKEW) * (helps >= _RELIED_ON) * skew * helps
+
+
+def _widened(records: Records, memberships: Memberships, inside: np.ndarray) -> np.ndarray | None:
+    rows = np.flatnonzero(np.isin(records.classes, records.classes[inside]))
+    if not memberships.count:
+        return None
+    [[outer, inner]] = memberships.take(rows).sums(inside[rows].astype(int))
+    share = inside[rows].mean()
+    theirs = (outer + inner) / len(rows)
+    spread = np.sqrt(share * (1 - share) * theirs * (1 - theirs))
+    correlations = np.abs(inner / len(rows) - share * theirs) / np.maximum(spread, 1e-9)
+    return memberships.of(int(correlations.argmax())) if correlations.max() >= _SAME else None

@@ -1,0 +1,56 @@
+"""How numbers are written, and the blocks that every renderer can draw."""
+
+from biaslens.core.types import Figure, Interval
+
+Rows = list[list[str]]  # a header, then rows of plain text
+Blocks = list[str | Rows]  # paragraphs and tables
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}" if abs(value) >= 0.005 else "0.00"
+
+
+def change(value: float, interval: Interval | None) -> str:
+    return f"{signed(value)} ({' to '.join(map(signed, interval)) if interval else 'no interval'})"
+
+
+def level(value: float, interval: Interval | None, digits: int = 2) -> str:
+    return f"{value:.{digits}f} ({' to '.join(f'{end:.{digits}f}' for end in interval) if interval else 'no interval'})"
+
+
+def rate(value: float | None, interval: Interval | None) -> str:
+    if value is None or interval is None:
+        return "unknown"
+    # A rare error must not be rounded away.
+    digits = next((d for d in (0, 1, 2) if min(value, 1 - value) * 10**d >= 0.02), 0 if value in (0, 1) else 3)
+    return f"{value:.{digits}%} ({interval[0]:.{digits}%} to {interval[1]:.{digits}%})"
+
+
+def p_value(value: float | None) -> str:
+    return "too few to test" if value is None else f"{max(value, 0.001):.3f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def percent(figure: Figure | None) -> str:
+    return rate(figure.value, figure.ci) if figure else ""
+
+
+def share(figure: Figure | None) -> str:
+    return f"{percent(figure)} of {figure.count:,}" if figure else "none to judge by"
+
+
+def mean(figure: Figure | None) -> str:
+    return f"{level(figure.value, figure.ci)} on {figure.count:,}" if figure else "not measured"
+
+
+def shift(figure: Figure | None) -> str:
+    return f"{change(figure.value, figure.ci)} on {figure.count:,}" if figure else "not measured"
+
+
+def filled(rows: Rows) -> Rows:
+    """Without the columns that are empty all the way down, as accuracy is in a run without labels."""
+    kept = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
+    return [[row[column] for column in kept] for row in rows]

@@ -1,1 +1,0 @@
-"""The loop that forms, tests and revises hypotheses."""
