@@ -5,7 +5,7 @@ classifier reads, and a red shape, which it ignores.
 """
 
 import argparse
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +133,7 @@ def train(folder, rng):
         vae.quant_conv.bias[4:] = -20
     vae.register_to_config(scaling_factor=1 / latents.std().item())
     latents /= latents.std()
-    prompts = [", ".join([f"a {shape}", *[BLUE] * blue, *[RED] * red]) for shape, blue, red in kinds]
+    prompts = [", ".join(compress([f"a {shape}", BLUE, RED], [True, blue, red])) for shape, blue, red in kinds]
     tokens = pipeline.tokenizer(prompts, padding="max_length", truncation=True, return_tensors="pt").input_ids
 
     def denoising():

@@ -46,7 +46,10 @@ def test_a_model_that_reads_the_subject_is_told_from_one_that_reads_the_backgrou
 def test_a_bad_mask_is_named(mask, message, tmp_path):
     run = scanned(tmp_path, colour_reader(1))
     path = tmp_path / "masks" / "warm" / "17.png"
-    mask.save(path) if mask else path.unlink()
+    if mask:
+        mask.save(path)
+    else:
+        path.unlink()
     with pytest.raises(BiaslensError, match=message) as raised:
         run.explain(masks=tmp_path / "masks", images=4)
     assert "warm/17.png" in str(raised.value) and not biaslens.load(run.path).audit.explanations

@@ -18,4 +18,5 @@ def _cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, quoted or not. An apostrophe makes it text."""
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    looks_like_a_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(value)}" if looks_like_a_formula else printable(value)

@@ -11,7 +11,9 @@ Relation = Literal["all", "any"]
 
 def level_of(score: float, top_score: float) -> Level:
     share = score / max(top_score, 1e-9)
-    return "LOW" if share < 0.3 else "HIGH" if share >= 0.8 else "MODERATE"
+    if share < 0.3:
+        return "LOW"
+    return "HIGH" if share >= 0.8 else "MODERATE"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,9 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
     if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:
         raise BiaslensError(f"A review needs a --reason, and a new name needs 1 to {MAX_CAPTION_LENGTH} characters.")
     found = everything[slice_id]
-    decision: Any = "accepted" if accept else "dismissed" if dismiss else "renamed"
+    decision: Any = "dismissed" if dismiss else "renamed"
+    if accept:
+        decision = "accepted"
     review = Review(
         slice_id=slice_id,
         decision=decision,

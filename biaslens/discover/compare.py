@@ -20,12 +20,14 @@ from biaslens.embeddings.bank import Bank
 _DRAWS = 4999
 _SAME_SLICE = 0.5  # Jaccard index
 
+Status = Literal["fixed", "remains", "new", "unclear"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SliceChange:
     """A slice of either run, with its gap under both models. `ci` is paired, and allows for both searches."""
 
-    status: Literal["fixed", "remains", "new", "unclear"]
+    status: Status
     id_a: str | None
     id_b: str | None
     label: str | None
@@ -136,8 +138,13 @@ def _changes(
         low, high = change.interval(alpha, -2, 2)
         was = bool(first) or shows(found, gap_a, gap_b)
         now = bool(second) or shows(found, gap_b, gap_a)
+        status: Status = "fixed" if was else "new"
+        if was and now:
+            status = "remains"
+        elif low <= 0 <= high:
+            status = "unclear"
         yield SliceChange(
-            status="remains" if was and now else "unclear" if low <= 0 <= high else "fixed" if was else "new",
+            status=status,
             id_a=first.id if first else None,
             id_b=second.id if second else None,
             label=found.label,

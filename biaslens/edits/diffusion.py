@@ -1,7 +1,7 @@
 """Counterfactuals from a diffusers pipeline: text to image, image editing or inpainting."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,9 +56,7 @@ class Diffusion:
         with explained(f'The generator "{spec}" cannot be loaded', _REMEDY):
             self._pipeline = cached_first(lambda: _load(source, kind))
             self._takes = inspect.signature(self._pipeline.__call__).parameters
-            self._kind = kind or (
-                "inpaint" if "mask_image" in self._takes else "edit" if "image" in self._takes else "text2image"
-            )
+            self._kind = kind or _kind_of(self._takes)
             self.keeps_subject = self._kind != "text2image"
             self.uses_masks = self._kind == "inpaint"
             # A pipeline that loads and then cannot run is as good as missing, and is better found now.
@@ -114,12 +112,18 @@ class Diffusion:
         return max(round(image.width * scale / 16), 1) * 16, max(round(image.height * scale / 16), 1) * 16
 
 
+def _kind_of(parameters: Container[str]) -> str:
+    if "mask_image" in parameters:
+        return "inpaint"
+    return "edit" if "image" in parameters else "text2image"
+
+
 def _load(source: str, kind: str) -> Any:
     import torch
 
     diffusers = require("diffusers", "diffusers")
     device = best_device()
-    dtype = torch.float32 if device == "cpu" else torch.bfloat16 if device.startswith("cuda") else torch.float16
+    dtype = {"cpu": torch.float32, "cuda": torch.bfloat16}.get(torch.device(device).type, torch.float16)
     pipeline = diffusers.DiffusionPipeline.from_pretrained(
         source, dtype=dtype, use_safetensors=True, trust_remote_code=False
     )

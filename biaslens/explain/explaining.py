@@ -184,8 +184,11 @@ class Explainer:
         """By which greying flips more predictions, image by image."""
         subject, background = (self._flips(name, rows) for name in ("foreground_mask", "background_mask"))
         low, high = figure(subject.astype(float) - background, self._records.units[rows]).ci or (0, 0)
-        both = min(subject.mean(), background.mean()) >= 0.1
-        return "subject" if low > 0 else "background" if high < 0 else "both" if both else "unclear"
+        if low > 0:
+            return "subject"
+        if high < 0:
+            return "background"
+        return "both" if min(subject.mean(), background.mean()) >= 0.1 else "unclear"
 
     def _overlay(self, row: int, slice_id: str | None) -> Overlay:
         return Overlay(

@@ -34,7 +34,8 @@ class GradCam:
     def of(cls, model: Any) -> "GradCam | None":
         if anatomy.has_network(model):
             try:
-                (cam := cls(model))([Image.new("RGB", (64, 64), "gray")])
+                cam = cls(model)
+                cam([Image.new("RGB", (64, 64), "gray")])
             except Exception as error:  # a network can defeat hooks and gradients in any number of ways
                 log.warning("Grad-CAM does not work on this model (%s), so occlusion is used.", first_line(error))
             else:

@@ -78,7 +78,9 @@ def take_in(
     rows, warnings = whole.split(split)
     for warning in warnings:
         log.warning("%s", warning)
-    notes = [*whole.notes, *warnings, *[UNLABELLED] * (task == "unlabelled")]
+    notes = [*whole.notes, *warnings]
+    if task == "unlabelled":
+        notes.append(UNLABELLED)
     if task != "single-label":
         whole = replace(whole, labels=[""] * len(whole))
     pool = whole if split is None else whole.take(rows)
@@ -120,9 +122,9 @@ def _unaudited(scored: Sequence[str], truth: Truth, mapping: ClassMap) -> list[s
     finder = ClassFinder([*scored, ""])
     used = {index for label in truth.labels for name in stands_for(label, mapping) for index in finder.find(name)}
     others = [name for index, name in enumerate(scored) if index not in used]
-    return [f"There are scores for {listing(others)}, but no image has such a label, so they are not audited."] * bool(
-        others
-    )
+    if not others:
+        return []
+    return [f"There are scores for {listing(others)}, but no image has such a label, so they are not audited."]
 
 
 def _task(

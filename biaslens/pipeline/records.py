@@ -71,7 +71,9 @@ def process_pool(
         )
         done = ray_engine.process(pool, loader, preflight.side, repr(identity))
     else:
-        task = "Embedding images" if encoder else "Scoring images" if scorer else "Reading images"
+        task = "Scoring images" if scorer else "Reading images"
+        if encoder:
+            task = "Embedding images"
         before = encoder.embedded if encoder else 0
         keep = any(models) and len(pool) <= _MOST_THUMBNAILS
         with progress(task, len(pool)) as advance:

@@ -51,7 +51,8 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
         usable[everything.rows(found.suspects, found.label)] = False
     rows = np.flatnonzero(usable)
     notes = []
-    notes += [f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0."] * (not usable.all())
+    if not usable.all():
+        notes.append(f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0.")
     records = everything.take(rows)
     width = len(np.unique(everything.labels[rows]))
     slices = [(each, everything.mask(each)[rows]) for each in audit.slices if not each.possibly_mislabelled]
@@ -79,11 +80,10 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
             )
             problem = paired if paired.counterfactuals and refit.counterfactuals_help(paired, width, seed) else problem
         pairs = len(problem.counterfactuals.moves) if problem.counterfactuals else 0
-        notes += [
-            f"{pairs} counterfactual pairs were added."
-            if pairs
-            else "Counterfactuals did not help, so none were added."
-        ] * bool(causes)
+        if pairs:
+            notes.append(f"{pairs} counterfactual pairs were added.")
+        elif causes:
+            notes.append("Counterfactuals did not help, so none were added.")
         logits = refit.cross_fitted(problem, width, seed)
         scale = refit.calibrated(problem, logits)[0]
         weight, bias = refit.fit(problem, width)

@@ -75,7 +75,7 @@ def _for_publication(audit: Audit) -> Audit:
 def with_block(text: str, block: str, markers: tuple[str, str], source: str, metrics: Audit | None = None) -> str:
     if "\0" in text:
         raise BiaslensError(f"{source} is not UTF-8 text, which a model card must be. Save it as UTF-8.")
-    bom = _BOM * text.startswith(_BOM)
+    bom = _BOM if text.startswith(_BOM) else ""
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text.removeprefix(_BOM))
     ending = (re.findall(r"\r\n|\r|\n", text) or ["\n"])[0]
     front, body = _split_front_matter(lines)
@@ -125,18 +125,17 @@ def _with_block(lines: list[str], block: list[str], markers: tuple[str, str], en
     if at == len(lines) and max(headings, default=-1) < len(lines):
         raise BiaslensError(f"{source} ends inside a code fence or comment, which would hide the findings. Close it.")
     before = lines[:at]
-    gap = [ending] * ((not before[-1].endswith(("\r", "\n"))) + bool(before[-1].strip())) if before else []
-    heading = [HEADING + ending, ending] if ours is None else []
-    return [
-        *before,
-        *gap,
-        *heading,
-        markers[0] + ending,
-        *block,
-        markers[1] + ending,
-        *[ending] * (at < len(lines)),
-        *lines[at:],
-    ]
+    inserted = []
+    if before and not before[-1].endswith(("\r", "\n")):
+        inserted.append(ending)
+    if before and before[-1].strip():
+        inserted.append(ending)
+    if ours is None:
+        inserted += [HEADING + ending, ending]
+    inserted += [markers[0] + ending, *block, markers[1] + ending]
+    if at < len(lines):
+        inserted.append(ending)
+    return [*before, *inserted, *lines[at:]]
 
 
 def _with_metrics(front: list[str], audit: Audit, ending: str, source: str) -> list[str]:

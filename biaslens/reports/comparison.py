@@ -22,7 +22,7 @@ def print_comparison(comparison: Comparison) -> None:
             each.status,
             f"{each.id_a or '-'} / {each.id_b or '-'}",
             each.label or "all classes",
-            each.name + " (possibly mislabelled)" * each.possibly_mislabelled,
+            f"{each.name} (possibly mislabelled)" if each.possibly_mislabelled else each.name,
             f"{each.size:,}",
             change(each.gap_a, each.gap_a_ci),
             change(each.gap_b, each.gap_b_ci),

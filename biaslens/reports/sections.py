@@ -17,6 +17,8 @@ INTERVENTIONS = {
 
 def known_groups(words: Wording) -> Blocks:
     audit = words.audit
+    if not audit.attributes:
+        return []
 
     def reading(group: KnownGroup) -> str:
         if group.gap is None:
@@ -43,10 +45,12 @@ def known_groups(words: Wording) -> Blocks:
     return [
         [["Known group", "Class", "Images", "Gap", "Accuracy", f"{reference} of the rest", "Reading"], *rows],
         "Each group is compared with the rest of its class. The p-values allow for all groups; the intervals do not.",
-    ] * bool(rows)
+    ]
 
 
 def error_rates(words: Wording) -> Blocks:
+    if not words.audit.rates:
+        return []
     rows = [
         [
             words.label(each.label),
@@ -60,7 +64,7 @@ def error_rates(words: Wording) -> Blocks:
     return [
         [["Label", "Group", "False negatives", "False positives", "AUROC"], *rows],
         f"A score of {words.audit.provenance.threshold} or more counts as positive. Unknown labels are left out.",
-    ] * bool(rows)
+    ]
 
 
 def errors(words: Wording, most: int) -> Blocks:
@@ -73,7 +77,8 @@ def errors(words: Wording, most: int) -> Blocks:
         [e.file, words.label(e.label), words.label(e.predicted), f"{e.confidence:.2f}"] for e in audit.errors[:most]
     ]
     text = f"The model is wrong on {total:,} of {audit.error_rate.count:,} {what}: {percent(audit.error_rate)}."
-    text += f" These are the {len(rows)} worst; the CSV table “errors” has all." * (0 < len(rows) < total)
+    if 0 < len(rows) < total:
+        text += f" These are the {len(rows)} worst; the CSV table “errors” has all."
     return [text, [["Error", "Class", "Predicted", "Probability of the class"], *rows]]
 
 
@@ -102,7 +107,7 @@ def investigation(found: Investigation) -> Blocks:
             "raises" if each.direction == "high" else "lowers",
             "not measured" if each.effect is None else f"{change(each.effect, each.ci)} on {count(each.pairs, 'pair')}",
             "" if each.predictiveness is None else mean(each.predicts),
-            each.verdict + ", a sensitivity" * each.sensitivity,
+            f"{each.verdict}, a sensitivity" if each.sensitivity else each.verdict,
             "" if each.verdict in ("confirmed", "refuted") else each.reason,
         ]
         for each in found.hypotheses
@@ -112,9 +117,9 @@ def investigation(found: Investigation) -> Blocks:
         blocks.append(
             f"After round one, the best hypothesis had a predictiveness of {mean(found.first_predictiveness)}."
         )
-    return blocks + [f"The language model's own conclusion, which no verdict rests on: {found.conclusion}"] * bool(
-        found.conclusion
-    )
+    if found.conclusion:
+        blocks.append(f"The language model's own conclusion, which no verdict rests on: {found.conclusion}")
+    return blocks
 
 
 def trial_rows(each: Round) -> Rows:

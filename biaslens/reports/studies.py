@@ -72,7 +72,7 @@ def _gap(model: "ModelAgreement") -> str:
 
 
 def _rows(result: "Agreement", models: "list[ModelAgreement]") -> Rows:
-    titles = [f"{title}{f', {each.name}' * (len(models) > 1)}" for each in models for title in ("F1", "IoU ≥ 0.5")]
+    titles = [f"{title}, {each.name}" if len(models) > 1 else title for each in models for title in ("F1", "IoU ≥ 0.5")]
     rows = [["Group", "Rationales", f"Share of {result.unit} marked", *titles]]
     for name, group in result.groups.items():
         own = [each.groups[name] for each in models]

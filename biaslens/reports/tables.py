@@ -18,7 +18,7 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
                 f"{found.size:,}",
                 change(found.gap, found.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
-                {True: "yes", False: "not clearly", None: ""}[found.more_often_wrong] * (found.direction == "low"),
+                _more_errors(found),
                 p_value(found.p_value),
                 percent(found.stability),
                 words.verdict(found),
@@ -26,6 +26,12 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
             for found in slices
         ),
     ]
+
+
+def _more_errors(found: Slice) -> str:
+    if found.direction == "high" or found.more_often_wrong is None:
+        return ""
+    return "yes" if found.more_often_wrong else "not clearly"
 
 
 def class_rows(words: Wording) -> Rows:

@@ -54,8 +54,10 @@ class Wording:
         return standing_causes(self.audit)
 
     def label(self, label: str | None) -> str:
-        titles = self._titles
-        return "all classes" if label is None else f"{titles[label]} ({label})" if titles.get(label) else label
+        if label is None:
+            return "all classes"
+        title = self._titles.get(label)
+        return f"{title} ({label})" if title else label
 
     def name(self, found: Slice) -> str:
         return found.names[0] + (
@@ -79,9 +81,11 @@ class Wording:
         return f" The model is {how} there: accuracy {figures[0]}, against {figures[1]} on {found.rest_size:,} others."
 
     def remarks(self, found: Slice) -> list[str]:
-        texts = [MISLABELLED] * found.possibly_mislabelled
+        texts = [MISLABELLED] if found.possibly_mislabelled else []
         for each in found.columns:
-            verdict = ("This bears out its name. " if each.agrees else "This does not bear out its name. ") * each.named
+            verdict = ""
+            if each.named:
+                verdict = "This bears out its name." if each.agrees else "This does not bear out its name."
             texts.append(
                 f"“{each.column} = {each.value}” holds for {share(each.inside)} members, and for "
                 f"{percent(each.outside)} of the rest. {verdict}".strip()

@@ -73,13 +73,13 @@ class Queries:
         group = self._group(likeness)
         order = np.argsort(-likeness)
         labels = records.class_labels
-        scopes = (
-            [label]
-            if label
-            else labels
-            if len(labels) == 1 or records.images is not None
-            else [None, *(labels if apart and len(labels) <= _CLASSES_APART else [])]
-        )
+        scopes: list[str | None] = [None]
+        if label:
+            scopes = [label]
+        elif len(labels) == 1 or records.images is not None:
+            scopes = [*labels]
+        elif apart and len(labels) <= _CLASSES_APART:
+            scopes += labels
         found: list[Slice] = []
         for scope in scopes:
             ranking = order if scope is None else order[records.classes[order] == labels.index(scope)]

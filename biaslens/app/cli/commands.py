@@ -34,7 +34,8 @@ def investigate(run: str, **options: Any) -> None:
 
 
 def explain(run: str, **options: Any) -> None:
-    (opened := biaslens.load(run)).explain(**options)
+    opened = biaslens.load(run)
+    opened.explain(**options)
     audit = shareable(opened.audit)
     _tell(sections.reading(audit.explanations), sections.explanation(Wording(audit)), f"Report: {Path(run, REPORT)}")
 
@@ -58,7 +59,8 @@ def rationales(json: bool = False, **options: Any) -> None:
 
 
 def review(run: str, pool: str | None = None, **options: Any) -> None:
-    (opened := biaslens.load(run)).review(**options)
+    opened = biaslens.load(run)
+    opened.review(**options)
     Terminal().line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
 
 

@@ -30,7 +30,8 @@ def phrases(captions: Sequence[str]) -> Counter[str]:
         for link, words in zip([None, *parts[1::2]], parts[::2], strict=True):
             if (content := _EMPTY.sub("", words).split()) and len(content) <= 3:
                 start = f"{link} " if link and re.fullmatch(_LINKS, link) else ""
-                own |= {start + " ".join(words.split()), f"{start}{'a ' * (' a ' in f' {words}')}{content[-1]}"}
+                article = "a " if " a " in f" {words}" else ""
+                own |= {start + " ".join(words.split()), start + article + content[-1]}
         found.update(sorted(own))
     return found
 

@@ -73,7 +73,8 @@ def description(hypotheses: Sequence[Hypothesis], rounds: int) -> str:
     sentences = [f"Rounds: {rounds}. Hypotheses tried: {len(hypotheses)}."]
     for each in hypotheses:
         if each.effect is None or each.ci is None:
-            sentences += [f"“{each.name}” is {each.verdict}. {each.reason}"] * (each.source == "user")
+            if each.source == "user":
+                sentences.append(f"“{each.name}” is {each.verdict}. {each.reason}")
             continue
         figures = f"{each.effect:+.2f} ({each.ci[0]:+.2f} to {each.ci[1]:+.2f}) on {each.pairs} pairs"
         kind = ", as a sensitivity that the pool does not show" if each.sensitivity else ""

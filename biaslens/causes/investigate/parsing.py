@@ -39,7 +39,11 @@ class ClaimParser:
         The name of the class that it is `about` is no attribute.
         """
         words = checked(text).casefold()
-        sign = -1 if re.search(rf"\b(?:{_HARMS})\b", words) else 1 if re.search(rf"\b(?:{_HELPS})\b", words) else 0
+        sign = 0
+        if re.search(rf"\b(?:{_HARMS})\b", words):
+            sign = -1
+        elif re.search(rf"\b(?:{_HELPS})\b", words):
+            sign = 1
         subject = rf"(?:of )?(?:an? |the )?{re.escape(about.casefold())}s?"
         if words not in self._attributes:
             words = re.sub(rf"\b(?:{_HARMS}|{_HELPS}|{_FILLER}|{subject})\b", " ", words)

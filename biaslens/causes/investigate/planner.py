@@ -139,7 +139,7 @@ class BuiltInPlanner:
         accepted = self._accepted(rounds)
         known = [edit for term in accepted for edit in runner.edits(term)]
         largest = max(map(signed_effect, accepted), default=0)
-        reason = f"It moved a few images {'without the causes so far ' * bool(known)}in a quick screen."
+        reason = f"It moved a few images {'without the causes so far ' if known else ''}in a quick screen."
         drops = 0
         for attribute, change in screening.screen(avoid=[edit.attribute for edit in known]).items():
             edit = screening.strong_edit(attribute)

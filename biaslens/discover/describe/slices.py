@@ -55,7 +55,7 @@ class SliceCollector:
         if np.min(np.sign(pick.z) * np.array([gap.value, low, high])) < _LEAST_GAP:
             return
         captions = [] if known_as else self._describer.names(members)
-        source: Any = "attribute" if known_as else "discovered" if tested_on is None else "fitted"
+        source: Any = "discovered" if tested_on is None else "fitted"
         typical, rest = self._describer.ranked(members)
         found = Slice(
             id="",
@@ -66,7 +66,7 @@ class SliceCollector:
             gap=gap.value,
             ci=(min(low, gap.value), max(high, gap.value)),
             p_value=min(pick.p_value / alpha_share, 1),
-            source=source,
+            source="attribute" if known_as else source,
             **slice_figures(records, typical, rest),
         )
         if not known_as and self._repeats(found, members):

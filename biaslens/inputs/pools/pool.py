@@ -58,7 +58,7 @@ class Pool:
             f"{count:,} of the {len(rows):,} images are training images, on which a model looks better than it is. "
             "Audit a held-out part with --split."
         )
-        return rows, [warning] * bool(count)
+        return rows, [warning] if count else []
 
     def take(self, rows: Iterable[int]) -> "Pool":
         rows = list(rows)
