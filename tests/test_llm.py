@@ -54,7 +54,10 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers["Authorization"], request))
         step = self.server.script.pop(0)
-        time.sleep(1.5) if step == "silence" else self.answer(*step)
+        if step == "silence":
+            time.sleep(1.5)
+        else:
+            self.answer(*step)
 
     def answer(self, status, content):
         body = json.dumps(content).encode()

@@ -86,7 +86,10 @@ def test_the_report_stays_small_however_much_was_found(run):
 )
 def test_a_missing_damaged_or_newer_run_exits_2(file, change, message, run, cli):
     [path] = run.path.rglob(file)
-    path.write_bytes(change(path.read_bytes())) if change else path.unlink()
+    if change:
+        path.write_bytes(change(path.read_bytes()))
+    else:
+        path.unlink()
     status, out, err = cli("report", run.path, "--format", "md")
     assert (status, out) == (2, "")
     assert message in err

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,8 @@ def test_a_live_model_with_several_labels_can_be_confirmed(stage):
 
     files = sorted((stage.folder / "drawn").glob("*/*"))
     labels = [
-        ["square"] * (file.parent.name == "square") + ["ghost"] * (row % 20 == 0) for row, file in enumerate(files)
+        list(compress(["square", "ghost"], [file.parent.name == "square", row % 20 == 0]))
+        for row, file in enumerate(files)
     ]
     run = biaslens.scan(files, labels=labels, model=model, classes=["square", "ghost"], multi_label=True)
     [cause] = run.confirm(generator="photometric", slices="s1")[:1]

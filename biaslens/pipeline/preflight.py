@@ -46,14 +46,14 @@ def run_preflight(pool: Pool, scorer: Scorer | None, seed: int) -> Preflight:
 
 def _accuracy_notes(hits: np.ndarray, scorer: Scorer) -> list[str]:
     low, high = rate_interval(hits, np.arange(len(hits)))
-    figure = f"{np.mean(hits):.0%} on a sample of {len(hits)} images (95% interval {low:.0%} to {high:.0%})"
-    log.info("The model's accuracy is %s.", figure)
+    accuracy = f"{np.mean(hits):.0%} on a sample of {len(hits)} images (95% interval {low:.0%} to {high:.0%})"
+    log.info("The model's accuracy is %s.", accuracy)
     # A broken model can still pick among the pool's own classes, or always the commonest one.
     chance = max(len(columns) for columns in scorer.match.columns.values()) / len(scorer.match.classes)
     if low > max(chance, 1 / len(scorer.match.columns) if len(scorer.match.columns) > 1 else 0):
         return []
     warning = (
-        f"The model's accuracy is near chance: {figure}. Wrong normalisation or class order gives a plausible but "
+        f"The model's accuracy is near chance: {accuracy}. Wrong normalisation or class order gives a plausible but "
         "false audit: check --mean, --std, --size and --classes."
     )
     log.warning("%s", warning)

@@ -55,8 +55,8 @@ def junit(comparison: Comparison) -> str:
     )
     for check in comparison.checks:
         case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name=printable(_title(check)))
-        figure = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
-        text = f"Confidence changed by {figure}; p = {p_value(check.p_value)}."
+        amount = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
+        text = f"Confidence changed by {amount}; p = {p_value(check.p_value)}."
         if check.regressed:
             ElementTree.SubElement(case, "failure", message=text, type="regression")
         ElementTree.SubElement(case, "system-out").text = text

@@ -1,9 +1,31 @@
 """How numbers are written, and the blocks that every renderer can draw."""
 
+from dataclasses import dataclass
+
 from biaslens.core.types import Figure, Interval
 
+
+@dataclass(frozen=True)
+class Lead:
+    """A paragraph that opens with a sentence in bold."""
+
+    strong: str
+    rest: str = ""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: list[str]
+
+
 Rows = list[list[str]]  # a header, then rows of plain text
-Blocks = list[str | Rows]  # paragraphs and tables
+Block = str | Rows | Lead | Heading | Bullets  # a plain string is a paragraph
+Blocks = list[Block]
 
 
 def signed(value: float) -> str:

@@ -13,6 +13,7 @@ from biaslens.core.records import Records
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents, thumbnail_key
 from biaslens.reports import formatting, sections, tables, wording
+from biaslens.reports.outline import outline
 
 SLICES_IN_FULL = 24
 MEMBERS_SHOWN = 8
@@ -67,6 +68,7 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
         "report.html",
         audit=audit,
         words=words,
+        outline=outline(words, "report"),
         mistakes=[(each, picture) for each, picture in mistakes if picture],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=audit.slices[:SLICES_IN_FULL],
@@ -90,6 +92,7 @@ def _render(template: str, **values: Any) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(w=formatting, wording=wording, sections=sections, tables=tables, most_rows=_MOST_ROWS)
+    environment.tests["instance_of"] = isinstance
     return environment.get_template(template).render(values)
 
 

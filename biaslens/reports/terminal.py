@@ -7,8 +7,9 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import sections, tables, wording
+from biaslens.reports import tables, wording
 from biaslens.reports.formatting import Blocks, Rows, filled
+from biaslens.reports.outline import outline
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
@@ -27,7 +28,11 @@ class Terminal:
 
     def blocks(self, blocks: Blocks, most: int = _MOST_ROWS) -> None:
         for block in blocks:
-            self.line(block) if isinstance(block, str) else self.table(block, most)
+            if isinstance(block, str):
+                self.line(block)
+            else:
+                assert isinstance(block, list), "the terminal is given only paragraphs and tables"
+                self.table(block, most)
 
     def table(self, rows: Rows, most: int = _MOST_ROWS) -> None:
         header, *body = filled(rows)
@@ -50,12 +55,13 @@ def print_audit(audit: Audit) -> None:
     words = wording.Wording(audit)
     out.line(words.headline(), "bold")
     out.line(words.pool())
-    slices = [row[:-2] + row[-1:] for row in tables.slice_rows(words, audit.slices)]  # stability is in the report
-    out.table(slices if audit.slices else tables.class_rows(words))
-    for blocks in (sections.known_groups(words), sections.error_rates(words), sections.errors(words, 5)):
-        out.blocks(blocks, 40)
-    for text in [wording.GAP, wording.ASSOCIATION] if audit.slices else [words.detectable_gaps()]:
-        out.line(text, "dim" if audit.slices else "")
+    for section in outline(words, "terminal"):
+        out.blocks(section.blocks, _MOST_ROWS if section.key == "slices" else 2 * _MOST_ROWS)
+    if audit.slices:
+        out.line(wording.GAP, "dim")
+        out.line(wording.ASSOCIATION, "dim")
+    else:
+        out.line(words.detectable_gaps())
     for text in words.cautions():
         out.line(f"Note: {text}")
     for name, reason in tables.skipped_rows(words)[1:6]:

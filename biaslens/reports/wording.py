@@ -28,6 +28,12 @@ QUERY = (
     "The cut-off is chosen without a look at the scores. A query is not corrected for the others that you tried: "
     "about one in twenty looks significant by chance."
 )
+METHOD = (
+    "Groups of images are proposed from their embeddings and pixels, without a look at the scores. A group is reported "
+    "if its scores differ from the rest of its class by more than the largest difference that shuffled scores give to "
+    "any group. It is then held fixed while the others are tested again, and is named by the captions that tell it "
+    "from the rest."
+)
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
     "Names come from a model, and are not tested: look at the pictures.",
