@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from scipy.spatial.distance import cdist
+from scipy.stats import bootstrap
 
 from biaslens.core import stats
 
@@ -48,14 +49,17 @@ def seen_by_probe(edited: np.ndarray, having: np.ndarray, lacking: np.ndarray) -
 
 
 def realism(edited: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-    """Fréchet and kernel distances. Their intervals are from resampling the edits; Fréchet's keeps its upward bias."""
-    draws = [edited[rng.integers(len(edited), size=len(edited))] for _ in range(30)]
-    result: dict[str, Any] = {}
-    for name, distance in (("frechet", frechet_distance), ("kernel", kernel_distance)):
-        value = distance(edited, real)
-        reach = 1.96 * float(np.std([distance(draw, real) for draw in draws]))
-        result[name] = {"value": value, "ci": [value - reach, value + reach], "count": len(edited)}
-    return result | {"real_images": len(real)}
+    """Fréchet and kernel distances, with bootstrap errors over the edits. Fréchet's keeps its upward bias."""
+
+    def distances(rows: np.ndarray) -> np.ndarray:
+        return np.array([frechet_distance(edited[rows], real), kernel_distance(edited[rows], real)])
+
+    rows = np.arange(len(edited))
+    errors = bootstrap([rows], distances, n_resamples=30, vectorized=False, method="basic", rng=rng).standard_error
+    result: dict[str, Any] = {"real_images": len(real)}
+    for name, value, error in zip(("frechet", "kernel"), distances(rows).tolist(), errors.tolist(), strict=True):
+        result[name] = {"value": value, "ci": [value - 1.96 * error, value + 1.96 * error], "count": len(edited)}
+    return result
 
 
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:

@@ -64,4 +64,6 @@ class Segmenter:
 
 
 def _ridge(points: np.ndarray, targets: np.ndarray, strength: float) -> np.ndarray:
-    return np.linalg.solve(points.T @ points + strength * np.eye(points.shape[1]), points.T @ targets)
+    from sklearn.linear_model import ridge_regression
+
+    return ridge_regression(points, targets.astype(float), strength)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
+from sklearn.linear_model import ridge_regression
+from sklearn.model_selection import GroupKFold
 
 from biaslens.core.vectors import centred, codes, sums_by
 
@@ -54,12 +56,13 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
 
     Each image counts as if it were seen both with and without each attribute, whose effect on the features is measured
     within classes. With a dozen images against a shortcut, that and heavy shrinkage matter more than the weights do.
+    scikit-learn's discriminant takes neither weights nor the extra scatter.
     """
     features = problem.features.astype(float)
     classes = problem.classes
     weights = problem.weights
     has = centred(problem.has.astype(float), classes)
-    effects = np.linalg.solve(has.T @ has + 1e-3 * np.eye(has.shape[1]), has.T @ features)
+    effects = ridge_regression(has, features, 1e-3).T if has.size else np.zeros((0, features.shape[1]))
     features -= (problem.has - 0.5) @ effects
     means = np.zeros((width, features.shape[1]))
     present = np.bincount(classes, minlength=width) > 0
@@ -77,12 +80,11 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 def cross_fitted(problem: Problem, width: int, seed: int) -> np.ndarray:
     """Each image's logits from a fit that saw nothing of its group."""
-    units = codes(problem.units)
-    folds = (np.random.default_rng(seed).permutation(units.max() + 1) % _FOLDS)[units]
-    logits = np.zeros((len(units), width))
-    for fold in np.unique(folds):
-        weight, bias = fit(problem.take(np.flatnonzero(folds != fold)), width)
-        logits[folds == fold] = problem.features[folds == fold] @ weight.T + bias
+    folds = GroupKFold(_FOLDS, shuffle=True, random_state=seed % 2**32)
+    logits = np.zeros((len(problem.units), width))
+    for train, test in folds.split(problem.features, groups=problem.units):
+        weight, bias = fit(problem.take(train), width)
+        logits[test] = problem.features[test] @ weight.T + bias
     return logits
 
 

@@ -80,11 +80,14 @@ class Mislabels:
 
 def _way(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Where each point lies along Fisher's discriminant: 0 at the first class's mean, and 1 at the second's."""
-    residual = np.r_[first - first.mean(axis=0), second - second.mean(axis=0)]
-    apart = second.mean(axis=0) - first.mean(axis=0)
-    shrinkage = _SHRINKAGE + len(apart) / len(residual)
-    towards = np.linalg.solve(residual.T @ residual / len(residual) + shrinkage * np.eye(len(apart)), apart)
-    return (points - first.mean(axis=0)) @ towards / max(apart @ towards, 1e-12)
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    known = np.r_[first, second]
+    ridge = _SHRINKAGE + known.shape[1] / len(known)
+    discriminant = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=ridge / (1 + ridge))
+    [towards] = discriminant.fit(known, np.arange(len(known)) >= len(first)).coef_
+    start, end = discriminant.means_ @ towards
+    return (points @ towards - start) / max(end - start, 1e-12)
 
 
 def _tells_apart(first: np.ndarray, second: np.ndarray) -> bool:

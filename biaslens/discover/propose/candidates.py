@@ -71,16 +71,15 @@ def distinct(members: np.ndarray, overlap: float, most: int | None = None) -> np
 
 def principal_axes(sample: np.ndarray, most: int) -> np.ndarray:
     """The matrix that puts centred rows on the sample's leading principal components, each at unit variance."""
-    count = max(2, min(most, len(sample) // 8))
-    if len(sample) < sample.shape[1]:
-        variances, loadings = np.linalg.eigh(sample @ sample.T / len(sample))
-        axes = sample.T @ loadings[:, -count:] / np.sqrt(np.maximum(variances[-count:], 1e-12) * len(sample))
-    else:
-        variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-    variances = variances[-count:][::-1]
-    axes = axes[:, -count:][:, ::-1]
+    from sklearn.decomposition import PCA
+
+    if not np.ptp(sample, axis=0).any():
+        return np.zeros((sample.shape[1], 0), np.float32)
+    count = min(max(2, min(most, len(sample) // 8)), *sample.shape)
+    pca = PCA(count, svd_solver="covariance_eigh" if len(sample) > sample.shape[1] else "full").fit(sample)
+    variances = pca.explained_variance_
     real = variances > max(variances[0] * 1e-6, 1e-10)
-    return (axes[:, real] / np.sqrt(variances[real])).astype(np.float32)
+    return (pca.components_[real].T / np.sqrt(variances[real])).astype(np.float32)
 
 
 def whitened(centred: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:

@@ -28,6 +28,8 @@ def fitted_slices(
     `observations` and `strata` describe `rows`. Returns candidates over all images, those that passed, and the rows on
     which they were tested: only these give an honest interval.
     """
+    from sklearn.linear_model import ridge_regression
+
     units = np.arange(len(rows)) if observations.groups is None else observations.groups
     held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     train = rows[~held]
@@ -43,9 +45,8 @@ def fitted_slices(
     tails = np.zeros((2, 2 * len(_SHARES), len(classes)), bool)
     for home in [*homes, *([ANY_CLASS] if classes.any() and observations.across else [])]:
         images = (classes == home) | (home == ANY_CLASS)
-        points = space[train[images[train]]]
-        ridge = points.T @ points + 2 * _COMPONENTS * np.eye(space.shape[1])
-        predicted = space[images] @ np.linalg.solve(ridge, points.T @ target[images[train]]).astype(np.float32)
+        fitted = images[train]
+        predicted = space[images] @ ridge_regression(space[train[fitted]], target[fitted], 2 * _COMPONENTS)
         tails[int(home == ANY_CLASS)][:, images] = [
             side > np.quantile(side, 1 - share) for side in (predicted, -predicted) for share in _SHARES
         ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.stats import bootstrap
 
 from biaslens.core.stats import figure
 from biaslens.core.types import Figure, Interval
@@ -126,8 +127,14 @@ def _gap(f1: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int) -> Gap
     if len(groups) < 2 or (sizes > 0).sum(axis=1).min() < 5:
         return None
     means = sums.sum(axis=1) / sizes.sum(axis=1)
-    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-    ranges = np.array([np.ptp((sums - means[:, None] * sizes) @ each / np.maximum(sizes @ each, 1)) for each in draws])
+    deviations = sums - means[:, None] * sizes
+
+    def spread(drawn: np.ndarray) -> float:
+        return float(np.ptp(deviations[:, drawn].sum(axis=1) / np.maximum(sizes[:, drawn].sum(axis=1), 1)))
+
+    ranges = bootstrap(
+        [np.arange(count)], spread, n_resamples=_RESAMPLES, batch=100, vectorized=False, method="percentile", rng=rng
+    ).bootstrap_distribution
     gap = float(np.ptp(means))
     reach = float(np.quantile(ranges, 0.95))
     return Gap(
