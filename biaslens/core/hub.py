@@ -26,6 +26,18 @@ def cached_first(load: Callable[[], T]) -> T:
     return load()
 
 
+def require_tokenizer_files(source: str) -> None:
+    """Call this inside `cached_first`, before a tokenizer is loaded.
+
+    Offline, transformers does not raise for a missing tokenizer file: it falls back to defaults that give other tokens.
+    """
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    name = "tokenizer_config.json"
+    if constants.HF_HUB_OFFLINE and not Path(source).is_dir() and try_to_load_from_cache(source, name) is None:
+        raise FileNotFoundError(f"its {name} has not been downloaded")
+
+
 def model_file(source: str, name: str) -> Path:
     """A file of a model, which is a local folder or a name on the hub."""
     if Path(source).is_dir():

@@ -47,7 +47,9 @@ class CachedEncoder:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         with progress("Embedding captions", len(texts)) as advance:
-            keys = [f"text:{text}" for text in texts]
+            # Under "text:", the caches of the other precisions can hold vectors from a wrongly configured tokenizer.
+            prefix = "text:" if self.precision == "int8" else "text.2:"
+            keys = [prefix + text for text in texts]
             return self._through(keys, texts, self._encoder.embed_texts, _TEXT_BATCH, advance)
 
     def _through(

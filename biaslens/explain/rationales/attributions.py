@@ -11,7 +11,7 @@ from PIL import Image
 from biaslens.core.console import progress
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.hub import cached_first
+from biaslens.core.hub import cached_first, require_tokenizer_files
 from biaslens.explain.saliency import GradCam, occlusion_map
 from biaslens.inputs.rationales import Annotation, read_attributions, resized
 from biaslens.inputs.scores.classes import ClassMap
@@ -46,6 +46,7 @@ def word_attributions(spec: str, method: str, annotations: Sequence[Annotation])
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     def load() -> tuple[Any, Any, Any]:
+        require_tokenizer_files(spec)
         model, report = AutoModelForSequenceClassification.from_pretrained(
             spec, dtype=torch.float32, attn_implementation="eager", output_loading_info=True, trust_remote_code=False
         )
