@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 
 from biaslens.core.console import log
 from biaslens.core.devices import best_device
-from biaslens.core.errors import BiaslensError, explained, require
+from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.hub import cached_first
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Job
@@ -119,9 +119,9 @@ def _kind_of(parameters: Container[str]) -> str:
 
 
 def _load(source: str, kind: str) -> Any:
+    import diffusers
     import torch
 
-    diffusers = require("diffusers", "diffusers")
     device = best_device()
     dtype = {"cpu": torch.float32, "cuda": torch.bfloat16}.get(torch.device(device).type, torch.float16)
     pipeline = diffusers.DiffusionPipeline.from_pretrained(

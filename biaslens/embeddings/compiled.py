@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from biaslens.core.hub import model_file
 RECIPE = 1
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_CALIBRATION = Path(__file__).parent / "data" / "calibration"
 _PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "page", "hubble_deep_field", "grass")
 
 
@@ -79,9 +81,7 @@ class CompiledSiglip:
     @cached_property
     def _image_tower(self) -> Any:
         def samples() -> list[np.ndarray]:
-            from skimage import data
-
-            return [self._patches(Image.fromarray(getattr(data, name)()).convert("RGB")) for name in _PHOTOS]
+            return [self._patches(Image.open(_CALIBRATION / f"{name}.webp").convert("RGB")) for name in _PHOTOS]
 
         return self._tower("vision", samples, threads=1)
 

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device
-from biaslens.core.errors import BiaslensError, explained, listing, require
-from biaslens.core.hub import cached_first, model_file
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.hub import cached_first, model_file, require_tokenizer_files
 from biaslens.core.vectors import unit
 from biaslens.embeddings.compiled import RECIPE, CompiledSiglip, compiles
 
@@ -147,6 +147,7 @@ class TransformersEncoder(_Encoder):
         model = AutoModel.from_pretrained(self.name, dtype=torch.float32, trust_remote_code=False)
         if not hasattr(model, "get_text_features"):
             raise BiaslensError(f'The encoder "{self.name}" has no text tower, so it cannot name slices. {_REMEDY}')
+        require_tokenizer_files(self.name)
         return model, AutoProcessor.from_pretrained(self.name, trust_remote_code=False)
 
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
@@ -172,7 +173,8 @@ class OpenClipEncoder(_Encoder):
         return _revision(rest, "open_clip_config.json") if scheme in ("hf-hub", "local-dir") else rest
 
     def _load(self) -> tuple[Any, ...]:
-        open_clip = require("open_clip", "open-clip")
+        import open_clip
+
         scheme, _, rest = self.name.partition(":")
         architecture, tag = (self.name, None) if scheme in ("hf-hub", "local-dir") else (scheme, rest)
         # Without require_pretrained, a failed download gives random weights and only a log line.

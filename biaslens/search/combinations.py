@@ -73,10 +73,12 @@ def search(
     seed: int,
     stored: tuple[Path, str] | None = None,
     stop: Callable[[dict[Combination, float]], bool] = lambda _: False,
+    sampler: Any = None,
 ) -> dict[Combination, float]:
     """The mean effect of every combination that was not pruned, the best first.
 
-    `stored` is the file and name of a study to go on with; its trials count towards `trials`.
+    `stored` is the file and name of a study to go on with; its trials count towards `trials`. `sampler`
+    takes the place of TPE.
     """
     import optuna
     from optuna.trial import TrialState
@@ -85,7 +87,9 @@ def search(
     study = _stored_study(*stored) if stored else optuna.create_study()
     finished = study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED))
     # The same seed would replay the same start-up trials in a resumed study.
-    study.sampler = optuna.samplers.TPESampler(seed=(seed + len(finished)) % 2**32, n_startup_trials=_STARTUP_TRIALS)
+    study.sampler = sampler or optuna.samplers.TPESampler(
+        seed=(seed + len(finished)) % 2**32, n_startup_trials=_STARTUP_TRIALS
+    )
     seen: dict[Combination, tuple[float, bool]] = {
         tuple(map(tuple, trial.user_attrs["combination"])): (
             trial.user_attrs["effect"],
@@ -101,7 +105,8 @@ def search(
     for _ in range(len(finished), trials):
         if len(seen.keys() - {()}) >= space.size or stop(ranked()):
             break
-        # Passengers ride along with a real cause, so the best combination is tried again without each attribute.
+        # An attribute without an effect can be combined with a real cause, so
+        # the best combination is tried again without each attribute.
         best = next(iter(ranked()), ())
         simpler = [best[:index] + best[index + 1 :] for index in range(len(best)) if len(best) > 1]
         if planned := [each for each in [*starts, *simpler] if each not in seen]:

@@ -1,7 +1,7 @@
 """The demo: train a digit classifier on data with a shortcut, and audit it on data without one.
 
 The digits are the UCI optical handwritten digits that scikit-learn ships (E. Alpaydin and C. Kaynak, CC BY 4.0). The
-backdrops are CC0 photographs that scikit-image ships.
+backdrops are CC0 photographs: see backdrops/CREDITS.md.
 """
 
 from pathlib import Path
@@ -25,21 +25,23 @@ _EPOCHS = 3
 _BATCH = 50
 
 
+def backdrop(name: str) -> Image.Image:
+    with Image.open(Path(__file__).with_name("backdrops") / f"{name}.jpg") as image:
+        return image.copy()
+
+
 class _Painter:
     """Writes a handwritten digit in white on a piece of a photograph."""
 
     def __init__(self) -> None:
-        from skimage import data
         from sklearn.datasets import load_digits
 
         self._rng = np.random.default_rng(0)
         digits = load_digits()
         self._strokes = {label: digits.images[digits.target == digit] for label, digit in _DIGITS.items()}
-        tints = {data.brick: "#c4552d", data.grass: "#5c9e31", data.gravel: "#6f8fb5"}
-        self._photos = [Image.fromarray(photo()) for photo in (data.coffee, data.chelsea)]
-        self._photos += [
-            ImageOps.colorize(Image.fromarray(photo()), "black", "white", tint) for photo, tint in tints.items()
-        ]
+        tints = {"brick": "#c4552d", "grass": "#5c9e31", "gravel": "#6f8fb5"}
+        self._photos = [backdrop("coffee"), backdrop("chelsea")]
+        self._photos += [ImageOps.colorize(backdrop(name), "black", "white", tint) for name, tint in tints.items()]
 
     def paint(self, label: str, sample: int, dark: float) -> Image.Image:
         """`sample` picks the handwriting, and `dark` is the chance that the picture is underexposed."""

@@ -62,7 +62,7 @@ def load_image(source: Source, side: int | None = None) -> tuple[Image.Image, st
 
 
 def _decode(data: bytes, side: int | None) -> Image.Image:
-    from pillow_heif import register_heif_opener
+    from pi_heif import register_heif_opener
 
     if is_dicom(data):
         return Image.fromarray(dicom_pixels(data)).convert("RGB")
