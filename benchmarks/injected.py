@@ -2,11 +2,13 @@
 
 A score is a base confidence with the attribute, and (1 - alpha) times that without it. Light, colour and quality are
 judged by rules on the pixels, and settings by a probe on a ResNet's features: never by biaslens's encoder or measures.
+Beside them are real networks, trained on other animals with every attribute spread evenly over the classes.
 """
 
 import argparse
 import logging
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,11 @@ from sklearn.linear_model import LogisticRegression
 
 import biaslens
 from biaslens.core.stats import figure
-from biaslens.reports.formatting import mean, share
+from biaslens.reports.formatting import mean, share, shift
 
 LABEL = "bulldog"
 POOL_SIZE = 240
+TRAINING_CELL = 80  # images of each class and background
 
 # The attributes of biaslens that rightly name each injected one.
 NAMES = {
@@ -113,33 +116,74 @@ class Injected:
         base = np.array(
             [np.random.default_rng([self._seed, np.asarray(each).sum()]).uniform(0.7, 1) for each in images]
         )
-        if not self._rule:
-            return base
         present = [self._judge(name, images) for name in self._rule[::2]]
         return base * np.where(np.any(present, 0) if "or" in self._rule else np.all(present, 0), 1, 1 - self._alpha)
+
+
+class Unbiased:
+    """An ImageNet ResNet-18 whose last layer tells the class from the others, and was given no shortcut."""
+
+    classes = (LABEL,)
+
+    def __init__(self, folder, rows, seed):
+        """Each class gets as many images of each background, and the pool's edits fall on both alike."""
+        self._network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+        self._transform = timm.data.create_transform(**timm.data.resolve_model_data_config(self._network))
+        rng = np.random.default_rng(seed)
+        chosen = []
+        for background, positive in product(sorted({row["background"] for row in rows}), (True, False)):
+            cell = [row for row in rows if (row["background"], row["label"] == LABEL) == (background, positive)]
+            chosen += rng.choice(cell, TRAINING_CELL).tolist()
+        images = [with_planted_edits(Image.open(folder / row["file_name"]).convert("RGB"), rng) for row in chosen]
+        targets = [row["label"] == LABEL for row in chosen]
+        self._head = LogisticRegression(max_iter=2000).fit(self._features(images), targets)
+
+    def _features(self, images):
+        with torch.inference_mode():
+            batches = torch.stack([self._transform(image) for image in images]).split(32)
+            return torch.cat([self._network(batch) for batch in batches]).numpy()
+
+    def __call__(self, images):
+        return self._head.predict_proba(self._features(images))[:, 1]
+
+
+def with_planted_edits(image, rng):
+    for attribute, edit in PLANTED.items():
+        if rng.random() < (0.08 if attribute == "noise" else 0.2):
+            image = edit(image, rng)
+    return image
+
+
+def own_effects(model, files):
+    """What the benchmark's own edits do to a model's score: a network can be sensitive to what it was not taught."""
+    rng = np.random.default_rng(2)
+    images = [Image.open(file).convert("RGB") for file in files]
+    before = model(images)
+    effects = {name: model([edit(image, rng) for image in images]) - before for name, edit in PLANTED.items()}
+    return "; ".join(f"{name} {shift(figure(changes))}" for name, changes in effects.items())
 
 
 def write_pool(pets, rows, folder):
     rng = np.random.default_rng(0)
     for kind in ("images", "masks"):
         (folder / kind / LABEL).mkdir(parents=True, exist_ok=True)
-    for row in rows[:POOL_SIZE]:
+    for row in rows:
         image = Image.open(pets / "images" / row["file_name"]).convert("RGB")
         name = Path(row["file_name"]).with_suffix(".png")
-        for attribute, edit in PLANTED.items():
-            image = edit(image, rng) if rng.random() < (0.08 if attribute == "noise" else 0.2) else image
-        image.save(folder / "images" / name)
+        with_planted_edits(image, rng).save(folder / "images" / name)
         (folder / "masks" / name).write_bytes((pets / "masks" / name).read_bytes())
 
 
 def main(bench, folder, only):
     pets = bench / "pets"
     rows = read_pets(bench)
-    write_pool(pets, [row for row in rows if row["label"] == LABEL], folder)
+    in_pool = [row for row in rows if row["label"] == LABEL][:POOL_SIZE]
+    write_pool(pets, in_pool, folder)
+    pool_animals = {row["subject"] for row in in_pool}
+    others = [row for row in rows if row["subject"] not in pool_animals]
     judge = Judge(pets / "images", [row for row in rows if row["label"] != LABEL])
-    cases = [(rule, alpha) for rule in [*((each,) for each in SINGLES), *DOUBLES] for alpha in (0.9, 0.5)] + [
-        ((), 0)
-    ] * 6
+    cases = [(rule, alpha) for rule in [*((each,) for each in SINGLES), *DOUBLES] for alpha in (0.9, 0.5)]
+    cases += [((), 0)] * 6
     named = {0: [], 1: [], 3: []}
     first = []
     last = []
@@ -147,8 +191,8 @@ def main(bench, folder, only):
     for seed, (rule, alpha) in enumerate(cases):
         if only and seed not in only:
             continue
+        model = Injected(judge, rule, alpha, seed) if rule else Unbiased(pets / "images", others, seed)
         started = time.monotonic()
-        model = Injected(judge, rule, alpha, seed)
         run = biaslens.scan(folder / "images", model=model, seed=seed, out=folder / f"run-{seed}", overwrite=True)
         found = run.investigate(LABEL, masks=folder / "masks")
         said = {name for each in found.hypotheses for name in each.attributes if f"“{name}”" in found.headline}
@@ -161,7 +205,14 @@ def main(bench, folder, only):
         print(
             f"{seed} {' '.join(rule) or 'none'}, {alpha}: {found.headline} ({figures}{seconds[-1]:.0f} s)", flush=True
         )
-    titles = {1: "Single cases named", 3: "Double cases with both named", 0: "Unbiased classifiers given a bias"}
+        if not rule:
+            files = [pets / "images" / row["file_name"] for row in in_pool[:48]]
+            print(f"   Its score moves with: {own_effects(model, files)}", flush=True)
+    titles = {
+        1: "Single cases named",
+        3: "Double cases with both named",
+        0: "Networks trained without a bias that are given one",
+    }
     for kind, hits in named.items():
         print(f"{titles[kind]}: {share(figure(np.array(hits)) if hits else None)}")
     print(f"Predictiveness on fresh images: {mean(figure(np.array(last)))}")

@@ -1,10 +1,10 @@
-"""The classifier calls that the search and random search need to find a cause made of two attributes."""
-
-from itertools import product
+"""The classifier calls that the search needs to find a cause of two attributes, with TPE and with random trials."""
 
 import numpy as np
+from optuna.samplers import RandomSampler
+from scipy.stats import bootstrap
 
-from biaslens.search.combinations import RUNGS, Space, search
+from biaslens.search.combinations import Space, search
 
 SPACE = Space({f"axis {axis}": {f"{axis}{value}": [1.0] for value in "ab"} for axis in range(5)})
 GAP = -0.4
@@ -26,25 +26,33 @@ class Classifier:
         return GAP * (set(self.pair) <= set(combination)) + self.rng.normal(0, NOISE, stop - start)
 
 
-def calls(seed):
-    """Both searches start with the pair's attributes alone, as a slice's names would, and stop on the exact pair."""
-    guided = Classifier(seed)
-    starts = [(each,) for each in guided.pair]
+def calls(seed, sampler=None):
+    """The search starts with the pair's attributes alone, as a slice's names would, and stops on the exact pair."""
+    classifier = Classifier(seed)
     found = search(
-        SPACE, guided, GAP, starts=starts, trials=MOST_TRIALS, seed=seed, stop=lambda best: guided.pair in best
+        SPACE,
+        classifier,
+        GAP,
+        starts=[(each,) for each in classifier.pair],
+        trials=MOST_TRIALS,
+        seed=seed,
+        stop=lambda best: classifier.pair in best,
+        sampler=sampler,
     )
-    assert guided.pair in found
-    options = [[None, *((name, 1.0) for name in values)] for values in SPACE.axes.values()]
-    everything = [tuple(filter(None, choice)) for choice in product(*options)]
-    others = [each for each in everything if each and each not in starts]
-    # Random search never repeats a combination, which favours it.
-    tried = (
-        len(starts) + np.random.default_rng(seed).permutation(len(others)).tolist().index(others.index(guided.pair)) + 1
-    )
-    return guided.calls, tried * RUNGS[-1], tried * RUNGS[0]
+    assert classifier.pair in found
+    return classifier.calls
+
+
+def mean_with_interval(values):
+    low, high = bootstrap([values], np.mean, rng=0).confidence_interval
+    return f"{np.mean(values):.0f} ({low:.0f} to {high:.0f})"
 
 
 if __name__ == "__main__":
-    guided, random, least = np.median([calls(seed) for seed in range(20)], axis=0)
-    print(f"{SPACE.size} combinations, median of 20 seeds: the search {guided:.0f} calls, random search {random:.0f}")
-    print(f"Random search on only the first {RUNGS[0]} images of each trial: {least:.0f}")
+    seeds = range(200)
+    guided = np.array([calls(seed) for seed in seeds])
+    random = np.array([calls(seed, RandomSampler(seed)) for seed in seeds])
+    print(f"Mean calls among {SPACE.size} combinations, over {len(seeds)} seeds")
+    print(f"TPE: {mean_with_interval(guided)}")
+    print(f"RandomSampler in the same loop: {mean_with_interval(random)}")
+    print(f"TPE less random, seed by seed: {mean_with_interval(guided - random)}")

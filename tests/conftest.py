@@ -2,10 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from hub import download_or_skip
 from pools import write_pool
 from staged import Stage
 
-from biaslens import BiaslensError
 from biaslens.app.cli import main
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
@@ -46,12 +46,8 @@ def bench():
 
 @pytest.fixture(scope="session")
 def siglip():
-    encoder = open_encoder(DEFAULT_ENCODER, "fp32")
-    try:
-        encoder.embed_texts(["a photo"])
-    except BiaslensError as error:
-        pytest.skip(f"THE HUB REFUSED THE DEFAULT ENCODER, SO IT IS UNTESTED: {error}")
-    return encoder
+    download_or_skip(DEFAULT_ENCODER)
+    return open_encoder(DEFAULT_ENCODER, "fp32")
 
 
 @pytest.fixture(scope="session")

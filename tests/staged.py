@@ -76,6 +76,18 @@ class Model:
         return rows
 
 
+def draw(label, sea, rng):
+    """A picture and its mask."""
+    stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))
+    patches = np.kron(rng.normal(0, 14, (4, 4)), np.ones((12, 12)))
+    pixels = ((stripes.T if sea else stripes) + patches)[..., None] + [70, 100, 90] + rng.normal(0, 3, 3)
+    image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+    mask = Image.new("L", (48, 48))
+    getattr(ImageDraw.Draw(mask), "ellipse" if label == "disc" else "rectangle")((14, 14, 34, 34), 255)
+    image.paste("#fff0e0", mask=mask)
+    return image, mask
+
+
 class Stage:
     def __init__(self, folder, monkeypatch):
         self.folder = folder
@@ -86,13 +98,7 @@ class Stage:
         for row in range(300):
             label = Model.classes[row % 2]
             sea = rng.random() < 0.3
-            stripes = np.tile(40 * (np.arange(48) % 4 < 2), (48, 1))
-            patches = np.kron(rng.normal(0, 14, (4, 4)), np.ones((12, 12)))
-            pixels = ((stripes.T if sea else stripes) + patches)[..., None] + [70, 100, 90] + rng.normal(0, 3, 3)
-            image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-            mask = Image.new("L", (48, 48))
-            getattr(ImageDraw.Draw(mask), "ellipse" if label == "disc" else "rectangle")((14, 14, 34, 34), 255)
-            image.paste("#fff0e0", mask=mask)
+            image, mask = draw(label, sea, rng)
             image = image.convert("L") if rng.random() < (0.7 if sea else 0.04) else image
             for kind, picture in (("drawn", image), ("masks", mask)):
                 (folder / kind / label).mkdir(parents=True, exist_ok=True)

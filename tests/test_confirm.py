@@ -1,21 +1,27 @@
-import json
+import functools
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hub import download_or_skip
+from optuna.samplers import RandomSampler
 from pair_search import GAP, SPACE, Classifier, calls
 from PIL import Image
 from scipy.linalg import sqrtm
+from staged import WORDS, Encoder, draw, looks
 
 import biaslens
 from biaslens import BiaslensError
 from biaslens.causes.verdicts import judge, margin_for
 from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
+from biaslens.edits.generator import Edit
 from biaslens.edits.operations import OPERATIONS
+from biaslens.edits.segmenter import SEGMENTER
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
-from biaslens.search.combinations import search
+from biaslens.search.combinations import RUNGS, Space, search
 
 
 def verdicts(run):
@@ -107,21 +113,69 @@ def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_pat
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
-def test_each_kind_of_pipeline_makes_pairs_from_one_seed(kind, stage, tmp_path):
+@pytest.fixture
+def pipeline(tmp_path):
     from tiny_pipeline import untrained_pipeline
 
     untrained_pipeline().save_pretrained(tmp_path / "pipeline")
-    (tmp_path / "own.toml").write_text('[sea]\naxis = "setting"\nprompt = "by the sea"\n')
+    return tmp_path / "pipeline"
+
+
+@pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
+def test_an_edit_and_its_control_share_a_seed_and_differ_by_the_prompt(kind, stage, pipeline):
+    options = {"generator": f"{kind}:{pipeline}", "masks": stage.masks, "steps": 2, "guidance": 1}
+    editing = stage.scan("sea")._reopen_for_editing(None, None, options)
+    sea = Edit(editing.attributes.named("sea"), 1)
+    made = editing.pair_maker.pairs([0, 1], (sea,))
+    unchanged = editing.pair_maker.pairs([0, 1], (sea.at(0),))
+    assert made.rows.tolist() == [0, 1]
+    assert made.controls == unchanged.controls == unchanged.edited
+    assert made.edited[0] != made.controls[0] != made.controls[1]
+    if kind == "inpaint":
+        assert np.array_equal(*(np.asarray(each)[22:26, 22:26] for each in (made.edited[0], editing.sources.image(0))))
+
+
+@pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
+@pytest.mark.parametrize("obeys", [True, False])
+def test_a_pipeline_confirms_a_cause_only_if_it_draws_what_the_prompt_asks(kind, obeys, stage, pipeline, monkeypatch):
+    import diffusers
+
+    name = {"text2image": "", "edit": "Img2Img", "inpaint": "Inpaint"}[kind]
+    pipeline_class = getattr(diffusers, f"StableDiffusion{name}Pipeline")
+
+    @functools.wraps(pipeline_class.__call__)
+    def drawing(_, prompt, generator, **__):
+        image, _ = draw("disc", obeys and "sea" in prompt, np.random.default_rng(generator.initial_seed()))
+        return SimpleNamespace(images=[image])
+
+    monkeypatch.setattr(pipeline_class, "__call__", drawing)
     run = stage.scan("sea")
-    spec = f"{kind}:{tmp_path / 'pipeline'}"
-    [cause] = run.confirm(
-        generator=spec, masks=stage.masks, label="square", attributes=tmp_path / "own.toml", steps=2, guidance=1
-    )
-    assert cause.generator == spec and cause.pairs + cause.dropped >= 32
-    assert cause.verdict != "confirmed"
-    assert bool(cause.quality["composition"]) == (kind != "text2image")
-    assert bool(json.loads(run.report("json"))["causes"][0]["examples"]) == bool(cause.pairs)
+    run.confirm(generator=f"{kind}:{pipeline}", masks=stage.masks, slices="s1", forbid="colour", trials=0)
+    [cause] = [each for each in run.causes if each.attributes == ["sea"]]
+    assert cause.generator == f"{kind}:{pipeline}"
+    if obeys:
+        assert (cause.verdict, cause.dropped, len(cause.examples)) == ("confirmed", 0, 4)
+        assert cause.pairs >= 32 and cause.effect == pytest.approx(-0.6, abs=0.05)
+        assert bool(cause.quality["composition"]) == (kind != "text2image")
+    else:
+        assert (cause.verdict, cause.pairs) == ("inconclusive", 0)
+        assert "did not take" in cause.reason
+
+
+@pytest.mark.parametrize("realistic", [True, False])
+def test_edits_unlike_any_real_image_confirm_nothing(realistic, stage, tmp_path, monkeypatch):
+    """The model does fail in the dark. No image of the pool is dark, so the encoder alone says how strange that is."""
+    (tmp_path / "own.toml").write_text('[murk]\nprompt = "a dark photo"\nedit = "darken"\n')
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+    run = stage.scan("dark")
+    if not realistic:
+        plain = Encoder._vector
+        foreign = 10 * WORDS["a dark photo"] - 20 * run._contents.records.embeddings.mean(axis=0)
+        monkeypatch.setattr(Encoder, "_vector", lambda self, image: plain(self, image) + looks(image)["dark"] * foreign)
+    [cause] = run.confirm(generator="photometric", label="disc", attributes=tmp_path / "own.toml")
+    assert cause.effect < -0.4
+    assert cause.verdict == ("confirmed" if realistic else "inconclusive")
+    assert ("unlike any real one" in cause.reason) != realistic
 
 
 @pytest.mark.parametrize(
@@ -140,9 +194,27 @@ def test_verdict_rules(effect, interval, dropped, verdict):
     assert [margin_for(gap) for gap in (None, -0.5, 0.1, -0.01)] == [0.1, 0.1, 0.05, 0.02]
 
 
-def test_the_search_needs_under_half_the_calls_of_random_search():
-    guided, random, _ = np.median([calls(seed) for seed in range(20)], axis=0)
-    assert guided <= random / 2
+def test_the_search_finds_a_pair_long_before_it_has_tried_every_combination():
+    """Pruning, and dropping one attribute at a time, do this. It says nothing of the sampler."""
+    assert np.median([calls(seed) for seed in range(20)]) < SPACE.size * RUNGS[0] / 6
+
+
+def test_the_search_learns_from_its_trials_as_random_trials_cannot():
+    """Where strength matters, TPE's trials gather about the one that gives the gap."""
+    space = Space({"axis": {"fog": np.linspace(0, 1, 201).tolist()}})
+
+    def miss(seed, sampler):
+        tried = []
+
+        def effect(combination, start, stop):
+            tried.append(combination[0][1])
+            return np.full(stop - start, GAP * (1 - abs(tried[-1] - 0.3)))
+
+        search(space, effect, GAP, starts=[], trials=60, seed=seed, sampler=sampler)
+        return np.median(np.abs(np.array(tried) - 0.3))
+
+    guided, random = np.mean([[miss(seed, None), miss(seed, RandomSampler(seed))] for seed in range(4)], axis=0)
+    assert guided < random / 2
 
 
 def test_an_interrupted_search_resumes(tmp_path):
@@ -204,10 +276,8 @@ def test_quality_measures_against_their_definitions():
 def test_automatic_masks_on_real_photos(bench):
     from masks import overlaps
 
-    try:
-        assert overlaps(bench / "pets", 48).mean() >= 0.7
-    except BiaslensError as error:
-        pytest.skip(f"THE HUB REFUSED: {error}")
+    download_or_skip(SEGMENTER)
+    assert overlaps(bench / "pets", 48).mean() >= 0.7
 
 
 def test_an_edit_that_no_probe_sees_refutes_nothing():

@@ -3,17 +3,18 @@ import sqlite3
 
 import numpy as np
 import pytest
-from PIL import Image
-from skimage import data
+from huggingface_hub import constants
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.demo import backdrop
+from biaslens.core.hub import cached_first, require_tokenizer_files
 from biaslens.embeddings.bank import CAPTIONS_FILE, VECTORS_FILE, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.captions import CATEGORIES, read_captions
 
-PHOTOS = [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee)]
+PHOTOS = [backdrop("chelsea"), backdrop("coffee")]
 
 
 def test_the_shipped_vectors_cover_the_bank():
@@ -30,6 +31,23 @@ def test_the_shipped_vectors_are_the_encoders(siglip):
     bank = load_bank(siglip)
     fresh = siglip.embed_texts([caption.prompt for caption in bank.captions[::100]])
     assert (fresh * bank.vectors[::100]).sum(axis=1).min() > 0.999
+
+
+def test_a_tokenizer_that_is_only_partly_downloaded_is_not_trusted(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    repository = tmp_path / "models--org--name"
+    (repository / "snapshots" / "abc").mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("abc")
+
+    def load():
+        require_tokenizer_files("org/name")
+        return "from the cache" if constants.HF_HUB_OFFLINE else "from the hub"
+
+    assert cached_first(load) == "from the hub"
+    (repository / "snapshots" / "abc" / "tokenizer_config.json").write_text("{}")
+    assert cached_first(load) == "from the cache"
 
 
 @pytest.mark.hub

@@ -14,10 +14,12 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 
 # Sends itself a signal at the given call of a function, as if the user had at that moment.
 STOPPED = """
-import os, sys
+import os, signal, sys
 from importlib import import_module
 from biaslens.app.cli import main
 
+# A job that a shell starts in the background inherits an ignored SIGINT, which one at a terminal does not.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 module, name, stop_at, number = sys.argv[1:5]
 owner, calls = import_module(module), []
 original = getattr(owner, name)

@@ -3,17 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
-from skimage import data
+from hub import download_or_skip
 from staged import BANK, WORDS, Encoder, looks
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.demo import backdrop
 from biaslens.causes.investigate.captioning import captioned, phrases
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
-from biaslens.models.captioner import Captioner
+from biaslens.models.captioner import CAPTIONER, Captioner
 
 
 def verdicts(found):
@@ -129,8 +129,6 @@ def test_only_words_that_the_encoder_bears_out_name_a_slice(stage, monkeypatch):
 
 @pytest.mark.hub
 def test_the_captioner_describes_a_photo():
-    try:
-        [caption] = Captioner()([Image.fromarray(data.chelsea())])
-    except BiaslensError as error:
-        pytest.skip(f"THE HUB REFUSED THE CAPTIONER: {error}")
+    download_or_skip(CAPTIONER)
+    [caption] = Captioner()([backdrop("chelsea")])
     assert "cat" in caption.lower()

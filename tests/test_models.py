@@ -6,17 +6,17 @@ import pytest
 import timm
 import torch
 import torchvision
-from PIL import Image
+from hub import download_or_skip
 from safetensors.torch import save_file
-from skimage import data
 
 from biaslens import BiaslensError
+from biaslens.app.demo import backdrop
 from biaslens.inputs.scores.classes import match_classes, read_class_map, read_class_names
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier
 
-IMAGES = [Image.fromarray(photo()).resize((32, 32)) for photo in (data.chelsea, data.coffee, data.astronaut)]
+IMAGES = [backdrop(name).convert("RGB").resize((32, 32)) for name in ("chelsea", "coffee", "brick")]
 PIXELS = torch.tensor(np.array(IMAGES) / 255).permute(0, 3, 1, 2).float()
 CLASSES = ["a", "b", "c"]
 
@@ -102,13 +102,11 @@ def test_any_kind_of_output_gives_the_same_scores(wrap):
 
 @pytest.mark.hub
 def test_a_hub_model_matches_wordnet_ids():
-    try:
-        model = open_classifier("timm/resnet18.a1_in1k", ModelOptions())
-    except BiaslensError as error:
-        pytest.skip(f"THE HUB REFUSED: {error}")
+    download_or_skip("timm/resnet18.a1_in1k")
+    model = open_classifier("timm/resnet18.a1_in1k", ModelOptions())
     scorer = Scorer(model, "model", ["n07920052", "n02012849", "Shih_tzu"], None, {})
     assert scorer.match.columns == {"n07920052": [967], "n02012849": [134], "Shih_tzu": [155]}
-    assert scorer([Image.fromarray(data.coffee())], ["n07920052"]).predicted.tolist() == ["n07920052"]
+    assert scorer([backdrop("coffee")], ["n07920052"]).predicted.tolist() == ["n07920052"]
 
 
 def test_labels_match_by_name_or_mapping_and_never_by_shifting(tmp_path):

@@ -2,12 +2,12 @@ import io
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from pillow_heif import register_heif_opener
 from pools import write_csv
 
 import biaslens
@@ -17,13 +17,14 @@ from biaslens.inputs.images.decoding import UnreadableImage, load_image
 from biaslens.inputs.pools.objects import open_pool
 from biaslens.inputs.tables.table import Columns
 
-register_heif_opener()
-
 
 def make(root, *names):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (16, 16), "red").save(root / name)
+        if name.endswith(".heic"):  # which biaslens's HEIF library only decodes
+            (root / name).write_bytes((Path(__file__).parent / "files" / "red.heic").read_bytes())
+        else:
+            Image.new("RGB", (16, 16), "red").save(root / name)
     return root
 
 

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from hub import download_or_skip
 from networks import colour_reader, write_squares
 from PIL import Image, ImageOps
 
@@ -99,12 +100,8 @@ def test_the_published_table(bench):
 def test_a_live_text_classifier(files):
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     marks = read_annotations(files[0])
-    try:
-        result = biaslens.rationales(files[0], model=name, method="gradient")
-    except BiaslensError as error:
-        if "cannot be loaded" not in str(error):
-            raise
-        pytest.skip(f"THE HUB REFUSED: {error}")
+    download_or_skip(name)
+    result = biaslens.rationales(files[0], model=name, method="gradient")
     assert result.groups["near"].f1 == 1
     # Rollout shares out one unit of attention, some of it to the special tokens.
     shares = word_attributions(name, "rollout", marks)["0"]

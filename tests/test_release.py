@@ -1,15 +1,21 @@
 """What users of a release rely on: its files, its names and the runs that it wrote."""
 
+import inspect
 import json
 import re
 import shutil
 import subprocess
 import sys
+import threading
+import typing
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from public_api import public_api
 
 import biaslens
+from biaslens.app.web.server import SearchServer
 
 ROOT = Path(__file__).parents[1]
 
@@ -28,21 +34,50 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert [each.status for each in run.compare(run).slices] == ["remains"] * 3
 
 
-def test_the_public_names():
-    assert [name for name in dir(biaslens) if getattr(biaslens, name)] == sorted(biaslens.__all__)
-    assert {
-        "Audit",
-        "BiaslensError",
-        "Cause",
-        "Run",
-        "Slice",
-        "System",
-        "Tools",
-        "load",
-        "rationales",
-        "scan",
-        "train",
-    } <= set(biaslens.__all__)
+@pytest.mark.parametrize("release", sorted((ROOT / "tests" / "releases").glob("*.txt")), ids=lambda path: path.stem)
+def test_no_public_name_parameter_field_or_flag_of_a_release_is_gone(release):
+    promised = set(release.read_text().splitlines())
+    assert len(promised) > 500
+    assert sorted(promised - public_api()) == []
+
+
+@pytest.mark.hub
+def test_the_routes_of_the_first_release(pool, siglip):
+    run = biaslens.scan(pool.images, **pool.given)
+    answer = {"summary", "page", "pages", "pictures", "members"}
+    routes = {
+        "": "text/html",
+        "image/0": "image/jpeg",
+        "api/slice?id=s1&page=0": "application/json",
+        "api/search?text=dark&label=cat&page=0": "application/json",
+        "api/search?like=0": "application/json",
+    }
+    with SearchServer(run._contents, run._images(None), run._queries, 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for route, kind in routes.items():
+            with build_opener(ProxyHandler({})).open(server.url + route) as response:
+                assert response.headers.get_content_type() == kind
+                if kind == "application/json":
+                    body = json.load(response)
+                    assert answer <= body.keys() and {"id", "name", "confidence"} <= body["members"][0].keys()
+        server.shutdown()
+
+
+def test_every_type_that_a_public_call_returns_is_exported():
+    owners = biaslens, biaslens.Run, biaslens.System, biaslens.Tools
+    calls = [
+        member
+        for owner in owners
+        for name, member in inspect.getmembers(owner, inspect.isfunction)
+        if not name.startswith("_")
+    ]
+    exported = {name: getattr(biaslens, name) for name in biaslens.__all__}
+    returned = set()
+    for call in calls:
+        hint = inspect.signature(call).return_annotation
+        returned |= {exported[hint]} if isinstance(hint, str) else {hint, *typing.get_args(hint)}
+    ours = {kind for kind in returned if getattr(kind, "__module__", "").startswith("biaslens")}
+    assert len(ours) >= 10 and ours <= set(exported.values())
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from scipy.special import expit
 from simulated import f1, large_pool
-from skimage import data
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.demo import backdrop
 from biaslens.core.devices import BackOff
 from biaslens.core.files import cache_folder
 from biaslens.core.vectors import unit
@@ -25,7 +25,7 @@ from biaslens.pipeline.measures import measure
 
 @pytest.mark.hub
 def test_the_compiled_encoder_stays_close_to_float32_whatever_the_batch(siglip):
-    photos = [Image.fromarray(photo()).convert("RGB") for photo in (data.brick, data.coins, data.immunohistochemistry)]
+    photos = [backdrop("brick").convert("RGB"), backdrop("gravel").convert("RGB"), backdrop("coffee").rotate(90)]
     fast = open_encoder(DEFAULT_ENCODER, "int8")
     texts = ["A close-up, at NIGHT!", "été " * 100]
     vectors = fast.embed_images(photos)
