@@ -62,7 +62,9 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
     classes = problem.classes
     weights = problem.weights
     has = centred(problem.has.astype(float), classes)
-    effects = ridge_regression(has, features, 1e-3).T if has.size else np.zeros((0, features.shape[1]))
+    effects = np.zeros((0, features.shape[1]))
+    if has.size:
+        effects = np.atleast_2d(ridge_regression(has, features, 1e-3)).T  # it drops the axis of a single feature
     features -= (problem.has - 0.5) @ effects
     means = np.zeros((width, features.shape[1]))
     present = np.bincount(classes, minlength=width) > 0
