@@ -134,7 +134,7 @@ class Experimenter:
         return ["The edited images are unlike any real one."] if np.median(closest) > np.quantile(apart, 0.9) else []
 
     def _poor_masks(self, made: Pairs, controls: np.ndarray) -> list[str]:
-        """A flaw if the masks cut off too much: after pasting, the subject no longer looks like its class."""
+        """A flaw if the controls keep under half of the originals' lead in likeness to their own class."""
         records = self._records
         means = unit(sums_by(records.classes, records.embeddings))
         own = (means - means.mean(axis=0))[records.classes[made.rows]]

@@ -13,7 +13,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, is_code, open_classifier
 
 _CHECKED_IMAGES = 24
-# Half precision and another JPEG decoder move a score by less than this.
+# Half precision and another JPEG decoder move a score by less than these.
 _USUAL_DIFFERENCE = 0.02
 _LARGEST_DIFFERENCE = 0.15
 

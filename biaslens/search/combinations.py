@@ -105,8 +105,8 @@ def search(
     for _ in range(len(finished), trials):
         if len(seen.keys() - {()}) >= space.size or stop(ranked()):
             break
-        # An attribute without an effect can be combined with a real cause, so
-        # the best combination is tried again without each attribute.
+        # An attribute without an effect can be combined with a real cause, so the best combination is tried again
+        # without each attribute.
         best = next(iter(ranked()), ())
         simpler = [best[:index] + best[index + 1 :] for index in range(len(best)) if len(best) > 1]
         if planned := [each for each in [*starts, *simpler] if each not in seen]:

@@ -17,7 +17,7 @@ from biaslens.search.combinations import RUNGS, Combination, Space, search
 
 # An attribute goes with a slice if this share more of its members have it than of the rest.
 _GOES_WITH = 0.4
-_WORTH_SEARCHING = 0.15
+_WORTH_SEARCHING = 0.15  # the same excess, from which a fainter attribute joins the search
 _OWN_SIGN = 0.15  # the cosine between an attribute and what the names leave unexplained
 _MOST_COMPANIONS = 3
 _MOST_SEARCHED = 8

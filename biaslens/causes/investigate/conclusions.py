@@ -11,7 +11,7 @@ from biaslens.core.investigation import Claim, Hypothesis, Round, Trial
 from biaslens.core.results import Cause
 
 _MOST_RIVALS = 2
-_LEAST_PREDICTIVENESS = 0.7  # the predictiveness that a further cause needs to be in the label
+_LEAST_PREDICTIVENESS = 0.7  # that a further cause needs to be in the label
 _ORDER = ("confirmed", "refuted", "inconclusive", "untested")
 
 
