@@ -72,6 +72,7 @@ def test_a_pool_at_a_url(table, pool, tmp_path):
     url = f"memory://{tmp_path.name}/pool"
     fsspec.filesystem("memory").put(f"{pool.images}/", url, recursive=True)
     run = biaslens.scan(url, model=pool.model, embeddings=pool.embeddings, out=tmp_path / "run")
+    assert set(run.slices[0].members) == pool.truth
     assert run.slices == biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings).slices
     Path(pool.images).rename(tmp_path / "gone")
     assert biaslens.load(run.path).explain(model=pool.model, images=2)["method"] == "occlusion"

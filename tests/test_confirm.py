@@ -9,6 +9,7 @@ from optuna.samplers import RandomSampler
 from pair_search import GAP, SPACE, Classifier, calls
 from PIL import Image
 from scipy.linalg import sqrtm
+from scipy.stats import norm
 from staged import WORDS, Encoder, draw, looks
 
 import biaslens
@@ -44,6 +45,17 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
         == sum(len(each.examples) for each in stored.causes)
         >= 8
     )
+
+
+def test_alpha_is_shared_among_the_experiments(stage, tmp_path):
+    (tmp_path / "own.toml").write_text('[murk]\nprompt = "a dark photo"\nedit = "darken"\n')
+    run = stage.scan("grayscale")
+    widths = []
+    for own in (None, tmp_path / "own.toml"):
+        causes = run.confirm(generator="photometric", label="disc", slices="s1", attributes=own)
+        widths += [np.ptp(each.ci) for each in causes if each.attributes == ["grayscale"]]
+    alone, one_of_two = widths
+    assert one_of_two / alone == pytest.approx(norm.ppf(1 - 0.025 / 2) / norm.ppf(1 - 0.025), abs=0.02)
 
 
 def test_a_cause_that_needs_two_attributes(stage):
@@ -232,8 +244,11 @@ def test_an_interrupted_search_resumes(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run(interrupted)
     with (tmp_path / "studies.log").open("a") as journal:
+        finished = journal.tell()
         journal.write('{"op_code": 4, "wor')
+    stored = (tmp_path / "studies.log").read_bytes()[:finished]
     assert run(second) == run(third)
+    assert stored and (tmp_path / "studies.log").read_bytes().startswith(stored)
     assert third.calls == 0 < second.calls
 
 

@@ -114,6 +114,19 @@ def test_copies_of_an_image_add_no_certainty(seed, copies):
     assert copied.interval() == pytest.approx(gap_estimate(*columns).interval())
 
 
+@pytest.mark.parametrize("truth", [1, 2, 3])
+def test_intervals_cover_a_gap_that_was_reported_because_it_passed(truth):
+    """In standard errors. A small gap passes the bar of 4 only when chance inflates it."""
+    passed = stats.truncnorm.ppf(np.linspace(0.001, 0.999, 500), 4 - truth, np.inf, loc=truth)
+    estimates = [Estimate(-0.01 * z, 0.01, 1000) for z in passed]
+    selective = [interval_after_selection(each, z - 4, 4) for each, z in zip(estimates, passed, strict=True)]
+    covered, naive = (
+        np.mean([low <= -0.01 * truth <= high for low, high in intervals])
+        for intervals in (selective, [each.interval() for each in estimates])
+    )
+    assert covered > 0.95 and naive < 0.9
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.floats(-0.5, 0.5), st.floats(0.001, 0.1), st.floats(0, 10))
 def test_selection_only_widens_an_interval(value, error, excess):

@@ -48,7 +48,19 @@ def test_reflection_reaches_pairs_and_causes_that_no_image_shows(stage, cause, r
 
 
 def test_a_fair_model_is_given_no_bias(stage):
-    assert stage.scan("nothing").investigate("disc", masks=stage.masks).headline == "No bias was confirmed for disc."
+    run = stage.scan("nothing")
+    assert run.investigate("disc", masks=stage.masks).headline == "No bias was confirmed for disc."
+    found = run.investigate("disc", masks=stage.masks, hypothesis=["it fails by the sea", "it fails in grayscale"])
+    assert verdicts(found).items() >= {"sea": "refuted", "grayscale": "refuted"}.items()
+    assert found.headline == "No bias was confirmed for disc."
+
+
+def test_a_drop_that_no_image_of_the_pool_shows_is_a_sensitivity_and_no_bias(stage):
+    found = stage.scan("dark").investigate("disc", masks=stage.masks)
+    assert [(each.name, each.sensitivity) for each in found.hypotheses if each.verdict == "confirmed"] == [
+        ("dark", True)
+    ]
+    assert found.headline == "No bias was confirmed for disc."
 
 
 @pytest.mark.parametrize(

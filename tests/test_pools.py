@@ -164,4 +164,4 @@ def test_pictures_are_what_a_viewer_shows():
 def test_an_image_past_the_limit_is_skipped_undecoded(monkeypatch):
     monkeypatch.setattr(decoding, "MAX_PIXELS", 100)
     with pytest.raises(UnreadableImage, match="more than 100 pixels"):
-        load_image(encoded(Image.new("L", (11, 11))))
+        load_image(encoded(Image.new("L", (11, 11)))[:45])  # decoding would find it truncated

@@ -44,7 +44,7 @@ def test_agreement_its_gap_and_its_outputs(files, cli, tmp_path):
 
 
 def test_equal_groups_show_a_gap_about_one_time_in_twenty(tmp_path):
-    alarms = 0
+    p_values = []
     for seed in range(40):
         rng = np.random.default_rng(seed)
         words = ["w"] * 10
@@ -54,8 +54,9 @@ def test_equal_groups_show_a_gap_about_one_time_in_twenty(tmp_path):
             for group in "abcd"
         ]
         scores = write_lines(tmp_path / "s.jsonl", [{"item": item, "scores": list(range(10))} for item in range(40)])
-        alarms += biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=scores).gap.p_value <= 0.05
-    assert alarms <= 5
+        p_values.append(biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=scores).gap.p_value)
+    assert np.sum(np.array(p_values) <= 0.05) <= 5
+    assert 0.3 < np.median(p_values) < 0.7  # a test that is too cautious raises no alarm either
 
 
 @pytest.mark.parametrize(

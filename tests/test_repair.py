@@ -1,6 +1,7 @@
 import copy
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import timm
 import torch
 from networks import Wrapped, write_squares
 from pools import write_csv
+from safetensors.torch import load_file
 from simulated import World
 from test_explain import tiny_transformers
 from torchvision.models import resnet18
@@ -48,6 +50,18 @@ def test_counterfactuals_help_where_the_attribute_was_not_found():
     assert refit.counterfactuals_help(
         refit.Problem(problem.features, problem.classes, problem.has[:, :0], problem.units, pairs), 2, 0
     )
+
+
+def test_counterfactuals_that_move_the_class_itself_do_not_help():
+    problem = confounded(0, 40)
+    pairs = refit.Counterfactuals(np.tile(30 * np.eye(64)[0], (50, 1)), np.arange(100).reshape(50, 2))
+    assert not refit.counterfactuals_help(replace(problem, counterfactuals=pairs), 2, 0)
+
+
+def test_a_last_layer_with_one_input_is_refitted():
+    problem = confounded(0, 100)
+    logits = refit.cross_fitted(replace(problem, features=problem.features[:, :1]), 2, 0)
+    assert np.mean(logits.argmax(axis=1) == problem.classes) > 0.85
 
 
 def test_no_image_is_scored_by_a_fit_that_saw_its_group():
@@ -104,13 +118,38 @@ def test_without_a_last_layer_only_the_weights_are_written(pool, cli, tmp_path):
     assert not (tmp_path / "fixed" / "config.json").exists()
 
 
-def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+@pytest.fixture
+def options(tmp_path):
+    """Of `train`, for a pool in tmp_path / "images" with Waterbirds' table."""
     write_squares(tmp_path)
     files = sorted(path.relative_to(tmp_path / "images").as_posix() for path in (tmp_path / "images").glob("*/*"))
     rows = [(name, int("warm" in name), (0, 0, 1, 2)[row % 4], row // 4 % 2, "x.jpg") for row, name in enumerate(files)]
     write_csv(tmp_path / "images" / "metadata.csv", [("img_filename", "y", "split", "place", "place_filename"), *rows])
     timm.models.save_for_hf(timm.create_model("resnet10t"), tmp_path / "start", safe_serialization=True)
-    options = {"attribute": "place", "epochs": 3, "size": 32, "architecture": f"local-dir:{tmp_path / 'start'}"}
+    return {"attribute": "place", "epochs": 3, "size": 32, "architecture": f"local-dir:{tmp_path / 'start'}"}
+
+
+def test_training_keeps_the_epoch_with_the_best_worst_group(options, tmp_path, monkeypatch):
+    """The second epoch has the best worst group, and the third the best accuracy."""
+    evaluated = Trainer._evaluated
+    script = iter([(0.2, 0.6), (0.7, 0.8), (0.5, 0.9), (0, 0)])
+    weights = []
+
+    def scripted(trainer, rows):
+        weights.append(copy.deepcopy(trainer._model.module.state_dict()["fc.weight"]))
+        worst, overall = next(script)
+        real = evaluated(trainer, rows)
+        cell = replace(real.groups.worst, accuracy=replace(real.accuracy, value=worst))
+        groups = replace(real.groups, cells=[cell], worst=cell)
+        return replace(real, accuracy=replace(real.accuracy, value=overall), groups=groups)
+
+    monkeypatch.setattr(Trainer, "_evaluated", scripted)
+    assert biaslens.train(tmp_path / "images", out=tmp_path / "a", **options).best_epoch == 2
+    written = load_file(tmp_path / "a" / "model.safetensors")["fc.weight"]
+    assert [torch.equal(written, each) for each in weights] == [False, True, False, True]  # the last is the test's
+
+
+def test_an_interrupted_training_ends_as_an_unbroken_one(options, tmp_path, monkeypatch):
     whole = biaslens.train(tmp_path / "images", out=tmp_path / "a", **options)
     epoch = Trainer._epoch
 
@@ -124,7 +163,10 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         biaslens.train(tmp_path / "images", out=tmp_path / "b", **options)
     with pytest.raises(BiaslensError, match="other options"):
         biaslens.train(tmp_path / "images", out=tmp_path / "b", **options, seed=1)
+    resumed = []
+    monkeypatch.setattr(Trainer, "_epoch", lambda *arguments: resumed.append(arguments[-1]) or epoch(*arguments))
     assert biaslens.train(tmp_path / "images", out=tmp_path / "b", **options) == whole
+    assert resumed == [3]
     assert (tmp_path / "a" / "model.safetensors").read_bytes() == (tmp_path / "b" / "model.safetensors").read_bytes()
     worst = [each.groups.worst.accuracy.value for each in whole.epochs]
     assert (whole.training_images, whole.test.accuracy.count, worst[whole.best_epoch - 1]) == (20, 10, max(worst))
