@@ -177,10 +177,13 @@ def write_pool(pets, rows, folder):
 def main(bench, folder, only):
     pets = bench / "pets"
     rows = read_pets(bench)
-    in_pool = [row for row in rows if row["label"] == LABEL][:POOL_SIZE]
-    write_pool(pets, in_pool, folder)
-    pool_animals = {row["subject"] for row in in_pool}
-    others = [row for row in rows if row["subject"] not in pool_animals]
+    own = [row for row in rows if row["label"] == LABEL]
+    write_pool(pets, own[:POOL_SIZE], folder / "injected")
+    # The real networks are audited on animals that they were not trained on.
+    unseen = sorted({row["subject"] for row in own})[::2]
+    audited = [row for row in own if row["subject"] in unseen]
+    others = [row for row in rows if row["subject"] not in unseen]
+    write_pool(pets, audited, folder / "unbiased")
     judge = Judge(pets / "images", [row for row in rows if row["label"] != LABEL])
     cases = [(rule, alpha) for rule in [*((each,) for each in SINGLES), *DOUBLES] for alpha in (0.9, 0.5)]
     cases += [((), 0)] * 6
@@ -193,8 +196,9 @@ def main(bench, folder, only):
             continue
         model = Injected(judge, rule, alpha, seed) if rule else Unbiased(pets / "images", others, seed)
         started = time.monotonic()
-        run = biaslens.scan(folder / "images", model=model, seed=seed, out=folder / f"run-{seed}", overwrite=True)
-        found = run.investigate(LABEL, masks=folder / "masks")
+        pool = folder / ("injected" if rule else "unbiased")
+        run = biaslens.scan(pool / "images", model=model, seed=seed, out=folder / f"run-{seed}", overwrite=True)
+        found = run.investigate(LABEL, masks=pool / "masks")
         said = {name for each in found.hypotheses for name in each.attributes if f"“{name}”" in found.headline}
         named[len(rule)].append(all(said & NAMES[name] for name in rule[::2]) if rule else bool(said))
         if rule:  # a case without a hypothesis predicts at chance
@@ -206,7 +210,7 @@ def main(bench, folder, only):
             f"{seed} {' '.join(rule) or 'none'}, {alpha}: {found.headline} ({figures}{seconds[-1]:.0f} s)", flush=True
         )
         if not rule:
-            files = [pets / "images" / row["file_name"] for row in in_pool[:48]]
+            files = [pets / "images" / row["file_name"] for row in audited[:48]]
             print(f"   Its score moves with: {own_effects(model, files)}", flush=True)
     titles = {
         1: "Single cases named",

@@ -19,18 +19,18 @@ def judged(rounds: Sequence[Round], runner: TrialRunner, screening: Screening, t
     """Every claim that was tried, the strongest first. Only the accepted ones and their main rivals are measured."""
     trials = trials_of(rounds)
     accepted = accepted_trials(rounds, runner, screening)
-    main = [term for term in accepted if not is_sensitivity(term, runner, screening)]
+    main = [kept for kept in accepted if not is_sensitivity(kept, runner, screening)]
     asked = [trial for trial in trials if trial.source == "user"]
     rivals = [trial for trial in trials if trial.source in ("slice", "llm") and signed_effect(trial) < MARGIN][
         :_MOST_RIVALS
     ]
-    singles = {(term.name, term.direction) for term in main}
+    singles = {(kept.name, kept.direction) for kept in main}
     unions = [
         trial
         for trial in trials
         if trial.relation == "any" and all((name, trial.direction) in singles for name in trial.attributes)
     ]
-    chosen = _distinct([*unions[-1:], *main, *[term for term in accepted if term not in main][:2], *asked, *rivals])
+    chosen = _distinct([*unions[-1:], *main, *[kept for kept in accepted if kept not in main][:2], *asked, *rivals])
     chosen = [trial for trial in chosen if not runner.obstacle(trial)]
     for trial in chosen:
         for candidate in _candidates(runner, trial):
@@ -41,7 +41,7 @@ def judged(rounds: Sequence[Round], runner: TrialRunner, screening: Screening, t
         else _unmeasured(runner, trial)
         for trial in _distinct([*chosen, *trials])
     ]
-    minor = {term.name for term in accepted if term not in main} - {trial.name for trial in asked}
+    minor = {kept.name for kept in accepted if kept not in main} - {trial.name for trial in asked}
     hypotheses = [replace(each, sensitivity=each.name in minor) for each in hypotheses]
     return sorted(hypotheses, key=lambda each: (each.sensitivity, _ORDER.index(each.verdict)))
 

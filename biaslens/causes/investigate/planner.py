@@ -72,26 +72,26 @@ class BuiltInPlanner:
         runner = self._runner
         screening = self._screening
         accepted = self._accepted(rounds)
-        for term in accepted:
+        for kept in accepted:
             # A stronger edit always lowers a score more, so only a rise may be sought with one.
-            if predicts(term) < 1 and term.direction == "high":
+            if predicts(kept) < 1 and kept.direction == "high":
                 strengths = [
-                    round(min(e.strength + _STRONGER, e.attribute.strengths[1]), 2) for e in runner.edits(term)
+                    round(min(e.strength + _STRONGER, e.attribute.strengths[1]), 2) for e in runner.edits(kept)
                 ]
                 yield (
-                    replace(term.claim, strengths=strengths, source="reflection"),
+                    replace(kept.claim, strengths=strengths, source="reflection"),
                     "Some edits may have been too faint.",
                 )
-        for term in (each for each in accepted if each.source == "screen"):
-            [edit] = runner.edits(term)
+        for kept in (each for each in accepted if each.source == "screen"):
+            [edit] = runner.edits(kept)
             effects = (
                 each
                 for each in map(screening.strong_edit, screening.editable)
                 if each.attribute.measure and screening.explains(each, edit)
             )
             for each in islice(effects, _MOST_CLAIMS):
-                yield _claim([each], sign_of(term), "reflection"), f"The edit for “{term.name}” also brings it about."
-        settled = [edit for term in accepted if predicts(term) >= PREDICTS_WELL for edit in runner.edits(term)]
+                yield _claim([each], sign_of(kept), "reflection"), f"The edit for “{kept.name}” also brings it about."
+        settled = [edit for kept in accepted if predicts(kept) >= PREDICTS_WELL for edit in runner.edits(kept)]
         for trial in trials_of(rounds):
             edits = runner.edits(trial)
             if len(edits) > 1 and trial.source == "user":
@@ -137,7 +137,7 @@ class BuiltInPlanner:
         runner = self._runner
         screening = self._screening
         accepted = self._accepted(rounds)
-        known = [edit for term in accepted for edit in runner.edits(term)]
+        known = [edit for kept in accepted for edit in runner.edits(kept)]
         largest = max(map(signed_effect, accepted), default=0)
         reason = f"It moved a few images {'without the causes so far ' if known else ''}in a quick screen."
         drops = 0
@@ -152,14 +152,14 @@ class BuiltInPlanner:
                 yield _claim([edit], 1 if change > 0 else -1, "screen"), reason
             elif (drops := drops + 1) <= _MOST_DROPS and change <= -3 * MARGIN:
                 yield runner.claim([attribute], -1, "screen"), reason
-        for one, other in islice(combinations([term for term in accepted if len(term.attributes) == 1], 2), 1):
+        for one, other in islice(combinations([kept for kept in accepted if len(kept.attributes) == 1], 2), 1):
             if one.direction == other.direction:
                 claim = _claim([*runner.edits(one), *runner.edits(other)], sign_of(one), "reflection")
                 yield replace(claim, relation="any"), "Either may be enough."
 
     def _accepted(self, rounds: Sequence[Round]) -> list[Trial]:
         found = accepted_trials(rounds, self._runner, self._screening)
-        return [term for term in found if not is_sensitivity(term, self._runner, self._screening)]
+        return [kept for kept in found if not is_sensitivity(kept, self._runner, self._screening)]
 
 
 def _claim(edits: Sequence[Edit], sign: int, source: Any) -> Claim:

@@ -70,8 +70,8 @@ class Screening:
     @cached_property
     def _unexplained(self) -> np.ndarray:
         rows = self._runner.ranked
-        firm = sorted(filter(_has_own_detector, self.editable), key=lambda each: -abs(self.association(each)))
-        columns = [self._detector.has(each)[rows].astype(int) for each in firm[:4] if self.supported(each)]
+        detectable = sorted(filter(_has_own_detector, self.editable), key=lambda each: -abs(self.association(each)))
+        columns = [self._detector.has(each)[rows].astype(int) for each in detectable[:4] if self.supported(each)]
         return centred(self._records.confidence[rows], codes(np.zeros(len(rows), int), *columns))
 
     def _against(self, attribute: Attribute, scores: np.ndarray) -> float:
