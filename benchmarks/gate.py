@@ -13,7 +13,9 @@ from biaslens.discover.compare import compare_runs
 def run_of(world, weak):
     """A model that shares each image's difficulty with the other, adds noise of its own, and fails on `weak`."""
     shift = world.rng.normal(0, NOISE, len(world.classes)) - 2.5 * world.has[:, weak].any(axis=1) * (world.classes == 0)
-    audit = SimpleNamespace(slices=[], provenance=SimpleNamespace(alpha=0.05, seed=0, candidates=0, min_group=None))
+    audit = SimpleNamespace(
+        slices=[], titles={}, provenance=SimpleNamespace(alpha=0.05, seed=0, candidates=0, min_group=None)
+    )
     return Contents(audit, world.records(shift), None, {})
 
 

@@ -2,17 +2,38 @@ import os
 from pathlib import Path
 
 import pytest
+import staged
+from chat_server import KEY, serving
 from hub import download_or_skip
 from pools import write_pool
-from staged import Stage
 
 from biaslens.app.cli import main
+from biaslens.embeddings import encoders
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["BIASLENS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_download(request, monkeypatch):
+    """Naming a slice embeds texts. Only a test that is marked `hub` does so with the real default encoder."""
+    if not request.node.get_closest_marker("hub"):
+        real = encoders.TransformersEncoder
+        monkeypatch.setattr(
+            encoders,
+            "TransformersEncoder",
+            lambda name, precision: staged.Encoder() if name == DEFAULT_ENCODER else real(name, precision),
+        )
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture
@@ -22,7 +43,7 @@ def pool(tmp_path):
 
 @pytest.fixture
 def stage(tmp_path, monkeypatch):
-    return Stage(tmp_path, monkeypatch)
+    return staged.Stage(tmp_path, monkeypatch)
 
 
 @pytest.fixture
@@ -41,6 +62,14 @@ def bench():
     folder = Path(os.environ.get("BIASLENS_BENCH", Path(__file__).parents[2] / "shared" / "bench"))
     if not folder.is_dir():
         pytest.skip("the benchmark's photos are not here; set BIASLENS_BENCH to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def natural():
+    folder = Path(os.environ.get("BIASLENS_NATURAL", Path(__file__).parents[2] / "shared" / "natural"))
+    if not folder.is_dir():
+        pytest.skip("the photos with natural biases are not here; set BIASLENS_NATURAL to their folder")
     return folder
 
 

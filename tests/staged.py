@@ -5,7 +5,6 @@ from PIL import Image, ImageDraw
 
 import biaslens
 from biaslens.core.vectors import unit
-from biaslens.edits.attributes import AttributeSpace
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
 from biaslens.models.captioner import Captioner
@@ -13,9 +12,12 @@ from biaslens.models.captioner import Captioner
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
 
-# Two directions that say nothing about the sea, so that neither class is the likelier donor.
-SEA = [WORDS[caption.text] for caption in AttributeSpace(None, [], []).named("sea").captions]
-SHAPES = np.linalg.svd(SEA)[2][-2:]
+PHRASES = dict(
+    zip((each.text for each in BANK.vocabulary.captions), BANK.direction(BANK.vocabulary.vectors), strict=True)
+)
+ANY_TEXT = unit(np.random.default_rng(0).normal(size=BANK.vectors.shape[1]))
+# Two directions that say nothing about any setting, so that neither class is the likelier donor.
+SHAPES = np.linalg.svd([WORDS[caption.text] for caption in BANK.captions if caption.axis == "setting"])[2][-2:]
 
 
 def looks(image):
@@ -41,7 +43,13 @@ class Encoder:
         return unit([self._vector(image) for image in images])
 
     def embed_texts(self, texts):
-        return unit(np.random.default_rng(0).normal(size=(len(texts), BANK.vectors.shape[1])))
+        """Each known phrase between commas adds its own direction, and the name of a shape adds a little of that."""
+        vectors = []
+        for text in texts:
+            parts = [PHRASES.get(part.removeprefix("a photo "), 0) for part in text.split(", ")]
+            shapes = [SHAPES[index] / 3 for index, name in enumerate(Model.classes) if name in text]
+            vectors.append(ANY_TEXT + sum(parts) / 2 + sum(shapes))
+        return unit(vectors)
 
     def _vector(self, image):
         seen = looks(image)
@@ -93,7 +101,6 @@ class Stage:
         self.folder = folder
         self.masks = folder / "masks"
         rng = np.random.default_rng(0)
-        monkeypatch.setattr(encoders, "TransformersEncoder", lambda *_: Encoder())
         monkeypatch.setattr(Captioner, "__call__", lambda _, images: ["A drawn shape."] * len(images))
         for row in range(300):
             label = Model.classes[row % 2]

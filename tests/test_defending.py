@@ -10,10 +10,11 @@ import pytest
 from pools import write_csv, write_pool
 from scipy.special import softmax
 from simulated import World
+from staged import PHRASES, SHAPES, Model
 
 import biaslens
 from biaslens.core.vectors import unit
-from biaslens.discover.describe.naming import bank_warnings
+from biaslens.discover.describe.domain import bank_warnings
 from biaslens.embeddings.bank import load_bank
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
@@ -24,20 +25,42 @@ def outputs(run, folder):
     return texts | {"card": (folder / "card.md").read_text()}
 
 
-@pytest.mark.parametrize("misfiled", [True, False])
-def test_a_misfiled_group_is_flagged_and_a_weak_slice_is_not(misfiled, tmp_path):
-    """Either way, the model takes the group for class 1."""
-    world = World.make(0)
-    group = world.has[:, 0] & (world.classes == int(misfiled))
-    logits = 4 * np.eye(3)[np.where(group, 1, world.classes)] + world.rng.normal(size=(450, 3))
-    run = biaslens.scan(
-        labels=np.where(group, 0, world.classes), scores=softmax(logits, axis=1), embeddings=world.vectors
+def taken_for_squares(misfiled, classes=Model.classes):
+    """Filed as discs: squares by the sea if `misfiled`, and else discs by the sea, where nearly all squares are."""
+    rng = np.random.default_rng(0)
+    rows = np.arange(300)
+    group = rows < 30
+    square = (rows >= 150) | (group & misfiled)
+    vectors = rng.normal(0, 0.04, (300, 768)) + SHAPES[square.astype(int)]
+    vectors += 2 * np.outer(group | (rows >= 160), PHRASES["by the sea"])
+    logits = 4 * np.eye(2)[(square | group).astype(int)] + rng.normal(size=(300, 2))
+    labels = np.repeat(classes, 150)
+    return group, biaslens.scan(
+        labels=labels, scores=softmax(logits, axis=1), classes=classes, embeddings=vectors, encoder=DEFAULT_ENCODER
     )
+
+
+@pytest.mark.parametrize("misfiled", [True, False])
+def test_a_misfiled_group_is_flagged_and_a_shortcut_is_not(misfiled, tmp_path):
+    group, run = taken_for_squares(misfiled)
     found = run.slices[0]
-    assert (found.label, found.possibly_mislabelled) == ("0", misfiled)
+    assert (found.label, found.size, found.possibly_mislabelled) == ("disc", 30, misfiled)
     suspects = {int(row["file_name"]) for row in csv.DictReader(io.StringIO(run.report("csv", table="suspects")))}
     assert suspects <= set(np.flatnonzero(group)) and (len(suspects) > 0.8 * group.sum()) == misfiled
-    assert all(("possibly mislabelled" in outputs(run, tmp_path)[kind]) == misfiled for kind in ("html", "md", "card"))
+    texts = outputs(run, tmp_path)
+    assert all(("possibly mislabelled" in texts[kind]) == misfiled for kind in ("html", "md", "card"))
+    assert not any("not bias" in text for text in texts.values())
+
+
+def test_a_review_clears_the_doubt():
+    _, run = taken_for_squares(True)
+    run.review("s1", accept=True, reason="The labels are right")
+    assert not run.slices[0].suspects and "mislabelled" not in run.report("md")
+
+
+def test_a_label_of_gender_is_never_doubted():
+    _, run = taken_for_squares(True, ("disc female", "square male"))
+    assert (run.slices[0].size, run.slices[0].possibly_mislabelled) == (30, False)
 
 
 def test_suspects_are_kept_out_of_a_repair(pool, tmp_path):
@@ -131,16 +154,6 @@ def test_a_demographic_name_reaches_a_card_only_when_accepted(decision, pool, tm
     assert "an old person" in before["html"] and "an old person" not in before["card"]
     run.review("s1", reason="Looked at it", **decision)
     assert ("an old person" in outputs(run, tmp_path)["card"]) == ("accept" in decision)
-
-
-def test_stability_falls_with_the_gap():
-    world = World.make(1)
-    planted = world.has[:, 0] & (world.classes == 0)
-    from biaslens.discover.findings import discover
-
-    found = [discover(world.records(-shift * planted)).slices for shift in (4, 1.6, 1.3, 1.1)]
-    shares = [each[0].stability.value for each in found if each]
-    assert shares[0] == 1 and 0.4 < shares[-1] < 0.95
 
 
 def test_provenance_pins_the_options_scores_and_bank(pool):

@@ -12,6 +12,7 @@ from biaslens.core.hub import cached_first, require_tokenizer_files
 from biaslens.embeddings.bank import CAPTIONS_FILE, VECTORS_FILE, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.embeddings.people import PROMPTS
 from biaslens.inputs.captions import CATEGORIES, read_captions
 
 PHOTOS = [backdrop("chelsea"), backdrop("coffee")]
@@ -21,7 +22,7 @@ def test_the_shipped_vectors_cover_the_bank():
     captions = read_captions(CAPTIONS_FILE)
     assert len({caption.text for caption in captions}) == len(captions) >= 1000
     assert {caption.category for caption in captions} == set(CATEGORIES)
-    assert np.load(VECTORS_FILE)["prompt"].tolist() == [caption.prompt for caption in captions], (
+    assert np.load(VECTORS_FILE)["prompt"].tolist() == [caption.prompt for caption in captions] + PROMPTS, (
         "run scripts/embed_captions.py"
     )
 

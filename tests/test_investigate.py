@@ -134,6 +134,7 @@ def test_only_words_that_the_encoder_bears_out_name_a_slice(stage, monkeypatch):
         editing.sources,
         editing.detector.bank,
         editing.encoder,
+        {},
     )
     assert (found.names, found.named_by) == (["in lead"], "captioner")
     assert phrases(["A cat on a red sofa.", "In this image we can see a dog on a sofa"])["on a sofa"] == 2

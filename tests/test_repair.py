@@ -16,6 +16,7 @@ from torchvision.models import resnet18
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.discover.describe.naming import Namer
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.repair import refit
@@ -78,7 +79,8 @@ def test_a_shortcut_is_found_though_too_few_images_conflict_to_make_a_slice():
     conflict = np.arange(300) % 150 < 10
     has = (world.classes == 1) != conflict
     world.vectors[:, -1] += 2 * has
-    [found, *_] = shortcuts(world.records(-2.5 * conflict), [], None, 0).values()
+    records = world.records(-2.5 * conflict)
+    [found, *_] = shortcuts(records, [], None, Namer(records, None), 0).values()
     assert abs(np.mean(found == has) - 0.5) > 0.47
 
 

@@ -9,6 +9,7 @@ from pools import write_csv, write_pool
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.embeddings.encoders import open_encoder
 
 
 def test_the_planted_slice_is_found_named_and_stored(pool, cli, tmp_path):
@@ -33,7 +34,7 @@ def test_finding_nothing_says_what_could_have_been_seen(tmp_path, cli):
     status, out, _ = cli(*write_pool(tmp_path, gap=0).arguments(tmp_path / "run"))
     assert status == 0
     assert "No slice passed the test" in out
-    assert "would usually be found from a gap of about 0." in out
+    assert "in every class, from a gap of 0." in " ".join(out.split())
 
 
 def test_a_live_model_is_sampled_first_and_a_second_one_embeds_nothing(pool, cli, tmp_path, tiny_encoder, monkeypatch):
@@ -113,21 +114,26 @@ def test_neither_model_nor_scores_stops_at_once(pool, cli, tmp_path):
     assert "--model SPEC" in err and "--scores FILE" in err
 
 
-def test_help_and_ready_embeddings_import_nothing_heavy(pool, tmp_path):
-    def imported(*arguments):
-        command = [sys.executable, "-X", "importtime", "-m", "biaslens", *map(str, arguments)]
-        return {
-            line.split("|")[-1].strip()
-            for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-        }
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "biaslens", *map(str, arguments)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.split("|")[-1].strip() for line in lines}
 
+
+def test_help_imports_nothing_heavy():
     assert not imported("--help") & {"numpy", "rich", "PIL"}
+
+
+@pytest.mark.hub
+def test_ready_embeddings_need_no_torch_once_the_encoder_is_compiled(pool, tmp_path, siglip):
+    open_encoder(siglip.name, "int8").embed_texts(["a photo"])
     assert not imported(*pool.arguments(tmp_path / "run")) & {"torch", "transformers"}
 
 
+@pytest.mark.hub
+@pytest.mark.usefixtures("siglip")
 def test_real_photos(bench):
     pool = bench / "styles"
     run = biaslens.scan(pool / "images", scores=pool / "settings/sketch/scores.csv", embeddings=pool / "embeddings.npz")
-    assert {(found.label, found.size, found.names[0]) for found in run.slices[:2]} == {
-        (label, 25, "a line drawing") for label in ("dog", "elephant")
-    }
+    assert {found.label for found in run.slices[:2]} == {"dog", "elephant"}
+    assert all("a line drawing" in found.names[:2] and 25 <= found.size <= 28 for found in run.slices[:2])

@@ -20,7 +20,7 @@ from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.images.decoding import load_image
 from biaslens.pipeline import reading
-from biaslens.pipeline.measures import measure
+from biaslens.pipeline.measures import MEASURES, measure
 
 
 @pytest.mark.hub
@@ -79,7 +79,8 @@ def test_large_jpegs_are_reduced_unless_the_model_would_notice(sees_detail, tmp_
         Image.effect_noise((20, 10), 50).resize((2000, 1000)).save(file)
     run = biaslens.scan(files, labels=["a"] * 4, model=model, classes=["a"], embeddings=rng.normal(size=(4, 8)))
     assert widths[-1] == (2000 if sees_detail else 1000)
-    assert run._contents.records.measures[0, -1] == measure(load_image(files[0])[0])[-1]
+    size = [each.key for each in MEASURES].index("size")
+    assert run._contents.records.measures[0, size] == measure(load_image(files[0])[0])[size]
 
 
 @pytest.mark.parametrize(("classes", "group"), [(4, None), (300, None), (4, 40), (4, 11_000)])
@@ -96,7 +97,7 @@ def test_in_a_large_pool_a_small_gap_without_errors_is_folded_away():
     labels, vectors, has, logits = large_pool(12_000, 1, 0, width=128)
     run = biaslens.scan(labels=labels, scores=0.9 + 0.01 * logits - 0.02 * has, embeddings=vectors)
     assert (len(run.slices), len(run.audit.minor_slices)) == (0, 1)
-    assert "1 minor slice" in run.report()
+    assert "Minor slices, with a small gap or little in common: 1." in run.report()
 
 
 def test_a_large_pool_with_skewed_scores_raises_few_false_alarms():

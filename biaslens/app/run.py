@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from biaslens.repair.last_layer import Repair
     from biaslens.search.queries import Queries
 
+_ROUNDS_KEPT = "The finished rounds are kept: run the command again to go on, with or without --llm."
+
 
 class Run:
     """What `scan` and `load` return. `audit` holds the findings as plain data; `path` is the folder, if it has one.
@@ -113,9 +115,9 @@ class Run:
         **options: Unpack[EditArguments],
     ) -> Investigation:
         """Form, test and revise hypotheses about one class. Each round is stored, so a failed call can be repeated."""
-        from biaslens.causes.investigate.endpoint import Endpoint
         from biaslens.causes.investigate.investigation import investigate
         from biaslens.causes.investigate.parsing import checked
+        from biaslens.models.endpoint import Endpoint
 
         if min(rounds, llm_tokens) < 1 or llm_timeout <= 0:
             raise BiaslensError("--rounds, --llm-tokens and --llm-timeout must be above zero.")
@@ -123,7 +125,11 @@ class Run:
         hypotheses = list(map(checked, several(hypothesis)))
         private = self.audit.provenance.private
         endpoint = (
-            None if llm is None else Endpoint(llm, llm_model, tokens=llm_tokens, timeout=llm_timeout, private=private)
+            None
+            if llm is None
+            else Endpoint(
+                llm, llm_model, tokens=llm_tokens, timeout=llm_timeout, private=private, afterwards=_ROUNDS_KEPT
+            )
         )
         editing = self._reopen_for_editing(model, pool, options)
         with self._changing():

@@ -14,23 +14,26 @@ from biaslens.core.arguments import StrPath
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
-from biaslens.core.results import Audit, Provenance, Skipped
+from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
 from biaslens.core.version import __version__
+from biaslens.discover.describe.domain import bank_warnings
 from biaslens.discover.describe.known_groups import without_small_cells
-from biaslens.discover.describe.naming import bank_warnings
 from biaslens.discover.describe.projection import map_positions
-from biaslens.discover.describe.summaries import mistakes
+from biaslens.discover.describe.suggestions import Suggestions
+from biaslens.discover.describe.summaries import group_summaries, mistakes
 from biaslens.discover.findings import discover
 from biaslens.embeddings.bank import Bank, bank_for, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.captions import Caption, read_captions
 from biaslens.inputs.intake import Intake, open_inputs, take_in
+from biaslens.inputs.pools.pool import NAMED_GROUP
 from biaslens.inputs.pools.run_images import RunImages
-from biaslens.inputs.scores.classes import ClassMap, read_class_map
+from biaslens.inputs.scores.classes import ClassMap, read_class_map, wordnet_titles
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD
 from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
+from biaslens.models.endpoint import Endpoint
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, open_classifier
 from biaslens.pipeline.preflight import run_preflight
@@ -47,12 +50,14 @@ class _Inputs:
     classifier: Any
     model_options: ModelOptions
     class_map: ClassMap
+    endpoint: Endpoint | None
 
 
 @dataclass(frozen=True)
 class _Encoding:
     name: str | None
-    encoder: CachedEncoder | None  # None where the embeddings were given
+    encoder: CachedEncoder | None  # for the images; None where the embeddings were given
+    for_texts: CachedEncoder | None
     bank: Bank | None
     notes: list[str]
 
@@ -63,6 +68,7 @@ class _Pass:
 
     records: Records
     pool_rows: np.ndarray  # each record's row in the pool
+    images: RunImages | None
     thumbnails: dict[int, bytes]
     skipped: list[Skipped]
     encoding: _Encoding
@@ -104,6 +110,8 @@ def scan(
     workers: int | None = None,
     alpha: float = 0.05,
     seed: int = 0,
+    llm: str | None = None,
+    llm_model: str | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Find, test and name the slices on which a classifier is unusually unsure or sure.
@@ -134,11 +142,12 @@ def scan(
     done = _process(options, inputs)
     # The records now hold the embeddings, and a large pool has no room for two copies.
     inputs = replace(inputs, intake=replace(inputs.intake, vectors=None))
-    audit, records = _discover(options, inputs.intake, done)
+    audit, records = _discover(options, inputs.intake, done, inputs.endpoint)
     return _store(options, inputs, done, audit, records)
 
 
 def _read(options: ScanOptions) -> _Inputs:
+    endpoint = options.endpoint()
     model_options = ModelOptions.given(options.weights, options.classes, options.mean, options.std, options.size)
     class_map = read_class_map(options.class_map)
     columns = Columns(options.file_column, options.label_column, options.declared_task)
@@ -149,6 +158,8 @@ def _read(options: ScanOptions) -> _Inputs:
         raise BiaslensError(
             "Without the images, a scan needs --scores, and --embeddings or --attribute. Give those, or the POOL."
         )
+    if endpoint and pool.sources is None:
+        raise BiaslensError("--llm names slices from their pictures. Give the POOL, or leave it out.")
     if options.ray_engine:
         options.ray_engine.check(pool)
     captions = read_captions(Path(options.captions)) if options.captions else []
@@ -164,7 +175,7 @@ def _read(options: ScanOptions) -> _Inputs:
         split=options.split,
         columns=columns,
     )
-    return _Inputs(intake, captions, classifier, model_options, class_map)
+    return _Inputs(intake, captions, classifier, model_options, class_map, endpoint)
 
 
 def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
@@ -177,6 +188,10 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         scorer = loader.scorer(inputs.classifier, options.spec or getattr(model, "__name__", type(model).__name__))
     preflight = run_preflight(intake.pool, scorer, options.seed)
     encoding = _encoding(intake, options.encoder, options.precision, inputs.captions)
+    if inputs.endpoint and encoding.bank is None:
+        raise BiaslensError(
+            "The names from --llm are checked by the encoder. Name it with --encoder, or leave out --llm."
+        )
     processed = process_pool(intake.pool, (encoding.encoder, scorer), preflight, loader, options.ray_engine)
     records, pool_rows = records_of(intake, processed, options.threshold, options.seed)
 
@@ -195,14 +210,16 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         if blanked := int((shown != records.attributes).any(axis=1).sum()):
             notes.append(f"{blanked} images are left out of the known groups, so that no small one can be worked out.")
         records = replace(records, attributes=shown)
+    in_use = {*records.class_labels, *([] if records.predicted is None else np.unique(records.predicted).tolist())}
     return _Pass(
         records=records,
         pool_rows=pool_rows,
+        images=RunImages(records, [intake.pool.sources[row] for row in pool_rows]) if intake.pool.sources else None,
         thumbnails=processed.thumbnails,
         skipped=sorted(processed.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
-        titles=scored.match.titles if isinstance(scored, Scorer) else scored.titles,
+        titles=wordnet_titles(in_use) | (scored.match.titles if isinstance(scored, Scorer) else scored.titles),
         positives=positives,
         notes=notes,
     )
@@ -216,46 +233,67 @@ def _encoding(intake: Intake, name: str | None, precision: str, captions: list[C
                 f'The embeddings were made by "{intake.encoder}", not "{name}". Leave out --encoder or --embeddings.'
             )
         name = intake.encoder or name
-        return _Encoding(name, None, *bank_for(name, intake.vectors, captions))
+        bank, notes = bank_for(name, intake.vectors, captions)
+        if name == DEFAULT_ENCODER and precision == "auto":
+            precision = "int8"  # a few hundred texts take less time than importing torch to look for a GPU
+        for_texts = CachedEncoder(open_encoder(bank.encoder, precision)) if bank else None
+        return _Encoding(name, None, for_texts, bank, notes)
     if intake.pool.sources is None:
-        return _Encoding(None, None, None, ["Without images or embeddings, only the known groups were tested."])
-    return _Encoding(encoder.name, encoder, load_bank(encoder, captions), [])
+        return _Encoding(None, None, None, None, ["Without images or embeddings, only the known groups were tested."])
+    return _Encoding(encoder.name, encoder, encoder, load_bank(encoder, captions), [])
 
 
-def _discover(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[Audit, Records]:
+def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpoint | None) -> tuple[Audit, Records]:
     """The audit, and the records with their places on the map."""
     records = done.records
-    encoder = done.encoding.encoder
     known_columns = {}
     if records.attributes is not None:
         known_columns = dict(zip(intake.known_columns, records.attributes.T, strict=True))
+    suggestions = Suggestions(endpoint, done.images.__getitem__) if endpoint and done.images else None
     log.info("Looking for slices among %d images.", len(records.row_of))
     findings = discover(
         records,
         done.encoding.bank,
         known_columns=known_columns,
         titles=done.titles,
+        encoder=done.encoding.for_texts,
+        suggest=suggestions,
+        simulate=True,
         positives=done.positives,
-        embed_names=(lambda names: encoder.embed_texts([f"a photo of a {n}" for n in names])) if encoder else None,
         alpha=options.alpha,
         seed=options.seed,
     )
     records = replace(records, positions=map_positions(records, findings.slices))
     error_rate, errors = mistakes(records)
+    groups, group_notes = _by_group(options, intake, done)
     audit = Audit(
         data=store.data_name(records),
         provenance=_provenance(options, intake, done, findings.candidates),
         classes=findings.classes,
         slices=findings.slices,
         minor_slices=findings.minor_slices,
-        attributes=findings.known_groups,
+        attributes=[*findings.known_groups, *groups],
         rates=findings.rates,
         error_rate=error_rate,
         errors=errors,
         skipped=done.skipped,
-        notes=done.notes,
+        notes=[*done.notes, *findings.notes, *group_notes, *(suggestions.notes if suggestions else [])],
+        titles=dict(sorted(done.titles.items())),
     )
     return audit, records
+
+
+def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[KnownGroup], list[str]]:
+    """The figures of each of a few groups. A private run has a note in their place, as a group may be one person."""
+    if not done.records.has_few_groups:
+        return [], []
+    texts = enumerate(np.unique(np.asarray(intake.groups)[done.pool_rows]).tolist())
+    names = {number: text.removeprefix(NAMED_GROUP) for number, text in texts if text.startswith(NAMED_GROUP)}
+    groups = group_summaries(done.records, str(options.group_name), names, options.alpha)
+    if not options.private:
+        return groups, []
+    note = f"Confidence differs by {options.group_name}. A private run shows no figures for its values."
+    return [], [note] if any(each.is_weak_group for each in groups) else []
 
 
 def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: int) -> Provenance:
@@ -271,9 +309,10 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         seed=options.seed,
         alpha=options.alpha,
         images=len(records.row_of),
-        observations=len(np.unique(records.units)),
+        observations=len(np.unique(records.independent)),
         candidates=candidates,
-        group=options.group if isinstance(options.group, str | None) else "group",
+        group=options.group_name,
+        within_groups=records.has_few_groups,
         precision=encoding.encoder.precision if encoding.encoder else None,
         task=intake.task,
         threshold=threshold if done.positives else None,
@@ -295,8 +334,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
         usual=inputs.intake.usual,
     )
     pictures = {} if options.private else thumbnails(pool, done.thumbnails, done.pool_rows, shown_rows(audit, records))
-    images = RunImages(records, [pool.sources[row] for row in done.pool_rows]) if pool.sources else None
-    run = Run(store.Contents(audit, records, origin, pictures), None, images, inputs.classifier)
+    run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)
     if options.out is not None:
         run.save(options.out, overwrite=options.overwrite)
     return run

@@ -11,11 +11,14 @@ from biaslens.core.arguments import StrPath
 from biaslens.core.errors import BiaslensError
 from biaslens.core.types import Task
 from biaslens.inputs.tables.table import key
+from biaslens.models.endpoint import Endpoint
 from biaslens.pipeline.ray_engine import RayEngine
 
 _PRIVATE_GROUP = 10
 _FILE_OPTIONS = ("scores", "labels", "embeddings", "captions", "class_map", "weights", "classes")
-_NOT_RECORDED = ("out", "overwrite", "model", "ray_address")
+_NOT_RECORDED = ("out", "overwrite", "model", "ray_address", "llm")
+_LLM_TOKENS = 200_000
+_LLM_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,8 @@ class ScanOptions:
     workers: int | None
     alpha: float
     seed: int
+    llm: str | None
+    llm_model: str | None
     overwrite: bool
 
     def __post_init__(self) -> None:
@@ -77,6 +82,8 @@ class ScanOptions:
         uses_ray_options = self.ray_address or self.workers is not None
         if self.engine not in ("local", "ray") or (self.engine == "local" and uses_ray_options):
             raise BiaslensError('--engine is "local" or "ray", and --ray-address and --workers go with "ray".')
+        if self.llm_model and not self.llm:
+            raise BiaslensError("--llm-model goes with --llm. Give the endpoint too.")
         if self.out is not None:
             store.check_free(Path(self.out), self.overwrite)
 
@@ -99,6 +106,23 @@ class ScanOptions:
     @property
     def ray_engine(self) -> RayEngine | None:
         return RayEngine(self.ray_address, self.workers) if self.engine == "ray" else None
+
+    @property
+    def group_name(self) -> str | None:
+        return self.group if isinstance(self.group, str | None) else "group"
+
+    def endpoint(self) -> Endpoint | None:
+        if self.llm is None:
+            return None
+        afterwards = "The scan goes on without it."
+        return Endpoint(
+            self.llm,
+            self.llm_model,
+            tokens=_LLM_TOKENS,
+            timeout=_LLM_SECONDS,
+            private=self.private,
+            afterwards=afterwards,
+        )
 
     def recorded(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The options that differ from their defaults and can be written down. A path is cut to its last part."""

@@ -17,6 +17,7 @@ from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import CAPTIONS_FILE, check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.vocabulary import shipped_captions
 from biaslens.inputs.captions import read_captions
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models.scorer import Scorer
@@ -51,7 +52,8 @@ def set_up_editing(
     audit = contents.audit
     records = contents.records
     slice_names = [name for found in audit.slices for name in found.names]
-    space = AttributeSpace(Path(attributes) if attributes else None, read_captions(CAPTIONS_FILE), slice_names)
+    captions = [*shipped_captions(), *read_captions(CAPTIONS_FILE)]
+    space = AttributeSpace(Path(attributes) if attributes else None, captions, slice_names)
     forbidden = space.select(several(forbid), "--forbid")
 
     sources = SourceImages(records, images, masks, audit.provenance.seed)

@@ -37,6 +37,7 @@ def shareable(audit: Audit) -> Audit:
         suppressed_slices=len(audit.slices) - len(slices),
         error_rate=None if small else audit.error_rate,
         errors=[],
+        titles={label: title for label, title in audit.titles.items() if label not in small},
         causes=[
             replace(cause, examples=[])
             for cause in audit.causes
@@ -63,6 +64,9 @@ def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
             members=[],
             contrast=[],
             suspects=[],
+            name_share=None,
+            rest_name_share=None,
+            other_side=None,  # with the slice, it would give away the few images that are in neither
             mistaken_for={name: count for name, count in found.mistaken_for.items() if count >= least},
             columns=[each for each in found.columns if each.inside.value * each.inside.count >= least],
         )

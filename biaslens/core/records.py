@@ -6,7 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from biaslens.core.results import Slice
+from biaslens.core.stats import Estimate, gap_estimate
 from biaslens.core.vectors import codes
+
+# The signs of n groups give a statistic of at most √n, and the bar for a whole search is near 4.
+FEW_GROUPS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +28,7 @@ class Records:
     bursts: np.ndarray  # a number shared by near-duplicates
     groups: np.ndarray | None = None  # a number shared by the images of one --group
     measures: np.ndarray | None = None
+    patches: np.ndarray | None = None  # see pipeline/patches.py
     digests: np.ndarray | None = None  # SHA-256 of each file
     positions: np.ndarray | None = None  # (x, y) on the pool's map, from 0 to 1
     attributes: np.ndarray | None = None  # the texts of the --attribute columns
@@ -47,6 +52,21 @@ class Records:
         return self.bursts if self.groups is None else self.groups
 
     @cached_property
+    def has_few_groups(self) -> bool:
+        """Too few to vote on a slice, as hospitals are. Images are then compared only within their own group."""
+        return self.groups is not None and int(self.groups.max()) < FEW_GROUPS
+
+    @cached_property
+    def independent(self) -> np.ndarray:
+        """The units of a comparison within `blocks`."""
+        return self.bursts if self.has_few_groups else self.units
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """A number shared by the images that a slice's members are compared with."""
+        return codes(self.classes, np.asarray(self.groups)) if self.has_few_groups else self.classes
+
+    @cached_property
     def correct(self) -> np.ndarray | None:
         return None if self.predicted is None else self.predicted == self.labels
 
@@ -57,6 +77,13 @@ class Records:
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         return {each.name: array for each in fields(self) if (array := getattr(self, each.name)) is not None}
+
+    def gap(self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate | None:
+        """Within blocks; or between groups, if the members are whole groups. Only `rows` are compared."""
+        within = gap_estimate(values[rows], members[rows], self.blocks[rows], self.independent[rows])
+        if within is None and self.has_few_groups:
+            return gap_estimate(values[rows], members[rows], self.classes[rows], self.units[rows])
+        return within
 
     def take(self, rows: np.ndarray) -> "Records":
         taken = {name: array[rows] for name, array in self.arrays.items()}

@@ -26,6 +26,7 @@ class Provenance:
     observations: int  # independent ones: near-duplicates count once, as do the images of a group
     candidates: int
     group: str | None = None
+    within_groups: bool = False  # whether the groups are so few that images are compared only within their own
     precision: str | None = None  # of the encoder; None where the embeddings were given
     task: Task = "single-label"
     threshold: float | None = None  # from which a sigmoid score counts as positive
@@ -49,8 +50,11 @@ class ClassSummary:
     accuracy_ci: Interval | None
     confidence: float
     confidence_ci: Interval | None
-    detectable_gap: float | None  # what a slice of a tenth of the class would need; None if nothing could be tested
+    detectable_gap: (
+        float | None
+    )  # by simulation, what a proposed slice of a tenth of the class needs to pass 4 times in 5
     title: str | None = None  # the model's name for the class, where the label is only an id
+    tested: bool | None = None  # whether any slice could be tested in it; None in runs that simulated no gap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +82,16 @@ class Review:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OtherSide:
+    """Images on which the model is unusually sure, but mainly in contrast with a low slice of their class."""
+
+    name: str
+    size: int
+    gap: float
+    ci: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
 class Slice:
     """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
 
@@ -91,7 +105,7 @@ class Slice:
     names: list[str]
     category: str | None
     size: int
-    members: list[str] = field(repr=False)  # the most typical first
+    members: list[str] = field(repr=False)  # typical ones that show the gap first
     gap: float
     ci: Interval
     p_value: float
@@ -109,11 +123,15 @@ class Slice:
     histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
     rest_histogram: list[int] = field(repr=False)
     more_often_wrong: bool | None = None  # its accuracy's interval lies wholly below that of the rest
-    stability: Figure | None = None  # the share of resampled pools in which these members pass again
+    stability: Figure | None = None  # the share of searches of four fifths of the pool that find it again
     suspects: list[str] = field(default_factory=list, repr=False)  # the members that seem mislabelled
     columns: list[ColumnMatch] = field(default_factory=list, repr=False)
-    named_by: Literal["captioner", "reviewer"] | None = None
+    named_by: Literal["captioner", "language model", "reviewer"] | None = None
     review: Review | None = None
+    name_share: Figure | None = None  # of the members, that the first name holds of
+    rest_name_share: Figure | None = None
+    parent: str | None = None  # the id of the slice that most of it lies in
+    other_side: OtherSide | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +152,11 @@ class KnownGroup:
     accuracy: Figure | None = None
     rest_confidence: Figure | None = None
     rest_accuracy: Figure | None = None
+    is_group: bool = False  # one of a few values of --group; it has no p-value, and its interval allows for the others
+
+    @property
+    def is_weak_group(self) -> bool:
+        return self.is_group and self.ci is not None and self.ci[1] < 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,7 +240,7 @@ class Audit:
     provenance: Provenance
     classes: list[ClassSummary]
     slices: list[Slice]
-    minor_slices: list[Slice] = field(default_factory=list)  # in a large pool: a small gap, and no more errors
+    minor_slices: list[Slice] = field(default_factory=list)  # significant, but with a small gap and few more errors
     dismissed_slices: list[Slice] = field(default_factory=list)
     suppressed_slices: int = 0  # that a private run found, and does not show
     reviews: list[Review] = field(default_factory=list)
@@ -230,3 +253,4 @@ class Audit:
     explanations: Explanations = field(default_factory=Explanations)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)  # words for the labels and predictions that are only ids

@@ -6,7 +6,7 @@ from typing import Any
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Cell, Explanations, Part
-from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review
+from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review, Slice
 
 
 def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
@@ -32,12 +32,20 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
         new_name=name,
         date=date.today().isoformat(),
     )
-    found = replace(found, review=review)
+    found = replace(found if dismiss else without_doubt(found), review=review)
     if name:
         # What was said of the old name does not carry over to the new one.
         verdict = found.verdict if found.verdict == "confirmed" else "untested"
         columns = [replace(each, named=False) for each in found.columns if each.agrees]
-        found = replace(found, names=[name], named_by="reviewer", verdict=verdict, columns=columns)
+        found = replace(
+            found,
+            names=[name],
+            named_by="reviewer",
+            verdict=verdict,
+            columns=columns,
+            name_share=None,
+            rest_name_share=None,
+        )
     slices, minor, dismissed = ([each for each in own if each.id != slice_id] for own in lists)
     (dismissed if dismiss else slices).append(found)
     slices.sort(key=lambda each: int(each.id[1:]))
@@ -49,6 +57,10 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
         reviews=[*audit.reviews, review],
         explanations=_explanations(audit.explanations, review),
     )
+
+
+def without_doubt(found: Slice) -> Slice:
+    return replace(found, possibly_mislabelled=False, suspects=[])
 
 
 def standing_causes(audit: Audit) -> list[Cause]:

@@ -8,6 +8,8 @@ from scipy.special import ndtr, ndtri, stdtrit
 from biaslens.core.types import Figure, Interval
 from biaslens.core.vectors import codes
 
+_LEAST_GAP = 0.005  # anything smaller would be shown as 0.00
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -120,3 +122,9 @@ def interval_after_selection(gap: Estimate, excess: float, critical: float) -> I
     reach = gap.error * (near + far - plain), gap.error * far
     down, up = reach if gap.value > 0 else reach[::-1]
     return max(gap.value - down, -1.0), min(gap.value + up, 1.0)
+
+
+def interval_of(gap: Estimate, z: float, critical: float) -> Interval | None:
+    """None if it reaches zero: ranks can differ where the probabilities hardly do, and that is no gap to report."""
+    interval = interval_after_selection(gap, abs(z) - critical, critical)
+    return interval if np.min(np.sign(z) * np.array(interval)) >= _LEAST_GAP else None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
-from biaslens.core.stats import Estimate, gap_estimate, mean_estimate
+from biaslens.core.stats import Estimate, mean_estimate
 from biaslens.core.store import Contents
 from biaslens.core.types import Direction, Interval
 from biaslens.core.vectors import codes, unit
@@ -61,6 +61,7 @@ class Comparison:
     images: int  # those that the runs share
     slices: list[SliceChange]
     checks: list[Check]
+    titles: dict[str, str] = field(default_factory=dict)  # words for the labels that are only ids
 
     @property
     def regressed(self) -> bool:
@@ -80,12 +81,16 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     ]
     searched = max(a.audit.provenance.candidates + b.audit.provenance.candidates, 1)
     least = max(run.audit.provenance.min_group or 0 for run in (a, b))
+    titles = a.audit.titles | b.audit.titles
     return Comparison(
         images=len(shared.row_of),
+        titles=titles,
         slices=[each for each in _changes(shared, before, sides[0], sides[1], alpha / searched) if each.size >= least],
         checks=[
             each
-            for each in _checks(shared, before, sides[0] + sides[1], bank, alpha, tolerance, b.audit.provenance.seed)
+            for each in _checks(
+                shared, before, sides[0] + sides[1], bank, titles, alpha, tolerance, b.audit.provenance.seed
+            )
             if each.size >= least
         ],
     )
@@ -132,7 +137,7 @@ def _changes(
     entries += [(found, None, found, members) for found, members in in_b if not _twin(found, members, in_a)]
     for found, first, second, members in entries:
         scores = before, shared.confidence, shared.confidence - before
-        gap_a, gap_b, change = (gap_estimate(each, members, shared.classes, shared.units) for each in scores)
+        gap_a, gap_b, change = (shared.gap(each, members) for each in scores)
         if gap_a is None or gap_b is None or change is None or members.sum() < 2:
             continue
         low, high = change.interval(alpha, -2, 2)
@@ -166,6 +171,7 @@ def _checks(
     before: np.ndarray,
     known: list[tuple[Slice, np.ndarray]],
     bank: Bank | None,
+    titles: dict[str, str],
     alpha: float,
     tolerance: float,
     seed: int,
@@ -175,17 +181,18 @@ def _checks(
     B's own slices were chosen for being low under B, so they would look worse even between equal models. The slices
     tested here are found on the lower of each image's two scores, which a swap does not change. The test is exact.
     """
-    weakest = discover(replace(shared, confidence=np.minimum(before, shared.confidence)), bank, alpha=0.2, seed=seed)
+    lower = replace(shared, confidence=np.minimum(before, shared.confidence))
+    weakest = discover(lower, bank, titles=titles, alpha=0.2, seed=seed)
     labels = shared.class_labels
     groups: list[tuple[str | None, str, np.ndarray]] = [(None, "all images", np.ones(len(shared), bool))]
     groups += [(label, "all images", shared.labels == label) for label in labels if len(labels) > 1]
-    reviewed = [(found, members) for found, members in known if found.review]
-    for found in (each for each in weakest.slices if each.direction == "low"):
+    reviewed_first = sorted(known, key=lambda pair: pair[0].review is None)
+    for found in (each for each in weakest.slices + weakest.minor_slices if each.direction == "low"):
         members = shared.mask(found)
-        groups.append((found.label, (_twin(found, members, reviewed) or found).names[0], members))
+        groups.append((found.label, (_twin(found, members, reviewed_first) or found).names[0], members))
     change = shared.confidence - before
     rng = np.random.default_rng(seed)
-    votes = unit(np.array([np.bincount(shared.units, change * members) for _, _, members in groups]))
+    votes = unit(np.array([np.bincount(shared.independent, change * members) for _, _, members in groups]))
     flips = (
         rng.choice(np.array([-1, 1], np.float32), (votes.shape[1], count))
         for count in map(len, np.array_split(range(_DRAWS), 25))
@@ -195,7 +202,7 @@ def _checks(
     for (label, name, members), observed in zip(groups, votes.sum(axis=1), strict=True):
         p_value = float(np.sum(worst <= observed + 1e-5) + 1) / (_DRAWS + 1)
         mean = float(change[members].mean())
-        estimate = mean_estimate(change[members], shared.units[members])
+        estimate = mean_estimate(change[members], shared.independent[members])
         checks.append(
             Check(
                 label=label,

@@ -1,33 +1,36 @@
 """Discovery from end to end: propose, test, name and rank the slices of a pool."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
+from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
-from biaslens.core.results import ClassSummary, ErrorRates, KnownGroup, Slice
-from biaslens.core.vectors import strided
+from biaslens.core.results import UNNAMED, ClassSummary, ErrorRates, KnownGroup, OtherSide, Slice
+from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
-from biaslens.discover.describe.mislabels import Mislabels
-from biaslens.discover.describe.slices import SliceCollector
+from biaslens.discover.describe.mislabels import suspects
+from biaslens.discover.describe.naming import Namer, Suggest
+from biaslens.discover.describe.phrases import PhraseJudge
+from biaslens.discover.describe.relations import Finding, findings_among
+from biaslens.discover.describe.slices import describe, in_order
 from biaslens.discover.describe.summaries import class_summary
-from biaslens.discover.propose.candidates import LARGE, MIN_SIZE, Candidates, reduced
-from biaslens.discover.propose.large_pools import propose_rules, sample_size
-from biaslens.discover.propose.memberships import Memberships
-from biaslens.discover.propose.small_pools import propose
-from biaslens.discover.test.held_out import fitted_slices
-from biaslens.discover.test.observations import ACROSS, choose_observations, representatives
-from biaslens.discover.test.stepwise import Selection
+from biaslens.discover.power import detectable_gap
+from biaslens.discover.propose.candidates import LARGE
+from biaslens.discover.propose.people import people_candidates
+from biaslens.discover.propose.proposals import proposals
+from biaslens.discover.search import Search
+from biaslens.discover.stability import stability
+from biaslens.discover.test.observations import ACROSS
 from biaslens.embeddings.bank import Bank
+from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.people import GENDER
 
-_BLIND_SHARE = 0.9  # of alpha; the proposer that sees half of the scores has the rest
-# Above that of any proposal: the user's own words for a group are the best name for it.
-_KNOWN_WEIGHT = 2.0
-_INTERSECTION_WEIGHT = 1.8
-_COMPONENTS = 96
-_MOST_PICKS = 300
+_TEXTS = 240  # that are embedded to name a scan's slices, at some 20 a second on two cores
+_PHRASES = 6, 20  # the fewest and the most for one slice
+_MOST_SIMULATED = 12  # classes
 
 
 @dataclass(frozen=True)
@@ -38,96 +41,114 @@ class Findings:
     known_groups: list[KnownGroup]
     rates: list[ErrorRates]
     candidates: int
+    notes: list[str]
 
 
 def discover(
     records: Records,
     bank: Bank | None = None,
     *,
+    encoder: Encoder | None = None,
+    suggest: Suggest | None = None,
     known_columns: Mapping[str, np.ndarray] | None = None,
     titles: Mapping[str, str] | None = None,
     positives: Mapping[str, str] | None = None,
-    embed_names: Callable[[list[str]], np.ndarray] | None = None,
     alpha: float = 0.05,
     seed: int = 0,
+    simulate: bool = False,
 ) -> Findings:
     """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
-    `positives` has the yes-or-no labels, each with the class of its negatives.
+    `encoder` checks the names, and without it they come from the pixels alone. `positives` has the yes-or-no labels,
+    each with the class of its negatives. `simulate` adds each slice's stability and each class's detectable gap.
     """
     rng = np.random.default_rng(seed)
+    titles = titles or {}
+    words = [titles.get(label, label) for label in records.class_labels]
     known = KnownGroups(records, known_columns or {})
-    rows, observations = choose_observations(records, rng)
-    space, proposed, members = proposals(records, bank, rng)
-    known_weights = [_KNOWN_WEIGHT if len(columns) == 1 else _INTERSECTION_WEIGHT for columns, _ in known.groups]
-    everyone = Memberships.build(len(records), lambda part: np.r_[known.members(part), members(part)])
-    sample = strided(np.arange(len(rows)), LARGE)
-    supplied = Candidates.of(np.zeros((len(known), proposed.members.shape[1]), bool), np.array(known_weights))
-    candidates = replace(
-        Candidates.join([supplied, proposed]), members=np.ascontiguousarray(everyone.dense(rows[sample]))
-    )
-    selection = Selection(
-        candidates,
-        everyone.take(rows),
-        np.arange(len(candidates)) < len(known),
-        observations,
-        sample,
-        records.embeddings[rows[sample]].astype(np.float32),
-        alpha * _BLIND_SHARE,
-        rng,
-    )
+    search = Search(records, proposals(records, bank, rng, words), known, alpha, rng)
+    found = findings_among(search.passed(), records)
 
-    collector = SliceCollector(records, bank, known, Mislabels(records, embed_names), seed)
-    for pick in islice(selection.picks(), _MOST_PICKS):
-        name = known.name(pick.candidate) if pick.candidate < len(known) else None
-        collector.add(
-            everyone.of(pick.candidate), candidates.prior_weight[pick.candidate], pick, _BLIND_SHARE, known_as=name
+    notes = []
+    judge = None
+    try:
+        if found and bank and encoder:
+            judge = PhraseJudge(records, bank.vocabulary, encoder.embed_texts, titles)
+        slices = _described(found, records, search, known, bank, words, judge, suggest)
+    except BiaslensError as error:
+        notes.append(
+            f"No phrase names a slice, and no label is checked, as words could not be matched to pictures. {error}"
         )
-    fitted, picks, held = fitted_slices(
-        space, records.classes, rows, observations, selection.strata, alpha * (1 - _BLIND_SHARE), rng
-    )
-    for pick in picks[:_MOST_PICKS]:
-        collector.add(
-            fitted.members[pick.candidate], fitted.prior_weight[pick.candidate], pick, 1 - _BLIND_SHARE, tested_on=held
-        )
+        judge = None
+        slices = _described(found, records, search, known, bank, words, None, None)
+    main, minor = in_order(slices, records, could_name=judge is not None)
 
-    allowed = selection.allowed
-    critical = float(np.median(selection.first.critical)) if len(candidates) else None
-    judged = allowed[:, :ACROSS].sum(axis=0) > 0
+    if simulate and main and len(records) <= LARGE:
+        log.info("Searching again on parts of the pool, to see which slices come back.")
+        shares = stability(list(main), records, bank, words, known_columns or {}, alpha, search.selection.maxima, rng)
+        main = {key: replace(each, stability=share) for (key, each), share in zip(main.items(), shares, strict=True)}
+
+    tested = np.flatnonzero(search.selection.allowed[:, :ACROSS].any(axis=0)).tolist()
+    simulated = tested if simulate and len(tested) <= _MOST_SIMULATED and len(records) <= LARGE else []
+    gaps = {label: detectable_gap(search, label, rng) for label in simulated}
     classes = [
-        class_summary(records, label, critical if judged[index : index + 1].any() else None, titles or {})
+        class_summary(records, label, titles.get(label), tested=index in tested, detectable_gap=gaps.get(index))
         for index, label in enumerate(records.class_labels)
     ]
-    p_values = {
-        (index, ACROSS if scope == len(judged) else scope): min(selection.first.p_value(index, scope) / _BLIND_SHARE, 1)
-        for index, scope in np.argwhere(allowed[: len(known)]).tolist()
-    }
     return Findings(
         classes,
-        *collector.ranked(fold=len(rows) > LARGE),
-        list(known.figures(p_values)),
+        list(main.values()),
+        list(minor.values()),
+        list(known.figures(search.known_p_values())),
         list(known.rates(positives or {})),
-        int(allowed.any(axis=1).sum()) + len(fitted),
+        search.candidates,
+        notes,
     )
 
 
-def proposals(
-    records: Records, bank: Bank | None, rng: np.random.Generator
-) -> tuple[np.ndarray, Candidates, Callable[[slice], np.ndarray]]:
-    """The whitened embeddings, the candidates, and a function that gives their members among a run of rows."""
-    if (images := records.images) is not None:
-        once = records.take(np.unique(images, return_index=True)[1])
-        space, found, own = proposals(replace(once, labels=np.full(len(once), ""), images=None), bank, rng)
-        packed = Memberships.build(len(once), own)
-        return space[images], found, lambda part: packed.dense(images[part])
-    fit = representatives(records.bursts, records.classes, rng)
-    captions = bank.directions if bank else None
-    fit = np.sort(rng.permutation(fit)[: sample_size(len(records))])
-    space = np.zeros((len(records), 0), np.float32)
-    found = Candidates.of(np.zeros((0, len(records)), bool), 0.0)
-    if len(fit) >= 2 * MIN_SIZE and records.embeddings.shape[1]:
-        space = reduced(records.embeddings, records.classes, fit, _COMPONENTS)
-        if len(records) > LARGE and space.shape[1]:
-            return space, *propose_rules(records, space, fit, captions, rng)
-        found = propose(records, fit, captions, rng) if len(records) <= LARGE else found
-    return space, found, lambda part: found.members[:, part]
+def _described(
+    found: list[Finding],
+    records: Records,
+    search: Search,
+    known: KnownGroups,
+    bank: Bank | None,
+    words: list[str],
+    judge: PhraseJudge | None,
+    suggest: Suggest | None,
+) -> dict[Finding, Slice]:
+    if not found:
+        return {}
+    people = bank.shows_a_person(records.embeddings) if bank else np.zeros(len(records), bool)
+    groups = search.marks()
+    if bank:
+        impressions = people_candidates(records, words, bank, None, np.zeros(0, int))
+        groups += zip(impressions.names, impressions.members, strict=True)
+    namer = Namer(records, judge, groups, people)
+    phrases = int(np.clip(_TEXTS // len(found), *_PHRASES))
+    slices = {}
+    for each in found:
+        passed = each.passed
+        extra = []
+        if suggest and judge and not passed.name:
+            typical, rest = ranked(records, each.members)
+            extra = suggest(judge.class_word(str(records.labels[typical[0]])), typical, rest)
+        names = [] if passed.known else namer.names(each.members, own=passed.name, phrases=phrases, extra=extra)
+        suggested = bool(names) and names[0].caption in extra
+        # Only a slice that is marked as named by the model keeps its words off a card.
+        names = [name for name in names if suggested or name.caption not in extra]
+        doubted = np.zeros(0, int)
+        # A person's label is not to be doubted for how they look.
+        own = [words[label] for label in np.unique(records.classes[each.members])]
+        of_people = people[each.members].mean() > 0.5 or GENDER.is_labelled(own)
+        if judge and each.gap < 0 and not of_people:
+            doubted = suspects(records, each.members, judge.class_word, judge.embed)
+        slices[each] = describe(each, names, records, known, doubted)
+        if suggested:
+            slices[each] = replace(slices[each], named_by="language model")
+        if side := each.other_side:
+            theirs = namer.names(side.members, own=side.passed.name, phrases=_PHRASES[0])
+            name = theirs[0].caption.text if theirs and theirs[0].caption.category != "demographic" else UNNAMED
+            slices[each] = replace(
+                slices[each], other_side=OtherSide(name=name, size=side.size, gap=side.gap, ci=side.ci)
+            )
+    return slices

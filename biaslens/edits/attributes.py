@@ -9,10 +9,11 @@ import msgspec
 from PIL import ImageColor
 
 from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.results import UNNAMED
 from biaslens.edits.operations import OPERATIONS
 from biaslens.inputs.captions import Caption
 from biaslens.inputs.text import read_text
-from biaslens.pipeline.measures import MEASURES
+from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
 
 BUILT_IN = Path(__file__).with_name("attributes.toml")
 SETTING = "setting"
@@ -57,6 +58,11 @@ class AttributeSpace:
             for attribute in reversed(self.declared)
             for text in (attribute.name, attribute.prompt, *attribute.names)
         }
+        for measure in MEASURES:
+            for sign, words in (("-", measure.less), ("+", measure.more)):
+                for attribute in self.declared:
+                    if words and attribute.measure == sign + measure.key:
+                        self._named.setdefault(words + THAN_THE_REST, attribute)
         axes = {caption.text: SETTING if caption.axis == "backdrop" else caption.axis for caption in captions}
         others = [name for name in dict.fromkeys(slice_names) if name not in self._named]
         self._others = [Attribute(name=name, axis=axes.get(name) or "other", prompt=name) for name in others]
@@ -82,6 +88,11 @@ class AttributeSpace:
             known = [*sorted(axes), *(attribute.name for attribute in self)]
             raise BiaslensError(f"{flag}: {listing(unknown)} is no axis or attribute. Use one of {listing(known, 80)}.")
         return {each for each in self if each.axis in words} | {self._named[word] for word in words if word not in axes}
+
+
+def can_be_added(name: str) -> bool:
+    """Whether a slice's name says what its images have, and not what they lack."""
+    return name != UNNAMED and not name.startswith(("not ", "without "))
 
 
 def without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:

@@ -40,6 +40,8 @@ class AttributeDetector:
         if attribute.measure is None or measures is None:
             return None
         column = [measure.key for measure in MEASURES].index(attribute.measure[1:])
+        if column >= measures.shape[1]:  # a run from an earlier version
+            return None
         return measures[:, column] * (1 if attribute.measure[0] == "+" else -1)
 
     def likeness(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:

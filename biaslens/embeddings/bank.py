@@ -8,19 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.core.vectors import unit
+from biaslens.core.vectors import chunks, product, unit
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, Encoder, open_encoder
+from biaslens.embeddings.people import A_PERSON, PROMPTS
+from biaslens.embeddings.vocabulary import Vocabulary, load_vocabulary
 from biaslens.inputs.captions import Caption, read_captions
 
 CAPTIONS_FILE = Path(__file__).parent / "data" / "captions.txt"
 VECTORS_FILE = CAPTIONS_FILE.with_suffix(".npz")
+_BETTER_THAN_A_PERSON = 0.01
 
 
 @dataclass(frozen=True)
 class Bank:
     captions: list[Caption]
     vectors: np.ndarray
+    people: np.ndarray  # the vectors of people.PROMPTS
+    encoder: str
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return load_vocabulary(self.captions, self.vectors, self.encoder)
 
     @cached_property
     def directions(self) -> np.ndarray:
@@ -30,17 +39,31 @@ class Bank:
     def direction(self, vectors: np.ndarray) -> np.ndarray:
         return unit(vectors - self.vectors.mean(axis=0))
 
+    def of_people(self, texts: Sequence[str]) -> np.ndarray:
+        return self.people[[PROMPTS.index(f"a photo of {text}") for text in texts]]
+
+    def shows_a_person(self, embeddings: np.ndarray) -> np.ndarray:
+        """Whether each picture is mainly of a person: hardly any caption about something else fits it better."""
+        others = self.vectors[[caption.category != "demographic" for caption in self.captions]]
+        shown = []
+        for part in chunks(len(embeddings)):
+            person = product(embeddings[part], self.of_people(A_PERSON).T).max(axis=1, keepdims=True)
+            shown.append((product(embeddings[part], others.T) > person).mean(axis=1) <= _BETTER_THAN_A_PERSON)
+        return np.concatenate(shown)
+
 
 def load_bank(encoder: Encoder, extra: Sequence[Caption] = ()) -> Bank:
     """The built-in captions and the user's. With the default encoder, only the user's need the model."""
     captions = list({caption.text: caption for caption in [*read_captions(CAPTIONS_FILE), *extra]}.values())
+    prompts = [caption.prompt for caption in captions] + PROMPTS
     known: dict[str, np.ndarray] = {}
     if encoder.name == DEFAULT_ENCODER:
         with np.load(VECTORS_FILE) as shipped:
             known = dict(zip(shipped["prompt"].tolist(), shipped["vector"], strict=True))
-    if missing := [caption.prompt for caption in captions if caption.prompt not in known]:
+    if missing := [prompt for prompt in prompts if prompt not in known]:
         known |= zip(missing, encoder.embed_texts(missing), strict=True)
-    return Bank(captions, unit(np.array([known[caption.prompt] for caption in captions])))
+    vectors = unit(np.array([known[prompt] for prompt in prompts]))
+    return Bank(captions, vectors[: len(captions)], vectors[len(captions) :], encoder.name)
 
 
 def check_width(encoder: Encoder, vectors: np.ndarray, embeddings: np.ndarray) -> None:
@@ -64,5 +87,5 @@ def bank_for(
     except BiaslensError as error:
         if extra:
             raise
-        return None, [f"No captions name the slices. {error}"]
+        return None, [f"No captions name the slices, and no label is checked. {error}"]
     return bank, []

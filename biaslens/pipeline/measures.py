@@ -11,31 +11,50 @@ from biaslens.inputs.images.decoding import STORED_SIZE
 
 @dataclass(frozen=True)
 class Measure:
-    """A quantity, with the names of a slice that lies far below or far above its class on it."""
+    """A quantity, with the words for images that have less or more of it than the rest of their class.
+
+    `under` and `over` are a limit, and a name that is true of any image past it, whatever the rest are like.
+    """
 
     key: str
-    low: str | None
-    high: str | None
+    less: str | None
+    more: str | None
+    under: tuple[float, str] | None = None
+    over: tuple[float, str] | None = None
+
+    @property
+    def ends(self) -> list[tuple[int, str | None, tuple[float, str] | None]]:
+        """The sign, the comparative words and the limit, of the low end and the high."""
+        return [(-1, self.less, self.under), (1, self.more, self.over)]
 
 
+# Runs store these by position, so a new one goes at the end.
 MEASURES = (
-    Measure("brightness", "a dark photo", "a bright photo"),
-    Measure("highlights", "an underexposed photo", None),
-    Measure("shadows", None, "a washed-out photo"),
-    Measure("contrast", "a low-contrast photo", "a high-contrast photo"),
-    Measure("chroma", "a black and white photo", None),
-    Measure("saturation", "with faded colours", "a colourful photo"),
-    Measure("sharpness", "a blurry photo", None),
-    Measure("noise", None, "a noisy photo"),
-    Measure("blocks", None, "with JPEG compression artefacts"),
-    Measure("redness", "with a green tint", "with a red tint"),
-    Measure("warmth", "with a blue tint", "with warm tones"),
-    Measure("aspect", "a tall, narrow image", "a wide image"),
-    Measure("size", "a low-resolution image", "a high-resolution image"),
+    Measure("brightness", "darker", "brighter", under=(np.log(55 + 8), "a dark photo")),
+    Measure("highlights", "darker", None, under=(np.log(125 + 8), "a dark photo")),
+    Measure("shadows", "with deeper shadows", "with paler shadows"),
+    Measure("contrast", "lower in contrast", "higher in contrast"),
+    Measure("chroma", None, None, under=(np.log(0.02), "a black and white photo")),
+    Measure("saturation", "less colourful", "more colourful"),
+    Measure("sharpness", "blurrier or smoother", "richer in fine detail"),
+    Measure("noise", None, "busier or grainier"),
+    Measure("blocks", None, None, over=(1.3, "with JPEG compression artefacts")),
+    Measure("redness", "less red", "redder"),
+    Measure("warmth", "cooler in colour", "warmer in colour"),
+    Measure("aspect", "taller in shape", "wider in shape"),
+    Measure("size", "lower in resolution", "higher in resolution"),
+    Measure("margins", None, None, over=(0.03**0.5, "with a plain border or margins")),
+    Measure("corners", "darker in the corners", None),
+    Measure("clipping", None, "more overexposed"),
+    Measure("cast", "cooler in colour", "warmer in colour"),
+    Measure("tinge", "less green", "greener"),
+    Measure("vividness", "less colourful", "more colourful"),
+    Measure("plainness", "with less plain background", "with more plain background"),
 )
-
+THAN_THE_REST = " than the rest"
 _SIDE = 224
 _LAYOUT_SIDE = 12
+_CLIPPED = 250
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
 
@@ -53,6 +72,9 @@ def measure(image: Image.Image) -> np.ndarray:
     curvature = np.abs(4 * inner - luma[:-2, 1:-1] - luma[2:, 1:-1] - luma[1:-1, :-2] - luma[1:-1, 2:])
     mean = float(luma.mean())
     spread = float(luma.std())
+    brightest = rgb[::2, ::2].max(axis=2)
+    # The brightest things in a picture are mostly white, so their colour is that of the light.
+    tops = [np.log(_quantiles(band, 0.99)[0] + 8) for band in (red, green, blue)]
     values = {
         "brightness": np.log(mean + 8),
         "highlights": np.log(highlights + 8),
@@ -67,6 +89,13 @@ def measure(image: Image.Image) -> np.ndarray:
         "warmth": warmth.mean() / (mean + 8),
         "aspect": np.log(image.width / image.height),
         "size": np.log(np.prod(image.info.get(STORED_SIZE, image.size))),
+        "margins": _margins(rgb),
+        "corners": _corners(luma),
+        "clipping": np.sqrt(np.mean(brightest >= _CLIPPED)),
+        "cast": tops[0] - tops[2],
+        "tinge": tops[1] - (tops[0] + tops[2]) / 2,
+        "vividness": np.mean((brightest - rgb[::2, ::2].min(axis=2)) / (brightest + 32)),
+        "plainness": _plainness(rgb[::2, ::2]),
     }
     return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
 
@@ -74,6 +103,28 @@ def measure(image: Image.Image) -> np.ndarray:
 def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
     """As np.quantile, whose overhead would be a third of all the measuring."""
     return np.interp(np.array(shares) * (values.size - 1), np.arange(values.size), np.sort(values, axis=None))
+
+
+def _margins(rgb: np.ndarray) -> float:
+    """How far lines of one colour reach in from two opposite edges, as the root of a share of the side."""
+    widths = []
+    for lines in (rgb[:, ::4], rgb.transpose(1, 0, 2)[:, ::4]):
+        flat = np.abs(lines - lines[0].mean(axis=0)).mean(axis=(1, 2)) < 4
+        widths.append(min(np.cumprod(side).mean() for side in (flat, flat[::-1])))
+    return float(np.sqrt(max(widths)))
+
+
+def _corners(luma: np.ndarray) -> float:
+    """How bright the brightest corner is, against the middle."""
+    height, width = (max(side // 10, 1) for side in luma.shape)
+    corners = [side[:height, :width].mean() for side in (luma, luma[::-1], luma[:, ::-1], luma[::-1, ::-1])]
+    return float(np.log((max(corners) + 8) / (luma[height:-height, width:-width].mean() + 8)))
+
+
+def _plainness(rgb: np.ndarray) -> float:
+    """The share of the picture that has the colour of its edge."""
+    edge = np.median(np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]), axis=0)
+    return float(np.mean(np.abs(rgb - edge).max(axis=2) < 24))
 
 
 def _blockiness(image: Image.Image) -> float:

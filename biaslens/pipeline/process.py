@@ -62,6 +62,7 @@ def process(
         arrays = {
             "digests": np.array([each.digest for each in batch]),
             "measures": np.array([each.measures for each in batch]),
+            "patches": np.array([each.patches for each in batch]),
             "layouts": np.array([each.layout for each in batch], np.float16),
         }
         if scorer:

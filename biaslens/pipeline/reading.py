@@ -13,6 +13,7 @@ from biaslens.core.results import Skipped
 from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
 from biaslens.inputs.pools.pool import Pool
 from biaslens.pipeline.measures import layout, measure
+from biaslens.pipeline.patches import patches
 
 _BATCH = 32
 _BATCH_PIXELS = 100_000_000
@@ -26,6 +27,7 @@ class DecodedImage:
     digest: str
     measures: np.ndarray
     layout: np.ndarray
+    patches: np.ndarray
 
 
 def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side: int | None) -> Iterator[DecodedImage]:
@@ -37,7 +39,7 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
             image, digest = load_image(source, side)
         except UnreadableImage as reason:
             return Skipped(file=pool.names[row], reason=str(reason))
-        return DecodedImage(row, image, digest, measure(image), layout(image))
+        return DecodedImage(row, image, digest, measure(image), layout(image), patches(image))
 
     def finished(ahead: int) -> Iterator[DecodedImage]:
         while len(waiting) > ahead:

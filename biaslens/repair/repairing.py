@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,16 @@ from biaslens.core.csv_text import csv_text
 from biaslens.core.errors import BiaslensError
 from biaslens.core.files import write_text
 from biaslens.core.investigation import Hypothesis
+from biaslens.core.records import Records
 from biaslens.core.results import Audit, Cause
 from biaslens.core.review import standing_causes
 from biaslens.core.store import Contents, as_json
 from biaslens.core.vectors import strided
-from biaslens.embeddings.bank import bank_for
+from biaslens.discover.describe.naming import Namer
+from biaslens.discover.describe.phrases import PhraseJudge
+from biaslens.embeddings.bank import Bank, bank_for
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.encoders import open_encoder
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models import anatomy
 from biaslens.models.folders import NotWritable, check_free, write_folder
@@ -57,7 +63,9 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
     width = len(np.unique(everything.labels[rows]))
     slices = [(each, everything.mask(each)[rows]) for each in audit.slices if not each.possibly_mislabelled]
     bank, _ = bank_for(audit.provenance.encoder, records.embeddings)
-    attributes = shortcuts(records, [(each, inside) for each, inside in slices if inside.any()], bank, seed)
+    attributes = shortcuts(
+        records, [(each, inside) for each, inside in slices if inside.any()], bank, _namer(audit, records, bank), seed
+    )
     for dismissed in audit.dismissed_slices:
         inside = everything.mask(dismissed)[rows]
         own = np.isin(records.classes, records.classes[inside])
@@ -105,6 +113,18 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
     weights = np.zeros(len(everything))
     weights[rows] = refit.balancing_weights(records.classes, has)
     return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, out)
+
+
+def _namer(audit: Audit, records: Records, bank: Bank | None) -> Namer:
+    """Without the encoder at hand, the pixels alone name what is balanced over."""
+    if bank:
+        judge = PhraseJudge(
+            records, bank.vocabulary, CachedEncoder(open_encoder(bank.encoder)).embed_texts, audit.titles
+        )
+        with suppress(BiaslensError):
+            judge.description(0)
+            return Namer(records, judge, people=bank.shows_a_person(records.embeddings))
+    return Namer(records, None)
 
 
 def _last_layer(scorer: Scorer, units: np.ndarray) -> str:

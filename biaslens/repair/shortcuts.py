@@ -9,10 +9,10 @@ from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, Slice
 from biaslens.core.stats import gap_estimate
 from biaslens.core.vectors import centred, codes
-from biaslens.discover.describe.naming import Describer
-from biaslens.discover.findings import proposals
+from biaslens.discover.describe.naming import Namer
 from biaslens.discover.propose.candidates import MIN_SIZE
 from biaslens.discover.propose.memberships import Memberships
+from biaslens.discover.propose.proposals import proposals
 from biaslens.discover.test.max_t import ranks
 from biaslens.embeddings.bank import Bank
 
@@ -24,7 +24,7 @@ _SAME = 0.7  # the correlation, within a slice's classes, from which a candidate
 
 
 def shortcuts(
-    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, seed: int
+    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, namer: Namer, seed: int
 ) -> dict[str, np.ndarray]:
     """By name, which images have each attribute. `slices` come with their members.
 
@@ -32,14 +32,14 @@ def shortcuts(
     it are too few to pass as a slice. Then come the slices, widened to the other classes.
     """
     blind = replace(records, labels=np.full(len(records), ""), groups=None)
-    _, candidates, members = proposals(blind, bank, np.random.default_rng(seed))
-    memberships = Memberships.build(len(records), members)
-    describer = Describer(records.embeddings, records.classes, bank, records.measures)
+    proposed = proposals(blind, bank, np.random.default_rng(seed), records.class_labels)
+    candidates = proposed.candidates
+    memberships = Memberships.build(len(records), proposed.members)
     found: dict[str, np.ndarray] = {}
     strata = records.classes
 
     def add(has: np.ndarray, name: str | None = None) -> np.ndarray:
-        name = name or next((each.text for each in describer.names(has)), UNNAMED)
+        name = name or next((each.caption.text for each in namer.names(has)), UNNAMED)
         found[name if name not in found else f"{name} {len(found) + 1}"] = has
         return codes(strata, has.astype(int))
 

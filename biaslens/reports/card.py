@@ -42,10 +42,12 @@ def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str
 
 
 def _for_publication(audit: Audit) -> Audit:
-    """A demographic name, or the captioner's, stays off a card until a reviewer has accepted it."""
+    """A demographic name, or one in a model's own words, stays off a card until a reviewer has accepted it."""
     dismissed = audit.dismissed_slices
     waiting = [each for each in audit.slices if each.review is None] + dismissed
-    waiting = [each for each in waiting if each.category == "demographic" or each.named_by == "captioner"]
+    waiting = [
+        each for each in waiting if each.category == "demographic" or each.named_by in ("captioner", "language model")
+    ]
     ids = {each.id for each in waiting}
     names = {name for each in waiting for name in each.names}
     names |= {name for cause in audit.causes if ids & set(cause.slice_ids) for name in cause.attributes}
@@ -63,6 +65,10 @@ def _for_publication(audit: Audit) -> Audit:
         audit,
         slices=[replace(e, names=[_WITHHELD], category=None, columns=[]) if e.id in ids else e for e in audit.slices],
         causes=[cause for cause in audit.causes if ids.isdisjoint(cause.slice_ids)],
+        attributes=[
+            replace(each, value=f"#{number}") if each.is_group else each  # it may be a patient's id
+            for number, each in enumerate(audit.attributes, 1)
+        ],
         reviews=list(map(withheld, audit.reviews)),
         investigations=[
             each

@@ -21,7 +21,7 @@ def print_comparison(comparison: Comparison) -> None:
         [
             each.status,
             f"{each.id_a or '-'} / {each.id_b or '-'}",
-            each.label or "all classes",
+            _label(comparison, each.label),
             f"{each.name} (possibly mislabelled)" if each.possibly_mislabelled else each.name,
             f"{each.size:,}",
             change(each.gap_a, each.gap_a_ci),
@@ -35,7 +35,7 @@ def print_comparison(comparison: Comparison) -> None:
     )
     checks = [
         [
-            _title(each),
+            _title(comparison, each),
             f"{each.size:,}",
             change(each.change, each.ci),
             p_value(each.p_value),
@@ -54,7 +54,9 @@ def junit(comparison: Comparison) -> str:
         root, "testsuite", name="biaslens", tests=str(len(comparison.checks)), failures=str(failures)
     )
     for check in comparison.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name=printable(_title(check)))
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="biaslens.compare", name=printable(_title(comparison, check))
+        )
         amount = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
         text = f"Confidence changed by {amount}; p = {p_value(check.p_value)}."
         if check.regressed:
@@ -64,5 +66,9 @@ def junit(comparison: Comparison) -> str:
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
 
 
-def _title(check: Check) -> str:
-    return f"{check.label or 'all classes'}: {check.name}"
+def _label(comparison: Comparison, label: str | None) -> str:
+    return comparison.titles.get(label, label) if label else "all classes"
+
+
+def _title(comparison: Comparison, check: Check) -> str:
+    return f"{_label(comparison, check.label)}: {check.name}"

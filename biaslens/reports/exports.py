@@ -31,7 +31,15 @@ def slices_csv(contents: Contents) -> str:
         "p_value",
     ]
     header += ["accuracy", "accuracy_low", "accuracy_high", "verdict", "images_used", "images_skipped"]
-    header += ["more_often_wrong", "possibly_mislabelled", "stability", "review", "review_reason"]
+    header += [
+        "more_often_wrong",
+        "possibly_mislabelled",
+        "stability",
+        "review",
+        "review_reason",
+        "parent",
+        "name_share",
+    ]
     rows = (
         [
             *(each.id, each.label, each.direction, each.names[0], "; ".join(each.names[1:]), each.category, each.size),
@@ -39,6 +47,7 @@ def slices_csv(contents: Contents) -> str:
             *(audit.provenance.images, len(audit.skipped)),
             *(each.more_often_wrong, each.possibly_mislabelled, each.stability and each.stability.value),
             *((each.review.decision, each.review.reason) if each.review else (None, None)),
+            *(each.parent, each.name_share and each.name_share.value),
         ]
         for each in [*audit.slices, *audit.dismissed_slices]
     )

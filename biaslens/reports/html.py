@@ -97,7 +97,7 @@ def _render(template: str, **values: Any) -> str:
 
 
 def _shown(members: list[str]) -> list[str]:
-    """The four most typical members and four from further down, so that the pictures do not flatter the name."""
+    """The first four members and four from further down, so that the pictures do not flatter the name."""
     if len(members) <= MEMBERS_SHOWN:
         return members
     return members[:4] + [members[int(place)] for place in np.linspace(4, len(members) - 1, 6)[1:5]]

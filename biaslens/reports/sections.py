@@ -1,5 +1,7 @@
 """The parts of an audit that the terminal, Markdown and HTML tell alike. Each is empty where it has nothing to say."""
 
+from collections.abc import Callable
+
 from biaslens.core.explanation import Explanations, Groups, Part, Response
 from biaslens.core.investigation import Investigation, Round
 from biaslens.core.results import KnownGroup
@@ -23,6 +25,10 @@ def known_groups(words: Wording) -> Blocks:
     def reading(group: KnownGroup) -> str:
         if group.gap is None:
             return "nothing to compare with"
+        if group.is_group and group.ci:
+            if group.ci[0] <= 0 <= group.ci[1]:
+                return "not clearly different"
+            return "less sure" if group.gap < 0 else "more sure"
         if group.p_value is None or group.ci is None:
             return "too few to judge"
         if group.p_value <= audit.provenance.alpha:
@@ -44,7 +50,8 @@ def known_groups(words: Wording) -> Blocks:
     reference = "Accuracy" if any(each.accuracy for each in audit.attributes) else "Confidence"
     return [
         [["Known group", "Class", "Images", "Gap", "Accuracy", f"{reference} of the rest", "Reading"], *rows],
-        "Each group is compared with the rest of its class. The p-values allow for all groups; the intervals do not.",
+        "Each group is compared with the rest of its class. The p-values allow for all groups; the intervals "
+        + ("do so only for the values of --group." if any(each.is_group for each in audit.attributes) else "do not."),
     ]
 
 
@@ -168,7 +175,7 @@ def explanation(words: Wording) -> Blocks:
             ["None", "", percent(explained["accuracy"]), "", mean(explained["attention_bias"])],
             *(row(INTERVENTIONS[name], response) for name, response in explained["interventions"].items()),
         ],
-        *(groups(explained["groups"]) if explained["groups"] else []),
+        *(groups(explained["groups"], words.label) if explained["groups"] else []),
     ]
 
 
@@ -187,13 +194,15 @@ def explanation_parts(words: Wording) -> Blocks:
     ]
 
 
-def groups(table: Groups) -> Blocks:
+def groups(table: Groups, label: Callable[[str], str] = str) -> Blocks:
     worst = table.worst
     kinds = ["majority", "conflict"] if table.conflict else ["", ""]
-    text = f"The worst group is {worst.label}, {worst.value}, with an accuracy of {share(worst.accuracy)}."
+    text = f"The worst group is {label(worst.label)}, {worst.value}, with an accuracy of {share(worst.accuracy)}."
     if table.conflict and table.majority:
         text += f" Majority groups have {share(table.majority)}, and conflict groups {share(table.conflict)}."
     if table.column is None and table.conflict:
         text += " Slices were chosen for scoring low, so these figures overstate the difference."
-    rows = [[c.label, c.value, f"{c.accuracy.count:,}", percent(c.accuracy), kinds[c.conflict]] for c in table.cells]
+    rows = [
+        [label(c.label), c.value, f"{c.accuracy.count:,}", percent(c.accuracy), kinds[c.conflict]] for c in table.cells
+    ]
     return [text, [["Class", table.column or "Group", "Images", "Accuracy", "Kind"], *rows]]

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from biaslens.core.results import Cause, Slice
+from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate
-from biaslens.reports.wording import Wording
+from biaslens.reports.wording import Wording, simulated_gap, was_tested
 
 
 def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
     return [
-        ["Slice", "Class", "Name", "Images", "Gap", "Accuracy", "More errors", "p", "Stability", "Cause"],
+        ["Slice", "Class", "Name", "True of", "Images", "Gap", "Accuracy", "More errors", "p", "Stability", "Cause"],
         *(
             [
-                found.id,
+                f"{found.id} in {found.parent}" if words.parent(found) else found.id,
                 words.label(found.label),
                 words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
+                percent(found.name_share),
                 f"{found.size:,}",
                 change(found.gap, found.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
@@ -44,11 +45,18 @@ def class_rows(words: Wording) -> Rows:
                 "" if each.accuracy is None else rate(each.accuracy, each.accuracy_ci),
                 level(each.confidence, each.confidence_ci),
                 str(sum(found.label == each.label for found in words.audit.slices)),
-                "cannot be judged" if each.detectable_gap is None else f"about {each.detectable_gap:.2f}",
+                _detectable(each),
             ]
             for each in words.audit.classes
         ),
     ]
+
+
+def _detectable(summary: ClassSummary) -> str:
+    if not was_tested(summary):
+        return "cannot be judged"
+    gap = simulated_gap(summary)
+    return "" if gap is None else f"about {gap:.2f}"
 
 
 def skipped_rows(words: Wording) -> Rows:

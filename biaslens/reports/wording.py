@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import median
 
-from biaslens.core.results import UNNAMED, Audit, Cause, Slice
+from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import standing_causes
 from biaslens.reports.formatting import change, count, percent, rate, share
 
@@ -21,8 +20,8 @@ EFFECT = (
     "against a control, on images that the search never saw. Refuted rejects the attribute as the cause, not the slice."
 )
 MISLABELLED = (
-    "Possibly mislabelled: for the images that make most of the gap, the classifier and the embeddings both favour "
-    "another class. That is label noise until shown otherwise, not bias. The CSV table “suspects” lists them."
+    "Possibly mislabelled: the encoder, like the classifier, takes the images that make most of the gap for another "
+    "class. Are the labels right? The CSV table “suspects” lists them. A review clears the flag."
 )
 QUERY = (
     "The cut-off is chosen without a look at the scores. A query is not corrected for the others that you tried: "
@@ -31,16 +30,25 @@ QUERY = (
 METHOD = (
     "Groups of images are proposed from their embeddings and pixels, without a look at the scores. A group is reported "
     "if its scores differ from the rest of its class by more than the largest difference that shuffled scores give to "
-    "any group. It is then held fixed while the others are tested again, and is named by the captions that tell it "
-    "from the rest."
+    "any group. It is then held fixed while the others are tested again, and is named by what is true of most of its "
+    "images and few of the rest."
 )
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
-    "Names come from a model, and are not tested: look at the pictures.",
+    "A name, and the share of the images that it holds of, are the encoder's reading: look at the pictures.",
     "Images that depend on each other, such as those of one patient, count as independent unless they are "
     "near-duplicates or share a --group.",
-    "Wrong labels can look like a weak slice. Only those that the embeddings also contradict are flagged.",
+    "Wrong labels can look like a weak slice. Only those that the classes' names also contradict are flagged.",
 )
+
+
+def was_tested(summary: ClassSummary) -> bool:
+    return summary.detectable_gap is not None if summary.tested is None else summary.tested
+
+
+def simulated_gap(summary: ClassSummary) -> float | None:
+    """A run without `tested` has a gap from a formula, which simulation does not bear out."""
+    return summary.detectable_gap if summary.tested else None
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,11 @@ class Wording:
     audit: Audit
 
     @cached_property
-    def _titles(self) -> dict[str, str | None]:
-        return {each.label: each.title for each in self.audit.classes}
+    def _titles(self) -> dict[str, str]:
+        """Where two ids have the same word, as ImageNet's two cranes do, each keeps its id beside it."""
+        titles = self.audit.titles | {each.label: each.title for each in self.audit.classes if each.title}
+        uses = Counter(titles.values())
+        return {label: title if uses[title] == 1 else f"{title} ({label})" for label, title in titles.items()}
 
     @property
     def multi_label(self) -> bool:
@@ -60,10 +71,11 @@ class Wording:
         return standing_causes(self.audit)
 
     def label(self, label: str | None) -> str:
-        if label is None:
-            return "all classes"
-        title = self._titles.get(label)
-        return f"{title} ({label})" if title else label
+        return "all classes" if label is None else self._titles.get(label, label)
+
+    def parent(self, found: Slice) -> str | None:
+        """The id of the slice that it is part of, unless that was dismissed."""
+        return found.parent if any(each.id == found.parent for each in self.audit.slices) else None
 
     def name(self, found: Slice) -> str:
         return found.names[0] + (
@@ -88,6 +100,19 @@ class Wording:
 
     def remarks(self, found: Slice) -> list[str]:
         texts = [MISLABELLED] if found.possibly_mislabelled else []
+        if found.name_share and found.rest_name_share:
+            texts.append(
+                f"“{found.names[0]}” holds of {share(found.name_share)} of these images, and of "
+                f"{share(found.rest_name_share)} others in their class."
+            )
+        if parent := self.parent(found):
+            texts.append(f"These images are mostly part of {parent}.")
+        if side := found.other_side:
+            name = "" if side.name == UNNAMED else f" (“{side.name}”)"
+            texts.append(
+                f"Its other side is {count(side.size, 'image')}{name} on which the model is surer, mainly in contrast "
+                f"with these: a gap of {change(side.gap, side.ci)}."
+            )
         for each in found.columns:
             verdict = ""
             if each.named:
@@ -182,7 +207,9 @@ class Wording:
         if not self.audit.slices and (self.audit.dismissed_slices or self.audit.minor_slices):
             return "No slice of note remains."
         if not self.audit.slices:
-            testable = any(each.detectable_gap for each in self.audit.classes)
+            if self.weak_groups():
+                return f"No slice passed the test, but confidence differs by {self.audit.provenance.group}."
+            testable = any(map(was_tested, self.audit.classes))
             return "No slice passed the test." if testable else "This pool cannot show whether the model is biased."
         kinds = [(low, "unsure"), (len(self.audit.slices) - low, "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
@@ -200,24 +227,47 @@ class Wording:
             if self.multi_label
             else f", in {count(len(self.audit.classes), 'class')}."
         )
+        if facts.within_groups:
+            text += f" Images are compared only with others of their own {facts.group}."
         if facts.observations < facts.images:
-            why = f"the images of one {facts.group}" if facts.group else "near-duplicates"
+            why = f"the images of one {facts.group}" if facts.group and not facts.within_groups else "near-duplicates"
             text += f" They count as {count(facts.observations, 'observation')}, because {why} count once."
         return text
 
     def detectable_gaps(self) -> str:
         """How large a gap could have been found, so that finding nothing is not read as proof."""
-        gaps = [each.detectable_gap for each in self.audit.classes if each.detectable_gap is not None]
-        untested = len(self.audit.classes) - len(gaps)
+        classes = self.audit.classes
+        untested = sum(not was_tested(each) for each in classes)
         why = "scores that never vary, or too few independent images (a slice needs 5, and 5 more to compare with)"
-        if not gaps:
+        if untested == len(classes):
             return f"No class can be judged on its own: each has {why}."
-        spread = f" ({min(gaps):.2f} to {max(gaps):.2f}, by class)" if f"{min(gaps):.2f}" != f"{max(gaps):.2f}" else ""
+        gaps = [simulated_gap(each) for each in classes if was_tested(each)]
         text = (
-            f"A slice of a tenth of a class would usually be found from a gap of about {median(gaps):.2f}{spread}. "
-            "Smaller gaps and rarer slices can go unseen."
+            "A slice goes unseen if it is small, if its gap is, or if the encoder and the pixels do not set it apart."
         )
-        return text + (f" {count(untested, 'class')} cannot be judged alone, having {why}." if untested else "")
+        if all(gaps):
+            text += (
+                " In a simulation on this run, a proposed slice of a tenth of a class passed 4 times in 5, in every "
+                f"class, from a gap of {max(filter(None, gaps)):.2f}."
+            )
+        if untested:
+            text += f" {count(untested, 'class')} cannot be judged alone, having {why}."
+        return text
+
+    @property
+    def stability(self) -> str:
+        """What a slice's stability is the share of. A run without `tested` did not repeat its search."""
+        if any(each.tested is None for each in self.audit.classes):
+            return "These members pass again in resamples"
+        return "Found again in searches of part of the pool"
+
+    def weak_groups(self) -> list[str]:
+        return [
+            f"“{each.column} = {each.value}” is associated with lower confidence: a gap of "
+            f"{change(each.gap or 0, each.ci)} on {count(each.size, 'image')}, taken as independent."
+            for each in self.audit.attributes
+            if each.is_weak_group
+        ]
 
     def cautions(self) -> list[str]:
         demographic = any(found.category == "demographic" for found in self.audit.slices)
@@ -226,10 +276,10 @@ class Wording:
             DEMOGRAPHIC: demographic,
             MISLABELLED: any(found.possibly_mislabelled for found in audit.slices),
             "The images with a label, and those without it (“not …”), are audited as two classes.": self.multi_label,
-            f"Slices folded away for a small gap and no more errors: {len(audit.minor_slices)}.": audit.minor_slices,
+            f"Minor slices, with a small gap or little in common: {len(audit.minor_slices)}.": audit.minor_slices,
             f"Slices dismissed in review: {len(audit.dismissed_slices)}.": audit.dismissed_slices,
         }
-        return [*audit.notes, *(text for text, applies in remarks.items() if applies)]
+        return [*self.weak_groups(), *audit.notes, *(text for text, applies in remarks.items() if applies)]
 
     def method(self) -> str:
         facts = self.audit.provenance

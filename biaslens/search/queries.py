@@ -10,7 +10,7 @@ from scipy.special import stdtr
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import MAX_CAPTION_LENGTH, Slice
-from biaslens.core.stats import effective_count, gap_estimate
+from biaslens.core.stats import effective_count
 from biaslens.core.vectors import centred, means_by, product, unit
 from biaslens.discover.describe.summaries import slice_figures
 from biaslens.discover.propose.candidates import MIN_SIZE, reduced
@@ -112,13 +112,13 @@ class Queries:
         records = self._records
         members = np.zeros(len(self._records), bool)
         members[matches] = True
-        if (gap := gap_estimate(records.confidence, members, records.classes, records.units)) is None:
+        if (gap := records.gap(records.confidence, members)) is None:
             return None
         others = others[
             (np.bincount(records.classes[matches], minlength=len(records.class_labels)) > 0)[records.classes[others]]
         ]
         # A few images that happen to score alike would otherwise get an interval that chance cannot support.
-        spread = centred(records.confidence, records.classes)[np.r_[matches, others]].std()
+        spread = centred(records.confidence, records.blocks)[np.r_[matches, others]].std()
         gap = replace(
             gap, error=max(gap.error, float(spread / np.sqrt(effective_count(records.bursts[matches]))), 1e-9)
         )

@@ -112,6 +112,10 @@ def _scan(parser: ArgumentParser) -> None:
     add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
     add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")
 
+    add = parser.add_argument_group("names from a language model, with its key in OPENAI_API_KEY").add_argument
+    add("--llm", metavar="URL", help="the base of an OpenAI-compatible endpoint; pictures are sent to it")
+    add("--llm-model", metavar="NAME", help="needed if the endpoint serves several")
+
     add = parser.add_argument_group("speed").add_argument
     add("--precision", metavar="KIND", help="of the encoder: fp32, fp16, bf16 or int8 (default: the fastest here)")
     add("--engine", choices=["local", "ray"], help="where images are embedded and scored (default: local)")

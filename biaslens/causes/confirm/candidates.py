@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from biaslens.causes.pairs import Edits, PairMaker, leaving_one_out
-from biaslens.core.results import UNNAMED, Slice
-from biaslens.discover.describe.naming import Describer
-from biaslens.edits.attributes import Attribute, without_entailed
+from biaslens.core.results import Slice
+from biaslens.discover.describe.contrast import direction
+from biaslens.edits.attributes import Attribute, can_be_added, without_entailed
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit
 from biaslens.edits.sources import SourceImages
@@ -35,12 +35,12 @@ class CandidateAttributes:
         records = sources.records
         members = records.mask(found)
         rest = ~members & np.isin(records.classes, records.classes[members])
-        names = [] if found.source == "attribute" else [name for name in found.names if name != UNNAMED]
+        names = [] if found.source == "attribute" else list(filter(can_be_added, found.names))
         self.named = without_entailed(list(dict.fromkeys(map(detector.space.named, names))), [])
         # Words that are only near the slice's names, as "black border" is near "black and white", prove nothing.
-        unexplained = Describer(records.embeddings, records.classes, None, None).direction(members)
-        if self.named:
-            basis = np.linalg.qr(np.array([detector.direction(each) for each in self.named]).T)[0]
+        unexplained = direction(records, members)
+        if declared := [each for each in self.named if each in detector.space.declared]:
+            basis = np.linalg.qr(np.array([detector.direction(each) for each in declared]).T)[0]
             unexplained = unexplained - basis @ (basis.T @ unexplained)
         excess = {
             each: detector.has(each)[members].mean() - detector.has(each)[rest].mean()

@@ -11,6 +11,7 @@ from biaslens.causes.setup import Editing
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.results import Audit, Cause, Slice
+from biaslens.core.review import without_doubt
 from biaslens.core.types import Verdict
 from biaslens.edits.attributes import Attribute
 from biaslens.edits.generator import Edit
@@ -26,6 +27,11 @@ def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[S
         for found in audit.slices
         if (label is None or found.label in (label, None)) and (not ids or found.id in ids)
     ]
+
+
+def _with_verdict(found: Slice, verdict: Verdict) -> Slice:
+    """A confirmed cause accounts for the gap, so the labels are no longer in question."""
+    return replace(without_doubt(found) if verdict == "confirmed" else found, verdict=verdict)
 
 
 class Confirmation:
@@ -113,7 +119,7 @@ class Confirmation:
             return place, verdicts.index(cause.verdict), -abs(cause.effect or 0)
 
         slices = [
-            replace(found, verdict=self._verdict(found, fresh)) if found.id in redone else found
+            _with_verdict(found, self._verdict(found, fresh)) if found.id in redone else found
             for found in self._audit.slices
         ]
         return replace(self._audit, slices=slices, causes=sorted([*causes, *fresh], key=importance))

@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from biaslens.core.results import Slice
-from biaslens.discover.describe.naming import Describer
+from biaslens.discover.describe.naming import Namer
+from biaslens.discover.describe.phrases import PhraseJudge
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import Bank
 from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.people import speaks_of_a_trait
 from biaslens.inputs.captions import Caption
 from biaslens.models.captioner import Captioner
 
@@ -36,16 +38,29 @@ def phrases(captions: Sequence[str]) -> Counter[str]:
     return found
 
 
-def captioned(found: Slice, captioner: Captioner, sources: SourceImages, bank: Bank, encoder: Encoder) -> Slice:
-    """The slice, named by the captioner's phrases that pass the same tests as a caption of the bank."""
+def captioned(
+    found: Slice, captioner: Captioner, sources: SourceImages, bank: Bank, encoder: Encoder, titles: Mapping[str, str]
+) -> Slice:
+    """The slice, named by the captioner's phrases that pass the same tests as any other."""
     records = sources.records
     rows = records.members(found)
     shown = rows[np.unique(np.linspace(0, (len(rows) - 1) / 2, _CAPTIONED).astype(int))]
     repeated = phrases(captioner([sources.image(row) for row in shown]))
-    if not (extra := [Caption(text) for text, count in repeated.most_common(20) if count > 1]):
+    if not (
+        extra := [
+            Caption(text) for text, count in repeated.most_common(20) if count > 1 and not speaks_of_a_trait(text)
+        ]
+    ):
         return found
-    vectors = encoder.embed_texts([caption.prompt for caption in extra])
-    wider = Bank([*bank.captions, *extra], np.r_[bank.vectors, vectors])
-    names = Describer(records.embeddings, records.classes, wider, None).names(records.mask(found))
-    own = [name.text for name in names if name in extra]
-    return replace(found, names=own, category=None, named_by="captioner") if own else found
+    judge = PhraseJudge(records, bank.vocabulary, encoder.embed_texts, titles)
+    names = Namer(records, judge).names(records.mask(found), extra=extra)
+    if not (own := [name for name in names if name.caption in extra]):
+        return found
+    return replace(
+        found,
+        names=[name.caption.text for name in own],
+        category=None,
+        named_by="captioner",
+        name_share=own[0].inside,
+        rest_name_share=own[0].outside,
+    )

@@ -6,7 +6,6 @@ from dataclasses import replace
 from biaslens.causes.effects import EffectTests
 from biaslens.causes.investigate.accepted import trials_of
 from biaslens.causes.investigate.captioning import captioned
-from biaslens.causes.investigate.endpoint import Endpoint
 from biaslens.causes.investigate.llm import LanguageModelPlanner
 from biaslens.causes.investigate.loop import run_rounds
 from biaslens.causes.investigate.parsing import ClaimParser
@@ -19,7 +18,9 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim
 from biaslens.core.results import UNNAMED, Audit, Slice
 from biaslens.core.store import Contents
+from biaslens.edits.attributes import can_be_added
 from biaslens.models.captioner import Captioner
+from biaslens.models.endpoint import Endpoint
 
 _MOST_CAPTIONED = 2
 
@@ -40,7 +41,7 @@ def investigate(
         log.info("Going on after round %d.", len(earlier))
         runner.pictures |= contents.pictures
     else:
-        audit = replace(audit, slices=_named(audit.slices, label, editing))
+        audit = replace(audit, slices=_named(audit.slices, label, editing, audit.titles))
 
     own = [found for found in audit.slices if found.label in (label, None) and not found.possibly_mislabelled]
     leads = _leads(runner, parser, hypotheses, own)
@@ -53,7 +54,7 @@ def investigate(
     if endpoint:
         planner = LanguageModelPlanner(runner, parser, editing.sources, screening.editable, leads, endpoint)
     tests = EffectTests(editing.pair_maker, editing.experimenter, audit.provenance.alpha)
-    for state in run_rounds(runner, screening, planner, earlier, rounds, tests):
+    for state in run_rounds(runner, screening, planner, earlier, rounds, tests, audit.titles.get(label, label)):
         yield replace(audit, investigations=[*others, state]), runner.pictures
 
 
@@ -65,20 +66,22 @@ def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], 
         claims.append(runner.claim(attributes, sign, "user", relation))
         log.info("“%s” is read as: “%s” makes the score %s.", text, claims[-1].name, claims[-1].direction)
     for found in slices:
-        if found.names[0] != UNNAMED and found.source != "attribute":
+        if can_be_added(found.names[0]) and found.source != "attribute":
             attribute = parser.attribute(found.names[0])
             claims.append(runner.claim([attribute], 1 if found.gap > 0 else -1, "slice"))
     return claims
 
 
-def _named(slices: list[Slice], label: str, editing: Editing) -> list[Slice]:
+def _named(slices: list[Slice], label: str, editing: Editing, titles: dict[str, str]) -> list[Slice]:
     unnamed = [each for each in slices if each.label in (label, None) and each.names == [UNNAMED]]
     captioner = Captioner()
     named = {}
     try:
         for found in [each for each in unnamed if each.review is None][:_MOST_CAPTIONED]:
             log.info("Looking for words for %s.", found.id)
-            named[found.id] = captioned(found, captioner, editing.sources, editing.detector.bank, editing.encoder)
+            named[found.id] = captioned(
+                found, captioner, editing.sources, editing.detector.bank, editing.encoder, titles
+            )
     except BiaslensError as error:
         log.warning("%s Unnamed slices stay so.", error)
     return [named.get(found.id, found) for found in slices]

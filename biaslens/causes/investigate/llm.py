@@ -1,6 +1,5 @@
 """A planner that is a language model behind an OpenAI-compatible chat endpoint. It only makes structured calls."""
 
-import base64
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from biaslens.causes.investigate.endpoint import Endpoint
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.planner import Plan
 from biaslens.causes.investigate.trials import TrialRunner
@@ -17,6 +15,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim, Round, Trial, level_of
 from biaslens.edits.attributes import Attribute
 from biaslens.edits.sources import SourceImages
+from biaslens.models.endpoint import Endpoint, declared_tool, picture_parts, text_part
 from biaslens.pipeline.thumbnails import thumbnail
 
 _ATTEMPTS = 3
@@ -81,7 +80,7 @@ class LanguageModelPlanner:
         return replace(plan, claims=claims)
 
     def _asked(self, messages: list[dict[str, Any]]) -> Plan:
-        tools = [{"type": "function", "function": _declared(name, kind)} for name, kind in _TOOLS.items()]
+        tools = [declared_tool(name, kind) for name, kind in _TOOLS.items()]
         for _ in range(_ATTEMPTS):
             if (reply := self._endpoint.complete(messages, tools)) is None:
                 log.warning("The token budget is spent, so the rounds end here. Raise --llm-tokens to go further.")
@@ -109,10 +108,12 @@ class LanguageModelPlanner:
         names = ", ".join(each.name for each in self._editable)
         brief = _BRIEF.format(label=json.dumps(runner.label), calls=_MOST_CALLS, attributes=names)
         hints = "; ".join(f"{each.name} scores {each.direction} (from the {each.source})" for each in self._leads)
-        opening = [_text(f"Leads: {hints or 'none'}. The class's highest- and lowest-scoring images follow.")]
+        opening = [text_part(f"Leads: {hints or 'none'}. The class's highest- and lowest-scoring images follow.")]
         for row in [*runner.ranked[:_EXEMPLARS], *runner.ranked[-_EXEMPLARS:]]:
             score = float(self._sources.records.confidence[row])
-            opening += _shown(f"{score:.2f} {level_of(score, runner.top_score)}", thumbnail(self._sources.image(row)))
+            opening += picture_parts(
+                f"{score:.2f} {level_of(score, runner.top_score)}", thumbnail(self._sources.image(row))
+            )
         messages: list[dict[str, Any]] = [{"role": "system", "content": brief}, {"role": "user", "content": opening}]
         for each in rounds:
             trials = {f"call_{each.number}_{index}": trial for index, trial in enumerate(each.trials)}
@@ -129,13 +130,10 @@ class LanguageModelPlanner:
         for expected, worst in (("high", min), ("low", max)):
             shot = worst((s for s in trial.shots if s.expected == expected), key=lambda s: s.score, default=None)
             if shot and (data := self._runner.pictures.get(shot.picture)):
-                parts += _shown(f"{shot.prompt}: expected {expected}, scored {shot.score:.2f} {shot.level}", data)
+                parts += picture_parts(
+                    f"{shot.prompt}: expected {expected}, scored {shot.score:.2f} {shot.level}", data
+                )
         return parts
-
-
-def _declared(name: str, kind: type) -> dict[str, Any]:
-    [schema] = msgspec.json.schema(kind)["$defs"].values()
-    return {"name": name, "description": schema.pop("description"), "parameters": schema}
 
 
 def _parsed(name: str, arguments: str) -> _Test | _Finish:
@@ -156,12 +154,3 @@ def _result(trial: Trial) -> str:
         for side in ("high", "low"):
             result[f"expected_{side}"] = [f"{s.score:.2f} {s.level}" for s in trial.shots if s.expected == side]
     return json.dumps(result)
-
-
-def _text(text: str) -> dict[str, Any]:
-    return {"type": "text", "text": text}
-
-
-def _shown(caption: str, jpeg: bytes) -> list[dict[str, Any]]:
-    address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-    return [_text(caption), {"type": "image_url", "image_url": {"url": address, "detail": "low"}}]

@@ -19,11 +19,12 @@ def run_rounds(
     earlier: Sequence[Round],
     most_rounds: int,
     tests: EffectTests,
+    title: str,
 ) -> Iterator[Investigation]:
     """Yield the investigation after each round, and last with its verdicts."""
     state = Investigation(
         label=runner.label,
-        headline=f"The investigation of {runner.label} is not finished.",
+        headline=f"The investigation of {title} is not finished.",
         description="Run the same command again to go on from the last round.",
         hypotheses=[],
         rounds=list(earlier),
@@ -46,7 +47,7 @@ def run_rounds(
     first = conclusions.first_guess(state.rounds)
     yield replace(
         state,
-        headline=conclusions.headline(runner.label, hypotheses),
+        headline=conclusions.headline(title, hypotheses),
         description=conclusions.description(hypotheses, len(state.rounds)),
         hypotheses=hypotheses,
         finished=True,

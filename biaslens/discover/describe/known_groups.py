@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
 from biaslens.core.results import ColumnMatch, ErrorRates, KnownGroup
-from biaslens.core.stats import auroc, figure, gap_estimate
+from biaslens.core.stats import auroc, figure
 from biaslens.core.types import Figure
 from biaslens.core.vectors import codes
 from biaslens.discover.test.observations import ACROSS
@@ -57,8 +58,8 @@ class KnownGroups:
         for index, (cell, number) in enumerate(self._cells):
             for scope, rows in scopes.items():
                 if (inside := cell[rows] == number).any():
-                    gap = gap_estimate(records.confidence[rows], inside, records.classes[rows], records.units[rows])
-                    several = len(np.unique(records.units[rows[inside]])) > 1
+                    gap = records.gap(records.confidence, cell == number, rows)
+                    several = len(np.unique(records.independent[rows[inside]])) > 1
                     yield KnownGroup(
                         **self._titles(index),
                         label=None if scope == ACROSS else labels[scope],
@@ -93,7 +94,7 @@ class KnownGroups:
     def matches(self, name: str, typical: np.ndarray, rest: np.ndarray) -> list[ColumnMatch]:
         """The supplied values that a slice's name mentions, or that its members have far more often than the rest."""
         found = []
-        units = self._records.units
+        units = self._records.independent
         for (columns, values), (cell, number) in zip(self.groups, self._cells, strict=True):
             inside = cell[typical] == number
             outside = cell[rest] == number
@@ -109,11 +110,13 @@ class KnownGroups:
                 )
         return sorted(found, key=lambda each: (not each.named, each.outside.value - each.inside.value))[:3]
 
-    def _titles(self, index: int) -> dict[str, str]:
+    def _titles(self, index: int) -> dict[str, Any]:
         return dict(zip(("column", "value"), map(" × ".join, self.groups[index]), strict=True))
 
     def _figure(self, values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
-        return figure(values[rows], self._records.units[rows], low=0) if values is not None and len(rows) else None
+        return (
+            figure(values[rows], self._records.independent[rows], low=0) if values is not None and len(rows) else None
+        )
 
 
 def _mentions(name: str, column: str, value: str) -> bool:

@@ -1,115 +1,148 @@
-"""Name a slice by what tells its images from the rest of their classes."""
+"""Name a slice by what is true of most of its images, and of few others in their classes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.stats import placements
-from biaslens.core.vectors import centred, product, strided, unit
-from biaslens.discover.propose.candidates import principal_axes
-from biaslens.embeddings.bank import Bank
+from biaslens.core.stats import figure
+from biaslens.core.types import Figure
+from biaslens.core.vectors import strided
+from biaslens.discover.describe.contrast import against_rest, rest_of
+from biaslens.discover.describe.phrases import Evidence, PhraseJudge
+from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption
-from biaslens.pipeline.measures import MEASURES
+from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
 
 _MOST_NAMES = 3
-_ENOUGH = 2000
-# The share of (member, other) pairs that a name must put in the right order.
-_CAPTION_TELLS = 0.75
-_MEASURE_TELLS = 0.9
-# Among a thousand captions, some line up with any direction: chance reaches about 3.5 / sqrt(dimensions).
-_ABOVE_CHANCE = 4.5
-_NEAR_BEST = 0.7
-# Dogs on beaches are nearer to "with seaweed" than other dogs are, yet show none. A name must also be among this share
-# of the bank that fits the slice's own pictures best.
-_DESCRIBES = 0.1
-_POOR_FIT = 0.2
-_LEAST_FOR_FIT = 50
+_JUDGED_IMAGES = 300  # on each side
+_JUDGED_CLASSES = 3  # each costs a text embedding for every phrase
+_MOST_OF_THEM = 0.6  # the share of the members that a name must hold of
+_TELLS_APART = 0.4  # how much more often than of the rest
+_SPECIFIC = 6  # times as often, for a phrase
+_CLEAR = 0.6  # the lift from which words come before a comparison of measures
+_LIFT_WEIGHT = 1  # against a phrase's fit, which is in standard deviations
+_BEYOND = 0.8  # "darker than the rest" holds of an image that is darker than this share of them
+# Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
+_NOT_NAMES = ("identity", "subject")
+# Nor does a face show a trade, as in "with an office worker".
+_NOT_OF_PEOPLE = ("animals", "state", "material", "company")
+
+# Further phrases from a model that sees the pictures, given the class, the members' rows and those of the rest.
+Suggest = Callable[[str, np.ndarray, np.ndarray], list[Caption]]
 
 
 @dataclass(frozen=True)
-class Describer:
-    embeddings: np.ndarray
-    classes: np.ndarray
-    bank: Bank | None
-    measures: np.ndarray | None
+class Name:
+    caption: Caption
+    inside: Figure  # the share of the members that it holds of
+    outside: Figure  # and of the rest of their classes
 
-    def direction(self, members: np.ndarray) -> np.ndarray:
-        """The members' mean embedding less that of the rest of their classes, at unit length."""
-        few, members = self._sampled(members)
-        return unit(few._against_rest(few.embeddings, members)[members].mean(axis=0))
+    @property
+    def lift(self) -> float:
+        return self.inside.value - self.outside.value
 
-    def ranked(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The members, the most typical first; and the rest of their classes, the least like them first."""
-        rows = np.flatnonzero(members | self._rest(members))
-        likeness = np.zeros(len(members), np.float32)
-        likeness[rows] = product(self.embeddings, self.direction(members), rows)
-        order = rows[np.argsort(-self._against_rest(likeness, members)[rows], kind="stable")]
-        return order[members[order]], order[~members[order]][::-1]
+    @property
+    def is_comparative(self) -> bool:
+        return self.caption.text.endswith(THAN_THE_REST)
 
-    def names(self, members: np.ndarray) -> list[Caption]:
-        """The best names first; none if nothing tells the slice from the rest."""
-        few, members = self._sampled(members)
-        by_caption = few._by_caption(members)
-        by_measure = few._by_measure(members)
-        # A measure is a fact about the pixels, but says less: sketches are also bright. It leads if it tells better.
-        leading = [name for name, tells in by_measure[:1] if not by_caption or tells > by_caption[0][1]]
-        names = [*leading, *(name for name, _ in by_caption or by_measure)]
-        return list({name.text: name for name in names}.values())[:_MOST_NAMES]
+    @property
+    def is_true(self) -> bool:
+        return self.inside.value >= _MOST_OF_THEM and self.lift >= _TELLS_APART
 
-    def _sampled(self, members: np.ndarray) -> tuple["Describer", np.ndarray]:
-        """Enough of the members and of the rest of their classes to describe them by."""
-        rows = np.concatenate([strided(np.flatnonzero(side), _ENOUGH) for side in (members, self._rest(members))])
-        measures = None if self.measures is None else self.measures[rows]
-        embeddings = self.embeddings[rows].astype(np.float32, copy=False)
-        return Describer(embeddings, self.classes[rows], self.bank, measures), members[rows]
 
-    def _by_caption(self, members: np.ndarray) -> list[tuple[Caption, float]]:
-        if self.bank is None:
+class Namer:
+    """`groups` are named sets: marks, and groups of people. `people` marks the pictures that are mainly of one."""
+
+    def __init__(
+        self,
+        records: Records,
+        judge: PhraseJudge | None,
+        groups: Sequence[tuple[Caption, np.ndarray]] = (),
+        people: np.ndarray | None = None,
+    ) -> None:
+        self._records = records
+        self._judge = judge
+        self._groups = groups
+        self._people = np.zeros(len(records), bool) if people is None else people
+
+    def names(
+        self, members: np.ndarray, *, own: Caption | None = None, phrases: int = 16, extra: Sequence[Caption] = ()
+    ) -> list[Name]:
+        """The best first; none if nothing is true of the slice. `own` is the name that it was proposed under.
+
+        At most `phrases` texts are embedded for the vocabulary's sake.
+        """
+        rest = rest_of(self._records, members)
+        rows = np.concatenate([strided(np.flatnonzero(side), _JUDGED_IMAGES) for side in (members, rest)])
+        inside = members[rows]
+        if inside.all():
             return []
-        directions = self.bank.directions
-        fit = directions @ self.direction(members)
-        least = max(min(_ABOVE_CHANCE / np.sqrt(directions.shape[1]), 0.6), _NEAR_BEST * fit.max())
-        likeness = self.bank.vectors @ self.embeddings[members].mean(axis=0)
-        describes = likeness >= np.quantile(likeness, 1 - _DESCRIBES)
-        best = [index for index in np.argsort(-fit)[:10] if fit[index] >= least and describes[index]]
-        tells = [self._tells(self.embeddings @ directions[index], members) for index in best]
-        return [(self.bank.captions[i], t) for i, t in zip(best, tells, strict=True) if t >= _CAPTION_TELLS]
+        grouped = [self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups]
+        proposed = [name for name in grouped if name.caption == own and name.is_true]
+        if proposed:
+            return [max(proposed, key=lambda name: name.lift)]
+        worded = self._by_phrases(rows, inside, phrases, extra)
+        facts = sorted([*self._by_measures(rows, inside), *grouped], key=lambda name: -name.lift)
+        facts = [name for name in facts if name.is_true]
+        # A measure is a fact about the pixels, but says less: sketches are also bright.
+        best = max((name.lift for name in worded), default=0)
+        leading = [name for name in facts[:1] if name.lift > best and (best < _CLEAR or not name.is_comparative)]
+        if worded and worded[0].caption.axis == "style":
+            leading = []  # a drawing is no "black and white photo"
+        distinct: dict[str, Name] = {}
+        # The place says more than a synonym of the first name does.
+        place = [name for name in worded[:4] if name.caption.axis == "setting"][:1]
+        for name in [*leading, *worded[:1], *place, *worded[1:2], *facts]:
+            distinct.setdefault(name.caption.text, name)
+        return list(distinct.values())[:_MOST_NAMES]
 
-    def _by_measure(self, members: np.ndarray) -> list[tuple[Caption, float]]:
-        found = []
-        for measure, values in zip(MEASURES, [] if self.measures is None else self.measures.T, strict=False):
-            tells = self._tells(values, members)
-            name = measure.high if tells > 0.5 else measure.low
-            if name and max(tells, 1 - tells) >= _MEASURE_TELLS:
-                found.append((Caption(name, "technical"), max(tells, 1 - tells)))
-        return sorted(found, key=lambda pair: -pair[1])
+    def _by_phrases(self, rows: np.ndarray, inside: np.ndarray, most: int, extra: Sequence[Caption]) -> list[Name]:
+        if self._judge is None:
+            return []
+        classes = self._records.classes[rows]
+        counts = np.bincount(classes[inside])
+        main = np.argsort(-counts, kind="stable")[: min(_JUDGED_CLASSES, np.count_nonzero(counts))]
+        judged = np.isin(classes, main)
+        rows = rows[judged]
+        inside = inside[judged]
+        if inside.all():
+            return []
+        allowed = ~self._judge.vocabulary.on_axes(*_NOT_NAMES)
+        if self._people[rows[inside]].mean() > 0.5:
+            allowed &= ~self._judge.vocabulary.on_axes(*_NOT_OF_PEOPLE)
+        texts = [caption.text for caption in self._judge.vocabulary.captions]
+        for label in main:
+            allowed &= ~np.array(reads_against(self._judge.class_word(self._records.class_labels[label]), texts))
+        most = max(most // len(main), 4)
 
-    def _tells(self, values: np.ndarray, members: np.ndarray) -> float:
-        """The area under the ROC curve of the values, for members against the rest of their classes."""
-        values = self._against_rest(values.astype(np.float64), members).round(6)
-        return float(placements(values[members], values[self._rest(members)]).mean())
+        def true(found: list[Evidence]) -> list[Name]:
+            names = [(self._name(each.caption, each.holds, rows, inside), each.fit) for each in found]
+            names.sort(key=lambda pair: -pair[1] - _LIFT_WEIGHT * pair[0].lift)
+            return [name for name, _ in names if name.is_true]
 
-    def _rest(self, members: np.ndarray) -> np.ndarray:
-        return ~members & (np.bincount(self.classes, members) > 0)[self.classes]
+        shown = true(self._judge.present(rows, inside, allowed, most, extra))
+        # The encoder sees a little of some phrases in any picture of a class, and those are wrong of the slice too.
+        shown = [name for name in shown if name.inside.value >= _SPECIFIC * name.outside.value]
+        return shown or true(self._judge.absent(rows, inside, allowed, most // 2))[:1]
 
-    def _against_rest(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
-        # A class that lies wholly inside the slice has no rest, and is compared with itself.
-        baseline = ~members | (np.bincount(self.classes, ~members) == 0)[self.classes]
-        return centred(values, self.classes, baseline)
+    def _by_measures(self, rows: np.ndarray, inside: np.ndarray) -> list[Name]:
+        if self._records.measures is None:
+            return []
+        names = []
+        # A run from an earlier version lacks the later measures.
+        for measure, values in zip(MEASURES, self._records.measures[rows].T, strict=False):
+            relative = against_rest(values, self._records.classes[rows], inside)
+            for sign, words, limit in measure.ends:
+                if limit:
+                    holds = sign * values > sign * limit[0]
+                    names.append(self._name(Caption(limit[1], "technical"), holds, rows, inside))
+                if words:
+                    holds = sign * relative > np.quantile(sign * relative[~inside], _BEYOND, method="higher")
+                    names.append(self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside))
+        return names
 
-
-def bank_warnings(records: Records, bank: Bank | None) -> list[str]:
-    if bank is None or len(records) < _LEAST_FOR_FIT or (fit := bank_fit(records.embeddings, bank)) >= _POOR_FIT:
-        return []
-    return [
-        f"The caption bank fits this pool badly ({fit:.2f}, where everyday photos reach {_POOR_FIT} or more), so "
-        "names may be missing or wrong. Give an encoder for this domain as --encoder, and your own words as --captions."
-    ]
-
-
-def bank_fit(embeddings: np.ndarray, bank: Bank) -> float:
-    """How well the main ways in which the images differ line up with a caption: the mean of their best cosines."""
-    sample = strided(embeddings, 1000).astype(np.float32)
-    axes = unit(principal_axes(sample - sample.mean(axis=0), 8).T)
-    return float(np.abs(axes @ bank.directions.T).max(axis=1).mean()) if len(axes) else 1.0
+    def _name(self, caption: Caption, holds: np.ndarray, rows: np.ndarray, inside: np.ndarray) -> Name:
+        bursts = self._records.bursts[rows]
+        return Name(caption, figure(holds[inside], bursts[inside]), figure(holds[~inside], bursts[~inside]))

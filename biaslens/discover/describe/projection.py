@@ -7,7 +7,7 @@ import numpy as np
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.vectors import centred, product, strided
-from biaslens.discover.describe.naming import Describer
+from biaslens.discover.describe.contrast import direction
 from biaslens.discover.propose.candidates import LARGE, reduced, whitened
 
 _SLICES = 4
@@ -16,10 +16,9 @@ _SLICES = 4
 def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
     """A linear projection, so nearness on the map is never invented. Class means are removed first."""
     everyone = np.arange(len(records))
-    describer = Describer(records.embeddings, records.classes, None, None)
     if not records.embeddings.shape[1]:
         return np.zeros((len(records), 2), np.float32)
-    directions = np.array([describer.direction(records.mask(found)) for found in slices[:_SLICES]], np.float32)
+    directions = np.array([direction(records, records.mask(found)) for found in slices[:_SLICES]], np.float32)
     views = centred(
         product(records.embeddings, directions.reshape(-1, records.embeddings.shape[1]).T), records.classes
     ).T

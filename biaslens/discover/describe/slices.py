@@ -1,5 +1,6 @@
-"""Turn the candidates that passed into slices: measured, named, checked, without repeats, and ranked."""
+"""Turn findings into slices: named, measured and ranked."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,108 +8,113 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, Slice
-from biaslens.core.stats import gap_estimate, interval_after_selection
+from biaslens.core.vectors import centred
+from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
-from biaslens.discover.describe.mislabels import Mislabels
-from biaslens.discover.describe.naming import Describer
-from biaslens.discover.describe.summaries import slice_figures, stability
-from biaslens.discover.test.max_t import Pick
+from biaslens.discover.describe.naming import Name
+from biaslens.discover.describe.relations import Finding
+from biaslens.discover.describe.summaries import slice_figures
+from biaslens.discover.propose.candidates import LARGE
 from biaslens.discover.test.observations import ACROSS
-from biaslens.embeddings.bank import Bank
 
-_LEAST_GAP = 0.005  # anything smaller would be shown as 0.00
-_SMALL_GAP = 0.05
+_SMALL_GAP = 0.7  # standard deviations of the class's scores
+_SMALL_GAP_OF_PEOPLE = 0.5
+_NEVER_SMALL = 0.12
+_SMALL_IN_LARGE_POOLS = 0.05
+_MORE_ERRORS = 1.5  # times those of the rest
 
 
-class SliceCollector:
-    """The slices so far. One that says again what an earlier one said is left out."""
+def describe(
+    found: Finding, names: Sequence[Name], records: Records, known: KnownGroups, suspects: np.ndarray
+) -> Slice:
+    passed = found.passed
+    typical, rest = ranked(records, found.members)
+    texts = [name.caption.text for name in names] or [UNNAMED]
+    source: Any = "discovered" if passed.tested_on is None else "fitted"
+    if passed.known and passed.name:
+        texts = [passed.name.text]
+        source = "attribute"
+    return Slice(
+        id="",
+        label=None if passed.pick.scope == ACROSS else records.class_labels[passed.pick.scope],
+        direction="low" if found.gap < 0 else "high",
+        names=texts,
+        category=_category(names),
+        gap=found.gap,
+        ci=found.ci,
+        p_value=passed.p_value,
+        source=source,
+        name_share=names[0].inside if names else None,
+        rest_name_share=names[0].outside if names else None,
+        possibly_mislabelled=bool(len(suspects)),
+        suspects=records.names[typical[np.isin(typical, suspects)]].tolist(),
+        columns=[] if passed.known else known.matches(texts[0], typical, rest),
+        **slice_figures(records, _showing_the_gap(typical, records.confidence * np.sign(found.gap)), rest),
+    )
 
-    def __init__(
-        self, records: Records, bank: Bank | None, known: KnownGroups, mislabels: Mislabels, seed: int
-    ) -> None:
-        self._records = records
-        self._known = known
-        self._mislabels = mislabels
-        self._seed = seed
-        self._describer = Describer(records.embeddings, records.classes, bank, records.measures)
-        self._entries: list[tuple[Slice, np.ndarray, float]] = []
 
-    def add(
-        self,
-        members: np.ndarray,
-        prior_weight: float,
-        pick: Pick,
-        alpha_share: float,
-        *,
-        known_as: str | None = None,
-        tested_on: np.ndarray | None = None,
-    ) -> None:
-        records = self._records
-        members = members & ((records.classes == pick.scope) | (pick.scope == ACROSS))
-        columns = records.confidence, members, records.classes, records.units
-        gap = gap_estimate(*columns)
-        honest = gap if tested_on is None else gap_estimate(*(column[tested_on] for column in columns))
-        if gap is None or honest is None:
-            return
-        low, high = interval_after_selection(honest, abs(pick.z) - pick.critical, pick.critical)
-        # Ranks can differ where the probabilities hardly do. Such a slice has no gap to report.
-        if np.min(np.sign(pick.z) * np.array([gap.value, low, high])) < _LEAST_GAP:
-            return
-        captions = [] if known_as else self._describer.names(members)
-        source: Any = "discovered" if tested_on is None else "fitted"
-        typical, rest = self._describer.ranked(members)
-        found = Slice(
-            id="",
-            label=None if pick.scope == ACROSS else records.class_labels[pick.scope],
-            direction="low" if pick.z < 0 else "high",
-            names=[known_as] if known_as else [caption.text for caption in captions] or [UNNAMED],
-            category=captions[0].category if captions else None,
-            gap=gap.value,
-            ci=(min(low, gap.value), max(high, gap.value)),
-            p_value=min(pick.p_value / alpha_share, 1),
-            source="attribute" if known_as else source,
-            **slice_figures(records, typical, rest),
-        )
-        if not known_as and self._repeats(found, members):
-            return
-        suspects = self._mislabels.suspects(typical, rest)
-        found = replace(
-            found,
-            stability=stability(records, typical, rest, pick.critical / abs(pick.z), np.random.default_rng(self._seed)),
-            possibly_mislabelled=bool(len(suspects)),
-            suspects=records.names[suspects].tolist(),
-            columns=[] if known_as else self._known.matches(found.names[0], typical, rest),
-        )
-        self._entries.append((found, members, min(prior_weight, 1.2)))
+def _category(names: Sequence[Name]) -> str | None:
+    """Any demographic name makes the slice so, as that keeps all its names off a model card until it is accepted."""
+    categories = [name.caption.category for name in names]
+    return "demographic" if "demographic" in categories else next(iter(categories), None)
 
-    def ranked(self, *, fold: bool) -> tuple[list[Slice], list[Slice]]:
-        """Large gaps on many images first; failures before successes; clear attributes before arbitrary cuts.
 
-        With `fold`, those with a small gap and no more errors than their class are given apart.
-        """
+def _showing_the_gap(typical: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """By the sum of two ranks: how typical a member is, and how far its score lies in the slice's direction."""
+    by_score = np.argsort(np.argsort(-scores[typical], kind="stable"))
+    return typical[np.argsort(np.arange(len(typical)) + by_score, kind="stable")]
 
-        def minor(found: Slice) -> bool:
-            return fold and abs(found.gap) < _SMALL_GAP and not found.more_often_wrong
 
-        def importance(entry: tuple[Slice, np.ndarray, float]) -> tuple[bool, float]:
-            found, _, prior_weight = entry
-            weight = prior_weight * (1 if found.direction == "low" else 0.5)
-            return minor(found), -abs(found.gap) * found.size**0.5 * weight
+def harm(found: Slice) -> float:
+    """Size times the square of the loss, so that a small slice that fails outweighs a large one that slips.
 
-        ordered = [replace(entry[0], id=f"s{n}") for n, entry in enumerate(sorted(self._entries, key=importance), 1)]
-        return [found for found in ordered if not minor(found)], list(filter(minor, ordered))
+    The loss is the mean of the gap and the fall in accuracy.
+    """
+    loss = found.gap
+    if found.accuracy is not None and found.rest_accuracy is not None:
+        loss = (found.gap + found.accuracy - found.rest_accuracy) / 2
+    return found.size * loss**2
 
-    def _repeats(self, found: Slice, members: np.ndarray) -> bool:
-        covered = np.zeros(len(members), bool)
-        names = set(found.names) - {UNNAMED}
-        for earlier, theirs, _ in self._entries:
-            if earlier.source == "attribute" and (theirs & members).sum() < 0.6 * (theirs | members).sum():
-                continue  # a column that only goes with this slice must not hide it
-            if earlier.direction == found.direction and (earlier.label == found.label or (theirs & members).any()):
-                covered |= theirs
-                contains = (theirs & members).sum() > earlier.size / 2
-                if earlier.names[0] in names or (contains and names & set(earlier.names)):
-                    return True
-                if contains and earlier.size > found.size / 4:
-                    return True
-        return bool(covered[members].mean() > 0.5)
+
+def _is_small(found: Slice, records: Records) -> bool:
+    """On real photos nearly any group differs a little, and enough images make that significant."""
+    rows = np.isin(records.classes, records.classes[records.members(found)])
+    spread = centred(records.confidence[rows], records.classes[rows]).std()
+    errs_more = found.more_often_wrong and 1 - (found.accuracy or 0) >= _MORE_ERRORS * (1 - (found.rest_accuracy or 0))
+    small = _SMALL_GAP_OF_PEOPLE if found.category == "demographic" else _SMALL_GAP
+    limit = np.clip(small * spread, _SMALL_IN_LARGE_POOLS if len(records) > LARGE else 0, _NEVER_SMALL)
+    return bool(abs(found.gap) < limit and not errs_more and found.source != "attribute")
+
+
+def in_order(
+    slices: dict[Finding, Slice], records: Records, *, could_name: bool
+) -> tuple[dict[Finding, Slice], dict[Finding, Slice]]:
+    """The main slices and the minor ones, with their ids. Low ones lead, by harm, and a part follows its parent.
+
+    A slice is minor if its gap is small, or if no name shows that it is one thing, and either its pictures do not
+    or it holds a part that has one.
+    """
+    unnamed = {found for found, each in slices.items() if could_name and each.names == [UNNAMED]}
+    holding = {found.parent for found in slices if found not in unnamed}
+    minor = {found for found, each in slices.items() if _is_small(each, records)}
+    minor |= {found for found in unnamed if found.passed.vague or found in holding}
+
+    def parent(found: Finding) -> Finding | None:
+        return None if found in minor or found.parent in minor else found.parent
+
+    def family(found: Finding) -> list[Finding]:
+        return [found, *(part for child in by_harm if parent(child) is found for part in family(child))]
+
+    by_harm = sorted(slices, key=lambda found: (found in minor, found.gap > 0, -harm(slices[found])))
+    roots = [found for found in by_harm if parent(found) is None]
+    roots.sort(key=lambda root: min(map(by_harm.index, family(root))))
+    order = [found for root in roots for found in family(root)]
+    ids = {found: f"s{number}" for number, found in enumerate(order, 1)}
+    numbered = {}
+    for found in order:
+        holder = parent(found)
+        numbered[found] = replace(slices[found], id=ids[found], parent=ids[holder] if holder else None)
+    return (
+        {found: each for found, each in numbered.items() if found not in minor},
+        {found: each for found, each in numbered.items() if found in minor},
+    )

@@ -7,40 +7,27 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.results import ClassSummary, Mistake
-from biaslens.core.stats import effective_count, figure, mean_estimate, rate_interval
+from biaslens.core.results import ClassSummary, KnownGroup, Mistake
+from biaslens.core.stats import figure, gap_estimate, mean_estimate, rate_interval
 from biaslens.core.types import Figure, Interval
-from biaslens.core.vectors import centred, codes, strided
-from biaslens.discover.propose.candidates import MIN_SIZE
 
 _CONTRASTS = 4
-_POWER_80 = 0.84
-_RESAMPLES = 200
-_MOST_RESAMPLED = 4000
 _MOST_MISTAKES = 200
 
 
-def accuracy(records: Records, rows: np.ndarray) -> tuple[float | None, Interval | None]:
+def accuracy(records: Records, rows: np.ndarray, units: np.ndarray) -> tuple[float | None, Interval | None]:
     if records.correct is None:
         return None, None
-    return float(records.correct[rows].mean()), rate_interval(records.correct[rows], records.units[rows])
+    return float(records.correct[rows].mean()), rate_interval(records.correct[rows], units[rows])
 
 
-def class_summary(records: Records, label: str, critical: float | None, titles: Mapping[str, str]) -> ClassSummary:
-    """`critical` is the statistic that a slice had to reach, or None if none could be tested in this class."""
+def class_summary(
+    records: Records, label: str, title: str | None, *, tested: bool, detectable_gap: float | None
+) -> ClassSummary:
     rows = records.classes == records.class_labels.index(label)
     values = records.confidence[rows]
-    units = records.units[rows]
-    mean = mean_estimate(values, units)
-    rate, rate_ci = accuracy(records, rows)
-    count = effective_count(units)
-    detectable = None
-    if mean is not None:
-        # Images of one group can be worth anything from one observation to as many as they are.
-        count = float(np.clip(values.var() / max(mean.error**2, 1e-12), count, len(values)))
-    if critical is not None and count >= 2 * MIN_SIZE and np.ptp(values) > 0:
-        inside = max(count / 10, MIN_SIZE)
-        detectable = min(float((critical + _POWER_80) * values.std() * np.sqrt(1 / inside + 1 / (count - inside))), 1)
+    mean = mean_estimate(values, records.units[rows])
+    rate, rate_ci = accuracy(records, rows, records.units)
     return ClassSummary(
         label=label,
         size=int(rows.sum()),
@@ -48,15 +35,46 @@ def class_summary(records: Records, label: str, critical: float | None, titles: 
         accuracy_ci=rate_ci,
         confidence=float(values.mean()),
         confidence_ci=mean.interval(low=0) if mean else None,
-        detectable_gap=detectable,
-        title=titles.get(label),
+        detectable_gap=detectable_gap,
+        title=title,
+        tested=tested and bool(np.ptp(values) > 0),
     )
+
+
+def group_summaries(records: Records, column: str, names: Mapping[int, str], alpha: float) -> list[KnownGroup]:
+    """Each of a few groups against the others. The gaps' intervals are about these groups, and allow for them all."""
+    summaries = []
+    for number, name in names.items():
+        inside = np.asarray(records.groups) == number
+        gap = gap_estimate(records.confidence, inside, records.classes, records.bursts)
+
+        def of(values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
+            return figure(values[rows], records.bursts[rows], low=0) if values is not None and rows.any() else None
+
+        several = len(np.unique(records.bursts[inside])) > 1
+        summaries.append(
+            KnownGroup(
+                column=column,
+                value=name,
+                label=None,
+                is_group=True,
+                size=len(np.unique(records.names[inside])),
+                gap=gap.value if gap else None,
+                ci=gap.interval(alpha / len(names)) if gap and several else None,
+                p_value=None,
+                confidence=of(records.confidence, inside),
+                accuracy=of(records.correct, inside),
+                rest_confidence=of(records.confidence, ~inside),
+                rest_accuracy=of(records.correct, ~inside),
+            )
+        )
+    return summaries
 
 
 def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> dict[str, Any]:
     """A Slice's figures, from its rows (the most typical first) and the rest's (the least alike first)."""
-    rate, rate_ci = accuracy(records, typical)
-    rest_rate, rest_ci = accuracy(records, unlike)
+    rate, rate_ci = accuracy(records, typical, records.independent)
+    rest_rate, rest_ci = accuracy(records, unlike, records.independent)
     taken_for: Counter[str] = Counter()
     if records.predicted is not None:
         taken_for.update(records.predicted[typical[~np.asarray(records.correct)[typical]]].tolist())
@@ -65,7 +83,7 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
     return {
         "size": len(typical),
         "members": records.names[typical].tolist(),
-        "observations": len(np.unique(records.units[typical])),
+        "observations": len(np.unique(records.independent[typical])),
         "accuracy": rate,
         "accuracy_ci": rate_ci,
         "rest_size": len(unlike),
@@ -77,25 +95,6 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
         "histogram": np.histogram(records.confidence[typical], 10, (0, 1))[0].tolist(),
         "rest_histogram": np.histogram(records.confidence[unlike], 10, (0, 1))[0].tolist(),
     }
-
-
-def stability(
-    records: Records, typical: np.ndarray, rest: np.ndarray, needed: float, rng: np.random.Generator
-) -> Figure:
-    """In how many resamples of the observations the same members keep the `needed` share of their gap.
-
-    A large slice is thinned first, and the resampled gaps' spread is scaled back to its whole size.
-    """
-    rows = np.r_[strided(typical, _MOST_RESAMPLED), strided(rest, _MOST_RESAMPLED)]
-    members = np.arange(len(rows)) < min(len(typical), _MOST_RESAMPLED)
-    values = centred(records.confidence[rows], records.classes[rows], ~members)
-    units = codes(records.units[rows])
-    weights = np.c_[np.ones(units.max() + 1), rng.poisson(1, (units.max() + 1, _RESAMPLES))][units]
-    inside, outside = (
-        values[side] @ weights[side] / np.maximum(weights[side].sum(axis=0), 1e-9) for side in (members, ~members)
-    )
-    shares = (inside - outside)[1:] / ((inside - outside)[0] or 1)
-    return figure(1 + (shares - 1) * np.sqrt(members.sum() / len(typical)) >= needed)
 
 
 def mistakes(records: Records) -> tuple[Figure | None, list[Mistake]]:

@@ -1,18 +1,23 @@
 """Candidate slices, and the geometry that they are made and judged by. Nothing here sees a score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biaslens.core.vectors import means_by, product
+from biaslens.inputs.captions import Caption
 
 MIN_SIZE = 5
 # Past this share of its class, a candidate is better described by what it leaves out.
 MAX_SHARE = 0.58
-ANY_CLASS = -1
+ANY_CLASS = -1  # a candidate's home, if it may be tested in each class and across them
+EACH_CLASS = -2  # if it may be tested in each class alone
 LARGE = 5000  # from this many images, candidates are fitted on a sample, and tested without permutations
 
+# Groups that were named before the search, the user's own and those of people, weigh more than any proposal.
+NAMED_WEIGHT = 2.0
+CROSSING_WEIGHT = 1.8
 _PRIOR_ODDS_SHARE = 0.5
 _ANY_DIRECTION = 0.2  # the meaning that an arbitrary cut through photographs has
 _MEANING_WEIGHT = 0.7
@@ -26,7 +31,9 @@ class Candidates:
     separation: np.ndarray  # from 0 for an arbitrary cut through a continuum to 1 for a clean gap
     meaning: np.ndarray  # the cosine between its direction and the nearest caption's
     home: np.ndarray  # the class that each was proposed in, or ANY_CLASS
-    measured: np.ndarray  # whether it is a cut through a pixel measure
+    measured: np.ndarray  # whether its members are known to share something: a measure of the pixels, or a name
+    worded: np.ndarray  # whether it is the images that a phrase fits
+    names: np.ndarray  # a Caption where it was made from one, else None
 
     @classmethod
     def of(cls, members: np.ndarray, separation: np.ndarray | float, measured: bool = False) -> "Candidates":
@@ -37,7 +44,13 @@ class Candidates:
             np.zeros(count),
             np.full(count, ANY_CLASS),
             np.full(count, measured),
+            np.zeros(count, bool),
+            np.full(count, None),
         )
+
+    @classmethod
+    def named(cls, members: np.ndarray, names: Sequence[Caption], separation: np.ndarray | float) -> "Candidates":
+        return replace(cls.of(members, separation, measured=True), names=np.array(names, object))
 
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
@@ -69,14 +82,22 @@ def distinct(members: np.ndarray, overlap: float, most: int | None = None) -> np
     return np.array(kept, dtype=int)
 
 
-def principal_axes(sample: np.ndarray, most: int) -> np.ndarray:
-    """The matrix that puts centred rows on the sample's leading principal components, each at unit variance."""
+def well_sized(members: np.ndarray) -> np.ndarray:
+    sizes = members.sum(axis=1)
+    return (sizes >= MIN_SIZE) & (sizes <= MAX_SHARE * members.shape[1])
+
+
+def principal_axes(sample: np.ndarray, most: int, rows_each: int = 8) -> np.ndarray:
+    """The matrix that puts centred rows on the sample's leading principal components, each at unit variance.
+
+    A component is estimated from at least `rows_each` rows.
+    """
     from sklearn.decomposition import PCA
 
     if not np.ptp(sample, axis=0).any():
         return np.zeros((sample.shape[1], 0), np.float32)
-    count = min(max(2, min(most, len(sample) // 8)), *sample.shape)
-    pca = PCA(count, svd_solver="covariance_eigh" if len(sample) > sample.shape[1] else "full").fit(sample)
+    count = min(max(2, min(most, len(sample) // rows_each)), *sample.shape)
+    pca = PCA(count, svd_solver="covariance_eigh" if 2 * len(sample) > sample.shape[1] else "full").fit(sample)
     variances = pca.explained_variance_
     real = variances > max(variances[0] * 1e-6, 1e-10)
     return (pca.components_[real].T / np.sqrt(variances[real])).astype(np.float32)

@@ -8,8 +8,9 @@ import numpy as np
 from biaslens.core.records import Records
 from biaslens.core.vectors import centred, strided, unit
 from biaslens.discover.propose.candidates import LARGE, Candidates, distinct
+from biaslens.discover.propose.cuts import tail_cuts
 from biaslens.discover.propose.seeds import cell_seeds, tight_seeds, top_seeds
-from biaslens.discover.propose.small_pools import by_prior_weight, crossings, sharpened, tail_cuts
+from biaslens.discover.propose.small_pools import by_prior_weight, crossings, sharpened
 
 _ROUNDS = 6
 _MOST = 400

@@ -7,7 +7,6 @@ from biaslens.discover.propose.candidates import MIN_SIZE
 from biaslens.embeddings.neighbours import nearest
 
 _CORE_NEIGHBOURS = 4
-_LOCAL_SEEDS = 300
 _LOCAL_SIZE = 10
 _TIGHT_SEEDS = 150
 _TOP_SHARES = (0.03, 0.15)
@@ -18,26 +17,13 @@ def cluster_seeds(points: np.ndarray, space: np.ndarray) -> np.ndarray:
     return np.concatenate([_condensed_tree(unit(points)), _condensed_tree(unit(space[:, :16]))])
 
 
-def broad_seeds(axes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Both halves of each leading component, and k-means++ cells: a large slice is no denser than its surroundings."""
-    from sklearn.cluster import kmeans_plusplus
+def broad_seeds(axes: np.ndarray) -> np.ndarray:
+    """Both halves of each leading component, and Ward's coarse clusters: a large slice is no denser than the rest."""
+    from scipy.cluster.hierarchy import fcluster, ward
 
-    seeds = [axes.T > 0, axes.T < 0]
-    for count in (2, 3, 4, 6, 9):
-        points = axes[:, : count + 2]
-        if points.shape[1] and len(points) >= count * MIN_SIZE:
-            centres, _ = kmeans_plusplus(points, count, random_state=int(rng.integers(2**31)))
-            seeds.append(np.square(points[:, None] - centres).sum(axis=2).argmin(axis=1) == np.arange(count)[:, None])
-    return np.concatenate(seeds)
-
-
-def neighbour_seeds(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The neighbourhoods of some images: rare slices are too thin to show as clusters."""
-    _, rows = nearest(unit(points), _LOCAL_SIZE)
-    rows = rows[rng.permutation(len(rows))[:_LOCAL_SEEDS]]
-    seeds = np.zeros((len(rows), len(points)), bool)
-    np.put_along_axis(seeds, rows, True, axis=1)
-    return seeds
+    tree = ward(axes)
+    cells = [fcluster(tree, count, "maxclust") == np.arange(1, count + 1)[:, None] for count in (2, 3, 4, 6, 9)]
+    return np.concatenate([axes.T > 0, axes.T < 0, *cells])
 
 
 def cell_seeds(space: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -68,6 +54,12 @@ def tight_seeds(space: np.ndarray) -> np.ndarray:
             if len(seeds) == _TIGHT_SEEDS:
                 break
     return np.array(seeds)
+
+
+def most_skewed(cues: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """The centred cues that a few of these images have far more of than the others do."""
+    own = cues[:, rows]
+    return cues[np.argsort(-np.mean(own * np.square(own), axis=1), kind="stable")[:count]]
 
 
 def top_seeds(cues: np.ndarray) -> np.ndarray:

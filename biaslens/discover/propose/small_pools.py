@@ -10,72 +10,72 @@ from biaslens.core.records import Records
 from biaslens.core.vectors import centred, unit
 from biaslens.discover.propose.candidates import (
     ANY_CLASS,
-    MAX_SHARE,
-    MIN_SIZE,
     Candidates,
     best_cut,
     distinct,
+    principal_axes,
     separation,
+    well_sized,
     whitened,
 )
-from biaslens.discover.propose.seeds import broad_seeds, cluster_seeds, neighbour_seeds, top_seeds
+from biaslens.discover.propose.cuts import named_tails, nested_cuts, valley_cuts
+from biaslens.discover.propose.seeds import broad_seeds, cluster_seeds, most_skewed, top_seeds
 
+_KEPT_COMPONENTS = 192
 _POOL_COMPONENTS = 96
 _CLASS_COMPONENTS = 24
 _OWN_SEARCH_FROM = 60  # images that a class needs to be searched alone
 _AXES = 12
-_ROUNDS = 10
-_MOST_IN_POOL = 600
-_MOST_IN_CLASS = 150
+_CAPTION_SEEDS = 300
+
+_ROUNDS = 5
+_MOST_IN_POOL = 400
+_MOST_IN_CLASS = 100
 _SAME = 0.7  # the Jaccard index above which two candidates are variants of one
 _CONJUNCTION_PARENTS = 16
 
 
-def propose(records: Records, fit: np.ndarray, captions: np.ndarray | None, rng: np.random.Generator) -> Candidates:
-    """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions."""
-    embeddings = records.embeddings
+def propose(records: Records, residual: np.ndarray, fit: np.ndarray, captions: np.ndarray | None) -> Candidates:
+    """Candidates over all images, fitted on the rows in `fit`. `captions` holds the bank's directions.
+
+    Nothing here is random, so a pool always gets the same candidates.
+    """
     classes = records.classes
-    measures = records.measures
-    fitted = np.zeros(len(classes), bool)
-    fitted[fit] = True
-    residual = centred(embeddings, classes, fitted)
+    fitted = np.isin(np.arange(len(classes)), fit)
     cues = np.empty((0, len(classes)), np.float32) if captions is None else captions @ residual.T
+    # Every search below looks at leading components only, and finds them far sooner among these.
+    compact = residual @ unit(principal_axes(residual[fit], _KEPT_COMPONENTS, 1).T).T
+    within_groups = cues[:0]
     if records.groups is not None:
         # Groups tend to be the strongest clusters. What varies inside them can be a slice.
-        inside = whitened(centred(residual, records.groups), fit, _AXES).T
-        cues = np.concatenate([cues, inside, -inside])
-    parts = []
-    if measures is not None:
-        tails = np.concatenate([measures.T, -measures.T])
-        parts.append(_measure_cuts(tails, fit))
-        cues = np.concatenate([cues, tails])
-    parts.append(_search(residual, cues, np.arange(len(classes)), fitted, ANY_CLASS, rng))
-    pooled = _pruned(Candidates.join(parts), residual, captions, _MOST_IN_POOL)
-    parts = [pooled, crossings(pooled)[0]]
-    for label in np.flatnonzero(np.bincount(classes[fit]) >= _OWN_SEARCH_FROM) if classes.any() else []:
-        rows = np.flatnonzero(classes == label)
-        parts.append(
-            _pruned(_search(residual, cues, rows, fitted, int(label), rng), residual, captions, _MOST_IN_CLASS)
+        axes = whitened(centred(compact, records.groups), fit, _AXES).T
+        within_groups = np.r_[axes, -axes]
+
+    def search(rows: np.ndarray, home: int) -> Candidates:
+        return _search(
+            compact, np.r_[most_skewed(cues, rows[fitted[rows]], _CAPTION_SEEDS), within_groups], rows, fitted, home
         )
+
+    clusters = search(np.arange(len(classes)), ANY_CLASS)
+    parts = []
+    if records.measures is not None:
+        tails = named_tails(records.measures)
+        clusters = Candidates.join([valley_cuts(tails, fit), clusters])
+        parts.append(nested_cuts(tails, classes))
+    pooled = _pruned(clusters, cues, residual, _MOST_IN_POOL)
+    parts += [pooled, crossings(pooled)[0]]
+    for label in np.flatnonzero(np.bincount(classes[fit]) >= _OWN_SEARCH_FROM) if classes.any() else []:
+        parts.append(_pruned(search(np.flatnonzero(classes == label), int(label)), cues, residual, _MOST_IN_CLASS))
     return Candidates.join(parts)
 
 
-def _search(
-    residual: np.ndarray, cues: np.ndarray, rows: np.ndarray, fitted: np.ndarray, home: int, rng: np.random.Generator
-) -> Candidates:
+def _search(residual: np.ndarray, cues: np.ndarray, rows: np.ndarray, fitted: np.ndarray, home: int) -> Candidates:
     """Seed and sharpen candidates among `rows`."""
     fit = np.flatnonzero(fitted[rows])
     space = whitened(residual[rows], fit, _POOL_COMPONENTS if home == ANY_CLASS else _CLASS_COMPONENTS)
     points = residual[rows[fit]]
     cues = cues[:, rows[fit]]
-    seeds = np.concatenate(
-        [
-            cluster_seeds(points, space[fit]),
-            neighbour_seeds(points, rng),
-            top_seeds(cues),
-            broad_seeds(space[fit, :_AXES], rng),
-        ]
-    )
+    seeds = np.concatenate([cluster_seeds(points, space[fit]), top_seeds(cues), broad_seeds(space[fit, :_AXES])])
     found = sharpen(space, fit, seeds)
     members = np.zeros((len(found), len(residual)), bool)
     members[:, rows] = found.members
@@ -92,7 +92,7 @@ def sharpened(
     """
     own_pull = np.square(points).sum(axis=1)
     for step in range(rounds):
-        members = _unique(members[_sized(members)])
+        members = _unique(members[well_sized(members)])
         dense = members.astype(np.float32)
         directions = dense @ points
         # An image does not vote for itself: otherwise any few images would hold together in so many dimensions.
@@ -102,7 +102,7 @@ def sharpened(
         cuts = best_cut(values, members)
         members = values > cuts[:, None]
         if step in (1, rounds - 1):
-            sized = _sized(members)
+            sized = well_sized(members)
             yield Candidates.of(members, separation(values, members, cuts)).take(sized), directions[sized], cuts[sized]
 
 
@@ -116,37 +116,13 @@ def sharpen(space: np.ndarray, fit: np.ndarray, members: np.ndarray) -> Candidat
     return Candidates.join(kept)
 
 
-def tail_cuts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where to cut off a measure's upper tail, at its valleys and at a few fixed shares, and how clean each cut is."""
-    count = len(values)
-    ordered = np.sort(values)[::-1]
-    sizes = np.round(np.geomspace(min(MIN_SIZE / count, MAX_SHARE), MAX_SHARE, 60) * count).astype(int)
-    sizes = np.clip(sizes, 1, count - 1)
-    sizes = np.union1d(sizes, np.argsort(np.diff(ordered)[: sizes[-1]], kind="stable")[:8] + 1)
-    cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
-    members = values > cuts[:, None]
-    centre = values.mean()
-    clean = separation(np.broadcast_to(values - centre, members.shape), members, cuts - centre)
-    order = np.argsort(-clean, kind="stable")
-    order = order[_sized(members)[order]]
-    order = order[distinct(members[order], 0.6)]
-    return cuts[order], clean[order]
-
-
-def _measure_cuts(tails: np.ndarray, fit: np.ndarray) -> Candidates:
-    found = [(values, *tail_cuts(values[fit])) for values in tails]
-    return Candidates.join(
-        [Candidates.of(values > cuts[:, None], clean, measured=True) for values, cuts, clean in found]
-    )
-
-
 def crossings(found: Candidates) -> tuple[Candidates, np.ndarray]:
     """Where two of the cleanest candidates cross, as in "dark and on a street"; and the rows of the two parents."""
     parents = distinct(found.members, 0.4, _CONJUNCTION_PARENTS)
     pairs = np.array(list(combinations(parents, 2)), dtype=int).reshape(-1, 2)
     members = found.members[pairs].all(axis=1)
     sizes = found.members.sum(axis=1)
-    kept = (members.sum(axis=1) <= 0.6 * sizes[pairs].min(axis=1)) & _sized(members)
+    kept = (members.sum(axis=1) <= 0.6 * sizes[pairs].min(axis=1)) & well_sized(members)
     crossed = Candidates.of(members, 0.9 * found.separation[pairs].min(axis=1))
     return replace(crossed, meaning=found.meaning[pairs].min(axis=1)).take(kept), pairs[kept]
 
@@ -160,23 +136,14 @@ def by_prior_weight(found: Candidates, most: int) -> np.ndarray:
     return rows[np.argsort(-found.prior_weight[rows], kind="stable")]
 
 
-def _pruned(found: Candidates, residual: np.ndarray, captions: np.ndarray | None, most: int) -> Candidates:
-    """The most promising distinct candidates. Each is the vote of its best variants, which steadies its edge."""
-    if captions is not None:
-        directions = unit(found.members.astype(np.float32) @ residual)
-        found = replace(found, meaning=(directions @ captions.T).max(axis=1))
+def _pruned(found: Candidates, cues: np.ndarray, residual: np.ndarray, most: int) -> Candidates:
+    """The distinct candidates of the highest prior weight. `cues` has each caption's match with each residual."""
+    rows = found.members.any(axis=0)
+    dense = found.members[:, rows].astype(np.float32)
+    lengths = np.maximum(np.linalg.norm(dense @ residual[rows], axis=1), 1e-9)
+    found = replace(found, meaning=(dense @ cues[:, rows].T).max(axis=1, initial=0) / lengths)
     found = found.take(by_prior_weight(found, 4 * most))
-    leaders = found.take(distinct(found.members, _SAME, most))
-    dense = found.members.astype(np.float32)
-    shared = leaders.members.astype(np.float32) @ dense.T
-    variants = shared > _SAME * (leaders.members.sum(axis=1)[:, None] + dense.sum(axis=1) - shared)
-    votes = (variants * np.exp(-np.abs(leaders.prior_weight[:, None] - found.prior_weight) / 0.03)).astype(np.float32)
-    return replace(leaders, members=votes @ dense > votes.sum(axis=1, keepdims=True) / 2)
-
-
-def _sized(members: np.ndarray) -> np.ndarray:
-    sizes = members.sum(axis=1)
-    return (sizes >= MIN_SIZE) & (sizes <= MAX_SHARE * members.shape[1])
+    return found.take(distinct(found.members[:, rows], _SAME, most))
 
 
 def _unique(members: np.ndarray) -> np.ndarray:

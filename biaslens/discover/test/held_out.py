@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from biaslens.discover.propose.candidates import ANY_CLASS, Candidates
+from biaslens.core.records import Records
+from biaslens.core.vectors import centred, strided
+from biaslens.discover.propose.candidates import ANY_CLASS, LARGE, Candidates
+from biaslens.discover.propose.coherence import COHERENT, coherence
 from biaslens.discover.propose.memberships import Memberships
-from biaslens.discover.test.max_t import Pick, max_test, ranks, testable
+from biaslens.discover.test.max_t import Outcome, Pick, null_maxima, ranks, statistics, testable
 from biaslens.discover.test.observations import ACROSS, Observations
 
 _COMPONENTS = 48
@@ -16,7 +19,7 @@ _SHARES = (0.1, 0.3)
 
 def fitted_slices(
     space: np.ndarray,
-    classes: np.ndarray,
+    records: Records,
     rows: np.ndarray,
     observations: Observations,
     strata: np.ndarray,
@@ -30,6 +33,7 @@ def fitted_slices(
     """
     from sklearn.linear_model import ridge_regression
 
+    classes = records.classes
     units = np.arange(len(rows)) if observations.groups is None else observations.groups
     held = (rng.permutation(units.max() + 1) % 2 == 0)[units]
     train = rows[~held]
@@ -55,8 +59,14 @@ def fitted_slices(
     tested = Memberships.build(len(test), lambda part: candidates.members[:, test[part]])
     allowed = testable(tested, candidates.home, half)
     allowed[candidates.home == ANY_CLASS, :ACROSS] = False
+    sample = strided(rows, LARGE)
+    residual = centred(records.embeddings[sample].astype(np.float32), records.blocks[sample])
+    coherent = coherence(candidates.members[:, sample], residual, classes[sample], classes.max() + 1) >= COHERENT
+    allowed &= coherent
     layers = np.unique(strata[held], return_inverse=True)[1]
-    outcome = max_test(tested, allowed, np.zeros(len(candidates), np.float32), half, layers, alpha, rng)
+    bonus = np.zeros(len(candidates), np.float32)
+    maxima = null_maxima(tested, allowed, bonus, half, layers, alpha, rng)
+    outcome = Outcome(statistics(tested, allowed, half, layers), bonus, maxima, alpha)
     # The two tails of a prediction are one finding, and the direction across classes is the mean of their own.
     strength = outcome.passed * np.abs(outcome.z) * np.where(outcome.z < 0, 1.2, 1)
     scopes = np.flatnonzero(strength[:, :ACROSS].any(axis=0)).tolist()

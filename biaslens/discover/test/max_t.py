@@ -12,7 +12,7 @@ from biaslens.discover.propose.memberships import Memberships
 from biaslens.discover.test.observations import ACROSS, Observations
 from biaslens.discover.test.saddlepoint import Saddlepoint
 
-_RANK_WEIGHT = 0.4
+_RANK_WEIGHTS = {-1: 0.15, 1: 0.4}  # by the sign of the gap
 _DRAWS = 999
 
 
@@ -75,8 +75,12 @@ def testable(
         [inner / np.maximum(sizes, 1), inner.sum(axis=0) / np.maximum(((inner > 0) * sizes).sum(axis=0), 1)]
     )
     if observations.groups is None:
-        mixed = (inner > 0) & (inner < sizes)
-        counts = [np.vstack([side, (side * mixed).sum(axis=0)]) for side in (inner, sizes - inner)]
+        [inside] = memberships.sums(observations.blocks)
+        outside = np.bincount(observations.blocks)[:, None] - inside
+        mixed = (inside > 0) & (outside > 0)
+        owners = observations.classes[np.unique(observations.blocks, return_index=True)[1]]
+        by_class = [sums_by(owners, side * mixed) for side in (inside, outside)]
+        counts = [np.vstack([side, side.sum(axis=0)]) for side in by_class]
     else:
         members = memberships.dense().T.astype(np.float32)
         scopes = [*(observations.classes == label for label in range(len(sizes))), slice(None)]
@@ -93,7 +97,20 @@ def _group_count(groups: np.ndarray, members: np.ndarray) -> np.ndarray:
     return (sums_by(groups, members) > 0).sum(axis=0) if len(groups) else np.zeros(members.shape[1], int)
 
 
-def max_test(
+def statistics(
+    memberships: Memberships, allowed: np.ndarray, observations: Observations, strata: np.ndarray
+) -> np.ndarray:
+    """Each candidate's statistic on the normal scale, within strata: the blocks, split by the slices found so far."""
+    if observations.groups is None:
+        low, high = (one_sided(memberships, allowed, observations, strata, sign) for sign in (-1, 1))
+        return np.where(-low > high, low, high)
+    z = np.zeros(allowed.shape, np.float32)
+    for scope, rows, images, dense in _scopes(memberships, allowed, observations.classes):
+        z[rows, scope] = _votes(dense, images, observations, strata)[0].sum(axis=1)
+    return z
+
+
+def null_maxima(
     memberships: Memberships,
     allowed: np.ndarray,
     bonus: np.ndarray,
@@ -101,39 +118,33 @@ def max_test(
     strata: np.ndarray,
     alpha: float,
     rng: np.random.Generator,
-) -> Outcome:
-    """Test candidates within strata: the classes, split further by the slices found so far.
+) -> np.ndarray:
+    """The largest statistic of the whole search in each of many draws where the scores mean nothing, ascending.
 
-    Independent images are permuted within their stratum. That is exact whatever the strata's variances, so a later
-    step is as valid as the first. With groups, each group's contribution has its sign flipped instead. In a
-    large sample, where permutations would take minutes, Bonferroni's bound on saddlepoint tail probabilities stands in.
+    Independent images are permuted within their stratum. With groups, each group's contribution has its sign flipped
+    instead. In a large sample, where permutations would take minutes, Bonferroni's bound stands in.
     """
     draws = max(_DRAWS, round(20 / alpha) - 1)
     if observations.groups is None and len(strata) > LARGE:
-        z = _by_saddlepoint(memberships, allowed, observations, strata)
-        return Outcome(z, bonus, _union_bound(allowed.sum(axis=1), bonus, draws), alpha)
+        return _union_bound(allowed.sum(axis=1), bonus, draws)
     test = _permuted if observations.groups is None else _flipped
-    z = np.zeros(allowed.shape, np.float32)
     maxima = np.zeros(draws, np.float32)
-    for scope, rows, table in test(
-        _scopes(memberships.dense(), allowed, observations.classes), observations, strata, draws, rng
-    ):
-        z[rows, scope] = table[:, 0]
-        np.maximum(maxima, (np.abs(table[:, 1:]) + bonus[rows, None]).max(axis=0), out=maxima)
-    return Outcome(z, bonus, np.sort(maxima), alpha)
+    for rows, table in test(_scopes(memberships, allowed, observations.classes), observations, strata, draws, rng):
+        np.maximum(maxima, (np.abs(table) + bonus[rows, None]).max(axis=0), out=maxima)
+    return np.sort(maxima)
 
 
-def _scores(observations: Observations, strata: np.ndarray) -> np.ndarray:
-    """Probabilities show the slices that fall far; ranks, those that crowd against one."""
-    return centred(observations.confidence, strata) + _RANK_WEIGHT * ranks(
-        observations.confidence, strata, observations.weights
-    )
+def _scores(observations: Observations, strata: np.ndarray, sign: int) -> np.ndarray:
+    """Probabilities show the slices that fall far. Those that are high crowd against one, where ranks show more."""
+    scores = centred(observations.confidence, strata)
+    return scores + _RANK_WEIGHTS[sign] * ranks(observations.confidence, strata, observations.weights)
 
 
-def _by_saddlepoint(
-    memberships: Memberships, allowed: np.ndarray, observations: Observations, strata: np.ndarray
+def one_sided(
+    memberships: Memberships, allowed: np.ndarray, observations: Observations, strata: np.ndarray, sign: int
 ) -> np.ndarray:
-    scores = _scores(observations, strata)
+    """The statistics of independent images, by the saddlepoint approximation. Zero where they have the other sign."""
+    scores = _scores(observations, strata, sign)
     z = np.zeros(allowed.shape, np.float32)
     tails = Saddlepoint(scores, strata)
     inner, sums = memberships.sums(strata, scores)
@@ -146,9 +157,9 @@ def _by_saddlepoint(
         spread = tails.spread(counts, own)
         z[:, scope] = allowed[:, scope] * (spread > 1e-6) * totals / np.maximum(spread, 1e-6)
         # Far out, the saddlepoint's grid ends and the normal approximation is enough.
-        if (near := (np.abs(z[:, scope]) > 2) & (np.abs(z[:, scope]) < 100)).any():
+        if (near := (sign * z[:, scope] > 2) & (np.abs(z[:, scope]) < 100)).any():
             z[near, scope] = tails.normal(totals[near, None], counts[near], own)[:, 0]
-    return z
+    return z * (sign * z > 0)
 
 
 def _union_bound(tests: np.ndarray, bonus: np.ndarray, draws: int) -> np.ndarray:
@@ -160,41 +171,50 @@ def _union_bound(tests: np.ndarray, bonus: np.ndarray, draws: int) -> np.ndarray
 
 # A scope, the candidates tested there, its images, and their memberships as (images, candidates).
 _Scope = tuple[int, np.ndarray, np.ndarray, np.ndarray]
-# A scope, the candidates tested there, and their statistics: the observed one first, then one for each draw.
-_Table = tuple[int, np.ndarray, np.ndarray]
+# The candidates tested in a scope, and their statistics in each draw.
+_Table = tuple[np.ndarray, np.ndarray]
 
 
-def _scopes(members: np.ndarray, allowed: np.ndarray, classes: np.ndarray) -> Iterator[_Scope]:
+def _scopes(memberships: Memberships, allowed: np.ndarray, classes: np.ndarray) -> Iterator[_Scope]:
     for scope in (*range(allowed.shape[1] - 1), ACROSS):
         if len(rows := np.flatnonzero(allowed[:, scope])):
             images = np.flatnonzero((classes == scope) | (scope == ACROSS))
-            yield scope, rows, images, members[rows].T[images].astype(np.float32)
+            yield scope, rows, images, memberships.dense(images).T[:, rows].astype(np.float32)
 
 
 def _permuted(
     scopes: Iterator[_Scope], observations: Observations, strata: np.ndarray, draws: int, rng: np.random.Generator
 ) -> Iterator[_Table]:
-    scores = _scores(observations, strata)
-    tails = Saddlepoint(scores, strata)
-    dealt = np.repeat(scores[:, None].astype(np.float32), draws + 1, axis=1)
+    orders = np.repeat(np.arange(len(strata))[:, None], draws, axis=1)
     for stratum in np.unique(strata):
-        dealt[strata == stratum, 1:] = rng.permuted(dealt[strata == stratum, 1:], axis=0)
-    for scope, rows, images, dense in scopes:
+        orders[strata == stratum] = rng.permuted(orders[strata == stratum], axis=0)
+    sides = {sign: _scores(observations, strata, sign) for sign in (-1, 1)}
+    tails = {sign: Saddlepoint(scores, strata) for sign, scores in sides.items()}
+    for _, rows, images, dense in scopes:
         present, local = np.unique(strata[images], return_inverse=True)
-        yield scope, rows, tails.normal(dense.T @ dealt[images], sums_by(local, dense).T, present)
+        counts = sums_by(local, dense).T
+        for sign, scores in sides.items():
+            z = tails[sign].normal(dense.T @ scores.astype(np.float32)[orders[images]], counts, present)
+            yield rows, np.maximum(sign * z, 0)
 
 
 def _flipped(
     scopes: Iterator[_Scope], observations: Observations, strata: np.ndarray, draws: int, rng: np.random.Generator
 ) -> Iterator[_Table]:
-    assert observations.groups is not None
+    signs = rng.choice(np.array([-1, 1], np.float32), (np.max(np.asarray(observations.groups)) + 1, draws))
+    for _, rows, images, dense in scopes:
+        votes, groups = _votes(dense, images, observations, strata)
+        yield rows, votes @ signs[groups]
+
+
+def _votes(
+    dense: np.ndarray, images: np.ndarray, observations: Observations, strata: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's contribution to each candidate's statistic, and the groups."""
     weights = observations.weights
     # Flipping signs needs scores that are symmetric, as ranks are and probabilities are not.
     scores = (ranks(observations.confidence, strata, weights) * weights).astype(np.float32)
-    signs = rng.choice(np.array([-1, 1], np.float32), (observations.groups.max() + 1, draws + 1))
-    signs[:, 0] = 1
-    for scope, rows, images, dense in scopes:
-        present, local = np.unique(observations.groups[images], return_inverse=True)
-        votes = sums_by(local, centred(dense, strata[images], weights[images]) * scores[images, None]).T
-        votes[np.abs(votes) < 1e-6] = 0
-        yield scope, rows, unit(votes) @ signs[present]
+    groups, local = np.unique(np.asarray(observations.groups)[images], return_inverse=True)
+    votes = sums_by(local, centred(dense, strata[images], weights[images]) * scores[images, None]).T
+    votes[np.abs(votes) < 1e-6] = 0
+    return unit(votes), groups

@@ -18,6 +18,7 @@ class Observations:
     confidence: np.ndarray
     classes: np.ndarray  # numbered from zero
     groups: np.ndarray | None  # where images are not independent
+    blocks: np.ndarray  # images are compared only within these: the classes, or each class's part of each of few groups
     across: bool = True  # False where one image is in several classes
 
     @property
@@ -28,21 +29,26 @@ class Observations:
         cell = codes(self.groups, self.classes)
         return (1 / np.bincount(cell)[cell]).astype(np.float32)
 
+    @property
+    def units(self) -> np.ndarray:
+        return np.arange(len(self.classes)) if self.groups is None else self.groups
+
     def take(self, rows: np.ndarray) -> "Observations":
         groups = None if self.groups is None else codes(self.groups[rows])
-        return Observations(self.confidence[rows], self.classes[rows], groups, self.across)
+        return Observations(self.confidence[rows], self.classes[rows], groups, codes(self.blocks[rows]), self.across)
 
     def within(self, scope: int) -> np.ndarray:
         return (self.classes == scope) | (scope == ACROSS)
 
 
 def choose_observations(records: Records, rng: np.random.Generator) -> tuple[np.ndarray, Observations]:
-    """The rows to test: one of each burst. Where groups are many, one of each group, which makes them independent."""
+    """The rows to test: one of each burst. From 10,000 groups, one of each group, which makes them independent."""
     rows = representatives(records.bursts, records.classes, rng)
-    observations = Observations(records.confidence, records.classes, records.groups, across=records.images is None)
-    if records.groups is not None and len(rows) > _MOST_GROUPED:
+    groups = None if records.has_few_groups else records.groups
+    observations = Observations(records.confidence, records.classes, groups, records.blocks, records.images is None)
+    if groups is not None and len(rows) > _MOST_GROUPED:
         # The classes of a multi-label run are tested apart, so a group may have a row in each.
-        cells = records.groups[rows] if observations.across else codes(records.groups[rows], records.classes[rows])
+        cells = groups[rows] if observations.across else codes(groups[rows], records.classes[rows])
         count = len(np.unique(cells))
         rows = rows[_spread_over(cells, max(count, _MOST_GROUPED), rng)]
         observations = replace(observations, groups=None) if count >= _MOST_GROUPED else observations

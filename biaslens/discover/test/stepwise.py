@@ -5,19 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
+from biaslens.core.stats import gap_estimate, interval_of
 from biaslens.core.vectors import centred, codes, unit
 from biaslens.discover.propose.candidates import MIN_SIZE, Candidates
+from biaslens.discover.propose.coherence import COHERENT, DISTINCT, coherence
 from biaslens.discover.propose.memberships import Memberships
-from biaslens.discover.test.max_t import Outcome, Pick, max_test, testable
+from biaslens.discover.test.max_t import Outcome, Pick, null_maxima, statistics, testable
 from biaslens.discover.test.observations import ACROSS, Observations
 
 _MOST_STEPS = 12
+_LARGE_SHARE = 0.45
+_LESS_PREFERRED = 0.7
 # Candidates of high prior weight are few and likelier to be real, so they get more of alpha: up to this many z.
 _LARGEST_BONUS = 1.4
 _LEAST_WEIGHT = 0.35
 _FULL_WEIGHT = 1.05
 _CLEAN = 0.6  # the separation from which a candidate is a cluster and not a cut
-_CLEAR_EVIDENCE = 6  # a difference of squared statistics: a likelihood ratio of about 20
 _SAME_ATTRIBUTE = 0.65  # the cosine between two groups' directions
 
 
@@ -37,26 +40,33 @@ class Selection:
         embeddings: np.ndarray,
         alpha: float,
         rng: np.random.Generator,
+        maxima: np.ndarray | None = None,
     ) -> None:
         self._all = candidates
-        self._known = known
         self._observations = observations
         self._alpha = alpha
-        self._rng = rng
         self._memberships = memberships
         self._sampled = observations.take(sample)
-        self._residual = centred(embeddings, self._sampled.classes)
-        self._bonus = np.interp(candidates.prior_weight, [_LEAST_WEIGHT, _FULL_WEIGHT], [0, _LARGEST_BONUS]).astype(
-            np.float32
-        )
+        self._residual = centred(embeddings, self._sampled.blocks)
+        bonus = np.interp(candidates.prior_weight, [_LEAST_WEIGHT, _FULL_WEIGHT], [0, _LARGEST_BONUS])
+        self._bonus = np.where(candidates.worded, _LARGEST_BONUS, bonus).astype(np.float32)
+
+        alike = coherence(candidates.members, self._residual, self._sampled.classes, observations.classes.max() + 1)
+        plainly_one = (candidates.measured | (candidates.separation >= _CLEAN))[:, None]
+        self.allowed = testable(memberships, candidates.home, observations, known) & (plainly_one | (alike >= COHERENT))
+        self.vague = ~plainly_one & (alike < DISTINCT)
+
         inner = memberships.sums(observations.classes)[0].T
-        shares = np.c_[
-            inner / np.maximum(np.bincount(observations.classes), 1), inner.sum(axis=1) / len(observations.classes)
-        ]
+        sizes = np.maximum(np.bincount(observations.classes), 1)
+        shares = np.c_[inner / sizes, inner.sum(axis=1) / sizes.sum()]
         # The largest statistic alone favours unions and complements of real slices, which are large and less clean.
-        self._preference = candidates.prior_weight[:, None] ** 1.25 * np.where(shares > 0.45, 0.8, 1)
-        self.allowed = testable(memberships, candidates.home, observations, known)
-        self.strata = observations.classes
+        self._preference = candidates.prior_weight[:, None] * np.where(
+            self.vague | (shares > _LARGE_SHARE), _LESS_PREFERRED, 1
+        )
+        self.strata = observations.blocks
+        if maxima is None:
+            maxima = null_maxima(memberships, self.allowed, self._bonus, observations, self.strata, alpha, rng)
+        self.maxima = maxima
         self.first = self._test(self.allowed)
 
     def picks(self) -> Iterator[Pick]:
@@ -68,13 +78,16 @@ class Selection:
             passed = outcome.passed & (np.sign(outcome.z) * self.first.z > 2)
             if not passed.any():
                 return
-            # Where a group and its complement describe one split, the low side is the one to act on.
-            merit = passed * np.abs(outcome.z) * self._preference * np.where(outcome.z < 0, 1.1, 1)
+            merit = passed * np.abs(outcome.z) * self._preference
             taken = False
             while merit.any():
                 candidate, scope = self._best(outcome, merit)
                 if scope == ACROSS and taken:
                     break
+                if not self._has_a_gap(outcome.pick(candidate, scope)):
+                    merit[candidate, scope] = 0
+                    allowed[candidate, scope] = False
+                    continue
                 yield outcome.pick(candidate, scope)
                 self.strata = codes(
                     self.strata, (self._memberships.of(candidate) & self._observations.within(scope)).astype(int)
@@ -86,19 +99,22 @@ class Selection:
                 taken = True
             outcome = self._test(allowed)
 
+    def _has_a_gap(self, pick: Pick) -> bool:
+        observations = self._observations
+        members = self._memberships.of(pick.candidate) & observations.within(pick.scope)
+        gap = gap_estimate(observations.confidence, members, observations.blocks, observations.units)
+        return gap is not None and interval_of(gap, pick.z, pick.critical) is not None
+
     def _test(self, allowed: np.ndarray) -> Outcome:
-        return max_test(
-            self._memberships, allowed, self._bonus, self._observations, self.strata, self._alpha, self._rng
-        )
+        z = statistics(self._memberships, allowed, self._observations, self.strata)
+        return Outcome(z, self._bonus, self.maxima, self._alpha)
 
     def _best(self, outcome: Outcome, merit: np.ndarray) -> tuple[int, int]:
         candidate, scope = (int(index) for index in np.unravel_index(np.argmax(merit), merit.shape))
         scope = ACROSS if scope == merit.shape[1] - 1 else scope
         rivals = merit[:, scope] * (outcome.z[:, scope] * outcome.z[candidate, scope] > 0)
-        while not self._known[candidate] and (part := self._part(candidate, scope, rivals)) is not None:
+        while self._all.names[candidate] is None and (part := self._part(candidate, scope, rivals)) is not None:
             candidate = part
-        if not self._known[candidate]:
-            candidate = self._tightest(candidate, scope, rivals, outcome.z[:, scope])
         alone = np.flatnonzero(merit[candidate, :ACROSS])
         if merit[candidate, ACROSS] and (not len(alone) or self._holds_across(outcome, candidate, alone)):
             return candidate, ACROSS
@@ -126,15 +142,6 @@ class Selection:
             if one @ other < _SAME_ATTRIBUTE:
                 return int(part)
         return None
-
-    def _tightest(self, candidate: int, scope: int, merit: np.ndarray, z: np.ndarray) -> int:
-        """Give way to a slightly less clean candidate inside this one, if the scores clearly side with it."""
-        members = self._all.members[:, self._sampled.within(scope)]
-        sizes = members.sum(axis=1)
-        shared = (members & members[candidate]).sum(axis=1)
-        inside = (shared >= 0.8 * sizes) & (sizes < sizes[candidate]) & (shared >= sizes[candidate] / 3)
-        better = inside & (self._all.prior_weight >= _CLEAN) & (z**2 - z[candidate] ** 2 > _CLEAR_EVIDENCE)
-        return int(np.argmax(merit * better)) if (merit * better).any() else candidate
 
     def _holds_across(self, outcome: Outcome, candidate: int, alone: np.ndarray) -> bool:
         """Whether a candidate that passes both across classes and in the classes `alone` is one finding."""

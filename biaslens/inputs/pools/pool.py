@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.records import FEW_GROUPS
 from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
 from biaslens.inputs.tables.table import cell_text, key
 
 TRAINING = ("train", "training")
 
+NAMED_GROUP = "group "  # before each value of --group, so that none is taken for a lone image
 _MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
 
 
@@ -110,11 +112,15 @@ class Pool:
         raise BiaslensError(f'{flag}: {self.origin} has no column "{column}". {remedy}.')
 
     def groups(self, column: str | Sequence[Any]) -> np.ndarray:
-        """A text shared by the images of a group. An image without a value stands alone."""
-        values = self.column(column, "--group").tolist()
-        return np.array(
-            [f"group {value}" if value else f"image {name}" for value, name in zip(values, self.names, strict=True)]
-        )
+        """A text shared by the images of a group. An image without a value stands alone.
+
+        Beside a few groups that hold most of the pool, such images are one further group, so that those stay few.
+        """
+        values = self.column(column, "--group")
+        named = values[values != ""]
+        together = len(np.unique(named)) < FEW_GROUPS and 2 * len(named) > len(values)
+        lone = ["" if together else f"image {name}" for name in self.names]
+        return np.where(values == "", lone, np.char.add(NAMED_GROUP, values))
 
     def known_groups(self, column: str | Sequence[Any]) -> np.ndarray:
         values = self.column(column, "--attribute")

@@ -34,6 +34,18 @@ class ClassMatch:
         return {label: title for label, title in titles.items() if not re.fullmatch(r"(n|LABEL_)?\d+", title)}
 
 
+def wordnet_titles(labels: Iterable[str]) -> dict[str, str]:
+    """The first word that ImageNet has for each label that is a WordNet id."""
+    if not (ids := [label for label in labels if _WORDNET_ID.fullmatch(label)]):
+        return {}
+    from timm.data import ImageNetInfo
+
+    words = ImageNetInfo("imagenet-22k").label_descriptions(as_dict=True) | ImageNetInfo().label_descriptions(
+        as_dict=True
+    )
+    return {label: words[label].split(",")[0] for label in ids if label in words}
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())
 

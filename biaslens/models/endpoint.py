@@ -1,5 +1,6 @@
 """An OpenAI-compatible chat endpoint, through the official client, within a budget of tokens."""
 
+import base64
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,8 @@ from functools import cached_property
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
+
+import msgspec
 
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, explained, first_line, listing, require
@@ -28,11 +31,14 @@ class Reply:
 class Endpoint:
     """The client itself waits and tries again after a rate limit, a time-out or a server error."""
 
-    def __init__(self, url: str, model: str | None, *, tokens: int, timeout: float, private: bool) -> None:
+    def __init__(
+        self, url: str, model: str | None, *, tokens: int, timeout: float, private: bool, afterwards: str
+    ) -> None:
         with explained("--llm is not a URL", "Give the endpoint's base, such as http://localhost:8000/v1."):
             address = urlsplit(url)
             if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
                 raise ValueError("it lacks http:// or a host")
+        self._afterwards = afterwards  # what a failure leaves
         self._host = address.hostname
         self._model = model
         self._left = tokens
@@ -66,7 +72,8 @@ class Endpoint:
             return None
         if not self._announced:
             log.warning(
-                "Pictures from the pool, with their scores and the class's name, will be sent to %s.", self._host
+                "Pictures from the pool, with the class's name and perhaps their scores, will be sent to %s.",
+                self._host,
             )
             self._announced = True
         with self._failing():
@@ -85,7 +92,7 @@ class Endpoint:
     def failure(self, problem: str, remedy: str = "") -> BiaslensError:
         return BiaslensError(
             f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy}Check --llm and {_KEY}. "
-            "The finished rounds are kept: run the command again to go on, with or without --llm."
+            f"{self._afterwards}"
         )
 
     @contextmanager
@@ -94,6 +101,21 @@ class Endpoint:
             yield
         except Exception as error:  # a server that strays from the protocol makes the client raise nearly anything
             raise self.failure(first_line(Exception(self.scrubbed(str(error)))), remedy) from None
+
+
+def declared_tool(name: str, kind: type) -> dict[str, Any]:
+    [schema] = msgspec.json.schema(kind)["$defs"].values()
+    function = {"name": name, "description": schema.pop("description"), "parameters": schema}
+    return {"type": "function", "function": function}
+
+
+def text_part(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def picture_parts(caption: str, jpeg: bytes) -> list[dict[str, Any]]:
+    address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    return [text_part(caption), {"type": "image_url", "image_url": {"url": address, "detail": "low"}}]
 
 
 def _is_local(host: str) -> bool:

@@ -1,0 +1,167 @@
+"""A name must be true of the pictures. Here each embedding is made of the phrases that are true of it."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from chat_server import KEY, reply
+from PIL import Image, ImageDraw
+from pools import write_pool
+from simulated import f1
+from staged import ANY_TEXT, BANK, PHRASES, Encoder
+
+import biaslens
+from biaslens.core.errors import BiaslensError
+from biaslens.core.vectors import unit
+from biaslens.embeddings.encoders import DEFAULT_ENCODER
+from biaslens.embeddings.people import A_PERSON, AGE, GENDER, SKIN
+
+SIZE = 300
+ROWS = np.arange(SIZE)
+WEAK = ROWS < 45
+UNSPOKEN = unit(np.random.default_rng(1).normal(size=768))
+
+
+def scan(parts, weak=WEAK, labels=("dog",) * SIZE, noise=0.04, **options):
+    """`parts` pairs a vector with the images that have it."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(0, noise, (SIZE, 768)) + ANY_TEXT / 2 + sum(np.outer(has, vector) for vector, has in parts)
+    scores = rng.uniform(0.7, 0.99, SIZE) - 0.5 * weak
+    return biaslens.scan(labels=list(labels), scores=scores, embeddings=vectors, encoder=DEFAULT_ENCODER, **options)
+
+
+def members(found, size=SIZE):
+    return np.isin(np.arange(size), list(map(int, found.members)))
+
+
+def test_a_phrase_from_beyond_the_bank_names_a_slice_with_its_share():
+    assert "with a javelin" not in [each.text for each in BANK.captions]
+    run = scan([(PHRASES["with a javelin"], WEAK)])
+    [found] = run.slices
+    assert found.names[0] == "with a javelin"
+    assert (found.name_share.value > 0.9, found.rest_name_share.value < 0.1) == (True, True)
+    assert "“with a javelin” holds of" in run.report("md")
+
+
+def test_a_phrase_that_few_members_show_is_no_name():
+    """The slice's mean leans its way, and that of the rest does not."""
+    [found] = scan([(1.5 * UNSPOKEN, WEAK), (0.6 * PHRASES["with a javelin"], ROWS < 9)]).slices
+    assert (f1(members(found), WEAK) > 0.9, found.names, found.name_share) == (True, ["unnamed"], None)
+
+
+def test_a_phrase_that_the_whole_class_shows_is_no_name():
+    [found] = scan([(UNSPOKEN, WEAK), (PHRASES["with a javelin"], 1 + 0.2 * WEAK)]).slices
+    assert found.names == ["unnamed"]
+
+
+def test_a_slice_is_named_by_what_it_lacks():
+    [found] = scan([(PHRASES["with a javelin"], ~WEAK), (UNSPOKEN, WEAK)]).slices
+    assert found.names == ["without a javelin"]
+
+
+def test_without_the_text_model_slices_are_found_and_the_report_says_why_they_have_no_words(monkeypatch):
+    def refuse(self, texts):
+        raise BiaslensError("It cannot be downloaded.")
+
+    monkeypatch.setattr(Encoder, "embed_texts", refuse)
+    monkeypatch.setattr(Encoder, "fingerprint", "absent")
+    run = scan([(PHRASES["with a javelin"], WEAK)])
+    assert [each.names for each in run.slices] == [["unnamed"]]
+    assert "No phrase names a slice" in run.report("md") and "It cannot be downloaded." in run.report("md")
+
+
+def looks(trait, level):
+    return 3 * unit(BANK.of_people(trait.levels[level]).mean(axis=0) - BANK.of_people(A_PERSON).mean(axis=0))
+
+
+@pytest.mark.parametrize("labels", [("female", "male"), ("0", "1"), ("isFemale", "isMale"), ("smiling", "serious")])
+def test_people_are_grouped_by_their_looks_but_never_against_their_label(labels, tmp_path):
+    """The weak slice has dark skin, and the encoder also takes it for masculine."""
+    run = scan(
+        [
+            (6 * BANK.of_people(A_PERSON[:2]).mean(axis=0), ROWS >= 0),
+            (looks(SKIN, "with dark skin"), ROWS % 150 < 45),
+            (looks(SKIN, "with light skin"), ROWS % 150 >= 45),
+            (looks(GENDER, "masculine-presenting"), WEAK | (ROWS >= 150)),
+            (looks(GENDER, "feminine-presenting"), ~WEAK & (ROWS < 150)),
+            (looks(AGE, "younger adults"), ROWS >= 0),
+        ],
+        labels=np.repeat(labels, 150),
+        noise=0.1,
+    )
+    [found] = run.slices
+    assert (found.label, found.category, f1(members(found), WEAK) > 0.9) == (labels[0], "demographic", True)
+    assert any("dark skin" in name for name in found.names)
+    words = " ".join(found.names)
+    assert labels[0] == "smiling" or "masculine" not in words
+    assert "emale" not in labels[0] or not re.search(r"\bman\b|moustache|beard", words)
+    run.card(tmp_path / "card.md")
+    assert "encoder's impression" in run.report("md") and found.names[0] not in (tmp_path / "card.md").read_text()
+
+
+def pictures(change):
+    rng = np.random.default_rng(0)
+    images = []
+    for weak in WEAK:
+        smooth = Image.fromarray(rng.integers(70, 190, (5, 5, 3), np.uint8)).resize((96, 96), Image.Resampling.BICUBIC)
+        images.append(change(smooth, rng) if weak else smooth)
+    return images
+
+
+def marked(image, rng):
+    x, y = rng.integers(5, 80, 2)
+    ImageDraw.Draw(image).ellipse((x, y, x + 9, y + 9), "#ffee22")
+    return image
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (marked, "with a small yellow mark"),
+        (
+            lambda image, _: Image.fromarray(np.uint8(np.asarray(image) + np.array([-30, 15, 0]))),
+            "less red than the rest",
+        ),
+    ],
+)
+def test_what_the_encoder_cannot_see_is_found_and_named_from_the_pixels(change, name):
+    found = scan([(UNSPOKEN, ROWS >= 0)], pool=pictures(change)).slices[0]
+    assert name in found.names and f1(members(found), WEAK) > 0.9
+
+
+def test_a_language_model_proposes_names_that_are_checked_like_any_other(server, tmp_path, monkeypatch):
+    pool = write_pool(tmp_path)
+    vectors = pool.vectors + ANY_TEXT / 2 + 3 * np.outer(pool.dark, UNSPOKEN)
+    monkeypatch.setitem(PHRASES, "under a tarpaulin", UNSPOKEN)
+    monkeypatch.setitem(PHRASES, "with a young girl", UNSPOKEN)
+    monkeypatch.setattr(Encoder, "fingerprint", "with a tarpaulin")
+    given = {"scores": pool.scores, "embeddings": vectors, "encoder": DEFAULT_ENCODER}
+    files = [pool.images / name for name in pool.names]
+    biaslens.scan(files, **given)
+    assert not server.requests
+
+    server.script = [reply(("propose_names", {"phrases": ["on the moon", "with a young girl", "under a tarpaulin"]}))]
+    run = biaslens.scan(files, **given, llm=server.url, llm_model="m")
+    [found] = run.slices
+    assert (found.names[0], found.named_by) == ("under a tarpaulin", "language model")
+    assert not {"on the moon", "with a young girl"} & set(found.names)
+    assert "data:image/jpeg" in json.dumps(server.requests) and KEY not in run.report("json")
+
+
+def test_a_language_model_that_fails_costs_only_its_names(server, pool):
+    server.script = [(401, {"error": {"message": "no"}})]
+    run = biaslens.scan(pool.images, **pool.given, llm=server.url, llm_model="m")
+    assert run.slices[0].names[0] == "a dark photo"
+    assert "The language model could not be used" in run.report("md")
+
+
+def test_a_language_model_is_refused_where_its_names_could_not_be_checked(server, pool):
+    files = [pool.images / name for name in pool.names]
+    with pytest.raises(BiaslensError, match="--encoder"):
+        biaslens.scan(files, scores=pool.scores, embeddings=pool.vectors, llm=server.url)
+
+
+def test_wordnet_ids_read_as_words():
+    run = scan([(PHRASES["with a javelin"], WEAK)], labels=["n01440764"] * SIZE)
+    assert "In class tench," in run.report("md") and run.slices[0].label == "n01440764"
