@@ -80,6 +80,7 @@ def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Scr
             trial.name in named,
             sum(covers(trial, other) and not covers(other, trial) for other in best.values()),
             max(support(trial), 2),
+            not named.isdisjoint(trial.attributes),  # of pairs that the pool cannot tell apart, the one with a slice
             predicts(trial),
             signed_effect(trial),
         )
