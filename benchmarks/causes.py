@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import biaslens
+from biaslens.reports import accounts
 
 
 def read_rows(path):
@@ -45,12 +46,13 @@ def main(bench, pools, masks):
         run.confirm(model=model, slices=[found.id for _, found in matches], masks=pool / "masks" if masks else None)
         for truth, found in matches:
             causes = [cause for cause in run.causes if found.id in cause.slice_ids]
-            confirmed = [name for cause in causes if cause.verdict == "confirmed" for name in cause.attributes]
+            worded = [cause for cause in causes if cause.verdict == "confirmed" and not cause.part]
+            confirmed = [name for cause in worded for name in cause.attributes]
             right = [bool(re.search(truth["name_pattern"], name)) for name in confirmed]
             hits.append(any(right))
             impostors += right.count(False)
             told = "; ".join(
-                f"{'+'.join(c.attributes)} {c.verdict} {c.effect or 0:+.2f} on {c.pairs} (-{c.dropped})" for c in causes
+                f"{accounts.name(c)} {c.verdict} {accounts.share(c)} on {c.pairs}" for c in causes if c.pairs
             )
             print(
                 f"{pool.name}/{setting.name} {truth['label']} {truth['value']} (gap {found.gap:+.2f}): {told}",

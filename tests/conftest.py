@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from hub import download_or_skip
 from pools import write_pool
 
 from biaslens.app.cli import main
+from biaslens.edits import sources
 from biaslens.embeddings import encoders
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
@@ -19,8 +21,9 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_download(request, monkeypatch):
-    """Naming a slice embeds texts. Only a test that is marked `hub` does so with the real default encoder."""
+    """Only a test that is marked `hub` embeds texts with the real default encoder, or patches with the real one."""
     if not request.node.get_closest_marker("hub"):
+        monkeypatch.setattr(sources, "PatchEncoder", staged.PatchEncoder)
         real = encoders.TransformersEncoder
         monkeypatch.setattr(
             encoders,
@@ -97,3 +100,11 @@ def tiny_encoder(tmp_path_factory):
     pixels = CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
     CLIPProcessor(pixels, PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="_")).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture
+def without_simulation(monkeypatch):
+    """For tests of what follows a scan. Stability and detectable gaps would be most of its time."""
+    module = importlib.import_module("biaslens.app.scan")
+    discover = module.discover
+    monkeypatch.setattr(module, "discover", lambda *given, **named: discover(*given, **named | {"simulate": False}))

@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 
 import biaslens
 from biaslens.core.vectors import unit
+from biaslens.edits.patch_encoder import GRID, Patches
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
 from biaslens.models.captioner import Captioner
@@ -27,10 +28,12 @@ def looks(image):
     edge = grey[36:47, 1:11]
     return {
         "sea": np.abs(np.diff(edge, axis=0)).mean() > np.abs(np.diff(edge, axis=1)).mean(),
-        "grayscale": np.ptp(rgb, axis=2).mean() < 2,
+        "grayscale": np.mean(np.ptp(rgb, axis=2) < 3) > 0.9,
         "square": grey[15:17, 15:17].mean() > 0.92 * grey[23:25, 23:25].mean(),
         "subject": grey[22:26, 22:26].min() > 1.3 * grey.mean(),
         "dark": grey.mean() < 70,
+        "blur": max(np.abs(np.diff(grey, axis=each)).max() for each in (0, 1)) < 0.4 * np.ptp(grey),
+        "mark": np.sum((rgb[..., 0] > rgb[..., 1] + 100) & (rgb[..., 0] > rgb[..., 2] + 100)) >= 9,
     }
 
 
@@ -62,7 +65,23 @@ class Encoder:
             + setting
             + seen["grayscale"] * WORDS["a black and white photo"]
             + seen["dark"] * WORDS["a dark photo"]
+            + seen["blur"] * WORDS["a blurry photo"]
         )
+
+
+class PatchEncoder:
+    """Cells are alike if their hues are. Attention falls on the middle, and the cells know whether they lie there."""
+
+    waves = np.random.default_rng(0).normal(0, 1 / 50, (3, 128))
+    middle = np.pad(np.ones((GRID // 2, GRID // 2)), GRID // 4).ravel()
+
+    def __call__(self, images):
+        return list(map(self._patches, images))
+
+    def _patches(self, image):
+        cells = np.asarray(image.resize((GRID, GRID), Image.Resampling.BOX), float).reshape(-1, 3)
+        phases = (cells - cells.mean(axis=1, keepdims=True)) @ self.waves
+        return Patches(unit(np.c_[np.cos(phases), np.sin(phases), 4 * self.middle]), self.middle + 0.01)
 
 
 class Model:

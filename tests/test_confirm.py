@@ -5,9 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from hub import download_or_skip
-from optuna.samplers import RandomSampler
-from pair_search import GAP, SPACE, Classifier, calls
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy.linalg import sqrtm
 from scipy.stats import norm
 from staged import WORDS, Encoder, draw, looks
@@ -19,14 +17,15 @@ from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.generator import Edit
 from biaslens.edits.operations import OPERATIONS
-from biaslens.edits.segmenter import SEGMENTER
+from biaslens.edits.patch_encoder import PATCH_ENCODER
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
-from biaslens.search.combinations import RUNGS, Space, search
+
+pytestmark = pytest.mark.usefixtures("without_simulation")
 
 
 def verdicts(run):
-    return {" and ".join(cause.attributes): cause.verdict for cause in run.causes if "s1" in cause.slice_ids}
+    return {" and ".join(c.attributes): c.verdict for c in run.causes if "s1" in c.slice_ids and not c.part}
 
 
 @pytest.mark.parametrize(("cause", "bystander"), [("sea", "grayscale"), ("grayscale", "sea")])
@@ -34,10 +33,15 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     run = stage.scan(cause)
     run.confirm(masks=stage.masks, label="disc")
     stored = biaslens.load(run.path)
-    assert verdicts(stored) == {cause: "confirmed", bystander: "refuted"}
+    assert verdicts(stored)[cause] == "confirmed"
+    assert verdicts(stored).get(bystander, "refuted") == "refuted"
+    parts = {each.part: each.verdict for each in stored.causes if each.part and "s1" in each.slice_ids}
+    part_of = {"sea": "background", "grayscale": "colour"}
+    assert (parts[part_of[cause]], parts[part_of[bystander]], parts["subject"]) == ("confirmed", "refuted", "refuted")
     assert stored.slices[0].verdict == "confirmed"
     first = stored.causes[0]
     assert first.ci[0] <= first.effect <= first.ci[1] < 0
+    assert first.share == pytest.approx(first.effect / stored.slices[0].gap) and stored.slices[0].explained > 0.8
     assert first.effect == pytest.approx(-0.6, abs=0.05)
     assert all(first.quality[measure] for measure in ("composition", "effectiveness", "realism", "minimality"))
     assert (
@@ -47,13 +51,12 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     )
 
 
-def test_alpha_is_shared_among_the_experiments(stage, tmp_path):
-    (tmp_path / "own.toml").write_text('[murk]\nprompt = "a dark photo"\nedit = "darken"\n')
+def test_alpha_is_shared_among_the_experiments(stage):
     run = stage.scan("grayscale")
     widths = []
-    for own in (None, tmp_path / "own.toml"):
-        causes = run.confirm(generator="photometric", label="disc", slices="s1", attributes=own)
-        widths += [np.ptp(each.ci) for each in causes if each.attributes == ["grayscale"]]
+    for others in ({}, {"mirror": ImageOps.mirror}):
+        causes = run.confirm(label="square", edits={"dim": lambda image: image.point(lambda v: v - 3), **others})
+        widths += [np.ptp(each.ci) for each in causes if each.attributes == ["dim"]]
     alone, one_of_two = widths
     assert one_of_two / alone == pytest.approx(norm.ppf(1 - 0.025 / 2) / norm.ppf(1 - 0.025), abs=0.02)
 
@@ -69,9 +72,9 @@ def test_a_cause_that_needs_two_attributes(stage):
 
 def test_forbidden_and_impossible_edits_are_untested(stage):
     run = stage.scan("sea")
-    run.confirm(generator="photometric", forbid="colour", slices="s1")
+    run.confirm(generator="photometric", forbid=["colour", "subject"], slices="s1", masks=stage.masks)
+    assert {each.part for each in run.causes if each.part and "forbidden" in each.reason} == {"colour", "subject"}
     assert set(verdicts(run).values()) == {"untested"}
-    assert run.slices[0].verdict == "untested"
     assert any("No generator" in cause.reason for cause in run.causes)
 
 
@@ -92,6 +95,8 @@ def test_masks_that_miss_the_subject_leave_the_verdict_open(stage):
     run = stage.scan("sea")
     run.confirm(masks=stage.masks, slices="s1")
     assert verdicts(run)["sea"] == "inconclusive"
+    assert {each.part for each in run.causes if "lose the subject" in each.reason} == {"background", "subject", None}
+    assert run.slices[0].verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -203,53 +208,7 @@ def test_edits_unlike_any_real_image_confirm_nothing(realistic, stage, tmp_path,
 )
 def test_verdict_rules(effect, interval, dropped, verdict):
     assert judge(effect, interval, -1, 0.1, 30, dropped, [])[0] == verdict
-    assert [margin_for(gap) for gap in (None, -0.5, 0.1, -0.01)] == [0.1, 0.1, 0.05, 0.02]
-
-
-def test_the_search_finds_a_pair_long_before_it_has_tried_every_combination():
-    """Pruning, and dropping one attribute at a time, do this. It says nothing of the sampler."""
-    assert np.median([calls(seed) for seed in range(20)]) < SPACE.size * RUNGS[0] / 6
-
-
-def test_the_search_learns_from_its_trials_as_random_trials_cannot():
-    """Where strength matters, TPE's trials gather about the one that gives the gap."""
-    space = Space({"axis": {"fog": np.linspace(0, 1, 201).tolist()}})
-
-    def miss(seed, sampler):
-        tried = []
-
-        def effect(combination, start, stop):
-            tried.append(combination[0][1])
-            return np.full(stop - start, GAP * (1 - abs(tried[-1] - 0.3)))
-
-        search(space, effect, GAP, starts=[], trials=60, seed=seed, sampler=sampler)
-        return np.median(np.abs(np.array(tried) - 0.3))
-
-    guided, random = np.mean([[miss(seed, None), miss(seed, RandomSampler(seed))] for seed in range(4)], axis=0)
-    assert guided < random / 2
-
-
-def test_an_interrupted_search_resumes(tmp_path):
-    def run(classifier):
-        return search(SPACE, classifier, GAP, starts=[], trials=40, seed=0, stored=(tmp_path / "studies.log", "s1"))
-
-    def interrupted(*arguments):
-        if first.calls > 100:
-            raise KeyboardInterrupt
-        return first(*arguments)
-
-    first = Classifier(0)
-    second = Classifier(0)
-    third = Classifier(0)
-    with pytest.raises(KeyboardInterrupt):
-        run(interrupted)
-    with (tmp_path / "studies.log").open("a") as journal:
-        finished = journal.tell()
-        journal.write('{"op_code": 4, "wor')
-    stored = (tmp_path / "studies.log").read_bytes()[:finished]
-    assert run(second) == run(third)
-    assert stored and (tmp_path / "studies.log").read_bytes().startswith(stored)
-    assert third.calls == 0 < second.calls
+    assert [margin_for(gap) for gap in (None, -0.5, 0.1, -0.01)] == [0.1, 0.1, 0.025, 0.02]
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -291,9 +250,15 @@ def test_quality_measures_against_their_definitions():
 def test_automatic_masks_on_real_photos(bench):
     from masks import overlaps
 
-    download_or_skip(SEGMENTER)
-    assert overlaps(bench / "pets", 48).mean() >= 0.7
+    download_or_skip(PATCH_ENCODER)
+    iou, halo = overlaps(bench / "pets", 48)
+    assert iou.mean() >= 0.78 and halo.mean() <= 0.12
 
 
 def test_an_edit_that_no_probe_sees_refutes_nothing():
     assert judge(0.0, (-0.02, 0.02), -1, 0.1, 30, 0, [], seen=0)[0] == "inconclusive"
+
+
+def test_a_setting_that_a_probe_seldom_sees_confirms_nothing():
+    assert judge(-0.16, (-0.22, -0.1), -1, 0.1, 30, 0, [], seen=0.18)[0] == "inconclusive"
+    assert judge(-0.16, (-0.22, -0.1), -1, 0.1, 30, 0, [], seen=0.18, exact=True)[0] == "confirmed"

@@ -10,10 +10,13 @@ from torchvision import transforms
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
 from biaslens.explain.interventions import INTERVENTIONS, centre_box
 from biaslens.explain.saliency import GradCam
 from biaslens.models.classifier import TorchClassifier
+
+pytestmark = pytest.mark.usefixtures("without_simulation")
 
 
 def scanned(folder, model):
@@ -53,6 +56,51 @@ def test_a_bad_mask_is_named(mask, message, tmp_path):
     with pytest.raises(BiaslensError, match=message) as raised:
         run.explain(masks=tmp_path / "masks", images=4)
     assert "warm/17.png" in str(raised.value) and not biaslens.load(run.path).audit.explanations
+
+
+def segment(monkeypatch, share_of):
+    """Automatic masks that cover `share_of(row)` of the frame; the true square where that is None."""
+
+    def mask(_, row):
+        if (share := share_of(row)) is None:
+            return np.pad(np.ones((16, 16), bool), 8)
+        return (np.arange(32 * 32) < share * 32 * 32).reshape(32, 32)
+
+    monkeypatch.setattr(SourceImages, "_mask", mask)
+
+
+def test_automatic_masks_are_used_and_failed_ones_left_out(tmp_path, monkeypatch):
+    run = scanned(tmp_path, colour_reader(1))
+    segment(monkeypatch, lambda row: {0: 0.005, 1: 0.9}.get(row % 5))
+    explained = run.explain()
+    assert (explained["subject"], explained["left_out"], explained["reads"]) == ("automatic masks", 16, "subject")
+    assert (explained["flat_attention_bias"].value, explained["accuracy"].count) == (0.75, 24)
+    flips = explained["interventions"]["background_mask"].flip_rate
+    assert (flips.value, flips.count, len(explained["overlays"])) == (0, 24, 8)
+    assert sum(cell.accuracy.count for cell in explained["groups"].cells) == 40
+    assert "Subjects were found automatically, leaving out 16 images" in biaslens.load(run.path).report()
+
+
+def test_with_no_usable_mask_a_group_has_no_row_and_a_sample_is_an_error(tmp_path, monkeypatch):
+    run = scanned(tmp_path, colour_reader(1))
+    segment(monkeypatch, lambda row: 0)
+    with pytest.raises(BiaslensError, match=r"No subject was found in any of the 40 images.*Give --masks"):
+        run.explain()
+    segment(monkeypatch, lambda row: 0 if row < 20 else None)
+    assert [part.label for part in run.explain()["by_group"]] == ["warm"]
+
+
+def test_a_centre_box_stands_in_if_the_segmenter_cannot_be_loaded(tmp_path, monkeypatch):
+    def offline():
+        raise BiaslensError("It cannot be loaded.")
+
+    run = scanned(tmp_path, colour_reader(1))
+    monkeypatch.setattr("biaslens.edits.sources.PatchEncoder", offline)
+    assert run.explain(images=4)["subject"] == "centre box"
+    stored = json.loads((run.path / "audit.json").read_text())
+    del stored["explanations"]["left_out"]  # as earlier versions stored it
+    (run.path / "audit.json").write_text(json.dumps(stored))
+    assert "a centre box stands in for the subject" in biaslens.load(run.path).report()
 
 
 def test_grad_cam_is_its_definition_on_a_resnet():

@@ -96,7 +96,7 @@ def test_the_demo_confirms_its_shortcut_and_the_readme_example_runs_under_spawn(
     status, out, _ = cli("demo")
     found = biaslens.load("runs/demo").slices[0]
     assert (status, found.label, found.direction, found.verdict) == (0, "three", "low", "confirmed")
-    assert "Adding “dark” causes lower confidence in class three" in out
+    assert "Editing images confirms “dark”, with" in " ".join(out.split())
 
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     Path("example.py").write_text(

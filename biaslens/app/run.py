@@ -85,7 +85,7 @@ class Run:
         pool: StrPath | None = None,
         **options: Unpack[EditArguments],
     ) -> list[Cause]:
-        """Test by editing images which attributes cause the slices' gaps. Stores the verdicts, and returns `causes`."""
+        """Test by editing images what causes the slices' gaps. Stores each slice as it ends, and returns `causes`."""
         from biaslens.causes.confirm.confirmation import Confirmation, chosen_slices
 
         if trials < 0 or time_budget < 0:
@@ -96,8 +96,9 @@ class Run:
         with self._changing():
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
-            audit = confirmation.run(chosen_slices(self.audit, label, several(slices)), labels, trials, time_budget)
-            self._keep(audit, confirmation.pictures)
+            chosen = chosen_slices(self.audit, label, several(slices))
+            for audit, pictures in confirmation.run(chosen, labels, trials, time_budget):
+                self._keep(audit, pictures)
         return self.causes
 
     def investigate(

@@ -5,26 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from biaslens.causes import shown
+from biaslens.causes.guards import UNREALISTIC, Guards
 from biaslens.causes.pairs import Edits, PairMaker, Pairs, leaving_one_out
-from biaslens.causes.verdicts import LEAST_PAIRS
+from biaslens.causes.verdicts import LEAST_PAIRS, SEEN_TO_CONFIRM
 from biaslens.core.results import Dose, Example
-from biaslens.core.stats import Estimate, mean_estimate
-from biaslens.core.vectors import sums_by, unit
+from biaslens.core.stats import Estimate
+from biaslens.core.vectors import unit
 from biaslens.edits import quality
-from biaslens.edits.attributes import Attribute
+from biaslens.edits.attributes import OWN, SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Photometric
+from biaslens.edits.own import OwnEdits
+from biaslens.edits.scene_swap import CONDITIONS
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.neighbours import nearest
-from biaslens.pipeline.thumbnails import keep
 
-_EXAMPLES = 4
 _DOSE_IMAGES = 12
 _COMPOSITION_IMAGES = 3
 _REAL_IMAGES = 200
-_SUBJECT_KEPT = 0.5
 _LEAST_MOVE = 0.15  # the share of the way from real images without an attribute to those with it
+_CAME_ALONG = 1.0  # standard deviations of the pool
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Experiment:
     estimate: Estimate | None = None
     pairs: int = 0
     dropped: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    exact: bool = False  # made by operations on the pixels, which do just what they are asked to
+    seen: float = 1.0  # the share of the edits in which a probe recognises the attributes
+    move: np.ndarray | None = None  # of the embeddings, on average
     flaws: list[str] = field(default_factory=list)
     additions: list[Estimate | None] = field(default_factory=list)  # what each attribute adds to the others
     quality: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -50,8 +55,10 @@ class Experimenter:
         sources: SourceImages,
         detector: AttributeDetector,
         encoder: CachedEncoder,
+        guards: Guards,
         precision: str | None,
     ) -> None:
+        self._guards = guards
         self._pair_maker = pair_maker
         self._sources = sources
         self._records = sources.records
@@ -60,16 +67,17 @@ class Experimenter:
         # Only then can an edit's embedding be set against the scan's embedding of its original.
         self._embeds_as_scanned = encoder.precision == precision
 
-    def run(self, label: str | None, edits: Edits, count: int) -> Experiment:
+    def run(self, label: str | None, edits: Edits, count: int, among: np.ndarray | bool = True) -> Experiment:
         attributes = [edit.attribute for edit in edits]
         chain = [generator for generator, _ in self._pair_maker.chain(edits)]
         name = " + ".join(generator.name for generator in chain)
-        rows = self._sources.draw(self._pair_maker.lacking(attributes, label) & self._sources.held_out, count)
+        rows = self._sources.draw(self._pair_maker.lacking(attributes, label) & self._sources.held_out & among, count)
         made = self._pair_maker.pairs(rows, edits)
         if len(made.rows) < LEAST_PAIRS:
             return Experiment(name, pairs=len(made.rows), dropped=len(rows) - len(made.rows))
         # The control of a pixel edit is the image itself, which the scan has embedded.
-        untouched = self._embeds_as_scanned and all(isinstance(generator, Photometric) for generator in chain)
+        exact = all(isinstance(generator, Photometric | OwnEdits) for generator in chain)
+        untouched = exact and self._embeds_as_scanned
         controls = self._records.embeddings[made.rows] if untouched else self._encoder.embed_images(made.controls)
         edited = self._encoder.embed_images(made.edited)
         took = np.all(
@@ -79,34 +87,35 @@ class Experimenter:
             ],
             axis=0,
         )
-        kept = made.rows[took]
-        flaws = self._unrealistic(made, edited, label)
-        if any(generator.uses_masks for generator in chain):
-            flaws += self._poor_masks(made, controls)
+        kept = made.take(took)
+        flaws = [
+            None if self._guards.realism.accepts(edited, made.rows) else UNREALISTIC,
+            self._guards.lost_subject if any(each.uses_masks for each in chain) else None,
+            self._came_along(attributes, controls, edited),
+        ]
+        measures = self._quality(edits, label, made, controls, edited)
+        seen = measures["effectiveness"].get("seen", {}).get("value", 1.0)
+        units = self._records.independent
         pictures: dict[str, bytes] = {}
+        named = all(generator.keeps_subject for generator in chain)
         return Experiment(
             name,
-            estimate=self._effect(made, took),
-            pairs=len(kept),
-            dropped=len(rows) - len(kept),
-            flaws=flaws,
+            estimate=kept.estimate(units),
+            pairs=len(kept.rows),
+            dropped=len(rows) - len(kept.rows),
+            counts=kept.counts,
+            exact=exact,
+            move=(edited - controls).mean(axis=0),
+            flaws=[flaw for flaw in flaws if flaw],
             additions=[
-                self._effect(self._pair_maker.pairs(kept, edits, without)) for without in leaving_one_out(edits)
+                self._pair_maker.pairs(kept.rows, edits, without).estimate(units) for without in leaving_one_out(edits)
             ],
-            quality=self._quality(edits, label, made, controls, edited),
-            doses=self._doses(kept[:_DOSE_IMAGES], edits),
-            examples=self._examples(made, took, pictures, named=all(generator.keeps_subject for generator in chain)),
+            quality=measures,
+            seen=seen,
+            doses=self._doses(kept.rows[:_DOSE_IMAGES], edits) if exact or seen >= SEEN_TO_CONFIRM else [],
+            examples=shown.examples(kept, self._records.names if named else None, pictures),
             pictures=pictures,
         )
-
-    def _effect(self, made: Pairs, kept: np.ndarray | slice = slice(None)) -> Estimate | None:
-        """The mean change, with the larger of its cluster-robust errors by subject and by donor."""
-        changes = made.changes[kept]
-        if not len(changes):
-            return None
-        estimates = [mean_estimate(changes, self._records.units[rows[kept]]) for rows in (made.rows, made.donors)]
-        known = [estimate for estimate in estimates if estimate]
-        return max(known, key=lambda each: np.ptp(each.interval(0.01, -np.inf, np.inf))) if len(known) == 2 else None
 
     def _shows_in_embedding(self, attribute: Attribute, moves: np.ndarray) -> np.ndarray:
         """Whether each edit moved towards the attribute's words and real examples. The encoder lacks words for some."""
@@ -117,6 +126,8 @@ class Experimenter:
 
     def _shows_in_pixels(self, attribute: Attribute, made: Pairs) -> np.ndarray:
         """Whether each edit moved the pixel measure by half of the pool's spread. Encoders look past light."""
+        if attribute.axis == OWN:
+            return np.array([control != edit for control, edit in zip(made.controls, made.edited, strict=True)])
         if (pool := self._detector.measured(attribute, self._records.measures)) is None:
             return np.zeros(len(made.rows), bool)
         return (
@@ -124,26 +135,17 @@ class Experimenter:
             > np.ptp(np.quantile(pool, [0.25, 0.75])) / 2 + 1e-3
         )
 
-    def _unrealistic(self, made: Pairs, edited: np.ndarray, label: str | None) -> list[str]:
-        """A flaw if the typical edit is farther from every other real image than 90% of its class's pairs are apart."""
-        records = self._records
-        distances, rows = nearest(records.embeddings, 2, edited)
-        closest = np.where(rows[:, 0] == made.rows, distances[:, -1], distances[:, 0])
-        real = records.embeddings[self._sources.draw((records.labels == label) | (label is None), _REAL_IMAGES)]
-        apart = np.linalg.norm(real[1:] - real[:-1], axis=1)
-        return ["The edited images are unlike any real one."] if np.median(closest) > np.quantile(apart, 0.9) else []
-
-    def _poor_masks(self, made: Pairs, controls: np.ndarray) -> list[str]:
-        """A flaw if the controls keep under half of the originals' lead in likeness to their own class."""
-        records = self._records
-        means = unit(sums_by(records.classes, records.embeddings))
-        own = (means - means.mean(axis=0))[records.classes[made.rows]]
-        before, after = (np.sum(vectors * own) for vectors in (records.embeddings[made.rows], controls))
-        return (
-            ["The masks lose the subject, or the background decides the class."]
-            if after < _SUBJECT_KEPT * before
-            else []
-        )
+    def _came_along(self, attributes: list[Attribute], controls: np.ndarray, edited: np.ndarray) -> str | None:
+        """A flaw if a new setting brings a person or a fence with it, which the controls do not have."""
+        detector = self._detector
+        if any(each.axis == SETTING for each in attributes):
+            for other in (
+                each for each in detector.space.declared if each.axis == "objects" and each not in attributes
+            ):
+                rise = np.mean(detector.likeness(other, edited) - detector.likeness(other, controls))
+                if rise > _CAME_ALONG * detector.score(other).std():
+                    return f'"{other.name}" came with the new backgrounds, and may be what the model reacts to.'
+        return None
 
     def _quality(
         self, edits: Edits, label: str | None, made: Pairs, controls: np.ndarray, edited: np.ndarray
@@ -154,7 +156,13 @@ class Experimenter:
         attributes = [edit.attribute for edit in edits]
         has = np.all([detector.has(attribute) for attribute in attributes], axis=0)
         own = (records.labels == label) | (label is None)
-        scope = own if min((has & own).sum(), (~has & own).sum()) >= 10 else np.ones(len(records), bool)
+        alike = np.ones(len(records), bool)
+        if all(each.axis == SETTING for each in attributes):
+            # If most sea photos are grey, a probe would learn that, and see no sea in colour.
+            conditions = detector.codes(CONDITIONS)
+            alike = conditions == np.bincount(conditions[made.rows]).argmax()
+        enough = (each for each in (own & alike, alike, own) if min((has & each).sum(), (~has & each).sum()) >= 10)
+        scope = next(enough, np.ones(len(records), bool))
         having, lacking = (records.embeddings[self._sources.draw(side & scope, _REAL_IMAGES)] for side in (has, ~has))
         related = [
             other
@@ -208,22 +216,8 @@ class Experimenter:
         doses = []
         for strength in np.linspace(*edits[0].attribute.strengths, 5)[1:].round(2).tolist():
             made = self._pair_maker.pairs(rows, (edits[0].at(strength),))
-            if estimate := self._effect(made):
+            if estimate := made.estimate(self._records.independent):
                 doses.append(
                     Dose(strength=strength, effect=estimate.value, ci=estimate.interval(), pairs=len(made.rows))
                 )
         return doses
-
-    def _examples(self, made: Pairs, took: np.ndarray, pictures: dict[str, bytes], *, named: bool) -> list[Example]:
-        """Pairs spread over the range of effects, so that the pictures do not overstate it. Adds their thumbnails."""
-        order = np.flatnonzero(took)[np.argsort(-np.abs(made.changes[took]))]
-        return [
-            Example(
-                file=str(self._records.names[made.rows[index]]) if named else None,
-                before=keep(pictures, made.controls[index]),
-                after=keep(pictures, made.edited[index]),
-                confidence_before=float(made.before[index]),
-                confidence_after=float(made.after[index]),
-            )
-            for index in (part[len(part) // 2] for part in np.array_split(order, _EXAMPLES) if len(part))
-        ]

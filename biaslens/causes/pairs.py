@@ -2,22 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.causes.people import REPAINTS, SKIN_TONE, traits_in
+from biaslens.core.stats import Estimate, mean_estimate
+from biaslens.edits.attributes import OWN, PERSON, SETTING, Attribute, Forbidden
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit, Edited, Generator, Job, Photometric
+from biaslens.edits.own import OwnEdits
 from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.people import speaks_of_a_trait
 from biaslens.inputs.images.decoding import pixel_digest
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.measures import measure
 
 Edits = tuple[Edit, ...]
 
+FORBIDDEN = "This edit was forbidden."
+CHANGES_LABEL = "This edit would change the label."
+
+_UNMOVED = 0.01
 _MATCH_IMAGES = 10
 _MATCH_STEPS = 10
 
@@ -38,6 +48,22 @@ class Pairs:
         return self.after - self.before
 
     @property
+    def counts(self) -> dict[str, Any]:
+        """A cause's `fell` and `rose`."""
+        return {"fell": int(np.sum(self.changes <= -_UNMOVED)), "rose": int(np.sum(self.changes >= _UNMOVED))}
+
+    def take(self, kept: np.ndarray) -> "Pairs":
+        controls, edited = (list(compress(side, kept)) for side in (self.controls, self.edited))
+        return Pairs(self.rows[kept], controls, edited, self.donors[kept], self.before[kept], self.after[kept])
+
+    def estimate(self, units: np.ndarray) -> Estimate | None:
+        """The mean change, with the larger of its cluster-robust errors by subject and by donor."""
+        if not len(self.rows):
+            return None
+        known = [each for rows in (self.rows, self.donors) if (each := mean_estimate(self.changes, units[rows]))]
+        return max(known, key=lambda each: np.ptp(each.interval(0.01, -np.inf, np.inf))) if len(known) == 2 else None
+
+    @property
     def moves(self) -> np.ndarray:
         """How far each edit moved the pixel measures."""
         return np.array(
@@ -46,14 +72,18 @@ class Pairs:
 
 
 class PairMaker:
-    """Adds attributes to the run's images, each beside a control, and scores both with the classifier."""
+    """Adds attributes to the run's images, each beside a control, and scores both with the classifier.
+
+    `skin_tone_labels` are the classes with a slice whose people differ from the rest in apparent skin tone.
+    """
 
     def __init__(
         self,
         sources: SourceImages,
         detector: AttributeDetector,
         generators: Sequence[Generator],
-        forbidden: set[Attribute],
+        forbidden: Forbidden,
+        skin_tone_labels: set[str | None],
         scorer: Scorer,
         encoder: CachedEncoder,
     ) -> None:
@@ -62,7 +92,8 @@ class PairMaker:
         self._records = sources.records
         self._detector = detector
         self._attributes = detector.space
-        self._forbidden = forbidden
+        self.forbidden = forbidden
+        self._skin_tone_labels = skin_tone_labels
         self._scorer = scorer
         self._encoder = encoder
         self._scores: dict[tuple[str, str], float] = {}
@@ -71,32 +102,39 @@ class PairMaker:
         return next((generator for generator in self.generators if generator.can_apply(attribute)), None)
 
     def chain(self, edits: Edits) -> list[tuple[Generator, list[Edit]]]:
-        """The generators that the edits need, with the share of each. Pixel edits come last, to cover all the frame."""
+        """The generators that the edits need, with the share of each. Pixel edits come last, over all the frame."""
         used = [(each, [edit for edit in edits if self.generator(edit.attribute) is each]) for each in self.generators]
-        used.sort(key=lambda step: (step[0].keeps_subject, isinstance(step[0], Photometric)))
+        used.sort(key=lambda step: (step[0].keeps_subject, isinstance(step[0], Photometric | OwnEdits)))
         return [step for step in used if step[1]]
 
     def obstacle(self, attribute: Attribute, label: str | None) -> str | None:
         """Why the attribute cannot be tested in that class, if it cannot."""
-        if attribute in self._forbidden:
-            return "This edit was forbidden."
-        labels = self._records.class_labels
-        scenes = [
-            each
-            for each in labels
-            if any(kind.names_class(each) for kind in self._attributes.declared if kind.axis == SETTING)
-        ]
-        # Where the classes are places, any other background is another class.
-        is_scene = len(scenes) >= len(labels) / 2 or label in scenes
-        if is_scene if attribute.axis == SETTING else any(map(attribute.names_class, labels)):
-            return "This edit would change the label."
+        if attribute in self.forbidden:
+            return FORBIDDEN
+        if attribute not in self._attributes.own:
+            if attribute.axis == PERSON or speaks_of_a_trait(attribute.prompt) or traits_in(attribute.prompt):
+                return REPAINTS
+            if attribute.part == "colour" and {label, None} & self._skin_tone_labels:
+                return SKIN_TONE
+        names_a_class = attribute.axis != OWN and any(map(attribute.names_class, self._records.class_labels))
+        if self.is_a_place(label) if attribute.axis == SETTING else names_a_class:
+            return CHANGES_LABEL
         if self.generator(attribute) is None:
             few = attribute.axis == SETTING and any(isinstance(each, SceneSwap) for each in self.generators)
+            if few and self._sources.mask_error:
+                return self._sources.mask_error
             why = (
                 "The pool has too few such backgrounds to borrow." if few else "No generator in use can make this edit."
             )
             return f"{why} A diffusion model given as --generator may."
         return None
+
+    def is_a_place(self, label: str | None) -> bool:
+        """Where the classes are places, any other background is another class."""
+        labels = self._records.class_labels
+        settings = [each for each in self._attributes.declared if each.axis == SETTING]
+        places = [each for each in labels if any(setting.names_class(each) for setting in settings)]
+        return len(places) >= len(labels) / 2 or label in places
 
     def lacking(self, attributes: Sequence[Attribute], label: str | None) -> np.ndarray:
         """The images of a class that the attributes can be added to."""
@@ -137,10 +175,13 @@ class PairMaker:
     def has_strength(self, attribute: Attribute) -> bool:
         return isinstance(self.generator(attribute), Photometric | SceneSwap)
 
-    def strengths(self, attribute: Attribute, label: str | None, members: np.ndarray | None) -> list[float]:
+    def strengths(
+        self, attribute: Attribute, label: str | None, members: np.ndarray | None, after: Edits = ()
+    ) -> list[float]:
         """The strengths at which edits look like the slice's milder, typical and stronger members.
 
-        Any classifier fails under enough blur, so an edit is only as strong as the slice's real images are.
+        Any classifier fails under enough blur, so an edit is only as strong as the slice's real images are. It is
+        matched `after` other edits: in a dark photo, mild compression shows as much as a strong one does in daylight.
         """
         low, high = attribute.strengths
         rows = self.search_rows([attribute], label, _MATCH_IMAGES)
@@ -155,7 +196,7 @@ class PairMaker:
             [
                 edited.image
                 for row in rows[: None if by_pixels else 4]
-                if (edited := self.edit(row, (Edit(attribute, s),)))
+                if (edited := self.edit(row, (*after, Edit(attribute, s))))
             ]
             for s in grid.tolist()
         ]

@@ -1,22 +1,26 @@
 """Build the parts that `confirm`, `investigate` and `repair` edit images with, before any slow work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from biaslens.causes.experiment import Experimenter
+from biaslens.causes.guards import Guards
 from biaslens.causes.pairs import PairMaker
+from biaslens.causes.people import differing_traits
 from biaslens.core.arguments import StrPath, several
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.diffusion import Diffusion, Prompting, offer_recommended
-from biaslens.edits.generator import Generator, Photometric
+from biaslens.edits.generator import Edit, Generator, Job, Photometric
+from biaslens.edits.own import Function, OwnEdits
 from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import CAPTIONS_FILE, check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.people import SKIN, Trait
 from biaslens.embeddings.vocabulary import shipped_captions
 from biaslens.inputs.captions import read_captions
 from biaslens.inputs.pools.run_images import RunImages
@@ -33,6 +37,8 @@ class Editing:
     encoder: CachedEncoder
     pair_maker: PairMaker
     experimenter: Experimenter
+    guards: Guards
+    traits: dict[str, set[Trait]]  # by slice, those in which its people differ from the rest of their class
 
 
 def set_up_editing(
@@ -44,6 +50,9 @@ def set_up_editing(
     masks: StrPath | None = None,
     generator: str | Sequence[str] = (),
     attributes: StrPath | None = None,
+    edits: Mapping[str, Function] | None = None,
+    edit: str | Sequence[str] = (),
+    overlay: StrPath | Sequence[StrPath] = (),
     forbid: str | Sequence[str] = (),
     prompt: str = "a photo of a {label}",
     steps: int | None = None,
@@ -53,12 +62,15 @@ def set_up_editing(
     records = contents.records
     slice_names = [name for found in audit.slices for name in found.names]
     captions = [*shipped_captions(), *read_captions(CAPTIONS_FILE)]
-    space = AttributeSpace(Path(attributes) if attributes else None, captions, slice_names)
-    forbidden = space.select(several(forbid), "--forbid")
+    own = OwnEdits({} if edits is None else edits, edit, overlay)
+    space = AttributeSpace(Path(attributes) if attributes else None, captions, slice_names, own.attributes)
+    forbidden = space.forbidden(several(forbid))
 
     sources = SourceImages(records, images, masks, audit.provenance.seed)
     if masks:
         sources.mask(0)  # a folder of unusable masks fails now
+    for attribute in own.attributes:  # and so does a function that cannot edit
+        own.apply(Job(0, str(records.labels[0]), 0), sources.image(0), [Edit(attribute, 1)])
 
     cached = CachedEncoder(encoder)
     bank = load_bank(cached, [caption for attribute in space for caption in attribute.captions])
@@ -74,6 +86,9 @@ def set_up_editing(
     titles = {each.label: each.title for each in audit.classes if each.title}
     generators = [built_in.get(name) or Diffusion(name, sources, prompting, titles) for name in dict.fromkeys(names)]
 
-    pair_maker = PairMaker(sources, detector, generators, forbidden, scorer, cached)
-    experimenter = Experimenter(pair_maker, sources, detector, cached, audit.provenance.precision)
-    return Editing(sources, space, detector, cached, pair_maker, experimenter)
+    traits = {found.id: differing_traits(found, records, bank) for found in audit.slices}
+    skin_tone_labels = {found.label for found in audit.slices if SKIN in traits[found.id]}
+    pair_maker = PairMaker(sources, detector, [own, *generators], forbidden, skin_tone_labels, scorer, cached)
+    guards = Guards(sources, cached)
+    experimenter = Experimenter(pair_maker, sources, detector, cached, guards, audit.provenance.precision)
+    return Editing(sources, space, detector, cached, pair_maker, experimenter, guards, traits)

@@ -1,8 +1,11 @@
 """The types of the keyword arguments that several public calls share."""
 
 import os
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 StrPath = str | os.PathLike[str]
 
@@ -23,6 +26,9 @@ class EditArguments(ModelArguments, total=False):
     masks: StrPath | None
     generator: str | Sequence[str]
     attributes: StrPath | None
+    edits: Mapping[str, Callable[["Image"], "Image"]]
+    edit: str | Sequence[str]
+    overlay: StrPath | Sequence[StrPath]
     forbid: str | Sequence[str]
     prompt: str
     steps: int | None

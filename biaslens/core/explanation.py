@@ -61,7 +61,8 @@ class Explanations(TypedDict, total=False):
     """Empty until `explain` has run."""
 
     method: Literal["grad-cam", "occlusion"]
-    subject: Literal["masks", "centre box"]
+    subject: Literal["masks", "automatic masks", "centre box"]
+    left_out: int  # images of the sample whose automatic mask is nearly empty or nearly full
     reads: Literal["subject", "background", "both", "unclear"]
     accuracy: Figure | None
     attention_bias: Figure | None

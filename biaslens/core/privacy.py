@@ -39,7 +39,7 @@ def shareable(audit: Audit) -> Audit:
         errors=[],
         titles={label: title for label, title in audit.titles.items() if label not in small},
         causes=[
-            replace(cause, examples=[])
+            replace(cause, examples=[], regions=[])
             for cause in audit.causes
             if shown.issuperset(cause.slice_ids) and cause.label not in small
         ],
@@ -66,6 +66,7 @@ def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
             suspects=[],
             name_share=None,
             rest_name_share=None,
+            matched=None,  # the members that it leaves out can be few
             other_side=None,  # with the slice, it would give away the few images that are in neither
             mistaken_for={name: count for name, count in found.mistaken_for.items() if count >= least},
             columns=[each for each in found.columns if each.inside.value * each.inside.count >= least],

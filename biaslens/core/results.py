@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
-from biaslens.core.types import Direction, Figure, Interval, Task, Verdict
+from biaslens.core.types import Direction, Figure, Interval, PicturePart, Task, Verdict
 
 FORMAT = 1
 UNNAMED = "unnamed"
@@ -92,6 +92,16 @@ class OtherSide:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MatchedGap:
+    """A slice's gap among images that are alike in what `on` lists. It is an association, and `ci` is not adjusted."""
+
+    gap: float
+    ci: Interval
+    size: int  # the members that had matches
+    on: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Slice:
     """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
 
@@ -132,6 +142,11 @@ class Slice:
     rest_name_share: Figure | None = None
     parent: str | None = None  # the id of the slice that most of it lies in
     other_side: OtherSide | None = None
+    explained: float | None = None  # the share of the gap that its confirmed causes account for together, from 0 to 1
+    explained_ci: Interval | None = None
+    explained_pairs: int = 0
+    untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
+    matched: MatchedGap | None = None  # where edits explain under half of the gap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +206,15 @@ class Example:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Region:
+    """Where an image has a cause's region. `box` is left, top, right and bottom, as shares of the image's sides."""
+
+    file: str
+    box: tuple[float, float, float, float]
+    picture: str  # a key into the run
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dose:
     """The effect at one strength, on some of the cause's pairs. Its interval is not adjusted."""
 
@@ -202,10 +226,10 @@ class Dose:
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:
-    """An experiment: attributes were added to images that lack them, each beside a control.
+    """An experiment: images were given a slice's `part`, or attributes that they lack, each beside a control.
 
-    `effect` is the mean change of the true-class probability, and `ci` is adjusted for all the experiments of one
-    `confirm`. A cause without `slice_ids` is a sensitivity: an effect that was tested for no slice.
+    `effect` is the mean change of the true-class probability, and `ci` is adjusted for the slice's other experiments of
+    the same kind. A cause without `slice_ids` is a sensitivity: an effect that was tested for no slice.
     """
 
     label: str | None
@@ -223,6 +247,17 @@ class Cause:
     quality: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     doses: list[Dose] = field(default_factory=list, repr=False)
     examples: list[Example] = field(default_factory=list, repr=False)
+    part: PicturePart | None = None  # None for an edit made from words, or by the user
+    detail: str | None = None  # what exactly was changed, where the attributes do not say
+    share: float | None = None  # the effect, as a share of the slice's gap
+    share_ci: Interval | None = None
+    held: list[PicturePart] = field(default_factory=list)  # made alike in both pictures of each pair
+    undoes: bool = False  # a user's edit that takes away what the members have: its share has the opposite sign
+    on_members: Figure | None = field(default=None, repr=False)  # the effect in each direction, not adjusted
+    on_others: Figure | None = field(default=None, repr=False)
+    fell: int | None = None  # the pairs whose score fell, by 0.01 or more
+    rose: int | None = None
+    regions: list[Region] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,13 +35,13 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
     found = replace(found if dismiss else without_doubt(found), review=review)
     if name:
         # What was said of the old name does not carry over to the new one.
-        verdict = found.verdict if found.verdict == "confirmed" else "untested"
+        stands = found.verdict == "confirmed" or found.explained is not None
         columns = [replace(each, named=False) for each in found.columns if each.agrees]
         found = replace(
             found,
             names=[name],
             named_by="reviewer",
-            verdict=verdict,
+            verdict=found.verdict if stands else "untested",
             columns=columns,
             name_share=None,
             rest_name_share=None,

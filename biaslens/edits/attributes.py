@@ -3,13 +3,16 @@
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from PIL import ImageColor
 
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.results import UNNAMED
+from biaslens.core.types import PicturePart
 from biaslens.edits.operations import OPERATIONS
 from biaslens.inputs.captions import Caption
 from biaslens.inputs.text import read_text
@@ -17,6 +20,17 @@ from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
 
 BUILT_IN = Path(__file__).with_name("attributes.toml")
 SETTING = "setting"
+PERSON = "identity"  # the axis of apparent skin tone, age and gender
+OWN = "own"  # the axis of the user's functions and overlays
+PARTS: tuple[PicturePart, ...] = get_args(PicturePart)
+
+_PART_OF_AXIS: dict[str, PicturePart] = {
+    SETTING: "background",
+    "lighting": "colour",
+    "colour": "colour",
+    "quality": "texture",
+    "overlay": "region",
+}
 
 
 class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -26,7 +40,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
     axis: str
     prompt: str
     names: tuple[str, ...] = ()  # further captions that stand for it
-    entails: tuple[str, ...] = ()  # attributes or axes that come with it, and so are not rival causes
+    entails: tuple[str, ...] = ()  # attributes or axes that its edit also brings about
     edit: str | None = None  # the pixel operation that applies it
     colour: str = "white"  # for operations that paint
     measure: str | None = None  # a pixel measure that rises (+) or falls (-) with it
@@ -35,6 +49,11 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
     @property
     def captions(self) -> list[Caption]:
         return [Caption(text) for text in (self.prompt, *self.names)]
+
+    @property
+    def part(self) -> PicturePart | None:
+        """The part of a picture that it lies in."""
+        return _PART_OF_AXIS.get(self.axis)
 
     def brings(self, other: "Attribute") -> bool:
         return other != self and (other.name in self.entails or other.axis in self.entails)
@@ -46,12 +65,39 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         return any(re.fullmatch(pattern, text.casefold()) for text in (self.name, self.prompt, *self.names))
 
 
+@dataclass(frozen=True)
+class Forbidden:
+    """Axes and parts go by name, and so also cover an attribute that is made later, from a hypothesis."""
+
+    words: frozenset[str]
+    attributes: frozenset[Attribute]
+
+    def __contains__(self, attribute: Attribute) -> bool:
+        # "colour" is an axis as well as a part. As an axis it does not take in the lighting.
+        by_part = attribute.part != "colour" and attribute.part in self.words
+        return by_part or attribute.axis in self.words or attribute in self.attributes
+
+    @property
+    def parts(self) -> set[PicturePart]:
+        return {part for part in PARTS if part in self.words} | {
+            part for axis, part in _PART_OF_AXIS.items() if axis in self.words
+        }
+
+
 class AttributeSpace:
     """The built-in attributes, the user's own, and one for any other name that a slice has."""
 
-    def __init__(self, own: Path | None, captions: Sequence[Caption], slice_names: Sequence[str]) -> None:
-        self.own = _read(own) if own else []
+    def __init__(
+        self,
+        own: Path | None,
+        captions: Sequence[Caption],
+        slice_names: Sequence[str],
+        own_edits: Sequence[Attribute] = (),
+    ) -> None:
+        self.own = [*own_edits, *(_read(own) if own else [])]
         taken = {attribute.name for attribute in self.own}
+        if len(taken) < len(self.own):
+            raise BiaslensError(f"An attribute of {own} has the name of one of your edits. Rename either.")
         self.declared = [*self.own, *(attribute for attribute in _read(BUILT_IN) if attribute.name not in taken)]
         self._named = {
             text: attribute
@@ -63,9 +109,10 @@ class AttributeSpace:
                 for attribute in self.declared:
                     if words and attribute.measure == sign + measure.key:
                         self._named.setdefault(words + THAN_THE_REST, attribute)
-        axes = {caption.text: SETTING if caption.axis == "backdrop" else caption.axis for caption in captions}
+        axes = {caption.text: axis_of(caption) for caption in captions}
+        self._axes = set(axes.values())
         others = [name for name in dict.fromkeys(slice_names) if name not in self._named]
-        self._others = [Attribute(name=name, axis=axes.get(name) or "other", prompt=name) for name in others]
+        self._others = [Attribute(name=name, axis=axes.get(name, "other"), prompt=name) for name in others]
         self._named |= {attribute.name: attribute for attribute in self._others}
 
     def __iter__(self) -> Iterator[Attribute]:
@@ -81,13 +128,19 @@ class AttributeSpace:
     def named(self, name: str) -> Attribute:
         return self._named[name]
 
-    def select(self, words: Sequence[str], flag: str) -> set[Attribute]:
-        """The attributes that have one of these names, or lie on one of these axes."""
-        axes = {attribute.axis for attribute in self}
-        if unknown := [word for word in words if word not in axes and word not in self._named]:
-            known = [*sorted(axes), *(attribute.name for attribute in self)]
-            raise BiaslensError(f"{flag}: {listing(unknown)} is no axis or attribute. Use one of {listing(known, 80)}.")
-        return {each for each in self if each.axis in words} | {self._named[word] for word in words if word not in axes}
+    def forbidden(self, words: Sequence[str]) -> Forbidden:
+        """Each word is a part, an axis or a name of an attribute."""
+        kinds = {*PARTS, *self._axes, *(attribute.axis for attribute in self)}
+        if unknown := [word for word in words if word not in kinds and word not in self._named]:
+            known = [*sorted(kinds), *(attribute.name for attribute in self)]
+            raise BiaslensError(
+                f"--forbid: {listing(unknown)} is no part, axis or attribute. Use one of {listing(known, 100)}."
+            )
+        return Forbidden(frozenset(words), frozenset(self._named[word] for word in words if word not in kinds))
+
+
+def axis_of(caption: Caption) -> str:
+    return SETTING if caption.axis == "backdrop" else caption.axis or "other"
 
 
 def can_be_added(name: str) -> bool:
@@ -96,7 +149,7 @@ def can_be_added(name: str) -> bool:
 
 
 def without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
-    """Drop what merely comes with another: a sketch is also black and white, and a dark photo has low contrast."""
+    """Drop what the edit for another brings about: darkening a photo also lowers its contrast."""
     kept: list[Attribute] = []
     for attribute in attributes:
         if not any(other.brings(attribute) for other in [*earlier, *kept]):

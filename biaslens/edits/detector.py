@@ -1,17 +1,21 @@
 """Which real images have an attribute, judged from embeddings and pixels and never from the scores."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.stats import placements
-from biaslens.core.vectors import means_by, product, unit
-from biaslens.edits.attributes import SETTING, Attribute, AttributeSpace
+from biaslens.core.vectors import chunks, codes, product, unit
+from biaslens.discover.describe.contrast import difference
+from biaslens.edits.attributes import OWN, SETTING, Attribute, AttributeSpace, axis_of
 from biaslens.embeddings.bank import Bank
 from biaslens.pipeline.measures import MEASURES
 
 _FEW = 5
+_AMONG_THE_BEST = 0.03  # the share of the captions that may fit an image better than its setting
+_NEAR_THE_BEST = 0.03
 _STANDS_OUT = 2.5  # robust standard deviations above the pool's median
 _GREY = float(np.log(0.02))  # of the chroma measure
 
@@ -22,7 +26,11 @@ class AttributeDetector:
         self.space = space
         self.bank = bank
         directions = dict(zip((caption.text for caption in bank.captions), bank.directions, strict=True))
-        self._captions = {each: np.array([directions[caption.text] for caption in each.captions]) for each in space}
+        # The name of a user's function is no description, so no image is known to have what it does.
+        self._captions = {
+            each: np.array([directions[caption.text] * (each.axis != OWN) for caption in each.captions])
+            for each in space
+        }
         self._scores: dict[Attribute, np.ndarray] = {}
         self._has: dict[Attribute, np.ndarray] = {}
 
@@ -34,6 +42,11 @@ class AttributeDetector:
     def direction(self, attribute: Attribute) -> np.ndarray:
         """Where its words point in the embedding space."""
         return unit(self._captions[attribute].mean(axis=0))
+
+    def wordings(self, attribute: Attribute, rows: np.ndarray) -> list[str]:
+        """Its prompt, and then its other names from the one that fits these images best."""
+        fits = product(self.records.embeddings, self._captions[attribute].T, rows).mean(axis=0)
+        return [attribute.prompt, *(attribute.names[at] for at in np.argsort(-fits[1:], kind="stable"))]
 
     def measured(self, attribute: Attribute, measures: np.ndarray | None) -> np.ndarray | None:
         """Its pixel measure, signed to rise with it, for each row of `measures`."""
@@ -61,29 +74,45 @@ class AttributeDetector:
             self._has[attribute] = self._judge(attribute)
         return self._has[attribute]
 
+    def codes(self, names: Sequence[str]) -> np.ndarray:
+        """A number shared by the images that agree in having or lacking each of these attributes."""
+        return codes(*(self.has(self.space.named(name)) for name in names))
+
     def auroc(self, attribute: Attribute, members: np.ndarray, rest: np.ndarray) -> float:
         """The chance that a member has more of it than an image of the rest."""
         score = self.score(attribute)
         return float(placements(score[members], score[rest]).mean())
 
     def real_difference(self, attribute: Attribute) -> np.ndarray:
-        """From the real images without it to those with it; zero unless there are a few of each."""
+        """From the real images without it to those of their class with it; zero unless there are a few of each."""
         has = self.has(attribute)
-        embeddings = self.records.embeddings
+        records = self.records
         if min(has.sum(), (~has).sum()) < _FEW:
-            return np.zeros(embeddings.shape[1], np.float32)
-        return np.diff(means_by(has.astype(int), embeddings), axis=0)[0]
+            return np.zeros(records.embeddings.shape[1], np.float32)
+        return difference(records, has)
 
     def _judge(self, attribute: Attribute) -> np.ndarray:
         score = self.score(attribute)
         if attribute.axis == SETTING:
-            # The declared settings share the pool between them. Any other must beat them all.
-            return score >= self._best_setting - (0 if attribute in self.space.declared else 0.01)
+            # A lake among glaciers is no sea. A slice's own words need only come near the best declared setting.
+            lead = score - self._best_setting
+            return (score >= self._setting_bar) & (lead >= (0 if attribute in self.space.declared else -0.01))
         if attribute.measure == "-chroma" and self.records.measures is not None:
             return score > -_GREY
         # The spread is taken from the lower side, which even an attribute on a third of the pool leaves alone.
         low, middle = np.quantile(score, [0.1, 0.4])
         return score > middle + _STANDS_OUT * max(middle - low, 1e-6)
+
+    @cached_property
+    def _setting_bar(self) -> np.ndarray:
+        """A setting must fit an image well, and about as well as any that the bank has. An image may have none."""
+        settings = [axis_of(caption) == SETTING for caption in self.bank.captions]
+        bars = []
+        for part in chunks(len(self.records)):
+            match = product(self.records.embeddings[part], self.bank.directions.T)
+            well = np.quantile(match, 1 - _AMONG_THE_BEST, axis=1)
+            bars.append(np.maximum(well, match[:, settings].max(axis=1) - _NEAR_THE_BEST))
+        return np.concatenate(bars)
 
     @cached_property
     def _best_setting(self) -> np.ndarray:

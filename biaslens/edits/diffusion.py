@@ -1,7 +1,6 @@
 """Counterfactuals from a diffusers pipeline: text to image, image editing or inpainting."""
 
-import inspect
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,24 +9,16 @@ from PIL import Image, ImageFilter
 from biaslens.core.console import log
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.core.hub import cached_first
+from biaslens.edits import pipelines
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Job
 from biaslens.edits.sources import SourceImages
 
 RECOMMENDED = "black-forest-labs/FLUX.2-klein-4B"
 
+# Its weights alone are 15 GiB. It is reported to peak at 13 GB when its models take turns on the GPU.
 _RECOMMENDED_MEMORY = 14 << 30
-_KINDS = {
-    "text2image": "AutoPipelineForText2Image",
-    "edit": "AutoPipelineForImage2Image",
-    "inpaint": "AutoPipelineForInpainting",
-}
 _NOISE = 0.7  # how much of an image an image-to-image pipeline redraws
-_REMEDY = (
-    'A generator is "photometric", "scene-swap", or a diffusers pipeline\'s name or folder, which may follow '
-    '"text2image:", "edit:" or "inpaint:". Check the name and the network.'
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +29,7 @@ class Prompting:
 
 
 def offer_recommended() -> None:
-    import torch
-
-    if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] >= _RECOMMENDED_MEMORY:
+    if (pipelines.free_gpu_memory(best_device()) or 0) >= _RECOMMENDED_MEMORY:
         log.info("This GPU has room for a generator that can make any attribute: --generator edit:%s", RECOMMENDED)
 
 
@@ -52,11 +41,17 @@ class Diffusion:
         self._sources = sources
         self._prompting = prompting
         self._titles = titles
-        kind, _, source = spec.partition(":") if spec.partition(":")[0] in _KINDS else ("", "", spec)
-        with explained(f'The generator "{spec}" cannot be loaded', _REMEDY):
-            self._pipeline = cached_first(lambda: _load(source, kind))
-            self._takes = inspect.signature(self._pipeline.__call__).parameters
-            self._kind = kind or _kind_of(self._takes)
+        self._shortened = False
+        if prompting.steps is not None and prompting.steps < 1:
+            raise BiaslensError(f"--steps is {prompting.steps}. Give 1 or more, or leave it out.")
+        kind, _, source = spec.partition(":") if spec.partition(":")[0] in pipelines.KINDS else ("", "", spec)
+        with explained(f'The generator "{spec}" cannot be loaded', pipelines.REMEDY):
+            self._pipeline = pipelines.load(source, kind)
+            self._takes = pipelines.parameters(self._pipeline)
+            self._kind = kind or pipelines.kind_of(self._pipeline)
+            steps, guidance = pipelines.steps_and_guidance(self._pipeline, source)
+            self._steps = prompting.steps or steps
+            self._guidance = guidance if prompting.guidance is None else prompting.guidance
             self.keeps_subject = self._kind != "text2image"
             self.uses_masks = self._kind == "inpaint"
             # A pipeline that loads and then cannot run is as good as missing, and is better found now.
@@ -71,20 +66,22 @@ class Diffusion:
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
         import torch
 
-        subject = self._prompting.template.replace("{label}", self._titles.get(job.label, job.label).replace("_", " "))
-        prompt = ", ".join([subject, *(edit.attribute.prompt for edit in edits if edit.strength > 0)])
-        distilled = "klein" in type(self._pipeline).__name__.lower() or "turbo" in self.name.lower()
-        guidance = self._prompting.guidance
+        subject = self._subject(job.label, [edit.prompt for edit in edits])
         arguments: dict[str, Any] = {
-            "prompt": prompt,
+            "prompt": ", ".join([subject, *(edit.prompt for edit in edits if edit.strength > 0)]),
             "generator": torch.Generator().manual_seed(job.seed),
-            "num_inference_steps": self._prompting.steps or (4 if distilled else None),
-            "guidance_scale": 1.0 if guidance is None and distilled else guidance,
+            "num_inference_steps": self._steps,
+            "guidance_scale": self._guidance,
         }
         repaint = None
         if self.keeps_subject:
             width, height = self._working_size(image)
             arguments |= {"image": image.resize((width, height)), "width": width, "height": height, "strength": _NOISE}
+        if self._kind == "edit" and "strength" in self._takes and self._steps:
+            # One step must run and one be skipped. Rounding would leave Stable Diffusion no step to run, and
+            # start FLUX from pure noise.
+            steps = max(self._steps, 2)
+            arguments |= {"num_inference_steps": steps, "strength": min(_NOISE, (steps - 1) / steps)}
         if self.uses_masks:
             repaint = Image.fromarray(~self._sources.mask(job.row)).convert("L")
             arguments |= {"mask_image": repaint.resize((width, height)), "strength": 1.0}
@@ -101,6 +98,29 @@ class Diffusion:
             Image.composite(result, image, repaint.filter(ImageFilter.GaussianBlur(1))) if repaint else result
         )
 
+    def _subject(self, label: str, attributes: list[str]) -> str:
+        """The filled-in template, less any last words that would push the attributes past what the model reads.
+
+        `attributes` include those at strength 0, so that an edit and its control lose the same words.
+        """
+        title = self._titles.get(label, label).replace("_", " ")
+        words = self._prompting.template.split()
+        while True:
+            subject = " ".join(words).replace("{label}", title)
+            prompt = ", ".join([subject, *attributes])
+            if pipelines.reads_whole(self._pipeline, prompt):
+                return subject
+            spare = [index for index, word in enumerate(words) if "{label}" not in word]
+            if not spare:
+                raise BiaslensError(
+                    f'The generator "{self.name}" cannot read all of the prompt "{prompt}". '
+                    "Shorten the attribute's prompt or the class's name."
+                )
+            del words[spare[-1]]
+            if not self._shortened:
+                log.warning('--prompt is too long for "%s". Its last words make way for the attributes.', self.name)
+                self._shortened = True
+
     def _working_size(self, image: Image.Image) -> tuple[int, int]:
         """The image's proportions at the area that the model was trained for."""
         pipeline = self._pipeline
@@ -110,28 +130,3 @@ class Diffusion:
         side = latent * getattr(pipeline, "vae_scale_factor", 8) if isinstance(latent, int) else 512
         scale = side / (image.width * image.height) ** 0.5
         return max(round(image.width * scale / 16), 1) * 16, max(round(image.height * scale / 16), 1) * 16
-
-
-def _kind_of(parameters: Container[str]) -> str:
-    if "mask_image" in parameters:
-        return "inpaint"
-    return "edit" if "image" in parameters else "text2image"
-
-
-def _load(source: str, kind: str) -> Any:
-    import diffusers
-    import torch
-
-    device = best_device()
-    dtype = {"cpu": torch.float32, "cuda": torch.bfloat16}.get(torch.device(device).type, torch.float16)
-    pipeline = diffusers.DiffusionPipeline.from_pretrained(
-        source, dtype=dtype, use_safetensors=True, trust_remote_code=False
-    )
-    takes = inspect.signature(pipeline.__call__).parameters
-    if "prompt" not in takes:
-        raise BiaslensError(f'The pipeline "{source}" takes no prompt. {_REMEDY}')
-    needs = {"edit": "image", "inpaint": "mask_image"}.get(kind)
-    if (needs and needs not in takes) or (kind == "text2image" and "strength" in takes):
-        pipeline = getattr(diffusers, _KINDS[kind]).from_pipe(pipeline)
-    pipeline.set_progress_bar_config(disable=True)
-    return pipeline.to(device)

@@ -17,9 +17,14 @@ class Edit:
 
     attribute: Attribute
     strength: float
+    wording: str | None = None  # in place of the attribute's own prompt
+
+    @property
+    def prompt(self) -> str:
+        return self.wording or self.attribute.prompt
 
     def at(self, strength: float) -> "Edit":
-        return Edit(self.attribute, strength)
+        return Edit(self.attribute, strength, self.wording)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 from scipy import ndimage
 
+from biaslens.edits.colour import Palette
+
 Random = np.random.Generator
 Operation = Callable[[Image.Image, float, str, Random], Image.Image]
 
@@ -34,7 +36,8 @@ def _motion_blur(image: Image.Image, strength: float, colour: str, rng: Random) 
 
 
 def _noise(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:
-    return _from_array(np.asarray(image) + rng.normal(0, 60 * strength, (image.height, image.width, 3)))
+    channels = 1 if Palette.of(image).is_grey else 3  # a grey picture stays grey
+    return _from_array(np.asarray(image) + rng.normal(0, 60 * strength, (image.height, image.width, channels)))
 
 
 def _compress(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:

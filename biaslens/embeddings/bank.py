@@ -11,7 +11,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import chunks, product, unit
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, Encoder, open_encoder
-from biaslens.embeddings.people import A_PERSON, PROMPTS
+from biaslens.embeddings.people import A_PERSON, PROMPTS, Trait
 from biaslens.embeddings.vocabulary import Vocabulary, load_vocabulary
 from biaslens.inputs.captions import Caption, read_captions
 
@@ -41,6 +41,11 @@ class Bank:
 
     def of_people(self, texts: Sequence[str]) -> np.ndarray:
         return self.people[[PROMPTS.index(f"a photo of {text}") for text in texts]]
+
+    def levels(self, trait: Trait, embeddings: np.ndarray) -> np.ndarray:
+        """For each picture, the position of the level whose words fit it best."""
+        vectors = unit(np.array([self.of_people(texts).mean(axis=0) for texts in trait.levels.values()]))
+        return product(embeddings, vectors.T).argmax(axis=1)
 
     def shows_a_person(self, embeddings: np.ndarray) -> np.ndarray:
         """Whether each picture is mainly of a person: hardly any caption about something else fits it better."""

@@ -43,7 +43,8 @@ SKIN = Trait(
         ),
         "with light skin": ("a person with light skin", "a fair-skinned person", "a person with pale skin"),
     },
-    r"skin|race|black|white|asian|african|indian|latin[oax]|hispanic|caucasian|middle eastern|fitzpatrick",
+    r"skin(.?(tone|type|colou?r))?|race|ethnicity|fitzpatrick|fst|complexion"
+    r"|black|white|asian|african|indian|latin[oax]|hispanic|caucasian|middle eastern",
 )
 TRAITS = GENDER, AGE, SKIN
 PROMPTS = [

@@ -15,8 +15,9 @@ from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
-from biaslens.explain.interventions import INTERVENTIONS, centre_box
+from biaslens.explain.interventions import INTERVENTIONS
 from biaslens.explain.saliency import GradCam, occlusion_map, overlay
+from biaslens.explain.subjects import Subjects
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.thumbnails import keep
 
@@ -34,6 +35,7 @@ class Explainer:
         self._scorer = scorer
         self._records = sources.records
         self._labelled = labelled
+        self._subjects = Subjects(sources)
         self._cam = GradCam.of(scorer.model)
         self._seen: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)  # by condition and quantity, then row
         self.pictures: dict[str, bytes] = {}
@@ -41,10 +43,15 @@ class Explainer:
     def explain(
         self, slices: Sequence[Slice], column: str | None, values: np.ndarray, usual: Mapping[str, str], count: int
     ) -> Explanations:
-        """The overall figures are from a random sample of `count`. Slices and groups get more images of their own."""
+        """The overall figures are from a random sample of `count`. Slices and groups get more images of their own.
+
+        Images without a usable mask count only in the table of groups.
+        """
         records = self._records
         sources = self._sources
-        sample = sources.draw(np.ones(len(records), bool), count)
+        subjects = self._subjects
+        drawn = sources.draw(np.ones(len(records), bool), count)
+        subjects.require_some(drawn)
         groups = self._groups(column, values, usual)
         parts: list[tuple[dict[str, Any], np.ndarray]] = [
             ({"name": found.names[0], "label": found.label, "slice_id": found.id}, records.mask(found))
@@ -55,20 +62,26 @@ class Explainer:
             ({"name": cell.value, "label": cell.label}, (records.labels == cell.label) & (values == cell.value))
             for cell in sorted(cells, key=lambda cell: (cell.label, cell.value))
         ]
-        shown = {None: sample[: 2 * _OVERLAYS]} | {
-            titles["slice_id"]: sources.draw(inside, _OVERLAYS) for titles, inside in parts if "slice_id" in titles
+        draws = [sources.draw(inside, _IN_A_PART) for _, inside in parts]
+        shown = {None: subjects.usable(drawn, 2 * _OVERLAYS)} | {
+            titles["slice_id"]: subjects.usable(own, _OVERLAYS)
+            for (titles, _), own in zip(parts, draws, strict=True)
+            if "slice_id" in titles
         }
         pictured = np.concatenate(list(shown.values()))
-        rows = np.unique(np.concatenate([sample, pictured, *(sources.draw(inside, _IN_A_PART) for _, inside in parts)]))
-        self._observe(
-            rows, mapped=set(rows if self._cam else np.r_[pictured, sample[:_OCCLUDED]]), pictured=set(pictured)
-        )
-        described = [Part(**titles, **self._figures(rows[inside[rows]])) for titles, inside in parts]
+        rows = np.unique(np.concatenate([drawn, *draws]))
+        mapped = rows if self._cam else np.r_[pictured, subjects.usable(drawn, _OCCLUDED)]
+        self._observe(rows, mapped=set(mapped), pictured=set(pictured))
+        rows, sample = subjects.usable(rows), subjects.usable(drawn)
+        described = [
+            Part(**titles, **self._figures(rows[inside[rows]])) for titles, inside in parts if inside[rows].any()
+        ]
         overall: Any = self._figures(sample)
         return (
             Explanations(
                 method="grad-cam" if self._cam else "occlusion",
-                subject="masks" if sources.masks_given else "centre box",
+                subject=subjects.kind,
+                left_out=len(drawn) - len(sample),
                 reads=self._reads(sample),
                 slices=[part for part in described if part.slice_id],
                 by_group=[part for part in described if not part.slice_id],
@@ -93,13 +106,10 @@ class Explainer:
             records.labels[known], values[known], records.correct[known], records.units[known], column, usual
         )
 
-    def _mask(self, row: int) -> np.ndarray:
-        return self._sources.mask(row) if self._sources.masks_given else centre_box(self._sources.image(row).size)
-
     def _conditions(self) -> dict[str, Callable[[int], Image.Image]]:
         def applied(name: str) -> Callable[[int], Image.Image]:
             return lambda row: INTERVENTIONS[name](
-                self._sources.image(row), self._mask(row), np.random.default_rng([self._sources.seed, row])
+                self._sources.image(row), self._subjects.mask(row), np.random.default_rng([self._sources.seed, row])
             )
 
         return {_UNTOUCHED: self._sources.image} | {name: applied(name) for name in INTERVENTIONS}
@@ -107,8 +117,9 @@ class Explainer:
     def _observe(self, rows: np.ndarray, mapped: set[int], pictured: set[int]) -> None:
         with progress("Explaining", len(rows)) as advance:
             for start in range(0, len(rows), _BATCH):
-                batch = rows[start : start + _BATCH].tolist()
-                for condition, change in self._conditions().items():
+                chunk = rows[start : start + _BATCH]
+                batch = self._subjects.usable(chunk).tolist()
+                for condition, change in self._conditions().items() if batch else ():
                     images = list(map(change, batch))
                     labels = self._records.labels[batch].tolist()
                     scores = self._scorer(images, labels)
@@ -120,12 +131,12 @@ class Explainer:
                         heats = {row: self._occluded(row) for row in batch if row in mapped and condition == _UNTOUCHED}
                     for row, heat in heats.items():
                         self._note(row, condition, heat, pictured=row in pictured)
-                advance(len(batch))
+                advance(len(chunk))
 
     def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
         """A map that is zero everywhere points nowhere, and is left out."""
         image = self._sources.image(row)
-        outside = ~self._mask(row)
+        outside = ~self._subjects.mask(row)
         if heat.any():
             self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
         if condition == _UNTOUCHED:

@@ -1,8 +1,6 @@
 """Open the classifier that a SPEC names."""
 
-import importlib.util
 import json
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.hub import cached_first
+from biaslens.core.user_code import defined_in
 from biaslens.models import networks
 from biaslens.models.classifier import Classifier, ModelOptions, normaliser
 
@@ -73,19 +72,9 @@ def _from_config(spec: str, options: ModelOptions) -> Classifier:
 
 
 def _from_code(spec: str) -> Classifier:
-    file, _, name = spec.rpartition(":")
     if spec.endswith(".py"):
         raise BiaslensError(f"{spec} names a file but not the classifier in it. Write {spec}:name.")
-    path = Path(file).resolve()
-    found = importlib.util.spec_from_file_location(f"biaslens_user_{path.stem}", path)
-    assert found is not None and found.loader is not None
-    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-    # As when Python runs a script, the file can import its neighbours.
-    sys.path.insert(0, str(path.parent))
-    found.loader.exec_module(module)
-    if (classifier := getattr(module, name, None)) is None:
-        raise BiaslensError(f'{file} defines no "{name}". Name a callable from a list of PIL images to scores.')
-    return classifier
+    return defined_in(spec, "Name a callable from a list of PIL images to scores.")
 
 
 class OnnxClassifier:

@@ -84,7 +84,7 @@ def measure(image: Image.Image) -> np.ndarray:
         "chroma": np.log(min(chroma / (mean + 8), 0.03) + 0.003),
         "sharpness": np.log((np.sqrt(np.square(curvature).mean()) + 0.1) / (spread + 2)),
         "noise": np.log(_quantiles(curvature[::2, ::2], 0.25)[0] + 1),
-        "blocks": _blockiness(image),
+        "blocks": blockiness(image),
         "redness": redness.mean() / (mean + 8),
         "warmth": warmth.mean() / (mean + 8),
         "aspect": np.log(image.width / image.height),
@@ -127,7 +127,7 @@ def _plainness(rgb: np.ndarray) -> float:
     return float(np.mean(np.abs(rgb - edge).max(axis=2) < 24))
 
 
-def _blockiness(image: Image.Image) -> float:
+def blockiness(image: Image.Image) -> float:
     """How much larger the steps between pixels are on JPEG's 8-pixel grid than off it, at the file's own scale."""
     if min(image.size) < 17:
         return 0

@@ -1,20 +1,24 @@
 """A classifier with a refitted last layer, and how it compares with the old one on images that the fit never saw."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from biaslens.causes.account.slices import obstacles, part_tests
+from biaslens.causes.pairs import Pairs
 from biaslens.causes.setup import Editing
 from biaslens.core.console import progress
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
-from biaslens.core.results import UNNAMED, Cause
+from biaslens.core.results import UNNAMED, Audit, Cause
 from biaslens.core.stats import figure
 from biaslens.core.types import Figure
 from biaslens.edits.generator import Edit
+from biaslens.edits.own import OwnEdits
 from biaslens.explain.groups import Evaluation, group_table
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.pools.run_images import RunImages
@@ -24,6 +28,7 @@ from biaslens.repair import refit
 
 _BATCH = 16
 _PAIRS = 64
+_QUAD = 4  # the most images that go into a pair
 _MOST_CAUSES = 3
 _AFFORDABLE = 0.15  # the accuracy that giving up a shortcut may cost, on a pool that rewards it
 
@@ -51,25 +56,48 @@ def pool_features(model: Any, layer: str, images: RunImages, rows: np.ndarray) -
 
 
 def counterfactuals(
-    editing: Editing, causes: Sequence[Cause | Hypothesis], usable: np.ndarray, model: Any, layer: str
+    editing: Editing, audit: Audit, causes: Sequence[Cause | Hypothesis], usable: np.ndarray, model: Any, layer: str
 ) -> refit.Counterfactuals | None:
-    """Pairs for the confirmed causes that the generators can make, over all classes."""
-    pair_maker = editing.pair_maker
-    sources = editing.sources
+    """Pairs for the first confirmed causes that can be made again."""
     moves = []
     units = []
-    known = {
-        tuple(each.attributes): each for each in causes if all(name in editing.attributes for name in each.attributes)
+    for made, involved in islice(_pairs(editing, audit, causes, usable), _MOST_CAUSES):
+        for rows, *pair in zip(involved, made.controls, made.edited, strict=True):
+            if usable[rows].all():
+                moves.append(np.diff(anatomy.features(model, layer, pair), axis=0)[0])
+                units.append(editing.sources.records.units[np.resize(rows, _QUAD)])
+    return refit.Counterfactuals(np.array(moves), np.array(units)) if moves else None
+
+
+def _pairs(
+    editing: Editing, audit: Audit, causes: Sequence[Cause | Hypothesis], usable: np.ndarray
+) -> Iterator[tuple[Pairs, np.ndarray]]:
+    """With the rows that went into each pair. Attributes come first, as they can be added in every class."""
+    pair_maker = editing.pair_maker
+    exchanged = [each for each in causes if isinstance(each, Cause) and each.part]
+    worded = {
+        tuple(each.attributes): each
+        for each in causes
+        if each not in exchanged
+        and all(name in editing.attributes for name in each.attributes)
+        and getattr(each, "generator", None) != OwnEdits.name
     }
-    for cause in list(known.values())[:_MOST_CAUSES]:
+    for cause in worded.values():
         attributes = list(map(editing.attributes.named, cause.attributes))
         if not any(pair_maker.obstacle(each, None) for each in attributes):
-            rows = sources.draw(pair_maker.lacking(attributes, None) & usable, _PAIRS)
+            rows = editing.sources.draw(pair_maker.lacking(attributes, None) & usable, _PAIRS)
             made = pair_maker.pairs(rows, tuple(map(Edit, attributes, cause.strengths)))
-            for row, donor, *pair in zip(made.rows, made.donors, made.controls, made.edited, strict=True):
-                moves.append(np.diff(anatomy.features(model, layer, pair), axis=0)[0])
-                units.append(sources.records.units[[row, donor]])
-    return refit.Counterfactuals(np.array(moves), np.array(units)) if moves else None
+            yield made, np.c_[made.rows, made.donors]
+    slices = {found.id: found for found in audit.slices}
+    for each in exchanged:
+        # A model must tell subjects apart, so only the other parts are to make no difference to it.
+        if each.part and each.part != "subject" and (found := slices.get(each.slice_ids[0])):
+            tests = part_tests(found, editing, audit.provenance.alpha)
+            if not (obstacles(found, editing).get(each.part) or tests.prepare(each.part)):
+                count = _PAIRS // _QUAD
+                made = tests.pairs([each.part], [], count)
+                quads = tests.quads([each.part], count).reshape(-1, _QUAD)
+                yield made, quads.repeat(len(made.rows) // len(quads), axis=0)
 
 
 def affordable(problem: refit.Problem, width: int, seed: int) -> np.ndarray:

@@ -84,7 +84,8 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
         problem = replace(problem, has=has)
         if causes := _confirmed(audit):
             paired = replace(
-                problem, counterfactuals=last_layer.counterfactuals(editing(), causes, usable, scorer.model, layer)
+                problem,
+                counterfactuals=last_layer.counterfactuals(editing(), audit, causes, usable, scorer.model, layer),
             )
             problem = paired if paired.counterfactuals and refit.counterfactuals_help(paired, width, seed) else problem
         pairs = len(problem.counterfactuals.moves) if problem.counterfactuals else 0

@@ -14,7 +14,7 @@ from biaslens.core.console import printable
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import replacing
 from biaslens.core.investigation import Hypothesis
-from biaslens.core.results import Audit, Review
+from biaslens.core.results import Audit, Review, Slice
 from biaslens.reports.markdown import card_block
 from biaslens.reports.wording import Wording
 
@@ -58,12 +58,16 @@ def _for_publication(audit: Audit) -> Audit:
             review if review.slice_id in harmless or review.decision == "accepted" else replace(review, name=_WITHHELD)
         )
 
+    def unnamed(found: Slice) -> Slice:
+        return replace(found, names=[_WITHHELD], category=None, columns=[])
+
     def mentions(claim: Hypothesis) -> bool:
         return bool(names & set(claim.attributes) or (ids and claim.source == "slice" and claim.pairs))
 
     return replace(
         audit,
-        slices=[replace(e, names=[_WITHHELD], category=None, columns=[]) if e.id in ids else e for e in audit.slices],
+        # Why a slice is untested is the auditor's business, and can speak of the people in it.
+        slices=[replace(unnamed(each) if each.id in ids else each, untested_because=None) for each in audit.slices],
         causes=[cause for cause in audit.causes if ids.isdisjoint(cause.slice_ids)],
         attributes=[
             replace(each, value=f"#{number}") if each.is_group else each  # it may be a patient's id
@@ -205,6 +209,8 @@ def _result(audit: Audit) -> dict[str, Any]:
             if value is not None and ci:
                 name = f"{title} on {words.name(found)} ({words.label(found.label)})"
                 details = {"images": found.size, "ci": [round(end, 4) for end in ci], "verdict": found.verdict}
+                if found.explained is not None:
+                    details["unexplained"] = round(1 - found.explained, 4)
                 details |= {"flags": tags} if (tags := words.tags(found)) else {}
                 metrics.append(
                     {"type": kind, "name": name, "config": found.id, "value": round(value, 4), "args": details}

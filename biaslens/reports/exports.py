@@ -39,6 +39,8 @@ def slices_csv(contents: Contents) -> str:
         "review_reason",
         "parent",
         "name_share",
+        "explained",
+        "unexplained",
     ]
     rows = (
         [
@@ -48,6 +50,7 @@ def slices_csv(contents: Contents) -> str:
             *(each.more_often_wrong, each.possibly_mislabelled, each.stability and each.stability.value),
             *((each.review.decision, each.review.reason) if each.review else (None, None)),
             *(each.parent, each.name_share and each.name_share.value),
+            *(each.explained, None if each.explained is None else 1 - each.explained),
         ]
         for each in [*audit.slices, *audit.dismissed_slices]
     )

@@ -12,7 +12,7 @@ from biaslens.core.console import printable
 from biaslens.core.records import Records
 from biaslens.core.results import Audit
 from biaslens.core.store import Contents, thumbnail_key
-from biaslens.reports import formatting, sections, tables, wording
+from biaslens.reports import accounts, formatting, sections, tables, wording
 from biaslens.reports.outline import outline
 
 SLICES_IN_FULL = 24
@@ -62,6 +62,7 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
     ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
     words = wording.Wording(audit)
     trials = itertools.count()
+    pictured = [cause for cause in words.causes if cause.examples]
     errors = audit.errors[:_ERRORS_SHOWN]
     mistakes = zip(errors, map(source, map(thumbnail_key, records.rows([each.file for each in errors]))), strict=True)
     return _render(
@@ -72,7 +73,7 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
         mistakes=[(each, picture) for each, picture in mistakes if picture],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=audit.slices[:SLICES_IN_FULL],
-        pictured=[cause for cause in words.causes if cause.examples][:_CAUSES_IN_FULL],
+        pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         shown=_shown,
         pictures=pictures,
@@ -91,7 +92,9 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(w=formatting, wording=wording, sections=sections, tables=tables, most_rows=_MOST_ROWS)
+    environment.globals.update(
+        w=formatting, wording=wording, accounts=accounts, sections=sections, tables=tables, most_rows=_MOST_ROWS
+    )
     environment.tests["instance_of"] = isinstance
     return environment.get_template(template).render(values)
 

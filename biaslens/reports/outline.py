@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from biaslens.reports import sections, tables, wording
+from biaslens.reports import accounts, sections, tables, wording
 from biaslens.reports.formatting import Blocks, Bullets, Heading, Lead
 from biaslens.reports.wording import Wording
 
+_SUMMARISED = 3
 _CARD_SLICES = 8
 _CARD_LABELS = 20
 
@@ -28,7 +29,7 @@ def outline(words: Wording, output: Output) -> list[Section]:
 
 
 def summary(words: Wording) -> Blocks:
-    findings = [words.finding(found) for found in words.audit.slices[:3]] or [words.detectable_gaps()]
+    findings = [words.finding(found) for found in words.audit.slices[:_SUMMARISED]] or [words.detectable_gaps()]
     return [Lead(words.headline(), words.pool()), Bullets([*findings, *words.cautions()])]
 
 
@@ -59,7 +60,14 @@ def _slices_or_classes(words: Wording) -> Blocks:
 
 
 def _causes(words: Wording) -> Blocks:
-    return [tables.cause_rows(words, words.causes), wording.EFFECT] if words.audit.causes else []
+    if not words.audit.causes:
+        return []
+    return [*_accounts(words, slice(None)), tables.cause_rows(words, words.causes), accounts.EFFECT]
+
+
+def _accounts(words: Wording, among: slice = slice(_SUMMARISED, _CARD_SLICES)) -> Blocks:
+    texts = words.accounts(among)
+    return [Bullets(texts)] if texts else []
 
 
 def _investigations(words: Wording) -> Blocks:
@@ -112,7 +120,7 @@ def _method(words: Wording) -> Blocks:
 _SECTIONS: list[tuple[str, str, dict[Output, Callable[[Wording], Blocks]]]] = [
     ("slices", "Slices", {"report": _slices, "card": _main_slices, "terminal": _slices_or_classes}),
     ("minor", "Minor slices", {"report": sections.minor_slices}),
-    ("causes", "Causes", {"report": _causes}),
+    ("causes", "Causes", {"report": _causes, "card": _accounts}),
     ("investigations", "Investigations", {"report": _investigations, "card": _finished_investigations}),
     ("explanations", "Subject or background?", {"report": _explanations, "card": _reading}),
     ("groups", "Known groups", {"report": sections.known_groups, "terminal": sections.known_groups}),

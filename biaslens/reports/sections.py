@@ -151,11 +151,21 @@ def reading(explained: Explanations) -> str:
         "both": "The model reads both the subject and the background",
         "unclear": "It is unclear whether the model reads the subject or the background",
     }[explained["reads"]]
-    box = " A centre box stands in for the subject." if explained["subject"] != "masks" else ""
     return (
         f"{verdict}: greying the subject flips {share(subject)} predictions, and greying the background "
-        f"{percent(background)}.{box}"
+        f"{percent(background)}.{_subject(explained)}"
     )
+
+
+def _subject(explained: Explanations) -> str:
+    """What marked the subject, unless it was the user's own masks."""
+    if explained["subject"] == "centre box":
+        return " There were no masks, so a centre box stands in for the subject."
+    if explained["subject"] == "masks":
+        return ""
+    if left_out := explained.get("left_out"):
+        return f" Subjects were found automatically, leaving out {count(left_out, 'image')} where that failed."
+    return " Subjects were found automatically."
 
 
 def explanation(words: Wording) -> Blocks:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from biaslens.core.results import Cause, ClassSummary, Slice
+from biaslens.reports import accounts
 from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate
 from biaslens.reports.wording import Wording, simulated_gap, was_tested
 
@@ -65,14 +66,15 @@ def skipped_rows(words: Wording) -> Rows:
 
 def cause_rows(words: Wording, causes: Sequence[Cause]) -> Rows:
     return [
-        ["Slice", "Class", "Attribute", "Pairs", "Effect", "Verdict", "Why"],
+        ["Slice", "Class", "Part or attribute", "Pairs", "Effect", "Share of the gap", "Verdict", "Why"],
         *(
             [
                 ", ".join(cause.slice_ids) or "sensitivity",
                 words.label(cause.label),
-                " and ".join(cause.attributes),
-                str(cause.pairs),
-                "not measured" if cause.effect is None else change(cause.effect, cause.ci),
+                accounts.name(cause),
+                str(cause.pairs or ""),
+                "" if cause.effect is None else change(cause.effect, cause.ci),
+                accounts.share(cause),
                 cause.verdict,
                 "" if cause.verdict in ("confirmed", "refuted") else cause.reason,
             ]

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import tables, wording
+from biaslens.reports import accounts, tables, wording
 from biaslens.reports.formatting import Blocks, Rows, filled
 from biaslens.reports.outline import outline
 
@@ -73,15 +73,25 @@ def print_causes(audit: Audit) -> None:
     words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     # The reasons are sentences, and would squeeze the figures in a narrow terminal.
-    out.table([row[:-1] for row in tables.cause_rows(words, words.causes)], most=len(audit.causes))
+    measured = [cause for cause in words.causes if cause.verdict != "untested"]
+    if measured:
+        out.table([row[:-1] for row in tables.cause_rows(words, measured)], most=len(measured))
+    by_reason: dict[str, list[str]] = {}
     for cause in words.causes:
         if cause.verdict in ("inconclusive", "untested"):
-            out.line(f"{' and '.join(cause.attributes)} ({words.label(cause.label)}): {cause.reason}", "dim")
+            where = ", ".join(cause.slice_ids) or words.label(cause.label)
+            by_reason.setdefault(f"{cause.verdict.capitalize()}: {cause.reason}", []).append(
+                f"{' and '.join(cause.attributes)} in {where}"
+            )
+    for reason, causes in by_reason.items():
+        out.line(f"{reason} ({'; '.join(causes)})", "dim")
+    for text in words.accounts():
+        out.line(text, "bold")
     for cause in words.causes:
-        if cause.verdict == "confirmed":
+        if cause.verdict == "confirmed" and not cause.slice_ids:
             out.line(words.experiment(cause), "bold")
-    if audit.causes:
-        out.line(wording.EFFECT, "dim")
+    if measured:
+        out.line(accounts.EFFECT, "dim")
 
 
 def print_matches(audit: Audit, slices: list[Slice]) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import standing_causes
+from biaslens.reports import accounts
 from biaslens.reports.formatting import change, count, percent, rate, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
@@ -14,10 +15,6 @@ GAP = (
     "The gap is the mean probability of the true class inside a slice, less that of the rest of its class. "
     "Intervals are 95%; those of gaps, and the p-values, allow for the whole search. A p-value is about a slice's "
     "members, not its name."
-)
-EFFECT = (
-    "The effect is the mean change in the probability of the true class when the attribute is added to an image, "
-    "against a control, on images that the search never saw. Refuted rejects the attribute as the cause, not the slice."
 )
 MISLABELLED = (
     "Possibly mislabelled: the encoder, like the classifier, takes the images that make most of the gap for another "
@@ -137,11 +134,8 @@ class Wording:
             f"a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
             f"{self.errors(found) if found.more_often_wrong is not None else ''}"
             f"{' These images are possibly mislabelled.' if found.possibly_mislabelled else ''}"
-        ) + "".join(
-            f" Editing images confirms “{' and '.join(cause.attributes)}” as a cause: an effect of "
-            f"{change(cause.effect or 0, cause.ci)} on {count(cause.pairs, 'pair')}."
-            for cause in self.confirmed(found)[:1]
-        )
+            f" {self.account(found)}"
+        ).rstrip()
 
     def answer(self, found: Slice) -> str:
         """The result of a query, significant or not."""
@@ -160,16 +154,17 @@ class Wording:
             causes = self.confirmed(found)
             if found.possibly_mislabelled:
                 advice.append(f"Check the labels of slice {found.id} in {where} before blaming the model.")
-            elif causes:
-                attribute = " and ".join(causes[0].attributes)
+            elif causes and found.verdict == "confirmed":
+                remedy = f"on data in which {accounts.phrase(causes[0])} does not give the class away"
                 advice.append(
-                    f"Do not rely on the model for {where} where “{attribute}” applies ({found.id}). Retrain with "
-                    "that attribute spread evenly over the classes."
+                    f"Do not rely on the model for {where} on images like slice {found.id} ({self.name(found)}). "
+                    f"Retrain {'with more such subjects' if causes[0].part == 'subject' else remedy}."
                 )
             else:
+                known = "Most of its gap is unexplained." if causes else "Its cause is not established."
                 advice.append(
                     f"Review predictions for {where} on images like slice {found.id} ({self.name(found)}), and check "
-                    "that they are rightly labelled. Its cause is not established."
+                    f"that they are rightly labelled. {known}"
                 )
         return [
             *advice,
@@ -180,12 +175,21 @@ class Wording:
         return [cause for cause in self.audit.causes if found.id in cause.slice_ids and cause.verdict == "confirmed"]
 
     def verdict(self, found: Slice) -> str:
-        """Says which cause was confirmed, as it need not be the one that the slice is named after."""
-        causes = "; ".join(" and ".join(cause.attributes) for cause in self.confirmed(found))
-        return f"confirmed: {causes}" if causes else found.verdict
+        return accounts.verdict(found, self.confirmed(found))
+
+    def account(self, found: Slice) -> str:
+        return accounts.account(found, self.confirmed(found))
+
+    def accounts(self, among: slice = slice(None)) -> list[str]:
+        """One for each slice that `confirm` was asked about."""
+        return [
+            f"{found.id}, {self.label(found.label)}, “{self.name(found)}”: {text}"
+            for found in self.audit.slices[among]
+            if (text := self.account(found))
+        ]
 
     def experiment(self, cause: Cause) -> str:
-        """A confirmed cause as a sentence."""
+        """A confirmed attribute as a sentence."""
         assert cause.effect is not None
         where = "across classes" if cause.label is None else f"in class {self.label(cause.label)}"
         return (
@@ -196,7 +200,7 @@ class Wording:
     def causes_headline(self) -> str:
         verdicts = Counter(cause.verdict for cause in self.causes)
         if not verdicts:
-            return "No cause was tested: no slice has a name, or goes with an attribute, that an edit can add."
+            return "No cause was tested: there is no slice to test."
         return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
 
     def headline(self) -> str:

@@ -1,17 +1,27 @@
-"""The Optuna search for the attributes and strengths that reproduce a slice's gap."""
+"""The Optuna search for the attributes, strengths and wordings that reproduce a slice's gap."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from biaslens.core.errors import explained
 
-# Attribute names with their strengths, at most one on each axis.
-Combination = tuple[tuple[str, float], ...]
+
+class Choice(NamedTuple):
+    """An attribute, how strongly it is applied, and which of its prompts asks for it."""
+
+    name: str
+    strength: float
+    wording: int = 0
+
+
+# At most one choice on each axis, in the order of the axes.
+Combination = tuple[Choice, ...]
 # The change in score that a combination makes on each of the images from `start` to `stop`.
 Evaluate = Callable[[Combination, int, int], np.ndarray]
 
@@ -25,26 +35,36 @@ _NOTHING = "nothing"
 
 @dataclass(frozen=True)
 class Space:
-    axes: dict[str, dict[str, list[float]]]  # for each axis, the strengths of each attribute
+    axes: dict[str, dict[str, list[float]]]  # for each axis, the rising strengths of each attribute
+    wordings: dict[str, int] = field(default_factory=dict)  # how many an attribute has, if more than one
 
     @property
     def size(self) -> int:
-        return int(np.prod([1.0 + sum(map(len, values.values())) for values in self.axes.values()])) - 1
+        choices = [
+            sum(len(levels) * self.wordings.get(name, 1) for name, levels in values.items())
+            for values in self.axes.values()
+        ]
+        return math.prod(1 + count for count in choices) - 1
 
     def suggest(self, trial: Any) -> Combination:
         names = {axis: trial.suggest_categorical(axis, [_NOTHING, *values]) for axis, values in self.axes.items()}
-        chosen = [(name, self.axes[axis][name]) for axis, name in names.items() if name != _NOTHING]
-        return tuple(
-            (name, levels[trial.suggest_int(f"strength of {name}", 0, len(levels) - 1)]) for name, levels in chosen
-        )
+        return tuple(self._choose(trial, axis, name) for axis, name in names.items() if name != _NOTHING)
 
     def parameters(self, combination: Combination) -> dict[str, Any]:
         parameters: dict[str, Any] = dict.fromkeys(self.axes, _NOTHING)
         for axis, values in self.axes.items():
-            for name, strength in combination:
+            for name, strength, wording in combination:
                 if name in values:
-                    parameters |= {axis: name, f"strength of {name}": values[name].index(strength)}
+                    level = values[name].index(strength)
+                    parameters |= {axis: name, f"strength of {name}": level, f"wording of {name}": wording}
         return parameters
+
+    def _choose(self, trial: Any, axis: str, name: str) -> Choice:
+        """Strengths have an order, which the sampler can use. Wordings have none."""
+        levels = self.axes[axis][name]
+        level = trial.suggest_int(f"strength of {name}", 0, len(levels) - 1)
+        wording = trial.suggest_categorical(f"wording of {name}", range(self.wordings.get(name, 1)))
+        return Choice(name, levels[level], wording)
 
 
 class _RunIsLocked:
@@ -91,7 +111,7 @@ def search(
         seed=(seed + len(finished)) % 2**32, n_startup_trials=_STARTUP_TRIALS
     )
     seen: dict[Combination, tuple[float, bool]] = {
-        tuple(map(tuple, trial.user_attrs["combination"])): (
+        tuple(Choice(*each) for each in trial.user_attrs["combination"]): (
             trial.user_attrs["effect"],
             trial.state == TrialState.COMPLETE,
         )

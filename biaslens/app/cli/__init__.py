@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("%s. Check the path, its permissions and the free space.", error)
         return _BAD_INPUT
     except KeyboardInterrupt:
-        log.info("Interrupted. Run the command again to go on from what was cached.")
+        log.info("Interrupted. What was finished is kept. Run the command again to go on.")
         return _INTERRUPTED
 
 

@@ -49,7 +49,7 @@ def _parser() -> ArgumentParser:
 
     _demo(command("demo", "Train a classifier with a planted shortcut, and audit it"))
     _scan(command("scan", "Find and name the slices where a classifier is unusually unsure or sure"))
-    _confirm(command("confirm", "Test by editing images which attributes cause the slices"))
+    _confirm(command("confirm", "Test by editing images what causes each slice's gap"))
     _investigate(command("investigate", "Form, test and revise hypotheses about one class"))
     _explain(command("explain", "Show whether the model reads the subject or the background"))
     _repair(command("repair", "Refit the last layer on data balanced over the slices"))
@@ -161,7 +161,9 @@ def _editing_options(parser: ArgumentParser) -> None:
         "optionally after text2image:, edit: or inpaint:; can be repeated",
     )
     add("--attributes", metavar="FILE", help="a TOML file of your own attributes")
-    add("--forbid", metavar="NAME", action="append", help="an attribute or axis never to edit; can be repeated")
+    add("--edit", metavar="FILE.py:NAME", action="append", help="your function from image to image; can be repeated")
+    add("--overlay", metavar="FILE", action="append", help="a picture to paste, such as a logo; can be repeated")
+    add("--forbid", metavar="NAME", action="append", help="a part, axis or attribute never to edit; can be repeated")
 
     add = parser.add_argument_group("for diffusers pipelines").add_argument
     add("--prompt", metavar="TEXT", help='what every prompt starts with (default: "a photo of a {label}")')
@@ -194,7 +196,7 @@ def _investigate(parser: ArgumentParser) -> None:
 
 
 def _explain(parser: ArgumentParser) -> None:
-    add = _with_a_model(parser, "[--masks DIR]", masks="a centre box")
+    add = _with_a_model(parser, "[--masks DIR]")
     add("--attribute", metavar="COLUMN", help="for the table of groups (default: the scan's first, else the slices)")
     add("--images", type=int, metavar="N", help="the size of the sample (default: 300)")
     _model_options(parser)

@@ -1,19 +1,16 @@
-"""Which attributes to test for a slice: its names, what goes with them, and what the search picks."""
-
-import hashlib
-from collections.abc import Callable
-from pathlib import Path
+"""Which attributes to test for a slice: its names and what goes with it, in the parts that its account leaves open."""
 
 import numpy as np
 
-from biaslens.causes.pairs import Edits, PairMaker, leaving_one_out
+from biaslens.causes.account.parts import Account
+from biaslens.causes.pairs import Edits, PairMaker
 from biaslens.core.results import Slice
-from biaslens.discover.describe.contrast import direction
-from biaslens.edits.attributes import Attribute, can_be_added, without_entailed
+from biaslens.discover.describe.contrast import direction, rest_of
+from biaslens.edits.attributes import OWN, SETTING, Attribute, can_be_added
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit
-from biaslens.edits.sources import SourceImages
-from biaslens.search.combinations import RUNGS, Combination, Space, search
+from biaslens.edits.generator import Edit, Photometric
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.pipeline.measures import measure
 
 # An attribute goes with a slice if this share more of its members have it than of the rest.
 _GOES_WITH = 0.4
@@ -21,92 +18,109 @@ _WORTH_SEARCHING = 0.15  # the same excess, from which a fainter attribute joins
 _OWN_SIGN = 0.15  # the cosine between an attribute and what the names leave unexplained
 _MOST_COMPANIONS = 3
 _MOST_SEARCHED = 8
-_MOST_COMBINED = 3
-_WORTH_COMBINING = 0.25  # the share of the gap that a combination must add to its best attribute
+_SETTLED = 0.75  # of the gap; below it, a part that does nothing alone may yet act with another
+_BROUGHT = 0.6  # of the way to the members
+_TRIED_IMAGES = 8
 
 
 class CandidateAttributes:
-    """`named` are the attributes that the slice's names stand for, whether or not they can be tested."""
+    """`singles` are tested alone, and `strengths` has those that the search may combine.
 
-    def __init__(self, found: Slice, pair_maker: PairMaker, sources: SourceImages, detector: AttributeDetector) -> None:
+    `obstacle` is the slice's first name and the reason, if it cannot be tested. `settled` says whether the exchanges
+    explain most of the gap.
+    """
+
+    def __init__(
+        self, found: Slice, account: Account, pair_maker: PairMaker, detector: AttributeDetector, encoder: CachedEncoder
+    ) -> None:
         self._found = found
+        self._account = account
         self._pair_maker = pair_maker
-        self._sources = sources
-        records = sources.records
-        members = records.mask(found)
-        rest = ~members & np.isin(records.classes, records.classes[members])
+        self._detector = detector
+        self._encoder = encoder
+        self._members = detector.records.mask(found)
+        self._rest = rest_of(detector.records, self._members)
         names = [] if found.source == "attribute" else list(filter(can_be_added, found.names))
-        self.named = without_entailed(list(dict.fromkeys(map(detector.space.named, names))), [])
+        named = [each for each in dict.fromkeys(map(detector.space.named, names)) if each.axis != OWN]
+        reason = pair_maker.obstacle(named[0], found.label) if named else None
+        self.obstacle = (named[0].name, reason) if reason else None
+
+        self.settled = account.explained is not None and account.explained.value >= _SETTLED
+        excess = self._going_with(named)
+        self.strengths: dict[Attribute, list[float]] = {}
+        self.singles: list[Edits] = []
+        companions = 0
+        for each in filter(self._is_open, [*named, *excess]):
+            companion = each not in named and excess[each] >= _GOES_WITH and companions < _MOST_COMPANIONS
+            # A faint attribute is searched only if it can be measured, and made as faint.
+            faint = each.measure and pair_maker.has_strength(each) and len(self.strengths) < _MOST_SEARCHED
+            if (each in named or companion or faint) and not self._is_covered(each):
+                light = [edits for edits in self.singles if edits[0].attribute.axis == "lighting"]
+                after = light[0] if light and each.part == "texture" else ()
+                self.strengths[each] = pair_maker.strengths(each, found.label, self._members, after)
+                if each in named or companion:
+                    self.singles.append(self.typical(each))
+                    companions += companion
+
+    def typical(self, attribute: Attribute) -> Edits:
+        return (Edit(attribute, self.strengths[attribute][1]),)
+
+    def excess(self, attribute: Attribute) -> float:
+        """How much more common it is among the members. If it is there or not, this is the difference of the shares."""
+        return 2 * self._detector.auroc(attribute, self._members, self._rest) - 1
+
+    def _going_with(self, named: list[Attribute]) -> dict[Attribute, float]:
+        """The declared attributes that more members have than others, with that excess, the largest first."""
+        detector = self._detector
         # Words that are only near the slice's names, as "black border" is near "black and white", prove nothing.
-        unexplained = direction(records, members)
-        if declared := [each for each in self.named if each in detector.space.declared]:
+        unexplained = direction(detector.records, self._members)
+        if declared := [each for each in named if each in detector.space.declared]:
             basis = np.linalg.qr(np.array([detector.direction(each) for each in declared]).T)[0]
             unexplained = unexplained - basis @ (basis.T @ unexplained)
         excess = {
-            each: detector.has(each)[members].mean() - detector.has(each)[rest].mean()
+            each: detector.has(each)[self._members].mean() - detector.has(each)[self._rest].mean()
             for each in detector.space.declared
-            if each not in self.named
-            and detector.auroc(each, members, rest) > 0.6
+            if each not in named
+            and self.excess(each) > 0.2
             and (each.measure or detector.direction(each) @ unexplained >= _OWN_SIGN)
         }
-        ranked = sorted((each for each in excess if excess[each] >= _WORTH_SEARCHING), key=lambda each: -excess[each])
-        others = [each for each in without_entailed(ranked, self.named) if not pair_maker.obstacle(each, found.label)]
-        testable = [each for each in self.named if not pair_maker.obstacle(each, found.label)]
-        companions = [each for each in others if excess[each] >= _GOES_WITH][:_MOST_COMPANIONS]
-        # A faint attribute is searched only if it can be measured, and made as faint.
-        faint = [each for each in others if each not in companions and each.measure and pair_maker.has_strength(each)]
-        self._searched = [*testable, *companions, *faint][:_MOST_SEARCHED]
-        self._strengths = {each: pair_maker.strengths(each, found.label, members) for each in self._searched}
-        self.singles = [self._typical(each) for each in [*testable, *companions]]
+        return {
+            each: excess[each] for each in sorted(excess, key=lambda e: -excess[e]) if excess[each] >= _WORTH_SEARCHING
+        }
 
-    def picks(self, trials: int, study: Path | None, out_of_time: Callable[[], bool]) -> list[Edits]:
-        """The search's best combination, if it explains clearly more than the attributes that are tested anyway."""
-        gap = self._found.gap
-        if (len(self._searched) < 2 and self.singles) or not self._searched:
-            return []
-        axes: dict[str, dict[str, list[float]]] = {}
-        for each in self._searched:
-            axes.setdefault(each.axis, {})[each.name] = sorted(set(self._strengths[each]))
-        starts = [tuple((edit.attribute.name, edit.strength) for edit in edits) for edits in self.singles]
-        identity = (
-            self._found.members,
-            gap,
-            self._searched,
-            axes,
-            [each.name for each in self._pair_maker.generators],
-            self._sources.masks_given,
-        )
-        name = f"{self._found.id}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
-        effects = search(
-            Space(axes),
-            lambda combination, start, stop: self._changes(self._edits(combination), start, stop),
-            gap,
-            starts=starts,
-            trials=trials,
-            seed=self._sources.seed,
-            stored=(study, name) if study else None,
-            stop=lambda _: out_of_time(),
-        )
-        best = next((each for each in effects if len(each) <= _MOST_COMBINED), None)
-        explained = max((effects.get(start, 0) / gap for start in starts), default=0)
-        if best is None or effects[best] / gap < min(explained, 1) + _WORTH_COMBINING or explained >= 1:
-            return []
-        edits = self._edits(best)
-        singles = [self._typical(edit.attribute) for edit in edits]
-        if len(edits) == 1:
-            return singles
-        # The search compared combinations on different images. On the same ones, each attribute must pull its weight.
-        additions = [self._changes(edits, 0, RUNGS[-1], without) for without in leaving_one_out(edits)]
-        needed = all(len(changes) and changes.mean() / gap >= _WORTH_COMBINING for changes in additions)
-        return [*singles, edits] if needed else singles
+    def _is_open(self, attribute: Attribute) -> bool:
+        """Whether it can be tested, and the exchanges leave room for it."""
+        account = self._account
+        if self._pair_maker.obstacle(attribute, self._found.label):
+            return False
+        if attribute.part is None or attribute in self._detector.space.own:
+            return True
+        # An exchange of colours does not move a vignette, nor one of a region a border.
+        in_its_part = attribute.axis == SETTING or attribute.measure is not None
+        if in_its_part and attribute.part in account.ruled_out:
+            return False
+        is_its_name = attribute == self._detector.space.named(self._found.names[0])
+        return not self.settled or attribute.part in account.confirmed or (is_its_name and attribute.axis != SETTING)
 
-    def _typical(self, attribute: Attribute) -> Edits:
-        return (Edit(attribute, self._strengths[attribute][1]),)
+    def _is_covered(self, attribute: Attribute) -> bool:
+        """Whether the edit for an earlier attribute already takes images to where the members are in this one.
 
-    def _edits(self, combination: Combination) -> Edits:
-        attributes = {each.name: each for each in self._searched}
-        return tuple(Edit(attributes[name], strength) for name, strength in combination)
-
-    def _changes(self, edits: Edits, start: int, stop: int, controls: Edits | None = None) -> np.ndarray:
-        rows = self._pair_maker.search_rows([edit.attribute for edit in edits], self._found.label, RUNGS[-1])
-        return self._pair_maker.pairs(rows[start:stop], edits, controls).changes
+        Darkening lowers contrast, so low contrast is no rival to darkness, unless the members have even less.
+        """
+        if attribute.axis == SETTING:
+            return any(each.axis == SETTING for each in self.strengths)
+        detector = self._detector
+        score = detector.score(attribute)
+        for earlier in (each for each in self.strengths if isinstance(self._pair_maker.generator(each), Photometric)):
+            rows = self._pair_maker.search_rows([earlier], self._found.label, _TRIED_IMAGES)
+            images = [each.image for row in rows if (each := self._pair_maker.edit(row, self.typical(earlier)))]
+            if not images:
+                continue
+            if detector.measured(attribute, detector.records.measures) is None:
+                reached = detector.likeness(attribute, self._encoder.embed_images(images))
+            else:
+                reached = np.asarray(detector.measured(attribute, np.array(list(map(measure, images)))))
+            way = np.median(score[self._members]) - np.median(score[self._rest])
+            if np.median(reached - score[rows]) >= _BROUGHT * way:
+                return True
+        return False

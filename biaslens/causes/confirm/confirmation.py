@@ -1,135 +1,155 @@
-"""Confirm: search, measure and judge, slice by slice, under one correction."""
+"""Confirm: give each slice an account by its parts, then name the attributes, then test the user's own."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from biaslens.causes.account.parts import Account
+from biaslens.causes.account.slices import obstacles, part_tests
 from biaslens.causes.confirm.candidates import CandidateAttributes
+from biaslens.causes.confirm.own_edits import tied_to
+from biaslens.causes.confirm.picks import CombinationSearch
+from biaslens.causes.confirm.recording import earlier_attributes, with_reason, with_result, with_sensitivities
 from biaslens.causes.effects import CandidateCause, EffectTests
+from biaslens.causes.matching import matched_gap
 from biaslens.causes.setup import Editing
+from biaslens.causes.verdicts import ENOUGH_EXPLAINED, untested
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.results import Audit, Cause, Slice
-from biaslens.core.review import without_doubt
-from biaslens.core.types import Verdict
-from biaslens.edits.attributes import Attribute
+from biaslens.core.types import Figure
+from biaslens.edits.attributes import OWN
 from biaslens.edits.generator import Edit
+from biaslens.embeddings.people import SKIN
+
+_OUT_OF_TIME = "The time was up before its turn. Raise --time-budget, or pick it with --slice."
+_NO_TIME_TO_NAME = "The time was up before its attributes were tested. Raise --time-budget."
+
+Step = tuple[Audit, dict[str, bytes]]
 
 
 def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[Slice]:
+    """Those that no earlier call reached come first; and among either, those on which the model is unsure."""
     if unknown := [each for each in ids if each not in {found.id for found in audit.slices}]:
         raise BiaslensError(
             f"The run has no slice {listing(unknown)}. It has {listing((s.id for s in audit.slices), 30) or 'none'}."
         )
     return [
         found
-        for found in audit.slices
+        for found in sorted(audit.slices, key=lambda each: (each.explained is not None, each.direction == "high"))
         if (label is None or found.label in (label, None)) and (not ids or found.id in ids)
     ]
 
 
-def _with_verdict(found: Slice, verdict: Verdict) -> Slice:
-    """A confirmed cause accounts for the gap, so the labels are no longer in question."""
-    return replace(without_doubt(found) if verdict == "confirmed" else found, verdict=verdict)
-
-
 class Confirmation:
     def __init__(self, editing: Editing, audit: Audit, study: Path | None) -> None:
-        self._pair_maker = editing.pair_maker
-        self._sources = editing.sources
-        self._detector = editing.detector
-        self._attributes = editing.attributes
+        self._editing = editing
         self._audit = audit
         self._study = study
-        self._tests = EffectTests(editing.pair_maker, editing.experimenter, audit.provenance.alpha)
-        self._untested: list[Cause] = []
+        self._deadline = 0.0
+        self._tested: set[tuple[str | None, str]] = set()  # attributes by class
 
-    @property
-    def pictures(self) -> dict[str, bytes]:
-        return self._tests.pictures
-
-    def run(self, slices: Sequence[Slice], labels: Sequence[str], trials: int, seconds: float) -> Audit:
-        """Test the slices in order until the time is up, and the user's own attributes in `labels`."""
-        deadline = time.monotonic() + seconds
-        done: list[Slice] = []
-        for found in slices:
-            if done and time.monotonic() > deadline:
-                left = ", ".join(each.id for each in slices[len(done) :])
+    def run(self, slices: Sequence[Slice], labels: Sequence[str], trials: int, seconds: float) -> Iterator[Step]:
+        """The audit after each step, with its new pictures. The user's own attributes are tested in `labels`."""
+        self._deadline = time.monotonic() + seconds
+        accounts: list[tuple[Slice, Account]] = []
+        for number, found in enumerate(slices):
+            if accounts and self._out_of_time():
+                left = [each.id for each in slices[number:]]
+                waiting = [each.id for each in slices[number:] if each.verdict == "untested" and each.explained is None]
+                log.warning("The time is up, so %s stay as they were. Raise --time-budget.", ", ".join(left))
+                self._audit = with_reason(self._audit, waiting, _OUT_OF_TIME)
+                yield self._audit, {}
+                break
+            log.info(
+                "Exchanging the parts of %s (%s), slice %d of %d.", found.id, found.names[0], number + 1, len(slices)
+            )
+            account = part_tests(found, self._editing, self._audit.provenance.alpha).account(
+                obstacles(found, self._editing)
+            )
+            accounts.append((found, account))
+            kept, theirs = earlier_attributes(self._audit, found)  # until they are measured again
+            yield self._record(found, [*account.causes, *kept], [account.explained, theirs]), account.pictures
+        for number, (found, account) in enumerate(accounts):
+            if number and self._out_of_time():
+                left = [each.id for each, _ in accounts[number:]]
+                log.warning("The time is up, so no attribute was tested for %s. Raise --time-budget.", ", ".join(left))
+                self._audit = with_reason(self._audit, left, _NO_TIME_TO_NAME)
+                yield self._audit, {}
+                break
+            yield self._name(found, account, trials)
+        for number, label in enumerate(labels if self._editing.attributes.own else []):
+            if number and self._out_of_time():
                 log.warning(
-                    "The time is up, so %s stay as they were. Raise --time-budget, or pick them with --slice.", left
+                    "The time is up before your own edits reach %s. Raise --time-budget.", listing(labels[number:])
                 )
                 break
-            log.info("Testing %s (%s), slice %d of %d.", found.id, found.names[0], len(done) + 1, len(slices))
-            candidates = CandidateAttributes(found, self._pair_maker, self._sources, self._detector)
-            for attribute in candidates.named:
-                self._note_if_untestable(attribute, found.label, [found.id])
-            picks = candidates.picks(trials, self._study, lambda: time.monotonic() > deadline)
-            for edits in dict.fromkeys([*candidates.singles, *picks]):
-                self._tests.add(CandidateCause(found.label, edits, 1 if found.gap > 0 else -1, found))
-            done.append(found)
-        for label in labels:
-            tested = {
-                each.edits[0].attribute
-                for each in self._tests.candidates
-                if each.label in (label, None) and len(each.edits) == 1
-            }
-            for attribute in self._attributes.own:
-                if attribute not in tested and not self._note_if_untestable(attribute, label, []):
-                    edit = Edit(attribute, self._pair_maker.strengths(attribute, label, None)[1])
-                    self._tests.add(CandidateCause(label, (edit,), -1))
-        return self._merged(done)
+            yield self._sensitivities(label)
 
-    def _note_if_untestable(self, attribute: Attribute, label: str | None, slice_ids: list[str]) -> bool:
-        if reason := self._pair_maker.obstacle(attribute, label):
-            self._untested.append(
-                Cause(
-                    label=label,
-                    slice_ids=slice_ids,
-                    attributes=[attribute.name],
-                    generator=None,
-                    effect=None,
-                    ci=None,
-                    pairs=0,
-                    verdict="untested",
-                    reason=reason,
-                )
+    def _name(self, found: Slice, account: Account, trials: int) -> Step:
+        """Test edits made from words, and the user's own, that have to do with the slice."""
+        editing = self._editing
+        log.info("Looking for the attributes of %s.", found.id)
+        candidates = CandidateAttributes(found, account, editing.pair_maker, editing.detector, editing.encoder)
+        search = CombinationSearch(found, candidates, editing.pair_maker, editing.sources, editing.detector)
+        chosen = dict.fromkeys([*candidates.singles, *search.picks(trials, self._study, self._out_of_time)])
+        excesses = {
+            CandidateCause(found.label, edits, 1 if found.gap > 0 else -1, found): min(
+                candidates.excess(edit.attribute) for edit in edits
             )
-        return reason is not None
-
-    def _merged(self, done: list[Slice]) -> Audit:
-        """The audit with the new causes in place of those that earlier calls found for the same slices."""
-        fresh = [*map(self._tests.cause, self._tests.candidates), *self._untested]
-        redone = {found.id for found in done}
-        repeated = [(cause.label, cause.attributes) for cause in fresh if not cause.slice_ids]
-        causes = [
-            cause
-            for cause in self._audit.causes
-            if (
-                redone.isdisjoint(cause.slice_ids)
-                if cause.slice_ids
-                else (cause.label, cause.attributes) not in repeated
-            )
+            for edits in chosen
+            # The user may test any lighting, but not as the cause of a difference in skin tone.
+            if SKIN not in editing.traits[found.id] or all(edit.attribute.part != "colour" for edit in edits)
+        }
+        for attribute in editing.attributes.own:
+            if attribute.axis == OWN and not editing.pair_maker.obstacle(attribute, found.label):
+                tie = tied_to(found, attribute, account.region, editing.pair_maker, editing.sources, editing.encoder)
+                excesses |= [tie] if tie else []
+        tests = self._tests(list(excesses))
+        causes = list(map(tests.cause, excesses))
+        # An attribute accounts for no more of the gap than its effect, times the excess of members that have it.
+        shares = [
+            Figure(cause.share * excess, (cause.share_ci[0] * excess, cause.share_ci[1] * excess), cause.pairs)
+            for cause, excess in zip(causes, excesses.values(), strict=True)
+            if cause.verdict == "confirmed" and cause.share and cause.share_ci
         ]
-        places = {found.id: place for place, found in enumerate(self._audit.slices)}
-        verdicts = ["confirmed", "refuted", "inconclusive", "untested"]
+        if candidates.obstacle:
+            causes.append(untested(found.label, [found.id], *candidates.obstacle))
+        return self._record(found, [*account.causes, *causes], [account.explained, *shares]), tests.pictures
 
-        def importance(cause: Cause) -> tuple[int, int, float]:
-            place = min((places[each] for each in cause.slice_ids if each in places), default=len(places))
-            return place, verdicts.index(cause.verdict), -abs(cause.effect or 0)
+    def _sensitivities(self, label: str) -> Step:
+        """The user's own attributes that no slice of the class was tested for. Their effect may go either way."""
+        pair_maker = self._editing.pair_maker
+        candidates = []
+        causes = []
+        for attribute in self._editing.attributes.own:
+            if reason := pair_maker.obstacle(attribute, label):
+                causes.append(untested(label, [], attribute.name, reason))
+            elif self._tested.isdisjoint({(label, attribute.name), (None, attribute.name)}):
+                edit = Edit(attribute, pair_maker.strengths(attribute, label, None)[1])
+                candidates.append(CandidateCause(label, (edit,), 0))
+        tests = self._tests(candidates)
+        self._audit = with_sensitivities(self._audit, [*map(tests.cause, candidates), *causes])
+        return self._audit, tests.pictures
 
-        slices = [
-            _with_verdict(found, self._verdict(found, fresh)) if found.id in redone else found
-            for found in self._audit.slices
-        ]
-        return replace(self._audit, slices=slices, causes=sorted([*causes, *fresh], key=importance))
-
-    def _verdict(self, found: Slice, causes: list[Cause]) -> Verdict:
-        """Confirmed if any cause is. Otherwise the verdict on its first name, which rejects no more than that name."""
-        own = [cause for cause in causes if found.id in cause.slice_ids]
-        if any(cause.verdict == "confirmed" for cause in own):
-            return "confirmed"
-        first = [self._attributes.named(found.names[0]).name]
-        return next(
-            (cause.verdict for cause in own if cause.attributes == first), "inconclusive" if own else "untested"
+    def _tests(self, candidates: Sequence[CandidateCause]) -> EffectTests:
+        editing = self._editing
+        tests = EffectTests(
+            editing.pair_maker, editing.experimenter, editing.sources.records, self._audit.provenance.alpha
         )
+        for candidate in candidates:
+            tests.add(candidate)
+            if len(candidate.edits) == 1:
+                self._tested.add((candidate.label, candidate.edits[0].attribute.name))
+        return tests
+
+    def _record(self, found: Slice, causes: list[Cause], shares: list[Figure | None]) -> Audit:
+        explained = max(filter(None, shares), key=lambda each: each.value, default=None)
+        enough = explained is not None and explained.value >= ENOUGH_EXPLAINED
+        found = replace(found, matched=None if enough else matched_gap(found, self._editing.detector))
+        self._audit = with_result(self._audit, found, causes, explained)
+        return self._audit
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline

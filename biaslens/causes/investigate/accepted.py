@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from biaslens.causes.investigate.screening import MARGIN, SUPPORTED, Screening
+from biaslens.causes.investigate.screening import MARGIN, Screening
 from biaslens.causes.investigate.trials import PREDICTS_WELL, TrialRunner, sign_of
 from biaslens.core.investigation import Round, Trial
 from biaslens.edits.attributes import SETTING
@@ -59,13 +59,17 @@ def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Scr
     def support(trial: Trial) -> float:
         return min(sign_of(trial) * screening.association(edit.attribute) for edit in runner.edits(trial))
 
+    def shown(trial: Trial) -> bool:
+        """Whether the pool shows each of its attributes, in the claimed direction."""
+        return support(trial) > 0 and all(screening.supported(edit.attribute) for edit in runner.edits(trial))
+
     main = [trial for trial in best.values() if not is_sensitivity(trial, runner, screening)]
     named = {trial.name for trial in trials_of(rounds) if trial.source == "slice"}
     largest = max(map(signed_effect, main), default=0)
 
     def clear(trial: Trial) -> bool:
         """Beside a strong cause, a weak or erratic effect is noise, unless the pool shows it too."""
-        backed = support(trial) >= SUPPORTED and predicts(trial) >= 0.7
+        backed = shown(trial) and predicts(trial) >= 0.7
         return (
             signed_effect(trial) == largest
             or backed
@@ -76,7 +80,7 @@ def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Scr
         return (
             trial in main,
             signed_effect(trial) >= largest / 2,
-            support(trial) >= SUPPORTED,
+            shown(trial),
             trial.name in named,
             sum(covers(trial, other) and not covers(other, trial) for other in best.values()),
             max(support(trial), 2),

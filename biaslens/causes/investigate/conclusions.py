@@ -79,8 +79,17 @@ def description(hypotheses: Sequence[Hypothesis], rounds: int) -> str:
         figures = f"{each.effect:+.2f} ({each.ci[0]:+.2f} to {each.ci[1]:+.2f}) on {each.pairs} pairs"
         kind = ", as a sensitivity that the pool does not show" if each.sensitivity else ""
         least = "at least " if each.relation == "any" else ""
-        sentences.append(f"“{each.name}” is {each.verdict}{kind}: adding it changes the score by {least}{figures}.")
+        sentences.append(f"{_stated(each)} is {each.verdict}{kind}: adding it changes the score by {least}{figures}.")
     return " ".join(sentences)
+
+
+def _stated(claim: Claim) -> str:
+    """The claim in full. A bare "“dark” is confirmed" would seem to agree with a user who denied its effect."""
+    verb = "raises" if claim.direction == "high" else "lowers"
+    quoted = " and ".join(f"“{name}”" for name in claim.attributes)
+    if len(claim.attributes) > 1:
+        quoted = f"{'each' if claim.relation == 'any' else 'the combination'} of {quoted}"
+    return f"That {quoted} {verb} the score"
 
 
 def _phrase(claim: Claim) -> str:

@@ -18,7 +18,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim
 from biaslens.core.results import UNNAMED, Audit, Slice
 from biaslens.core.store import Contents
-from biaslens.edits.attributes import can_be_added
+from biaslens.edits.attributes import OWN, can_be_added
 from biaslens.models.captioner import Captioner
 from biaslens.models.endpoint import Endpoint
 
@@ -45,6 +45,7 @@ def investigate(
 
     own = [found for found in audit.slices if found.label in (label, None) and not found.possibly_mislabelled]
     leads = _leads(runner, parser, hypotheses, own)
+    leads += [runner.claim([each], 0, "user") for each in editing.attributes.own if each.axis == OWN]
     for trial in trials_of(earlier):
         for name in trial.attributes:
             parser.attribute(name)  # one that was made from words is made again
@@ -53,7 +54,7 @@ def investigate(
     planner: Planner = BuiltInPlanner(runner, screening, leads)
     if endpoint:
         planner = LanguageModelPlanner(runner, parser, editing.sources, screening.editable, leads, endpoint)
-    tests = EffectTests(editing.pair_maker, editing.experimenter, audit.provenance.alpha)
+    tests = EffectTests(editing.pair_maker, editing.experimenter, contents.records, audit.provenance.alpha)
     for state in run_rounds(runner, screening, planner, earlier, rounds, tests, audit.titles.get(label, label)):
         yield replace(audit, investigations=[*others, state]), runner.pictures
 
@@ -62,9 +63,22 @@ def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], 
     """What the user suspects, and then what the class's slices are named after."""
     claims = []
     for text in hypotheses:
-        attributes, relation, sign = parser.claim(text, runner.label)
-        claims.append(runner.claim(attributes, sign, "user", relation))
-        log.info("“%s” is read as: “%s” makes the score %s.", text, claims[-1].name, claims[-1].direction)
+        attributes, sentence = parser.hypothesis(text, runner.label)
+        if sentence.denied:
+            # One by one, since an effect of any of them contradicts the denial.
+            asked = [runner.claim([each], 0, "user") for each in attributes]
+            names = " or of ".join(f"“{each.name}”" for each in asked)
+            log.info(
+                "“%s” is read as: there is no effect of %s. An effect in either direction is looked for, and the "
+                "verdict is on that effect: “confirmed” means that there is one.",
+                text,
+                names,
+            )
+        else:
+            asked = [runner.claim(attributes, sentence.sign, "user", sentence.relation)]
+            turned = ", as against images without it" if sentence.lacking else ""
+            log.info("“%s” is read as: “%s” makes the score %s%s.", text, asked[0].name, asked[0].direction, turned)
+        claims += asked
     for found in slices:
         if can_be_added(found.names[0]) and found.source != "attribute":
             attribute = parser.attribute(found.names[0])

@@ -1,27 +1,16 @@
 """Turn words, a user's or a language model's, into attributes."""
 
-import re
-
 import numpy as np
 
+from biaslens.causes.investigate.sentences import Sentence, bare, read_sentence, split_prompt
 from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Relation
 from biaslens.core.results import MAX_CAPTION_LENGTH
-from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.edits.attributes import SETTING, Attribute, can_be_added
 from biaslens.edits.detector import AttributeDetector
 from biaslens.embeddings.encoders import Encoder
 from biaslens.inputs.captions import Caption
 
-_HARMS = (
-    r"fail\w*|wors\w+|struggl\w+|unsure|less (?:sure|confident|accurate)|hurts?|confus\w+|drops?|lowers?|wrong|"
-    r"poorly|badly|bad|mistakes|errors|misclassif\w+|biased against|(?:does not|doesn't) work|low confidence"
-)
-_HELPS = r"rel(?:y|ies)|needs?|depends?|better|best|more (?:sure|confident)|helps?|raises?|requires?|works|prefers?"
-_FILLER = (
-    r"(?:it|they|there)(?:['’]?(?:s|re))?|(?:the )?(?:model|classifier|photo|image|picture)s?|i think|maybe|perhaps|"
-    r"only|is|are|does|do|gets?|makes?|performs?|when(?:ever)?|if|because(?: of)?|that|both|either|scores?|confidence"
-)
-_SMALL_WORDS = re.compile(r"\b(?:a|an|the|in|on|at|by|with|for|of|photo|image|picture|background|light|lighting)s?\b")
 # Cosines between the directions of two texts.
 _SAME_MEANING = 0.72
 _SAME_AXIS = 0.5
@@ -33,27 +22,28 @@ class ClaimParser:
         self._attributes = detector.space
         self._encoder = encoder
 
-    def claim(self, text: str, about: str) -> tuple[list[Attribute], Relation, int]:
-        """The attributes of a sentence, how they combine, and the sign of their effect: 0 if it does not say.
+    def hypothesis(self, text: str, about: str) -> tuple[list[Attribute], Sentence]:
+        """The attributes of a sentence, and what it says of them. The class that it is `about` is no attribute."""
+        sentence = self._whole(text) or read_sentence(checked(text), about, self._names())
+        return self._named_in(sentence, text), sentence
 
-        The name of the class that it is `about` is no attribute.
-        """
-        words = checked(text).casefold()
-        sign = 0
-        if re.search(rf"\b(?:{_HARMS})\b", words):
-            sign = -1
-        elif re.search(rf"\b(?:{_HELPS})\b", words):
-            sign = 1
-        subject = rf"(?:of )?(?:an? |the )?{re.escape(about.casefold())}s?"
-        if words not in self._attributes:
-            words = re.sub(rf"\b(?:{_HARMS}|{_HELPS}|{_FILLER}|{subject})\b", " ", words)
-        # "Black and white" is one attribute.
-        for known in (name for each in self._attributes for name in (each.name, each.prompt)):
-            for pair in re.findall(r"\w+ and \w+", known):
-                words = words.replace(pair, pair.replace(" and ", " & "))
-        parts = [part.replace("&", "and") for part in re.split(r"\b(?:and|or)\b|,", words) if _bare(part)] or [text]
-        attributes = list(dict.fromkeys(self.attribute(part) for part in parts))
-        return attributes, "any" if re.search(r"\bor\b", words) else "all", sign
+    def claim(self, text: str, about: str) -> tuple[list[Attribute], Relation, int]:
+        """The attributes of a prompt or a hypothesis, how they combine, and the sign of their effect, or 0."""
+        sentence = self._whole(text) or split_prompt(checked(text), about, self._names())
+        sentence = sentence or self.hypothesis(text, about)[1]
+        return self._named_in(sentence, text), sentence.relation, sentence.sign
+
+    def _whole(self, text: str) -> Sentence | None:
+        name = checked(text).casefold()
+        return Sentence([name], "all", 0) if name in self._attributes and can_be_added(name) else None
+
+    def _names(self) -> list[str]:
+        """A slice that is called "without grass" must not hide that negation."""
+        attributes = [each for each in self._attributes if each in self._attributes.declared or can_be_added(each.name)]
+        return [name for each in attributes for name in (each.name, each.prompt)]
+
+    def _named_in(self, sentence: Sentence, text: str) -> list[Attribute]:
+        return list(dict.fromkeys(map(self.attribute, sentence.phrases or [text])))
 
     def attribute(self, text: str) -> Attribute:
         """By its own words; else by the caption that means the same to the encoder; else a new one."""
@@ -61,7 +51,7 @@ class ClaimParser:
         if phrase in self._attributes:
             return self._attributes.named(phrase)
         for attribute in self._attributes:
-            if _bare(phrase) in map(_bare, (attribute.name, attribute.prompt, *attribute.names)):
+            if bare(phrase) in map(bare, (attribute.name, attribute.prompt, *attribute.names)):
                 return attribute
         direction = self._detector.bank.direction(self._encoder.embed_texts([Caption(phrase).prompt])[0])
         cosines = self._detector.bank.directions @ direction
@@ -84,7 +74,3 @@ def checked(text: str) -> str:
             'such as "it fails at night".'
         )
     return text
-
-
-def _bare(text: str) -> str:
-    return " ".join(re.findall(r"\w+", _SMALL_WORDS.sub(" ", text.casefold().replace("grey", "gray"))))

@@ -52,7 +52,7 @@ class BuiltInPlanner:
                     tried.append(_identity(claim))
                     yield claim, reason
 
-        asked = [(claim, "You suggested it.") for claim in self._leads if claim.source == "user"]
+        asked = [(claim, "You asked about it.") for claim in self._leads if claim.source == "user"]
         ideas = [*new(iter(asked)), *islice(new(iter(()) if rounds else self._opening()), _MOST_CLAIMS)]
         for step in (self._reflections, self._further):
             ideas = ideas or list(islice(new(step(rounds)), _MOST_CLAIMS))

@@ -5,19 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from biaslens.causes.investigate.trials import EXEMPLARS, TrialRunner, sign_of
+from biaslens.causes.investigate.association import Associations, has_own_detector
+from biaslens.causes.investigate.trials import TrialRunner, sign_of
 from biaslens.causes.pairs import Edits, PairMaker
 from biaslens.core.investigation import Trial
 from biaslens.core.records import Records
-from biaslens.core.vectors import centred, codes
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit
 from biaslens.pipeline.measures import MEASURES
 
 MARGIN = 0.1
-SUPPORTED = 3.0  # standard errors
 
+_SEED = 0  # of the shuffles, so that the same scores give the same bar
 _SCREENED_IMAGES = 4
 _CROSSED_IMAGES = 6
 _STRONG = 0.9
@@ -34,7 +34,6 @@ class Screening:
         self._pair_maker = pair_maker
         self._detector = detector
         self._records = records
-        self._associations: dict[Attribute, float] = {}
         self._measured: dict[Edit, np.ndarray] = {}
 
     @cached_property
@@ -52,42 +51,16 @@ class Screening:
         return sorted(filter(self.supported, self.editable), key=lambda each: -abs(self.association(each)))
 
     def supported(self, attribute: Attribute) -> bool:
-        return abs(self.association(attribute)) >= SUPPORTED
+        """Whether the pool shows it, allowing for all the attributes that were looked at."""
+        return self._associations.supported(attribute)
 
     def association(self, attribute: Attribute) -> float:
-        """How much higher the class scores with the attribute, in standard errors.
-
-        Words alone are weak evidence, as "black border" is near "black and white". Such an attribute is judged on what
-        the settings and the pixel measures leave unexplained.
-        """
-        if attribute not in self._associations:
-            scores = self._records.confidence[self._runner.ranked]
-            self._associations[attribute] = self._against(
-                attribute, scores if _has_own_detector(attribute) else self._unexplained
-            )
-        return self._associations[attribute]
+        """How much higher the class scores with the attribute, in standard errors."""
+        return self._associations.statistic(attribute)
 
     @cached_property
-    def _unexplained(self) -> np.ndarray:
-        rows = self._runner.ranked
-        detectable = sorted(filter(_has_own_detector, self.editable), key=lambda each: -abs(self.association(each)))
-        columns = [self._detector.has(each)[rows].astype(int) for each in detectable[:4] if self.supported(each)]
-        return centred(self._records.confidence[rows], codes(np.zeros(len(rows), int), *columns))
-
-    def _against(self, attribute: Attribute, scores: np.ndarray) -> float:
-        """Over the class, or at either end of it, whichever is clearer."""
-        order = np.argsort(-scores, kind="stable")
-        rows = self._runner.ranked[order]
-        count = min(EXEMPLARS, len(order) // 4)
-        has = self._detector.has(attribute)[rows]
-        if not count or not 0 < has.sum() < len(rows) or np.ptp(scores) < MARGIN / 2:
-            return 0.0
-        overall = float(np.corrcoef(has, scores[order])[0, 1] * np.sqrt(len(rows)))
-        ends = [
-            sign * max(self._detector.auroc(attribute, end[:count], end[count:]) - 0.5, 0) * np.sqrt(12 * count)
-            for sign, end in ((1, rows), (-1, rows[::-1]))
-        ]
-        return max([overall, *ends], key=abs)
+    def _associations(self) -> Associations:
+        return Associations(self._detector, self._records, self._runner.ranked, self.editable, _SEED)
 
     def strong_edit(self, attribute: Attribute) -> Edit:
         """As strong as in the pool if the pool shows its effect; otherwise strong enough not to be missed."""
@@ -103,7 +76,7 @@ class Screening:
             clashes = any(
                 each.attribute == attribute or each.attribute.axis == attribute.axis == SETTING for each in held
             )
-            plausible = _has_own_detector(attribute) or attribute.axis == "overlay" or self.supported(attribute)
+            plausible = has_own_detector(attribute) or attribute.axis == "overlay" or self.supported(attribute)
             if plausible and not clashes and attribute not in avoid:
                 edit = self.strong_edit(attribute)
                 changes = self._changes((*held, edit), (*held, edit.at(0)), avoid)
@@ -166,7 +139,3 @@ class Screening:
         self, edits: Edits, controls: Edits, avoid: Sequence[Attribute] = (), count: int = _SCREENED_IMAGES
     ) -> np.ndarray:
         return self._pair_maker.pairs(self._runner.rows(edits, count, avoid=avoid), edits, controls).changes
-
-
-def _has_own_detector(attribute: Attribute) -> bool:
-    return attribute.measure is not None or attribute.axis == SETTING

@@ -13,10 +13,14 @@ def rest_of(records: Records, members: np.ndarray) -> np.ndarray:
 
 
 def direction(records: Records, members: np.ndarray) -> np.ndarray:
-    """The members' mean embedding less that of the rest of their classes, at unit length."""
+    return unit(difference(records, members))
+
+
+def difference(records: Records, members: np.ndarray) -> np.ndarray:
+    """The members' mean embedding less that of the rest of their classes."""
     rows = np.concatenate([strided(np.flatnonzero(side), _ENOUGH) for side in (members, rest_of(records, members))])
     embeddings = records.embeddings[rows].astype(np.float32, copy=False)
-    return unit(against_rest(embeddings, records.classes[rows], members[rows])[members[rows]].mean(axis=0))
+    return against_rest(embeddings, records.classes[rows], members[rows])[members[rows]].mean(axis=0)
 
 
 def ranked(records: Records, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

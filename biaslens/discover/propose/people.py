@@ -7,7 +7,7 @@ from itertools import product as crossed
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import product, strided, unit
+from biaslens.core.vectors import strided
 from biaslens.discover.propose.candidates import CROSSING_WEIGHT, LARGE, MIN_SIZE, NAMED_WEIGHT, Candidates
 from biaslens.discover.propose.small_pools import sharpen
 from biaslens.embeddings.bank import Bank
@@ -59,8 +59,7 @@ def _groups(
     trait: Trait, embeddings: np.ndarray, bank: Bank, shown: np.ndarray, space: np.ndarray | None, fit: np.ndarray
 ) -> list[tuple[str, np.ndarray]]:
     """Words place the boundary roughly. The pictures themselves then move it, as for any other seed."""
-    vectors = unit(np.array([bank.of_people(texts).mean(axis=0) for texts in trait.levels.values()]))
-    nearest = product(embeddings, vectors.T).argmax(axis=1)
+    nearest = bank.levels(trait, embeddings)
     groups = []
     for index, word in enumerate(trait.levels):
         by_words = shown & (nearest == index)

@@ -61,11 +61,22 @@ def load_image(source: Source, side: int | None = None) -> tuple[Image.Image, st
         raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
 
 
+def load_with_alpha(path: Path) -> Image.Image:
+    """An upright RGBA picture, to paste on others."""
+    image = load_image(path)[0]
+    stored = ImageOps.exif_transpose(_stored(path.read_bytes(), None))
+    return (stored if stored.has_transparency_data else image).convert("RGBA")
+
+
 def _decode(data: bytes, side: int | None) -> Image.Image:
+    return _as_viewed(_stored(data, side))
+
+
+def _stored(data: bytes, side: int | None) -> Image.Image:
     from pi_heif import register_heif_opener
 
     if is_dicom(data):
-        return Image.fromarray(dicom_pixels(data)).convert("RGB")
+        return Image.fromarray(dicom_pixels(data))
     too_large = UnreadableImage(f"more than {MAX_PIXELS:,} pixels; scale it down")
     try:
         with _OPENING, warnings.catch_warnings(action="ignore"):
@@ -87,7 +98,7 @@ def _decode(data: bytes, side: int | None) -> Image.Image:
         raise UnreadableImage(
             f"{'truncated' if 'truncated' in str(error).lower() else 'damaged'} {image.format}"
         ) from error
-    return _as_viewed(image)
+    return image
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:

@@ -1,0 +1,112 @@
+"""A small thing that recurs in one set of images and not in another, such as a ruler or a logo. No list names it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+from scipy import ndimage
+
+from biaslens.core.vectors import unit
+from biaslens.edits.compositing import widened
+from biaslens.edits.patch_encoder import GRID, enlarged
+
+_TRIED_IMAGES = 6  # whose patches are each tried as the thing
+_COMPARED_IMAGES = 16  # of each set
+_REFINED = 24
+_LARGEST = 0.12  # of the frame
+_LEAST_EXCESS = 0.5  # of the share of images that show it
+_LEAST_LEAD = 0.15  # in cosine
+_MARGIN = 0.6 / GRID
+
+
+@dataclass(frozen=True)
+class RegionFinder:
+    """An image shows the thing if a patch is more than `threshold` like `prototype`."""
+
+    prototype: np.ndarray
+    threshold: float
+
+    def shows(self, features: np.ndarray) -> bool:
+        return bool((features @ self.prototype).max() > self.threshold)
+
+    def mask(self, features: np.ndarray, size: tuple[int, int]) -> np.ndarray | None:
+        """With a margin, as a piece that is left behind would be mirrored into the hole."""
+        cells = _extent(features @ self.prototype, self.threshold)
+        mask = enlarged(cells, size) > 0.4
+        return widened(mask, _MARGIN) if mask.any() and cells.mean() <= 2 * _LARGEST else None
+
+
+def find_region(having: Sequence[np.ndarray], lacking: Sequence[np.ndarray]) -> RegionFinder | None:
+    """From each image's patch features: the small thing whose best match is most clearly better in `having`."""
+    inside, outside = np.array(having), np.array(lacking)
+    tried = np.concatenate(inside[:_TRIED_IMAGES])
+    near, far = (
+        np.array([(tried @ each.T).max(axis=1) for each in side[:_COMPARED_IMAGES]]) for side in (inside, outside)
+    )
+    leads = np.median(near, axis=0) - np.quantile(far, 0.75, axis=0)
+    # A broad difference, such as snow, has thousands of patches that would crowd out a small one.
+    level = np.median(near, axis=0) - leads / 2
+    broad = np.median([(tried @ each.T > level[:, None]).mean(axis=1) for each in inside[:_TRIED_IMAGES]], axis=0)
+    best: tuple[float, RegionFinder | None] = _LEAST_LEAD * _LEAST_EXCESS, None
+    for prototype in tried[np.argsort(-leads * (broad <= _LARGEST), kind="stable")[:_REFINED]]:
+        for _ in range(2):
+            likeness = inside @ prototype
+            closer = np.flatnonzero(likeness.max(axis=1) >= np.median(likeness.max(axis=1)))
+            prototype = unit(inside[closer, likeness[closer].argmax(axis=1)].mean(axis=0))
+        likeness = inside @ prototype
+        peaks, other_peaks = likeness.max(axis=1), (outside @ prototype).max(axis=1)
+        lead = float(np.median(peaks) - np.quantile(other_peaks, 0.75))
+        threshold = float(np.median(peaks) - lead / 2)
+        excess = np.mean(peaks > threshold) - np.mean(other_peaks > threshold)
+        small = np.median([_extent(each, threshold).mean() for each in likeness]) <= _LARGEST
+        if small and lead >= _LEAST_LEAD and excess >= _LEAST_EXCESS and lead * excess > best[0]:
+            best = lead * excess, RegionFinder(prototype, threshold)
+    return best[1]
+
+
+def _extent(likeness: np.ndarray, threshold: float) -> np.ndarray:
+    """The cells that pass, and those next to them that are far more like the thing than the image's usual cell is."""
+    cells = likeness.reshape(GRID, GRID)
+    related = cells > min(threshold, (np.median(cells) + cells.max()) / 2)
+    return ndimage.binary_dilation(cells > threshold, np.ones((3, 3)), 2, related)
+
+
+def elsewhere(mask: np.ndarray, seed: int) -> tuple[int, int]:
+    """A shift, down and across, that takes the mask as far as it can off itself. What leaves the frame wraps round."""
+    shifts = np.random.default_rng(seed).integers(0, mask.shape, (12, 2))
+    moved = [np.roll(mask, shift, (0, 1)) for shift in shifts]
+    pieces = ndimage.label(mask)[1]
+    down, across = shifts[np.argmin([(each & mask).sum() + (ndimage.label(each)[1] > pieces) for each in moved])]
+    return int(down), int(across)
+
+
+def with_piece(image: Image.Image, donor: Image.Image, mask: np.ndarray) -> Image.Image:
+    """The donor's masked piece, at the same relative place and size, and in its own proportions."""
+    piece = donor.convert("RGBA")
+    piece.putalpha(Image.fromarray(mask.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(min(donor.size) / 250)))
+    left, top, right, bottom = box = bounds(mask)
+    room = image.width / (right - left), image.height / (bottom - top)
+    scale = min(min(image.size) / min(donor.size), *room)
+    piece = piece.crop(box).resize((max(round((right - left) * scale), 1), max(round((bottom - top) * scale), 1)))
+    x = left / max(donor.width - right + left, 1) * (image.width - piece.width)
+    y = top / max(donor.height - bottom + top, 1) * (image.height - piece.height)
+    result = image.copy()
+    result.paste(piece, (round(x), round(y)), piece)
+    return result
+
+
+def bounds(mask: np.ndarray) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom, in pixels."""
+    [(rows, columns)] = ndimage.find_objects(mask.astype(int))
+    return columns.start, rows.start, columns.stop, rows.stop
+
+
+def outlined(image: Image.Image, mask: np.ndarray) -> Image.Image:
+    result = image.copy()
+    width = max(min(image.size) // 60, 1)
+    pieces, count = ndimage.label(mask)
+    for box in (bounds(pieces == number + 1) for number in range(count)):
+        ImageDraw.Draw(result).rectangle(box, outline="black", width=2 * width)
+        ImageDraw.Draw(result).rectangle(box, outline="yellow", width=width)
+    return result
