@@ -75,7 +75,8 @@ def test_forbidden_and_impossible_edits_are_untested(stage):
     run.confirm(generator="photometric", forbid=["colour", "subject"], slices="s1", masks=stage.masks)
     assert {each.part for each in run.causes if each.part and "forbidden" in each.reason} == {"colour", "subject"}
     assert set(verdicts(run).values()) == {"untested"}
-    assert any("No generator" in cause.reason for cause in run.causes)
+    editing = run._reopen_for_editing(None, None, {"generator": "photometric"})
+    assert "No generator" in editing.pair_maker.obstacle(editing.attributes.named("sea"), "disc")
 
 
 def test_own_attributes_are_sensitivities_and_later_calls_keep_earlier_causes(stage, tmp_path):
