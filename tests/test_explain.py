@@ -81,11 +81,10 @@ def test_automatic_masks_are_used_and_failed_ones_left_out(tmp_path, monkeypatch
     assert "Subjects were found automatically, leaving out 16 images" in biaslens.load(run.path).report()
 
 
-def test_with_no_usable_mask_a_group_has_no_row_and_a_sample_is_an_error(tmp_path, monkeypatch):
+def test_with_no_usable_mask_a_group_has_no_row_and_a_pool_gets_a_centre_box(tmp_path, monkeypatch):
     run = scanned(tmp_path, colour_reader(1))
     segment(monkeypatch, lambda row: 0)
-    with pytest.raises(BiaslensError, match=r"No subject was found in any of the 40 images.*Give --masks"):
-        run.explain()
+    assert run.explain()["subject"] == "centre box"
     segment(monkeypatch, lambda row: 0 if row < 20 else None)
     assert [part.label for part in run.explain()["by_group"]] == ["warm"]
 

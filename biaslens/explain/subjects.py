@@ -11,6 +11,9 @@ from biaslens.core.errors import BiaslensError
 from biaslens.edits.sources import SUBJECT_SHARE, SourceImages
 from biaslens.explain.interventions import centre_box
 
+_TRIED = 32
+_LEAST_FOUND = 0.35  # where fewer images have a subject, those few masks are mostly wrong too
+
 
 class Subjects:
     def __init__(self, sources: SourceImages) -> None:
@@ -23,6 +26,10 @@ class Subjects:
             return "masks"
         if error := self._sources.patch_error:
             log.warning("%s A centre box stands in for the subject.", error)
+            return "centre box"
+        rows = self._sources.draw(np.ones(len(self._sources.records), bool), _TRIED)
+        if len(self._sources.with_subjects(rows)) < _LEAST_FOUND * len(rows):
+            log.warning("In most images no subject was found, so a centre box stands in for it.")
             return "centre box"
         return "automatic masks"
 
