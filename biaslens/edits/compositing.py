@@ -7,8 +7,11 @@ from scipy import ndimage
 
 def pasted(image: Image.Image, mask: np.ndarray, background: Image.Image) -> Image.Image:
     """The masked piece of the image, on a background that is cropped to fit."""
-    soft = Image.fromarray(mask.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(min(image.size) / 250))
-    return Image.composite(image, ImageOps.fit(background, image.size), soft)
+    return Image.composite(image, ImageOps.fit(background, image.size), feathered(mask))
+
+
+def feathered(mask: np.ndarray) -> Image.Image:
+    return Image.fromarray(mask.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(min(mask.shape) / 250))
 
 
 def widened(mask: np.ndarray, share: float) -> np.ndarray:

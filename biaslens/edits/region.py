@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from biaslens.core.vectors import unit
-from biaslens.edits.compositing import widened
+from biaslens.edits.compositing import feathered, widened
 from biaslens.edits.patch_encoder import GRID, enlarged
 
 _TRIED_IMAGES = 6  # whose patches are each tried as the thing
@@ -84,7 +84,7 @@ def elsewhere(mask: np.ndarray, seed: int) -> tuple[int, int]:
 def with_piece(image: Image.Image, donor: Image.Image, mask: np.ndarray) -> Image.Image:
     """The donor's masked piece, at the same relative place and size, and in its own proportions."""
     piece = donor.convert("RGBA")
-    piece.putalpha(Image.fromarray(mask.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(min(donor.size) / 250)))
+    piece.putalpha(feathered(mask))
     left, top, right, bottom = box = bounds(mask)
     room = image.width / (right - left), image.height / (bottom - top)
     scale = min(min(image.size) / min(donor.size), *room)
