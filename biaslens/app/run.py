@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from biaslens.core import store
 from biaslens.core.arguments import EditArguments, ModelArguments, StrPath, several
-from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
 from biaslens.core.files import write_text
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from huggingface_hub import ModelCard
     from PIL.Image import Image
 
+    from biaslens.app.web.backend import Backend
     from biaslens.causes.setup import Editing
     from biaslens.discover.compare import Comparison
     from biaslens.embeddings.encoders import Encoder
@@ -98,7 +98,7 @@ class Run:
             labels = [label] if label else self._contents.records.class_labels
             chosen = chosen_slices(self.audit, label, several(slices))
             for audit, pictures in confirmation.run(chosen, labels, trials, time_budget):
-                self._keep(audit, pictures)
+                self._store(audit, pictures)
         return self.causes
 
     def investigate(
@@ -135,7 +135,7 @@ class Run:
         editing = self._reopen_for_editing(model, pool, options)
         with self._changing():
             for audit, pictures in investigate(self._contents, editing, label, hypotheses, endpoint, rounds):
-                self._keep(audit, pictures)
+                self._store(audit, pictures)
         return self.audit.investigations[-1]
 
     def explain(
@@ -162,7 +162,7 @@ class Run:
         explainer = Explainer(sources, scorer, labelled=self.audit.provenance.task != "unlabelled")
         explained = explainer.explain(self.slices, *groups, images)
         with self._changing():
-            self._keep(replace(self.audit, explanations=explained), explainer.pictures)
+            self._store(replace(self.audit, explanations=explained), explainer.pictures)
         return explained
 
     def repair(
@@ -194,15 +194,16 @@ class Run:
         from biaslens.core.review import reviewed
 
         with self._changing():
-            self._keep(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
+            self._store(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
 
     def search(
         self, text: str | None = None, *, like: "StrPath | Image | None" = None, label: str | None = None
     ) -> list[Slice]:
         """The images that match a text, or are `like` an image (a file, or a name in the pool), as tested slices.
 
-        The first slice is that of `label`, or else across classes; each class's own follow. They need not be
-        significant, and are not corrected for other queries. No image of the pool is read.
+        The list is empty if nothing matches. Its first slice holds all the matches, the best first; if they are of
+        several classes, each class's own follow. They need not be significant, and are not corrected for other
+        queries. No image of the pool is read.
         """
         from biaslens.inputs.images.decoding import UnreadableImage, load_image
 
@@ -213,15 +214,35 @@ class Run:
         if like is None:
             return self._queries.by_text(text or "", label)
         name = os.fspath(like) if isinstance(like, str | os.PathLike) else "the given image"
+        private = self.audit.provenance.private
         if name in self._contents.records.row_of and not Path(name).is_file():
-            return self._queries.by_example(self._contents.records.row_of[name], name, label)
+            return self._queries.by_example(
+                self._contents.records.row_of[name], "the example" if private else name, label
+            )
         try:
             image, _ = load_image(Path(like) if isinstance(like, str | os.PathLike) else like)
         except UnreadableImage as reason:
             raise BiaslensError(
                 f"{name} cannot be read: {reason}. Give an image file, or a name in the pool."
             ) from reason
-        return self._queries.by_example(image, Path(name).name, label)
+        return self._queries.by_example(image, "the example" if private else Path(name).name, label)
+
+    def keep(self, found: Slice, *, reason: str, name: str | None = None) -> Slice:
+        """Add a result of `search` to the slices, marked as not corrected for the search. Returns it, with its id."""
+        from biaslens.core.review import with_query
+        from biaslens.pipeline.thumbnails import thumbnail
+        from biaslens.reports.html import shown_rows
+
+        with self._changing():
+            audit = with_query(self.audit, self._contents.records, found, name, reason)
+            pictures = {}
+            with suppress(BiaslensError):  # without the images, the report lists the members by name
+                images = self._images(None)
+                for row in shown_rows(audit, self._contents.records).tolist():
+                    if store.thumbnail_key(row) not in self._contents.pictures:
+                        pictures[store.thumbnail_key(row)] = thumbnail(images[row])
+            self._store(audit, pictures)
+        return self.slices[-1]
 
     def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
@@ -284,21 +305,37 @@ class Run:
         return compare_runs(self._contents, newer, bank, tolerance)
 
     def serve(self, *, port: int = 8765, pool: StrPath | None = None) -> None:
-        """Serve the report with a search box on 127.0.0.1, until interrupted. Port 0 takes any free one."""
-        from biaslens.app.web.server import SearchServer
+        """Serve a page to browse, search and review in, on 127.0.0.1, until interrupted. Port 0 takes a free one."""
+        from biaslens.app.web.server import serve
+
+        serve(self._backend(pool), port)
+
+    def _backend(self, pool: StrPath | None = None) -> "Backend":
+        """What the page may do with this run."""
+        from biaslens.app.web.backend import Backend
 
         if self.audit.provenance.private:
             raise BiaslensError("This run is private, and the search page shows its images. Open report.html instead.")
-        images = self._images(pool) if pool or self._contents.origin.pool or self._scanned_images else None
-        queries = self._queries if self.audit.provenance.encoder else None
+        if pool:
+            self._images(pool)  # a wrong --pool is an error, whereas images that have moved are a message on the page
         self._refresh()
-        with SearchServer(self._contents, images, queries, port) as server, suppress(KeyboardInterrupt):
-            if queries:
-                log.info("Loading the encoder.")
-                with suppress(BiaslensError):  # the search box will say why
-                    queries.by_text("a photo", None, apart=False)
-            print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
-            server.serve_forever()
+        has_images = pool or self._contents.origin.pool or self._scanned_images
+        return Backend(
+            path=self.path,
+            contents=self._latest,
+            find_images=lambda: self._images(pool) if has_images else None,
+            queries=lambda: self._queries,
+            review=self.review,
+            keep=self.keep,
+        )
+
+    def _latest(self) -> store.Contents:
+        """With what other commands have stored since the run was opened."""
+        if self.path and (audit := store.read_audit(self.path)) != self.audit:
+            if audit.data != self.audit.data:
+                raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
+            self._contents = replace(store.read(self.path), records=self._contents.records)
+        return self._contents
 
     @property
     def _shared(self) -> store.Contents:
@@ -319,12 +356,10 @@ class Run:
             yield
             return
         with store.locked(self.path):
-            if store.read_audit(self.path).data != self.audit.data:
-                raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
-            self._contents = replace(store.read(self.path), records=self._contents.records)
+            self._latest()
             yield
 
-    def _keep(self, audit: Audit, pictures: dict[str, bytes] | None = None) -> None:
+    def _store(self, audit: Audit, pictures: dict[str, bytes] | None = None) -> None:
         """Store new findings, inside `_changing`. A private run keeps no pictures."""
         pictures = {} if audit.provenance.private else self._contents.pictures | (pictures or {})
         contents = replace(self._contents, audit=audit, pictures=pictures)
@@ -382,7 +417,7 @@ class Run:
     def _queries(self) -> "Queries":
         from biaslens.search.queries import Queries
 
-        return Queries(self._contents.records, self._encoder, self.audit.provenance.seed)
+        return Queries(self._contents, self._encoder, self.path and self.path / self.audit.data)
 
 
 def load(run: StrPath) -> Run:

@@ -74,7 +74,7 @@ class Review:
     """A person's decision on a slice. `name` is what the slice was called before."""
 
     slice_id: str
-    decision: Literal["accepted", "renamed", "dismissed"]
+    decision: Literal["accepted", "renamed", "dismissed", "kept"]
     reason: str
     name: str
     new_name: str | None = None
@@ -147,6 +147,8 @@ class Slice:
     explained_pairs: int = 0
     untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
     matched: MatchedGap | None = None  # where edits explain under half of the gap
+    # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
+    no_gap_because: Literal["whole class", "too few"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

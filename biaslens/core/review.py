@@ -6,6 +6,7 @@ from typing import Any
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Cell, Explanations, Part
+from biaslens.core.records import Records
 from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review, Slice
 
 
@@ -17,9 +18,7 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
         raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(everything, 30) or "none"}.')
     if accept + dismiss + (rename is not None) != 1:
         raise BiaslensError("Give one of --accept, --rename NAME and --dismiss.")
-    name = None if rename is None else " ".join(rename.split())
-    if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:
-        raise BiaslensError(f"A review needs a --reason, and a new name needs 1 to {MAX_CAPTION_LENGTH} characters.")
+    name = _checked(rename, reason)
     found = everything[slice_id]
     decision: Any = "dismissed" if dismiss else "renamed"
     if accept:
@@ -57,6 +56,39 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
         reviews=[*audit.reviews, review],
         explanations=_explanations(audit.explanations, review),
     )
+
+
+def with_query(audit: Audit, records: Records, found: Slice, name: str | None, reason: str) -> Audit:
+    """With the matches of a query as its last slice."""
+    if not isinstance(found, Slice) or found.source != "query" or not records.row_of.keys() >= set(found.members):
+        raise BiaslensError(
+            "Only a result of a search of this run can be kept. Give one of those that search returned."
+        )
+    if found.no_gap_because:
+        why = "are a whole class" if found.no_gap_because == "whole class" else "are too few to test"
+        raise BiaslensError(f"The matches {why}, so they have no gap to keep. Search for something else.")
+    everything = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
+    for other in everything:
+        if other.source == "query" and (other.label, set(other.members)) == (found.label, set(found.members)):
+            raise BiaslensError(f"These images are already kept, as {other.id}. Review that slice instead.")
+    name = _checked(name, reason)
+    review = Review(
+        slice_id=f"s{max((int(each.id[1:]) for each in everything), default=0) + 1}",
+        decision="kept",
+        reason=reason.strip(),
+        name=found.names[0],
+        new_name=name,
+        date=date.today().isoformat(),
+    )
+    kept = replace(found, id=review.slice_id, names=[name or found.names[0]], named_by="reviewer", review=review)
+    return replace(audit, slices=[*audit.slices, kept], reviews=[*audit.reviews, review])
+
+
+def _checked(name: str | None, reason: str) -> str | None:
+    name = None if name is None else " ".join(name.split())
+    if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:
+        raise BiaslensError(f"A review needs a --reason, and a new name needs 1 to {MAX_CAPTION_LENGTH} characters.")
+    return name
 
 
 def without_doubt(found: Slice) -> Slice:

@@ -94,8 +94,10 @@ def print_causes(audit: Audit) -> None:
         out.line(accounts.EFFECT, "dim")
 
 
-def print_matches(audit: Audit, slices: list[Slice]) -> None:
+def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
     out = Terminal()
+    if not slices:
+        return out.line(wording.nothing_matches(query), "bold")
     words = wording.Wording(audit)
     out.line(words.answer(slices[0]), "bold")
     out.table([row[1:-1] for row in tables.slice_rows(words, slices)])

@@ -39,6 +39,10 @@ LIMITS = (
 )
 
 
+def nothing_matches(query: str) -> str:
+    return f"Nothing here matches “{query}”."
+
+
 def was_tested(summary: ClassSummary) -> bool:
     return summary.detectable_gap is not None if summary.tested is None else summary.tested
 
@@ -81,7 +85,11 @@ class Wording:
 
     def tags(self, found: Slice) -> list[str]:
         doubted = any(each.named and not each.agrees for each in found.columns)
-        flags = {"possibly mislabelled": found.possibly_mislabelled, "name not borne out": doubted}
+        flags = {
+            "possibly mislabelled": found.possibly_mislabelled,
+            "name not borne out": doubted,
+            "not corrected for the search": found.source == "query" and found.review is not None,
+        }
         return [
             *(text for text, applies in flags.items() if applies),
             *([found.review.decision] if found.review else []),
@@ -139,6 +147,11 @@ class Wording:
 
     def answer(self, found: Slice) -> str:
         """The result of a query, significant or not."""
+        matching = f"{count(found.size, 'image')} in {self.label(found.label)}"
+        if found.no_gap_because == "whole class":
+            return f"“{found.names[0]}” matches {matching}: nearly the whole class, so there is nothing to compare."
+        if found.no_gap_because:
+            return f"“{found.names[0]}” matches {matching}: too few to test."
         if found.p_value <= 0.05:
             return self.finding(found)
         return (

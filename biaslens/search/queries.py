@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy.special import stdtr
 
 from biaslens.core.errors import BiaslensError
-from biaslens.core.records import Records
 from biaslens.core.results import MAX_CAPTION_LENGTH, Slice
 from biaslens.core.stats import effective_count
+from biaslens.core.store import Contents
 from biaslens.core.vectors import centred, means_by, product, unit
 from biaslens.discover.describe.summaries import slice_figures
 from biaslens.discover.propose.candidates import MIN_SIZE, reduced
@@ -33,7 +34,8 @@ _CLASSES_APART = 12
 class Queries:
     """Does the work that all queries share once, so that each then takes a fraction of a second."""
 
-    def __init__(self, records: Records, encoder: Encoder, seed: int) -> None:
+    def __init__(self, contents: Contents, encoder: Encoder, folder: Path | None = None) -> None:
+        records, seed = contents.records, contents.audit.provenance.seed
         self._records = records
         self._encoder = encoder
         self._fit = np.sort(np.random.default_rng(seed).permutation(len(records))[:_SAMPLE])

@@ -56,9 +56,9 @@ def _parser() -> ArgumentParser:
     _train(command("train", "Fine-tune a ResNet-18 by the reference recipe"))
     _rationales(command("rationales", "Compare a model's attributions with annotator groups' rationales"))
     _review(command("review", "Accept, rename or dismiss a slice, with a reason"))
-    _search(command("search", "Rank the pool by a text or an image, and test the matches as a slice"))
+    _search(command("search", "Find the images that match a text or an example, and test them as a slice"))
     _report(command("report", "Export the findings as HTML, Markdown, JSON or CSV"))
-    _serve(command("serve", "Open the report with a live search box, on this machine only"))
+    _serve(command("serve", "Open a page to browse, search and review in, on this machine only"))
     _card(command("card", "Write the findings into a model card"))
     _compare(command("compare", "Compare two runs slice by slice, and fail on a regression"))
     return parser
@@ -253,6 +253,7 @@ def _search(parser: ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", nargs="?", help='what to look for, such as "out of focus"')
     parser.add_argument("--like", metavar="IMAGE", help="an example instead of a text: a file, or a name in the pool")
     parser.add_argument("--label", metavar="L", help="search only this class")
+    parser.add_argument("--keep", metavar="REASON", help="add the matches to the run's slices, for this reason")
     parser.add_argument("--json", action="store_true", help="print the slices as JSON")
 
 

@@ -1,7 +1,6 @@
 """What each command does with its options: call the Python API, and print."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,17 +64,21 @@ def review(run: str, pool: str | None = None, **options: Any) -> None:
 
 
 # Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
-def search(run: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
+def search(run: str, json: bool = False, pool: str | None = None, keep: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
     least = opened.audit.provenance.min_group
     found = opened.search(**options)
-    found = [replace(each, names=["like the example"]) if least and "like" in options else each for each in found]
-    if not (slices := shareable_slices(found, least)):
-        raise BiaslensError(f"This run is private, and under {least} images match. Search more widely.")
+    if keep is not None:
+        if not found:
+            raise BiaslensError("Nothing here matches, so there is nothing to keep. Search for something else.")
+        found[0] = opened.keep(found[0], reason=keep)
+    if found and not shareable_slices(found[:1], least):
+        raise BiaslensError(f"This run is private, and under {least} images match, or do not. Search otherwise.")
+    slices = shareable_slices(found, least)
     if json:
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
-        print_matches(opened.audit, slices)
+        print_matches(opened.audit, slices, options.get("text", "like the example"))
 
 
 def report(

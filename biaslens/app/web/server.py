@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from biaslens.core.console import printable
+from biaslens.app.web.backend import Backend
+from biaslens.core.console import log, printable
 from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
@@ -140,3 +141,15 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # the browser drops a query when the next key is typed
             self.end_headers()
             self.wfile.write(body)
+
+
+def serve(backend: Backend, port: int) -> None:
+    contents = backend.contents()
+    queries = backend.queries() if contents.audit.provenance.encoder else None
+    with SearchServer(contents, backend.find_images(), queries, port) as server, suppress(KeyboardInterrupt):
+        if queries:
+            log.info("Loading the encoder.")
+            with suppress(BiaslensError):  # the search box will say why
+                queries.by_text("a photo", None, apart=False)
+        print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
+        server.serve_forever()
