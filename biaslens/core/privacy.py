@@ -64,6 +64,7 @@ def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
             members=[],
             contrast=[],
             suspects=[],
+            by_class={},
             name_share=None,
             rest_name_share=None,
             matched=None,  # the members that it leaves out can be few

@@ -149,6 +149,7 @@ class Slice:
     matched: MatchedGap | None = None  # where edits explain under half of the gap
     # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
     no_gap_because: Literal["whole class", "too few"] | None = None
+    by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
 
 
 @dataclass(frozen=True, kw_only=True)

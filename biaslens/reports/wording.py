@@ -21,8 +21,8 @@ MISLABELLED = (
     "class. Are the labels right? The CSV table “suspects” lists them. A review clears the flag."
 )
 QUERY = (
-    "The cut-off is chosen without a look at the scores. A query is not corrected for the others that you tried: "
-    "about one in twenty looks significant by chance."
+    "The matches are the encoder's reading, chosen without a look at the scores: look at the pictures. A query is not "
+    "corrected for the others that you tried: about one in twenty looks significant by chance."
 )
 METHOD = (
     "Groups of images are proposed from their embeddings and pixels, without a look at the scores. A group is reported "
@@ -37,6 +37,7 @@ LIMITS = (
     "near-duplicates or share a --group.",
     "Wrong labels can look like a weak slice. Only those that the classes' names also contradict are flagged.",
 )
+_CLASSES_NAMED = 4
 
 
 def nothing_matches(query: str) -> str:
@@ -147,17 +148,29 @@ class Wording:
 
     def answer(self, found: Slice) -> str:
         """The result of a query, significant or not."""
-        matching = f"{count(found.size, 'image')} in {self.label(found.label)}"
+        matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{self._classes_of(found)}"
+        classes = "class" if found.label else "classes"
         if found.no_gap_because == "whole class":
-            return f"“{found.names[0]}” matches {matching}: nearly the whole class, so there is nothing to compare."
+            how = "That is nearly the whole class" if found.label else "They include nearly all of a class"
+            return f"{matches}. {how}, so there is nothing to compare."
         if found.no_gap_because:
-            return f"“{found.names[0]}” matches {matching}: too few to test."
-        if found.p_value <= 0.05:
-            return self.finding(found)
+            return f"{matches}: too few to test."
+        gap = f"a gap of {change(found.gap, found.ci)}"
+        if found.p_value > 0.05:
+            return f"{matches}. They do not clearly differ from the rest of their {classes}: {gap}."
         return (
-            f"The {count(found.size, 'image')} that best match “{found.names[0]}” in {self.label(found.label)} do not "
-            f"clearly differ from the rest: a gap of {change(found.gap, found.ci)}."
+            f"{matches}. They are associated with {'lower' if found.direction == 'low' else 'higher'} confidence than "
+            f"the rest of their {classes}: {gap}.{self.errors(found) if found.more_often_wrong is not None else ''}"
         )
+
+    def _classes_of(self, found: Slice) -> str:
+        if found.label is not None:
+            predicted = self.audit.provenance.task == "unlabelled"
+            return f" {'predicted as' if predicted else 'in'} {self.label(found.label)}"
+        counts = [f"{self.label(label)} {size:,}" for label, size in found.by_class.items()]
+        if others := sum(list(found.by_class.values())[_CLASSES_NAMED:]):
+            counts[_CLASSES_NAMED:] = [f"other classes {others:,}"]
+        return f" ({', '.join(counts)})" if counts else ""
 
     def recommendations(self) -> list[str]:
         low = [found for found in self.audit.slices if found.direction == "low"]

@@ -16,7 +16,7 @@ _MOST_MISTAKES = 200
 
 
 def accuracy(records: Records, rows: np.ndarray, units: np.ndarray) -> tuple[float | None, Interval | None]:
-    if records.correct is None:
+    if records.correct is None or not len(rows):
         return None, None
     return float(records.correct[rows].mean()), rate_interval(records.correct[rows], units[rows])
 
@@ -90,7 +90,7 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
         "rest_accuracy": rest_rate,
         "rest_accuracy_ci": rest_ci,
         "more_often_wrong": rate_ci[1] < rest_ci[0] if rate_ci and rest_ci else None,
-        "contrast": records.names[unlike[spread]].tolist(),
+        "contrast": records.names[unlike[spread]].tolist() if len(unlike) else [],
         "mistaken_for": dict(taken_for.most_common(3)),
         "histogram": np.histogram(records.confidence[typical], 10, (0, 1))[0].tolist(),
         "rest_histogram": np.histogram(records.confidence[unlike], 10, (0, 1))[0].tolist(),

@@ -1,0 +1,67 @@
+"""A query's matches as slices, each tested against the rest of its classes."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtr
+
+from biaslens.core.records import Records
+from biaslens.core.results import Slice
+from biaslens.core.stats import Estimate, effective_count
+from biaslens.core.vectors import centred
+from biaslens.discover.describe.summaries import slice_figures
+from biaslens.discover.propose.candidates import MIN_SIZE
+from biaslens.search.cutoff import Matches
+
+_CLASSES_APART = 12
+_WHOLE = 0.85  # of a class. The rest are then mostly images that the encoder missed, and no group to compare with.
+_MOST_IN_WHOLE_CLASSES = 0.1  # of the matches, for a gap across classes to be about them
+
+
+def answers(records: Records, matches: Matches, name: str, label: str | None, apart: bool) -> list[Slice]:
+    """All the matches, or those in `label`. If `apart`, those of each of their commonest classes follow."""
+    labels = records.class_labels
+    counts = np.bincount(records.classes[matches.inside], minlength=len(labels))
+    present = np.flatnonzero(counts)
+    if label is not None:
+        present = present[present == labels.index(label)]
+    # In a multi-label run an image is in a class for each label, and would count several times across them.
+    if len(present) < 2 or records.images is not None:
+        scopes = [[each] for each in present]
+    else:
+        commonest = np.sort(np.argsort(-counts, kind="stable")[: _CLASSES_APART * apart])
+        scopes = [list(present), *([each] for each in commonest if counts[each] >= MIN_SIZE)]
+    return [_slice(records, matches, scope, name, f"q{number}") for number, scope in enumerate(scopes, 1)]
+
+
+def _slice(records: Records, matches: Matches, classes: list[int], name: str, slice_id: str) -> Slice:
+    rows = np.flatnonzero(np.isin(records.classes, classes, kind="table"))
+    ranking = rows[np.argsort(-matches.score[rows])]
+    members, others = ranking[matches.inside[ranking]], ranking[~matches.inside[ranking]]
+    sizes = np.bincount(records.classes[rows])
+    counts = np.bincount(records.classes[members], minlength=len(sizes))
+    whole = counts[counts >= _WHOLE * sizes].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
+    gap = None if whole or min(len(members), len(others)) < MIN_SIZE else _gap(records, matches.inside, rows)
+    found = Slice(
+        id=slice_id,
+        label=records.class_labels[classes[0]] if len(classes) == 1 else None,
+        direction="low" if gap and gap.value < 0 else "high",
+        names=[name],
+        category=None,
+        gap=gap.value if gap else 0.0,
+        ci=gap.interval() if gap else (-1.0, 1.0),
+        p_value=float(2 * stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap else 1.0,
+        source="query",
+        by_class={records.class_labels[each]: int(counts[each]) for each in sorted(classes, key=lambda c: -counts[c])},
+        **slice_figures(records, members, others[::-1]),
+    )
+    return found if gap else replace(found, no_gap_because="whole class" if whole else "too few", more_often_wrong=None)
+
+
+def _gap(records: Records, inside: np.ndarray, rows: np.ndarray) -> Estimate | None:
+    if (gap := records.gap(records.confidence, inside, rows)) is None:
+        return None
+    # A few images that happen to score alike would otherwise get an interval that chance cannot support.
+    spread = centred(records.confidence[rows], records.blocks[rows]).std()
+    least = float(spread / np.sqrt(effective_count(records.bursts[rows[inside[rows]]])))
+    return replace(gap, error=max(gap.error, least, 1e-9))

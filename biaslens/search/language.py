@@ -1,0 +1,83 @@
+"""Read a query. Encoders ignore negation, and match a phrase by any one of its parts, so both are taken out here."""
+
+import re
+from dataclasses import dataclass
+
+from biaslens.core.errors import BiaslensError
+from biaslens.core.results import MAX_CAPTION_LENGTH
+
+_QUOTED = r"\"[^\"]*\"|“[^”]*”"
+_NEGATION = (
+    r"\b(?:(?:but|and|with|that|who|which)\s+)?(?:(?:is|are|has|have|does|do)\s+)?"
+    r"(?:not|no|without|except(?:\s+for)?|excluding|other\s+than|neither|(?:is|are|does|do)n['’]t)(?![\w-])|\bnon-"
+)
+_TOKEN = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<negation>{_NEGATION})|(?P<end>[,;]|\bbut\b)|\b(?P<other>n?or)\b", re.I)
+_PLACES = "in|on|at|by|with|under|above|among|against|near|from|through|inside|beside|behind"
+_LINKS = f"{_PLACES}|wearing|holding|riding|carrying|playing"
+_MODIFIER = re.compile(rf"\s+(?=(?:{_LINKS})\s|(?:underwater|indoors|outdoors)\b)")
+_FUNCTION_WORD = re.compile(rf"an?|the|some|someone|somebody|of|and|to|{_LINKS}")
+_JOINT = re.compile(r",\s*(?:and\s+)?|\s+and\s+")
+_ANY_IMAGE = re.compile(
+    r"^(?:(?:show|find)(?: me)? )?(?:(?:an?|all|any|the) )?(?:anything|everything|(?:photo|picture|image)s?)"
+    rf"(?:$| of | (?=(?:{_PLACES}) ))"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Images that show one of `wanted` (any image, if that is empty), and none of `unwanted`."""
+
+    wanted: list[str]
+    unwanted: list[str]
+
+
+def tidied(text: str) -> str:
+    text = " ".join(text.split())
+    if not 0 < len(text) <= MAX_CAPTION_LENGTH:
+        raise BiaslensError(f"The query has {len(text)} characters. Describe the images in 1 to {MAX_CAPTION_LENGTH}.")
+    return text
+
+
+def parse(text: str) -> Request:
+    """A negation lasts to the next comma or "but". Words in quotation marks are taken as they are."""
+    wanted: list[list[str]] = [[]]
+    unwanted: list[list[str]] = []
+    side = wanted
+    position = 0
+    for token in _TOKEN.finditer(text):
+        side[-1].append(text[position : token.start()])
+        position = token.end()
+        if token["quoted"]:
+            side[-1].append(token["quoted"][1:-1])
+        elif token["negation"]:
+            side = unwanted
+            side.append([])
+        elif token["other"]:
+            side.append([])
+        else:
+            side = wanted
+            side[-1].append(", ")
+    side[-1].append(text[position:])
+    request = Request(_phrases(wanted), _phrases(unwanted))
+    if not (request.wanted or request.unwanted) or (unwanted and not request.unwanted):
+        raise BiaslensError(f'"{text}" does not say what to look for. Write it like "a dog" or "not in the snow".')
+    return request
+
+
+def _phrases(pieces: list[list[str]]) -> list[str]:
+    phrases = (re.sub(r"\s*,[\s,]*", ", ", " ".join("".join(each).lower().split())).strip(" ,.?!") for each in pieces)
+    return [phrase for each in phrases if (phrase := _ANY_IMAGE.sub("", each).strip(" ,"))]
+
+
+def broader(phrase: str) -> list[str]:
+    """What a phrase says without one of its parts: "a cat" and "in the snow", or "a car" for "a red car"."""
+    halves = [phrase] if "black and white" in phrase else _JOINT.split(phrase, maxsplit=1)
+    if len(halves) == 1:
+        halves = _MODIFIER.split(phrase, maxsplit=1)
+    if len(halves) == 2:
+        return halves
+    words = phrase.split()
+    if len(words) < 2 or _FUNCTION_WORD.fullmatch(words[-2]):
+        return []
+    article = "an" if words[-1][0] in "aeiou" else "a"
+    return [" ".join([*(article if word in ("a", "an") else word for word in words[:-2]), words[-1]])]
