@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import standing_causes
@@ -41,7 +42,7 @@ _CLASSES_NAMED = 4
 
 
 def nothing_matches(query: str) -> str:
-    return f"Nothing here matches “{query}”."
+    return f"Nothing here matches “{query}”. The encoder can miss what is small or in the background."
 
 
 def was_tested(summary: ClassSummary) -> bool:
@@ -151,8 +152,12 @@ class Wording:
         matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{self._classes_of(found)}"
         classes = "class" if found.label else "classes"
         if found.no_gap_because == "whole class":
-            how = "That is nearly the whole class" if found.label else "They include nearly all of a class"
-            return f"{matches}. {how}, so there is nothing to compare."
+            if found.label:
+                return f"{matches}. That is all or most of the class, so there is nothing to compare."
+            sizes = {each.label: each.size for each in self.audit.classes}
+            fullest = max(found.by_class, key=lambda each: found.by_class[each] / sizes.get(each, inf), default=None)
+            where = self.label(fullest) if fullest else "a class"
+            return f"{matches}. They include all or most of {where}, where there is nothing to compare them with."
         if found.no_gap_because:
             return f"{matches}: too few to test."
         gap = f"a gap of {change(found.gap, found.ci)}"

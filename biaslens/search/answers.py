@@ -21,7 +21,7 @@ _MOST_IN_WHOLE_CLASSES = 0.1  # of the matches, for a gap across classes to be a
 def answers(records: Records, matches: Matches, name: str, label: str | None, apart: bool) -> list[Slice]:
     """All the matches, or those in `label`. If `apart`, those of each of their commonest classes follow."""
     labels = records.class_labels
-    counts = np.bincount(records.classes[matches.inside], minlength=len(labels))
+    counts = _by_class(records, np.flatnonzero(matches.inside))
     present = np.flatnonzero(counts)
     if label is not None:
         present = present[present == labels.index(label)]
@@ -38,9 +38,11 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
     rows = np.flatnonzero(np.isin(records.classes, classes, kind="table"))
     ranking = rows[np.argsort(-matches.score[rows])]
     members, others = ranking[matches.inside[ranking]], ranking[~matches.inside[ranking]]
-    sizes = np.bincount(records.classes[rows])
-    counts = np.bincount(records.classes[members], minlength=len(sizes))
-    whole = counts[counts >= _WHOLE * sizes].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
+    counts = _by_class(records, members)
+    is_whole = counts >= _WHOLE * _by_class(records, rows)
+    if matches.excluded is not None:
+        is_whole &= _by_class(records, rows[matches.excluded[rows]]) < MIN_SIZE
+    whole = counts[is_whole].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
     gap = None if whole or min(len(members), len(others)) < MIN_SIZE else _gap(records, matches.inside, rows)
     found = Slice(
         id=slice_id,
@@ -56,6 +58,10 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         **slice_figures(records, members, others[::-1]),
     )
     return found if gap else replace(found, no_gap_because="whole class" if whole else "too few", more_often_wrong=None)
+
+
+def _by_class(records: Records, rows: np.ndarray) -> np.ndarray:
+    return np.bincount(records.classes[rows], minlength=len(records.class_labels))
 
 
 def _gap(records: Records, inside: np.ndarray, rows: np.ndarray) -> Estimate | None:

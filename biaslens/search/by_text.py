@@ -18,7 +18,7 @@ from biaslens.search.cutoff import SHARE_OF_TOP, Feedback, Matches, best_rows, n
 from biaslens.search.language import Request, broader
 
 _LEAST_SCORE = 2.0
-_PRESENT = 3.0  # what the best matches must score, for the pool to have the thing at all
+_PRESENT = 2.7  # what the best matches must score, for the pool to have the thing at all
 _LEAST_GAIN = 0.2  # over a broader phrase
 _SHARE_OF_TOP_GAIN = 0.25
 _REDUNDANT = 0.5  # a part that changes hardly any score by this much says nothing new, as in "a diver underwater"
@@ -45,7 +45,7 @@ class TextSearch:
         if not (request.unwanted and wanted.inside.any()):
             return wanted
         unwanted = self._any_of(request.unwanted)
-        return Matches(wanted.inside & ~unwanted.inside, wanted.score - unwanted.score)
+        return Matches(wanted.inside & ~unwanted.inside, wanted.score - unwanted.score, unwanted.inside)
 
     def _any_of(self, phrases: list[str]) -> Matches:
         found = [measured(phrase, self._measures) or self._shown(phrase) for phrase in phrases]

@@ -26,6 +26,10 @@ class Matches:
 
     inside: np.ndarray
     score: np.ndarray
+    excluded: np.ndarray | None = None  # the images that show what the query rules out
+
+    def take(self, rows: np.ndarray) -> "Matches":
+        return Matches(self.inside[rows], self.score[rows], None if self.excluded is None else self.excluded[rows])
 
 
 def no_matches(score: np.ndarray) -> Matches:

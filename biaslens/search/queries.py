@@ -63,8 +63,7 @@ class Queries:
         return self._answers(matches, f"like {name}", label, apart)
 
     def _answers(self, matches: Matches, name: str, label: str | None, apart: bool) -> list[Slice]:
-        by_row = Matches(matches.inside[self._image_of], matches.score[self._image_of])
-        return answers(self._records, by_row, name, label, apart)
+        return answers(self._records, matches.take(self._image_of), name, label, apart)
 
     @cached_property
     def _class_means(self) -> np.ndarray:
