@@ -30,6 +30,25 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
     ]
 
 
+def query_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
+    reasons = {"whole class": "nothing to compare with", "too few": "too few to test"}
+    return [
+        ["Class", "Matches", "Others", "Gap", "Accuracy", "Others' accuracy", "p"],
+        *(
+            [
+                words.label(found.label),
+                f"{found.size:,}",
+                f"{found.rest_size:,}",
+                reasons[found.no_gap_because] if found.no_gap_because else change(found.gap, found.ci),
+                "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
+                "" if found.rest_accuracy is None else rate(found.rest_accuracy, found.rest_accuracy_ci),
+                "" if found.no_gap_because else p_value(found.p_value),
+            ]
+            for found in slices
+        ),
+    ]
+
+
 def _more_errors(found: Slice) -> str:
     if found.direction == "high" or found.more_often_wrong is None:
         return ""

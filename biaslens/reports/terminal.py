@@ -100,6 +100,6 @@ def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
         return out.line(wording.nothing_matches(query), "bold")
     words = wording.Wording(audit)
     out.line(words.answer(slices[0]), "bold")
-    out.table([row[1:-1] for row in tables.slice_rows(words, slices)])
+    out.table(tables.query_rows(words, slices))
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
     out.line(wording.QUERY, "dim")
