@@ -1,50 +1,187 @@
 import csv
 import json
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 from pools import write_pool
 
 import biaslens
 from biaslens.app.cli.arguments import parse
 from biaslens.core import store
+from biaslens.core.records import Records
+from biaslens.core.vectors import unit
+from biaslens.embeddings import index
 from biaslens.embeddings.bank import load_bank
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.search import language
 from biaslens.search.queries import Queries
 
 LABEL = "<img src=x onerror=alert(1)>"
+STORED = store.read(Path(__file__).parent / "runs" / "format-1")
+VOCABULARY = load_bank(open_encoder(DEFAULT_ENCODER)).vocabulary.vectors
+ANY_TEXT = VOCABULARY.mean(axis=0)
+THINGS = "cat", "dog", "snow", "collar", "bell", "tiger"
+WORDS = dict(zip(THINGS, unit(VOCABULARY[500::1000] - ANY_TEXT), strict=False))
 
 
-class Phrasebook:
-    """Knows only the bank's captions, and so needs no model."""
+class Encoder:
+    """Adds up the words that it knows, and so ignores "not" as a real encoder does."""
 
     name = DEFAULT_ENCODER
-    fingerprint = "phrasebook"
-    bank = load_bank(open_encoder(DEFAULT_ENCODER))
+    precision = "fp32"
+    fingerprint = "word sums"
 
     def embed_texts(self, texts):
-        prompts = [caption.prompt for caption in self.bank.captions]
-        return self.bank.vectors[[prompts.index(text) if text in prompts else 0 for text in texts]]
+        unknown = unit(np.random.default_rng(0).normal(size=len(ANY_TEXT)))
+        return np.array([ANY_TEXT + sum([WORDS[w] for w in WORDS if w in text] or [unknown]) / 2 for text in texts])
+
+
+class Pool:
+    """Of the cats, 40% are in the snow and score low. Of the dogs, 15% have a collar and three a bell."""
+
+    def __init__(self, size=300, folder=None):
+        rng = np.random.default_rng(0)
+        place = np.arange(size) / size
+        self.shows = {
+            "cat": place < 0.5,
+            "dog": place >= 0.5,
+            "snow": place < 0.2,
+            "collar": place >= 0.925,
+            "bell": np.isin(np.arange(size), size // 2 + np.arange(3)),
+        }
+        vectors = sum(shown[:, None] * WORDS[word] for word, shown in self.shows.items())
+        labels = np.where(self.shows["cat"], "cat", "dog")
+        records = Records(
+            names=np.arange(size).astype(str),
+            labels=labels,
+            confidence=rng.uniform(0.7, 1, size) - 0.5 * self.shows["snow"],
+            predicted=np.where(self.shows["snow"], "dog", labels),
+            embeddings=unit(vectors + rng.normal(0, 0.04, vectors.shape)).astype(np.float32),
+            bursts=np.arange(size),
+        )
+        self.queries = Queries(replace(STORED, records=records), Encoder(), folder)
+
+    def names(self, *words, without=()):
+        shown = np.all([*(self.shows[word] for word in words), *(~self.shows[word] for word in without)], axis=0)
+        return set(np.flatnonzero(shown).astype(str))
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def pets():
+    return Pool()
+
+
+@pytest.fixture(scope="module")
+def scanned(tmp_path_factory):
     pool = write_pool(tmp_path_factory.mktemp("pool"), classes=(LABEL, "dog"), size=90)
-    return None, biaslens.scan(pool.images, **pool.given, out=pool.images.parent / "run"), pool
+    return biaslens.scan(pool.images, **pool.given, out=pool.images.parent / "run"), pool
 
 
-def test_a_query_is_cut_blind_to_the_scores_and_reported_significant_or_not(served):
-    _, run, pool = served
-    across, weak, fine = Queries(store.read(run.path), Phrasebook()).by_text("a dark photo", None)
+@pytest.mark.parametrize(
+    ("text", "wanted", "unwanted"),
+    [
+        ("not in the snow", [], ["in the snow"]),
+        ("No glasses", [], ["glasses"]),
+        ("a dog without a collar or a lead", ["a dog"], ["a collar", "a lead"]),
+        ("cats that aren\N{RIGHT SINGLE QUOTATION MARK}t indoors", ["cats"], ["indoors"]),
+        ("photos with no people, at night", ["at night"], ["people"]),
+        ("a cat or a dog", ["a cat", "a dog"], []),
+        ("a notebook in the north", ["a notebook in the north"], []),
+        ('a "no entry" sign', ["a no entry sign"], []),
+    ],
+)
+def test_negation_is_taken_out_of_the_text(text, wanted, unwanted):
+    assert language.parse(text) == language.Request(wanted, unwanted)
+
+
+@pytest.mark.parametrize("text", ["not", "a dog without", " , "])
+def test_a_query_that_names_nothing_is_refused(text):
+    with pytest.raises(biaslens.BiaslensError, match="does not say what to look for"):
+        language.parse(text)
+
+
+def test_all_that_show_it_are_returned_and_tested_in_their_own_class(pets):
+    [snow], [collar] = (pets.queries.by_text(text, None) for text in ("snow", "a collar"))
+    assert (snow.label, set(snow.members)) == ("cat", pets.names("snow"))
+    assert (collar.label, set(collar.members)) == ("dog", pets.names("collar"))
+    assert snow.ci[0] < -0.5 < snow.ci[1] < 0 and collar.ci[0] < 0 < collar.ci[1]
+
+
+def test_a_negation_returns_the_other_images(pets):
+    [cats] = pets.queries.by_text("not in the snow", "cat")
+    assert set(cats.members) == pets.names("cat", without=["snow"]) and cats.ci[0] < 0.5 < cats.ci[1]
+    [dogs] = pets.queries.by_text("a dog without a collar", None)
+    assert set(dogs.members) == pets.names("dog", without=["collar"]) and dogs.no_gap_because is None
+
+
+@pytest.mark.parametrize(
+    ("text", "label"), [("a tiger", None), ("qqq", None), ("a dog in snow", None), ("snow", "dog")]
+)
+def test_what_is_absent_matches_nothing(pets, text, label):
+    assert pets.queries.by_text(text, label) == []
+
+
+def test_a_whole_class_or_a_few_images_are_shown_without_a_gap(pets):
+    for word, reason in ("dog", "whole class"), ("bell", "too few"):
+        [found] = pets.queries.by_text(f"a {word}", None)
+        assert (set(found.members), found.no_gap_because, found.p_value) == (pets.names(word), reason, 1)
+
+
+def test_an_example_finds_its_like_and_no_other_class(pets):
+    assert set(pets.queries.by_example(0, "0", None)[0].members) == pets.names("snow")
+    assert set(pets.queries.by_example(100, "100", None)[0].members) <= pets.names("cat")
+
+
+def test_a_large_pool_keeps_an_index_and_replaces_a_damaged_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "INDEXED_FROM", 100)
+    monkeypatch.setattr(index.sys, "platform", "linux")
+    kept = tmp_path / "faiss-index.npz"
+    for _ in range(2):
+        pool = Pool(folder=tmp_path)
+        assert set(pool.queries.by_text("snow", None)[0].members) == pool.names("snow")
+        assert kept.stat().st_size > 300 * len(ANY_TEXT) / 2
+        kept.write_bytes(kept.read_bytes()[:1000])
+
+
+def test_darkness_is_read_from_the_pixels_and_reported_significant_or_not(scanned):
+    run, pool = scanned
+    across, weak, fine = Queries(store.read(run.path), Encoder()).by_text("a dark photo", None)
     assert (across.label, across.size, set(weak.members)) == (None, pool.dark.sum(), pool.truth)
     assert weak.ci[0] < -0.6 < weak.ci[1] < 0 and fine.ci[0] < 0 < fine.ci[1]
     assert weak.p_value < 0.001 and fine.p_value > 0.05
 
 
-def test_search_by_a_pool_image_from_the_command_line(served, cli):
-    _, run, pool = served
+def test_search_by_a_pool_image_from_the_command_line(scanned, cli):
+    run, pool = scanned
     status, out, _ = cli("search", run.path, "--like", "dog/090.png", "--label", LABEL, "--json")
     assert (status, set(json.loads(out)["slices"][0]["members"])) == (0, pool.truth)
-    assert "not corrected for the others" in cli("search", run.path, "--like", "dog/090.png")[1]
+    assert "not corrected for the others" in " ".join(cli("search", run.path, "--like", "dog/090.png")[1].split())
+
+
+def test_no_match_is_said_and_is_no_error(scanned, cli):
+    path = scanned[0].path
+    assert "Nothing here matches “a tiger”" in cli("search", path, "a tiger")[1]
+    status, out, _ = cli("search", path, "a tiger", "--json")
+    assert (status, json.loads(out)["slices"]) == (0, [])
+
+
+def test_a_kept_query_is_marked_in_every_output(scanned, cli, tmp_path):
+    run = biaslens.load(scanned[0].path)
+    run.save(tmp_path / "run")
+    arguments = "search", run.path, "a dark photo", "--label", "dog", "--keep", "asked for by the clinic"
+    assert cli(*arguments)[0] == 0
+    run = biaslens.load(run.path)
+    assert (run.slices[-1].label, run.slices[-1].size, run.slices[-1].source) == ("dog", 30, "query")
+    run.card(tmp_path / "card.md")
+    for text in run.report("html"), run.report("md"), (tmp_path / "card.md").read_text():
+        assert "unusually unsure on 1 slice." in text and "does not clearly differ from the rest" in text
+        assert "not corrected for the search" in text
+    with pytest.raises(biaslens.BiaslensError, match="no clear gap to explain"):
+        run.confirm(slices=run.slices[-1].id)
+    status, _, err = cli(*arguments)
+    assert status == 2 and "already kept" in err
 
 
 @pytest.mark.hub

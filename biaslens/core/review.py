@@ -9,6 +9,8 @@ from biaslens.core.explanation import Cell, Explanations, Part
 from biaslens.core.records import Records
 from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review, Slice
 
+QUERY_ALPHA = 0.05  # which agrees with the interval that is shown
+
 
 def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
     """A dismissed slice leaves the findings. Accepting or renaming brings it, or a minor one, back."""
@@ -82,6 +84,11 @@ def with_query(audit: Audit, records: Records, found: Slice, name: str | None, r
     )
     kept = replace(found, id=review.slice_id, names=[name or found.names[0]], named_by="reviewer", review=review)
     return replace(audit, slices=[*audit.slices, kept], reviews=[*audit.reviews, review])
+
+
+def has_clear_gap(found: Slice) -> bool:
+    """True of every slice of a scan. A query can be kept whatever its result."""
+    return found.source != "query" or found.p_value <= QUERY_ALPHA
 
 
 def _checked(name: str | None, reason: str) -> str | None:

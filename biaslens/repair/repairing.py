@@ -16,7 +16,7 @@ from biaslens.core.files import write_text
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, Cause
-from biaslens.core.review import standing_causes
+from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.core.store import Contents, as_json
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.naming import Namer
@@ -61,7 +61,11 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
         notes.append(f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0.")
     records = everything.take(rows)
     width = len(np.unique(everything.labels[rows]))
-    slices = [(each, everything.mask(each)[rows]) for each in audit.slices if not each.possibly_mislabelled]
+    slices = [
+        (each, everything.mask(each)[rows])
+        for each in audit.slices
+        if has_clear_gap(each) and not each.possibly_mislabelled
+    ]
     bank, _ = bank_for(audit.provenance.encoder, records.embeddings)
     attributes = shortcuts(
         records, [(each, inside) for each, inside in slices if inside.any()], bank, _namer(audit, records, bank), seed

@@ -199,7 +199,7 @@ def _value(mapping: yaml.Node, key: str) -> Any:
 def _result(audit: Audit) -> dict[str, Any]:
     words = Wording(audit)
     metrics: list[dict[str, Any]] = [
-        {"type": "slice_count", "name": "Slices found by biaslens", "value": len(audit.slices)}
+        {"type": "slice_count", "name": "Slices found by biaslens", "value": len(words.discovered)}
     ]
     for found in audit.slices:
         for kind, title, value, ci in (

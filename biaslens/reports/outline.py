@@ -29,7 +29,8 @@ def outline(words: Wording, output: Output) -> list[Section]:
 
 
 def summary(words: Wording) -> Blocks:
-    findings = [words.finding(found) for found in words.audit.slices[:_SUMMARISED]] or [words.detectable_gaps()]
+    findings = [words.finding(found) for found in words.discovered[:_SUMMARISED]] or [words.detectable_gaps()]
+    findings += [words.finding(found) for found in words.audit.slices if found.source == "query"]
     return [Lead(words.headline(), words.pool()), Bullets([*findings, *words.cautions()])]
 
 

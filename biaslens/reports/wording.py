@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
-from biaslens.core.review import standing_causes
+from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.reports import accounts
 from biaslens.reports.formatting import change, count, percent, rate, share
 
@@ -73,6 +73,11 @@ class Wording:
     def causes(self) -> list[Cause]:
         return standing_causes(self.audit)
 
+    @property
+    def discovered(self) -> list[Slice]:
+        """The slices that passed the scan's test, and so not the kept queries."""
+        return [found for found in self.audit.slices if found.source != "query"]
+
     def label(self, label: str | None) -> str:
         return "all classes" if label is None else self._titles.get(label, label)
 
@@ -99,7 +104,7 @@ class Wording:
 
     def errors(self, found: Slice) -> str:
         """Tells less sure from more often wrong."""
-        if found.direction == "high" or found.accuracy is None:
+        if found.direction == "high" or found.accuracy is None or not has_clear_gap(found):
             return ""
         how = "also more often wrong" if found.more_often_wrong else "less sure, but not clearly more often wrong"
         figures = rate(found.accuracy, found.accuracy_ci), rate(found.rest_accuracy, found.rest_accuracy_ci)
@@ -128,6 +133,8 @@ class Wording:
                 f"“{each.column} = {each.value}” holds for {share(each.inside)} members, and for "
                 f"{percent(each.outside)} of the rest. {verdict}".strip()
             )
+        if found.source == "query":
+            texts.append("These images are the encoder's matches for a query, and can be wrong: look at them.")
         if review := found.review:
             was = f" from “{review.name}”" if review.new_name else ""
             texts.append(f"{review.decision.capitalize()}{was} on {review.date}: {review.reason}")
@@ -139,9 +146,12 @@ class Wording:
         where = "Across classes" if found.label is None else f"In class {self.label(found.label)}"
         if self.audit.provenance.task == "unlabelled" and found.label:
             where = f"Among images predicted as {self.label(found.label)}"
+        claim = f"is associated with {'lower' if found.direction == 'low' else 'higher'} confidence"
+        if found.source == "query":
+            which += " (a query, not corrected for the search)"
+            claim = claim if has_clear_gap(found) else "does not clearly differ from the rest"
         return (
-            f"{where}, {which} is associated with {'lower' if found.direction == 'low' else 'higher'} confidence: "
-            f"a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
+            f"{where}, {which} {claim}: a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
             f"{self.errors(found) if found.more_often_wrong is not None else ''}"
             f"{' These images are possibly mislabelled.' if found.possibly_mislabelled else ''}"
             f" {self.account(found)}"
@@ -161,7 +171,7 @@ class Wording:
         if found.no_gap_because:
             return f"{matches}: too few to test."
         gap = f"a gap of {change(found.gap, found.ci)}"
-        if found.p_value > 0.05:
+        if not has_clear_gap(found):
             return f"{matches}. They do not clearly differ from the rest of their {classes}: {gap}."
         return (
             f"{matches}. They are associated with {'lower' if found.direction == 'low' else 'higher'} confidence than "
@@ -178,7 +188,7 @@ class Wording:
         return f" ({', '.join(counts)})" if counts else ""
 
     def recommendations(self) -> list[str]:
-        low = [found for found in self.audit.slices if found.direction == "low"]
+        low = [found for found in self.audit.slices if found.direction == "low" and has_clear_gap(found)]
         advice = []
         for found in low[:3]:
             where = self.label(found.label)
@@ -235,18 +245,19 @@ class Wording:
         return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
 
     def headline(self) -> str:
-        low = sum(found.direction == "low" for found in self.audit.slices)
+        slices = self.discovered
+        low = sum(found.direction == "low" for found in slices)
         if hidden := self.audit.suppressed_slices:
-            total = len(self.audit.slices) + hidden
+            total = len(slices) + hidden
             return f"{count(total, 'slice')} passed the test, and {hidden} cannot be shown for having too few images."
-        if not self.audit.slices and (self.audit.dismissed_slices or self.audit.minor_slices):
+        if not slices and (self.audit.dismissed_slices or self.audit.minor_slices):
             return "No slice of note remains."
-        if not self.audit.slices:
+        if not slices:
             if self.weak_groups():
                 return f"No slice passed the test, but confidence differs by {self.audit.provenance.group}."
             testable = any(map(was_tested, self.audit.classes))
             return "No slice passed the test." if testable else "This pool cannot show whether the model is biased."
-        kinds = [(low, "unsure"), (len(self.audit.slices) - low, "sure")]
+        kinds = [(low, "unsure"), (len(slices) - low, "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
         return f"The model is {' and '.join(parts)}."
 

@@ -27,10 +27,10 @@ def answers(records: Records, matches: Matches, name: str, label: str | None, ap
         present = present[present == labels.index(label)]
     # In a multi-label run an image is in a class for each label, and would count several times across them.
     if len(present) < 2 or records.images is not None:
-        scopes = [[each] for each in present]
+        scopes = [[each] for each in present.tolist()]
     else:
         commonest = np.sort(np.argsort(-counts, kind="stable")[: _CLASSES_APART * apart])
-        scopes = [list(present), *([each] for each in commonest if counts[each] >= MIN_SIZE)]
+        scopes = [present.tolist(), *([each] for each in commonest.tolist() if counts[each] >= MIN_SIZE)]
     return [_slice(records, matches, scope, name, f"q{number}") for number, scope in enumerate(scopes, 1)]
 
 

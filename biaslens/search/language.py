@@ -19,7 +19,7 @@ _FUNCTION_WORD = re.compile(rf"an?|the|some|someone|somebody|of|and|to|{_LINKS}"
 _JOINT = re.compile(r",\s*(?:and\s+)?|\s+and\s+")
 _ANY_IMAGE = re.compile(
     r"^(?:(?:show|find)(?: me)? )?(?:(?:an?|all|any|the) )?(?:anything|everything|(?:photo|picture|image)s?)"
-    rf"(?:$| of | (?=(?:{_PLACES}) ))"
+    rf"(?:$|,| of | (?=(?:{_PLACES}) ))"
 )
 
 

@@ -18,6 +18,7 @@ from biaslens.causes.verdicts import ENOUGH_EXPLAINED, untested
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.results import Audit, Cause, Slice
+from biaslens.core.review import has_clear_gap
 from biaslens.core.types import Figure
 from biaslens.edits.attributes import OWN
 from biaslens.edits.generator import Edit
@@ -35,10 +36,12 @@ def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[S
         raise BiaslensError(
             f"The run has no slice {listing(unknown)}. It has {listing((s.id for s in audit.slices), 30) or 'none'}."
         )
+    if flat := [found.id for found in audit.slices if found.id in ids and not has_clear_gap(found)]:
+        raise BiaslensError(f"{listing(flat)} is a kept query with no clear gap to explain. Choose another --slice.")
     return [
         found
         for found in sorted(audit.slices, key=lambda each: (each.explained is not None, each.direction == "high"))
-        if (label is None or found.label in (label, None)) and (not ids or found.id in ids)
+        if (label is None or found.label in (label, None)) and (not ids or found.id in ids) and has_clear_gap(found)
     ]
 
 

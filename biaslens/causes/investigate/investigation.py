@@ -17,6 +17,7 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim
 from biaslens.core.results import UNNAMED, Audit, Slice
+from biaslens.core.review import has_clear_gap
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import OWN, can_be_added
 from biaslens.models.captioner import Captioner
@@ -43,7 +44,11 @@ def investigate(
     else:
         audit = replace(audit, slices=_named(audit.slices, label, editing, audit.titles))
 
-    own = [found for found in audit.slices if found.label in (label, None) and not found.possibly_mislabelled]
+    own = [
+        found
+        for found in filter(has_clear_gap, audit.slices)
+        if found.label in (label, None) and not found.possibly_mislabelled
+    ]
     leads = _leads(runner, parser, hypotheses, own)
     leads += [runner.claim([each], 0, "user") for each in editing.attributes.own if each.axis == OWN]
     for trial in trials_of(earlier):
