@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from pools import write_pool
 
 import biaslens
@@ -33,6 +34,9 @@ class Encoder:
     precision = "fp32"
     fingerprint = "word sums"
 
+    def embed_images(self, images):
+        return unit([WORDS[image.info["shows"]] + 0.3 * unit(ANY_TEXT) for image in images])
+
     def embed_texts(self, texts):
         unknown = unit(np.random.default_rng(0).normal(size=len(ANY_TEXT)))
         return np.array([ANY_TEXT + sum([WORDS[w] for w in WORDS if w in text] or [unknown]) / 2 for text in texts])
@@ -41,7 +45,8 @@ class Encoder:
 class Pool:
     """Of the cats, 40% are in the snow and score low. Of the dogs, 15% have a collar and three a bell."""
 
-    def __init__(self, size=300, folder=None):
+    def __init__(self, folder=None, noise=0.04):
+        size = 300
         rng = np.random.default_rng(0)
         place = np.arange(size) / size
         self.shows = {
@@ -58,7 +63,7 @@ class Pool:
             labels=labels,
             confidence=rng.uniform(0.7, 1, size) - 0.5 * self.shows["snow"],
             predicted=np.where(self.shows["snow"], "dog", labels),
-            embeddings=unit(vectors + rng.normal(0, 0.04, vectors.shape)).astype(np.float32),
+            embeddings=unit(vectors + rng.normal(0, noise, vectors.shape)).astype(np.float32),
             bursts=np.arange(size),
         )
         self.queries = Queries(replace(STORED, records=records), Encoder(), folder)
@@ -132,6 +137,14 @@ def test_a_whole_class_or_a_few_images_are_shown_without_a_gap(pets):
 def test_an_example_finds_its_like_and_no_other_class(pets):
     assert set(pets.queries.by_example(0, "0", None)[0].members) == pets.names("snow")
     assert set(pets.queries.by_example(100, "100", None)[0].members) <= pets.names("cat")
+
+
+def test_an_example_from_elsewhere_matches_only_if_the_pool_has_its_like():
+    pool, example = Pool(noise=0.02), Image.new("RGB", (8, 8))
+    example.info["shows"] = "tiger"
+    assert pool.queries.by_example(example, "a.png", None) == []
+    example.info["shows"] = "cat"
+    assert set(pool.queries.by_example(example, "a.png", None)[0].members) >= pool.names("cat", without=["snow"])
 
 
 def test_a_large_pool_keeps_an_index_and_replaces_a_damaged_one(tmp_path, monkeypatch):

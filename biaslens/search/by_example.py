@@ -6,18 +6,26 @@ import numpy as np
 
 from biaslens.core.vectors import product, strided, unit
 from biaslens.embeddings.index import PoolIndex
-from biaslens.search.cutoff import SHARE_OF_TOP, Feedback, Matches, no_matches, top
+from biaslens.search.cutoff import SHARE_OF_TOP, Feedback, Matches, best_rows, no_matches, top
 
 _SAMPLE = 1000
 _PROBES = 50
 _ALIKE = 0.5  # of the likeness between an image of the pool and its nearest ones, that the best matches need
 _COPY = 0.98
+_NEIGHBOURS = 3
+_FARTHEST = 2.2  # times the usual cosine distance between neighbours; about one image in 50 of a pool lies further off
+_ALWAYS_NEAR = 0.2  # for a pool of near-duplicates, such as the frames of a film
 
 
 class ExampleSearch:
     def __init__(self, index: PoolIndex, feedback: Feedback) -> None:
         self._index = index
         self._feedback = feedback
+
+    def is_foreign(self, example: np.ndarray) -> bool:
+        """Whether it is unlike all of the pool, as a car is among faces. It would still have best matches."""
+        cosines = self._index.products(example)
+        return bool(cosines.max() < _COPY and _distance_to_neighbours(cosines) > self._farthest)
 
     def in_pool(self, example: np.ndarray) -> Matches:
         """By all that sets the example apart from the pool, its class included."""
@@ -47,12 +55,23 @@ class ExampleSearch:
         return self._index.embeddings[strided(rows, 4 * _SAMPLE)].astype(np.float32).mean(axis=0)
 
     @cached_property
+    def _farthest(self) -> float:
+        sample = self._index.embeddings[strided(np.arange(len(self._index)), _SAMPLE)].astype(np.float32)
+        probes = strided(np.arange(len(sample)), _PROBES)
+        usual = np.median([_distance_to_neighbours(np.delete(sample @ sample[row], row)) for row in probes])
+        return max(_FARTHEST * float(usual), _ALWAYS_NEAR)
+
+    @cached_property
     def _mean(self) -> np.ndarray:
         return self._mean_of(np.arange(len(self._index)))
 
     @cached_property
     def _lengths(self) -> np.ndarray:
         return _distances(product(self._index.embeddings, self._mean), self._mean)
+
+
+def _distance_to_neighbours(cosines: np.ndarray) -> float:
+    return 1 - float(cosines[best_rows(cosines, _NEIGHBOURS)].mean())
 
 
 def _distances(products: np.ndarray, mean: np.ndarray) -> np.ndarray:

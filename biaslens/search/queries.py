@@ -54,6 +54,8 @@ class Queries:
         else:
             vector = self._encoder.embed_images([example])[0]
             check_width(self._encoder, vector, records.embeddings)
+            if self._examples.is_foreign(vector):
+                return []
             own = int(np.argmax(unit(self._class_means) @ vector))
         if label is None or records.images is not None:
             matches = self._examples.in_pool(vector)
