@@ -3,13 +3,17 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from pools import write_csv
 
 from biaslens import BiaslensError
 from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.arrays import scores_from_array
 from biaslens.inputs.scores.tables import scores_from_table
 from biaslens.inputs.tables import formats
 from biaslens.inputs.tables.table import Table
+from biaslens.models.scorer import Scorer
+from biaslens.pipeline.process import process
 
 POOL = Pool("the pool", ["cat/a.jpg", "cat/é.jpg", "dog/c.jpg"], ["cat", "cat", "dog"])
 CLEAN = "file_name,cat,dog\ncat/a.jpg,0.9,0.1\ncat/é.jpg,0.2,0.8\ndog/c.jpg,0.25,0.75\n"
@@ -139,3 +143,39 @@ def test_a_table_past_the_limits_is_refused(read, monkeypatch):
 def test_any_label_is_kept_as_written(tmp_path_factory, labels):
     rows = [("file_name", "label"), *((f"{row}.jpg", label) for row, label in enumerate(labels))]
     assert Table.read(write_csv(tmp_path_factory.mktemp("table") / "t.csv", rows), "").texts(1) == labels
+
+
+def top_of(scores, row):
+    names, probabilities = scores.top["top_classes"][row], scores.top["top_probabilities"][row]
+    return [(name.decode(), round(float(value), 4)) for name, value in zip(names, probabilities, strict=True)]
+
+
+def test_the_top_predictions_follow_the_pools_order_and_name_classes_that_it_lacks(read):
+    header = "file_name,cat,dog,élan,fox"
+    scores = read(f"{header}\ndog/c.jpg,.05,.5,.3,.15\ncat/a.jpg,.7,.2,.04,.06\ncat/é.jpg,.02,.08,.3,.6\n")
+    assert top_of(scores, 0) == [("cat", 0.7), ("dog", 0.2), ("fox", 0.06)]
+    assert top_of(scores, 1) == [("fox", 0.6), ("élan", 0.3), ("dog", 0.08)]
+    assert top_of(read(CLEAN), 2) == [("dog", 0.75), ("cat", 0.25)]
+
+
+def test_a_label_that_stands_for_several_classes_is_one_top_prediction():
+    pool = Pool("", ["a", "b"], ["dog", "cat"], ordered=True)
+    values = [[0.3, 0.3, 0.35, 0.05], [0.1, 0.05, 0.6, 0.25]]
+    scores = scores_from_array(values, pool, ["pug", "collie", "cat", "fox"], {"dog": ["pug", "collie"]}, None)
+    assert top_of(scores, 0) == [("dog", 0.6), ("cat", 0.35), ("fox", 0.05)]
+
+
+@pytest.mark.parametrize("labels", [["cat", "dog"], ["", ""]], ids=["labelled", "unlabelled"])
+def test_a_live_model_gives_its_top_predictions_to_the_pass(labels):
+    pool = Pool("", ["a", "b"], labels, [Image.new("RGB", (32, 32))] * 2)
+    task = "single-label" if any(labels) else "unlabelled"
+    scorer = Scorer(lambda images: [[0.2, 0.7, 0.1]] * len(images), "", labels, ["cat", "dog", "fox"], {}, task)
+    arrays = process(pool, None, scorer, None).arrays
+    assert arrays["top_classes"].tolist() == [[b"dog", b"cat", b"fox"]] * 2
+    assert arrays["top_probabilities"][1] == pytest.approx([0.7, 0.2, 0.1])
+
+
+def test_a_table_of_confidences_has_no_top_predictions(read):
+    text = table(confidence=[0.9, 0.2, 0.75], predicted=["cat", "dog", "cat"])
+    assert read(text, pool=Pool("", POOL.names, ["cat"] * 3)).top == {}
+    assert read(table(confidence=CATS)).top == {}

@@ -33,6 +33,9 @@ class Records:
     positions: np.ndarray | None = None  # (x, y) on the pool's map, from 0 to 1
     attributes: np.ndarray | None = None  # the texts of the --attribute columns
     images: np.ndarray | None = None  # in a multi-label run, the number of each row's image
+    # The likeliest few classes, the likeliest first. In UTF-8, three names take less room than `predicted` does.
+    top_classes: np.ndarray | None = None
+    top_probabilities: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.names)

@@ -67,7 +67,7 @@ def process(
         }
         if scorer:
             scores = scorer(images, [pool.labels[row] for row in rows], [pool.names[row] for row in rows])
-            arrays["confidence"] = scores.confidence
+            arrays |= {"confidence": scores.confidence, **scores.top}
             arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
         if encoder:
             keys = [each.digest + (f"@{each.image.width}" if STORED_SIZE in each.image.info else "") for each in batch]

@@ -24,6 +24,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.pipeline.process import Processed, process
 
 _SHARD_SIZES = 16, 1024
+_SHARD_FORMAT = 2  # raised when a shard gains an array, as old and new ones cannot be joined
 
 Models = tuple[CachedEncoder | None, Scorer | None]
 
@@ -130,7 +131,8 @@ def _shard_path(part: Pool, identity: str) -> Path:
             return _address(source), (facts := source.stat()).st_size, facts.st_mtime
         return None
 
-    key = repr((__version__, identity, part.names, part.labels, [stamp(source) for source in part.sources or []]))
+    stamps = [stamp(source) for source in part.sources or []]
+    key = repr((__version__, _SHARD_FORMAT, identity, part.names, part.labels, stamps))
     return cache_folder() / "shards" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
 
 

@@ -102,7 +102,7 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
     if scores:
         moved = threshold is not None and intake.task == "single-label"
         predicted = predicted_at(threshold or 0, scores, np.array(intake.pool.labels)) if moved else scores.predicted
-        given |= {"confidence": scores.confidence, "predicted": predicted}
+        given |= {"confidence": scores.confidence, "predicted": predicted, **scores.top}
     arrays: dict[str, Any] = {name: _taken(array, rows) for name, array in given.items()}
     arrays |= {name: _taken(array, order) for name, array in done.arrays.items()}
     if intake.task == "unlabelled":

@@ -8,12 +8,14 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.vectors import chunks
 from biaslens.inputs.scores.classes import ClassMatch
 
 DEFAULT_THRESHOLD = 0.5  # from which a yes-or-no score counts as yes
 Scale = Literal["probabilities", "percentages", "logits"]
 
 _SLACK = 1e-3
+_TOP_CLASSES = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Scores:
     titles: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     binary: tuple[str, str] | None = None  # the positive and the negative class, where there are no others
+    top: dict[str, np.ndarray] = field(default_factory=dict)  # see `top_predictions`; empty without all classes' scores
 
 
 def scale_of(values: np.ndarray) -> Scale:
@@ -71,12 +74,27 @@ def negative_of(label: str) -> str:
     return f"not {label}"
 
 
+def top_predictions(
+    probabilities: np.ndarray, classes: Sequence[str], left_out: Sequence[int] = ()
+) -> dict[str, np.ndarray]:
+    """The arrays `top_classes` and `top_probabilities` of Records, from the columns that are not `left_out`."""
+    columns = np.delete(np.arange(len(classes)), list(left_out))
+    ranks = np.arange(min(_TOP_CLASSES, len(columns)))
+    parts = (probabilities[part][:, columns] for part in chunks(len(probabilities)))
+    best = np.concatenate([columns[np.argpartition(-part, ranks)[:, ranks]] for part in parts])
+    return {
+        "top_classes": np.array([name.encode(errors="backslashreplace") for name in classes])[best],
+        "top_probabilities": np.take_along_axis(probabilities, best, axis=1).astype(np.float32),
+    }
+
+
 def top_scores(probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
     if probabilities.shape[1] == 1:
         other = classes[0] if len(classes) == 2 else negative_of(classes[-1])
         probabilities = np.c_[probabilities, 1 - probabilities]
         classes = [classes[-1], other]
-    return Scores(probabilities.max(axis=1), np.array(classes)[probabilities.argmax(axis=1)])
+    predicted = np.array(classes)[probabilities.argmax(axis=1)]
+    return Scores(probabilities.max(axis=1), predicted, top=top_predictions(probabilities, classes))
 
 
 def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, where: Callable[[int], str]) -> Scores:
@@ -118,7 +136,9 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
     predicted = names[merged.argmax(axis=1)]
     # Where two labels share a class, or two classes tie, the image's own label is not counted as a mistake.
     right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))
-    scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles)
+    repeats = [column for label, own in match.columns.items() for column in np.array(own)[names[own] == label][1:]]
+    top = top_predictions(merged, names.tolist(), repeats)
+    scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles, top=top)
     if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
         scores = replace(scores, binary=(names[positive], names[1 - positive]))
         return replace(scores, predicted=predicted_at(0.5, scores, label_array))

@@ -47,7 +47,10 @@ def scores_from_table(table: Table, pool: Pool, mapping: ClassMap, several: Sequ
     confidence[own] = scores.confidence
     predicted[own] = scores.predicted
     known = None if scores.predicted is None else predicted.astype(str)
-    return replace(scores, confidence=confidence, predicted=known, notes=notes + scores.notes)
+    top = {name: np.zeros((len(pool), array.shape[1]), array.dtype) for name, array in scores.top.items()}
+    for name, array in top.items():
+        array[own] = scores.top[name]
+    return replace(scores, confidence=confidence, predicted=known, top=top, notes=notes + scores.notes)
 
 
 def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
@@ -132,7 +135,7 @@ def _interpret(
     confidence = table.find(CONFIDENCE)
     if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
         tops = np.array(table.texts(top))[rows]
-        return replace(true_class_only(matrix([confidence]), tops.tolist(), where), predicted=tops, binary=None)
+        return replace(true_class_only(matrix([confidence]), tops.tolist(), where), predicted=tops, binary=None, top={})
     if names and (several or not wanted):
         columns = sorted(matched) if matched else _summing_to_one(names, parsed)
         return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, table.source, where)
@@ -230,4 +233,5 @@ def _with_predictions(
             'Either "confidence" is that of the predicted class, where it must be that of the true class, or the '
             "labels and the predictions number the classes differently."
         )
-    return replace(scores, predicted=predicted, notes=[note for note in scores.notes if "predicted from" not in note])
+    notes = [note for note in scores.notes if "predicted from" not in note]
+    return replace(scores, predicted=predicted, top={}, notes=notes)
