@@ -35,7 +35,9 @@ class Thumbnail:
 
 def shown_rows(audit: Audit, records: Records) -> np.ndarray:
     """The records of which the report needs thumbnails."""
-    slices = [records.rows(_shown(each.members) + each.contrast, each.label) for each in audit.slices[:SLICES_IN_FULL]]
+    slices = [
+        records.rows(shown_members(each.members) + each.contrast, each.label) for each in audit.slices[:SLICES_IN_FULL]
+    ]
     return np.concatenate([*slices, records.rows([each.file for each in audit.errors[:_ERRORS_SHOWN]])])
 
 
@@ -43,8 +45,8 @@ def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
     return _render("study.html", title=title, blocks=blocks, **plotted)
 
 
-def render_html(contents: Contents, nonce: str | None = None) -> str:
-    """With the `nonce` that lets its script run, the page has the search box. Without, it has no script at all."""
+def render_html(contents: Contents) -> str:
+    """The report has no script, and its pictures are inside it."""
     audit = contents.audit
     records = contents.records
 
@@ -75,11 +77,10 @@ def render_html(contents: Contents, nonce: str | None = None) -> str:
         in_full=audit.slices[:SLICES_IN_FULL],
         pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
-        shown=_shown,
+        shown=shown_members,
         pictures=pictures,
         source=source,
         projection=_map(audit, records),
-        nonce=nonce,
     )
 
 
@@ -99,7 +100,7 @@ def _render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def _shown(members: list[str]) -> list[str]:
+def shown_members(members: list[str]) -> list[str]:
     """The first four members and four from further down, so that the pictures do not flatter the name."""
     if len(members) <= MEMBERS_SHOWN:
         return members

@@ -1,1 +1,1 @@
-"""The search page's server."""
+"""The page that `serve` opens: its server here, and what the browser runs in static/."""

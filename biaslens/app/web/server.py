@@ -1,155 +1,113 @@
-"""The search page's server: the report, queries, and the pool's images by their row. Loopback only."""
+"""The page's HTTP server. It listens on loopback only, and takes writes only from the page that it gave out."""
 
-import json
 import re
 import secrets
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from biaslens.app.web.backend import Backend
-from biaslens.core.console import log, printable
+from biaslens.app.web.live_run import LiveRun
+from biaslens.app.web.responses import NotFound, Response, failure
+from biaslens.app.web.routes import Routes
 from biaslens.core.errors import BiaslensError
-from biaslens.core.results import Slice
-from biaslens.core.store import Contents
-from biaslens.inputs.pools.run_images import RunImages
-from biaslens.pipeline.thumbnails import thumbnail
-from biaslens.reports.html import render_html
-from biaslens.reports.wording import Wording
-from biaslens.search.queries import Queries
 
-PAGE_SIZE = 24
+MAX_BODY_BYTES = 16_384
+TOKEN_HEADER = "X-Biaslens-Token"
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    # The report is one file, so its styles and pictures are inline.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 
 
-class SearchServer(ThreadingHTTPServer):
-    def __init__(self, contents: Contents, images: RunImages | None, queries: Queries | None, port: int) -> None:
+class PageServer(ThreadingHTTPServer):
+    request_queue_size = 64  # a page of pictures is asked for at once
+
+    def __init__(self, backend: Backend, port: int) -> None:
+        self.run = LiveRun(backend)
+        self.token = secrets.token_urlsafe()
+        self.routes = Routes(self.run, self.token)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
             raise BiaslensError(
                 f"Port {port} cannot be used: {error}. Choose another with --port, or 0 for any."
             ) from error
-        self._contents = contents
-        self._images = images
-        self._queries = queries
-        self._one_at_a_time = threading.Lock()
-        self._query = lru_cache(16)(self._ask)
-        self.nonce = secrets.token_urlsafe()
-        self._page = render_html(contents, nonce=self.nonce).encode(errors="backslashreplace")
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/"
 
-    def answer(self, path: str, query: dict[str, str]) -> tuple[str, bytes] | None:
-        """The content type and body for a path, or None if there is nothing there."""
-        if path == "/":
-            return "text/html; charset=utf-8", self._page
-        if path.startswith("/image/"):
-            row = self._row(path.removeprefix("/image/"))
-            return None if row is None or self._images is None else ("image/jpeg", thumbnail(self._images[row]))
-        if path == "/api/slice":
-            found = next((each for each in self._contents.audit.slices if each.id == query.get("id")), None)
-        elif path == "/api/search":
-            found = self._query(query.get("text", ""), query.get("like"), query.get("label") or None)
-        else:
-            return None
-        if found is None:
-            return None
-        return ("application/json", json.dumps(self._members(found, query.get("page", "0"))).encode())
-
-    def _row(self, text: str) -> int | None:
-        return int(text) if re.fullmatch("[0-9]{1,9}", text) and int(text) < len(self._contents.records) else None
-
-    def _ask(self, text: str, like: str | None, label: str | None) -> Slice | None:
-        records = self._contents.records
-        row = self._row(like or "")
-        if self._queries is None:
-            raise BiaslensError(
-                "This run does not know its encoder, so it cannot be searched. Scan again with --encoder."
-            )
-        if label not in (None, *records.class_labels) or (like is not None and row is None):
-            return None
-        with self._one_at_a_time:
-            if row is None:
-                return self._queries.by_text(text, label, apart=False)[0]
-            return self._queries.by_example(row, records.names[row], label, apart=False)[0]
-
-    def _members(self, found: Slice, page: str) -> dict[str, Any]:
-        records = self._contents.records
-        pages = -(-found.size // PAGE_SIZE)
-        number = min(int(page), pages - 1) if re.fullmatch("[0-9]{1,9}", page) else 0
-        names = found.members[number * PAGE_SIZE : (number + 1) * PAGE_SIZE]
-        words = Wording(self._contents.audit)
-        return {
-            "summary": printable(words.answer(found) if found.source == "query" else words.finding(found)),
-            "page": number,
-            "pages": pages,
-            "pictures": self._images is not None,
-            "members": [
-                {"id": int(row), "name": printable(name), "confidence": float(records.confidence[row])}
-                for name, row in zip(names, records.rows(names, found.label), strict=True)
-            ],
-        }
-
 
 class _Handler(BaseHTTPRequestHandler):
-    server: SearchServer
+    server: PageServer
+    timeout = 30
 
     def do_GET(self) -> None:
-        # Another site can point its own name at loopback. Its requests then carry that name.
-        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
-            return self._fail(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead.")
         address = urlsplit(self.path)
-        try:
-            answer = self.server.answer(address.path, dict(parse_qsl(address.query)))
-        except BiaslensError as error:
-            return self._fail(HTTPStatus.BAD_REQUEST, str(error))
-        return (
-            self._send(HTTPStatus.OK, *answer)
-            if answer
-            else self._fail(HTTPStatus.NOT_FOUND, "There is no such thing in this run.")
-        )
+        self._answer(lambda: self.server.routes.get(address.path, dict(parse_qsl(address.query))))
+
+    def do_POST(self) -> None:
+        self._answer(self._write)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged: they hold what the user searched for."""
 
-    def _fail(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, "application/json", json.dumps({"error": message}).encode())
+    def _write(self) -> Response:
+        length = self.headers.get("Content-Length", "")
+        if not re.fullmatch("[0-9]{1,18}", length):
+            return failure(HTTPStatus.LENGTH_REQUIRED, "A write needs a Content-Length.")
+        if int(length) > MAX_BODY_BYTES:
+            return failure(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A write holds at most {MAX_BODY_BYTES:,} bytes.")
+        # Read before any refusal: closing a connection with unread data can lose the answer.
+        body = self.rfile.read(int(length))
+        own_origin = self.headers.get("Origin") == f"http://{self.headers['Host']}"
+        own_token = secrets.compare_digest(self.headers.get(TOKEN_HEADER, "").encode(), self.server.token.encode())
+        if not (own_origin and own_token):
+            return failure(HTTPStatus.FORBIDDEN, "Only this server's own page may change the run. Reload the page.")
+        if self.headers.get_content_type() != "application/json":
+            return failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "A write must be application/json.")
+        return self.server.routes.post(urlsplit(self.path).path, body)
 
-    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
-        policy = (
-            "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; connect-src 'self'; "
-            f"script-src 'nonce-{self.server.nonce}'; frame-ancestors 'none'"
-        )
-        self.send_response(status)
-        for name, value in {
-            "Content-Type": kind,
-            "Content-Length": str(len(body)),
-            "Content-Security-Policy": policy,
-            "Cross-Origin-Resource-Policy": "same-origin",
-            "X-Content-Type-Options": "nosniff",
-            "Cache-Control": "no-store",
-        }.items():
+    def _answer(self, respond: Callable[[], Response]) -> None:
+        # Another site can point its own name at loopback. Its requests then carry that name.
+        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
+            return self._send(failure(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead."))
+        try:
+            response = respond()
+        except NotFound as error:
+            response = failure(HTTPStatus.NOT_FOUND, str(error))
+        except BiaslensError as error:
+            response = failure(HTTPStatus.BAD_REQUEST, str(error))
+        except Exception:
+            self._send(failure(HTTPStatus.INTERNAL_SERVER_ERROR, "biaslens failed. Its terminal shows why."))
+            raise
+        self._send(response)
+
+    def _send(self, response: Response) -> None:
+        self.send_response(response.status)
+        headers = {"Content-Type": response.content_type, "Content-Length": str(len(response.body)), **_HEADERS}
+        for name, value in headers.items():
             self.send_header(name, value)
-        with suppress(ConnectionError):  # the browser drops a query when the next key is typed
+        with suppress(ConnectionError):  # the browser drops a request when the user moves on
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(response.body)
 
 
 def serve(backend: Backend, port: int) -> None:
-    contents = backend.contents()
-    queries = backend.queries() if contents.audit.provenance.encoder else None
-    with SearchServer(contents, backend.find_images(), queries, port) as server, suppress(KeyboardInterrupt):
-        if queries:
-            log.info("Loading the encoder.")
-            with suppress(BiaslensError):  # the search box will say why
-                queries.by_text("a photo", None, apart=False)
+    with PageServer(backend, port) as server, suppress(KeyboardInterrupt):
+        threading.Thread(target=server.run.load_encoder, daemon=True).start()
         print(f"Serving {server.url} (Ctrl-C stops it)", flush=True)
         server.serve_forever()

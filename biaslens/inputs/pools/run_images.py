@@ -14,6 +14,15 @@ from biaslens.inputs.tables.table import Columns
 _REMEDY = "Give the folder that holds the scanned images now with --pool."
 
 
+class MissingImages(BiaslensError):
+    """The folder lacks some of a run's images, of which `row` is the first. `images` can still read the others."""
+
+    def __init__(self, message: str, images: "RunImages", row: int) -> None:
+        super().__init__(message)
+        self.images = images
+        self.row = row
+
+
 class RunImages:
     """The picture of each row of a run."""
 
@@ -35,11 +44,13 @@ class RunImages:
         locator = Locator(list(found))
         sources = list(found.values())
         rows = {name: locator.find(name, str(root)) for name in records.names.tolist()}
-        if missing := [name for name, row in rows.items() if row is None and not (root / name).is_file()]:
-            raise BiaslensError(f"{root} lacks {len(missing)} of the run's images: {listing(missing, 3)}. {_REMEDY}")
-        return cls(
+        images = cls(
             records, [root / name if (row := rows[name]) is None else sources[row] for name in records.names.tolist()]
         )
+        if missing := [name for name, row in rows.items() if row is None and not (root / name).is_file()]:
+            message = f"{root} lacks {len(missing)} of the run's images: {listing(missing, 3)}. {_REMEDY}"
+            raise MissingImages(message, images, records.row_of[missing[0]])
+        return images
 
     def __getitem__(self, row: int) -> Image.Image:
         return self.read(row)

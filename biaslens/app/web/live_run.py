@@ -1,0 +1,112 @@
+"""A run that many requests share, and that other commands may change meanwhile."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+from biaslens.app.web.backend import Backend
+from biaslens.app.web.image_index import ImageIndex
+from biaslens.app.web.parameters import Parameters
+from biaslens.app.web.pictures import Pictures
+from biaslens.app.web.snapshot import Snapshot
+from biaslens.core import store
+from biaslens.core.errors import BiaslensError
+from biaslens.core.results import Slice
+from biaslens.inputs.pools.run_images import RunImages
+
+NO_ENCODER = "This run does not know its encoder, so it cannot be searched. Scan again with --encoder."
+
+_SECONDS_TO_WAIT = 1  # for the backend, before a reader makes do with what it had
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    query: str
+    slices: list[Slice]  # as Queries gives them
+
+
+class LiveRun:
+    """Calls the backend from one thread at a time. Reading needs no call, so a slow search or write holds none up."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._backend_lock = threading.Lock()
+        self._search_lock = threading.Lock()
+        self._matches = lru_cache(16)(self._ask)
+        self._stamp = self._audit_stamp()
+        self._snapshot = Snapshot(backend.contents(), revision=0)
+        self._out_of_date: str | None = None
+        self.path = backend.path
+        self.index = ImageIndex(self._snapshot.contents.records)
+        self.pictures = Pictures(self._find_images)
+
+    def snapshot(self) -> Snapshot:
+        """The findings, with what other commands have stored."""
+        if self._audit_stamp() != self._stamp and self._backend_lock.acquire(timeout=_SECONDS_TO_WAIT):
+            try:
+                self._reload()
+            finally:
+                self._backend_lock.release()
+        return self._snapshot
+
+    def problems(self) -> list[str]:
+        """What is wrong with the run's folder or its images now, each with its remedy."""
+        return [text for text in (self._out_of_date, self.pictures.problem()) if text]
+
+    @contextmanager
+    def writing(self) -> Iterator[Backend]:
+        with self._backend_lock:
+            self._reload()
+            if self._out_of_date:
+                raise BiaslensError(self._out_of_date)
+            yield self._backend
+            self._reload()
+
+    def search(self, parameters: Parameters) -> SearchResult:
+        """By `like`, a row, or else by `text`; in the class `label`, or in all."""
+        if self._snapshot.contents.audit.provenance.encoder is None:
+            raise BiaslensError(NO_ENCODER)
+        label = self.index.label(parameters)
+        example = (
+            self.index.row(parameters["like"]) if "like" in parameters else " ".join(parameters.get("text", "").split())
+        )
+        with self._search_lock:
+            return self._matches(example, label)
+
+    def load_encoder(self) -> None:
+        with suppress(BiaslensError):  # the first search will say why
+            self.search({"text": "a photo"})
+
+    def _ask(self, example: int | str, label: str | None) -> SearchResult:
+        with self._backend_lock:
+            queries = self._backend.queries()
+        if isinstance(example, str):
+            return SearchResult(example, queries.by_text(example, label, apart=True))
+        name = str(self.index.records.names[example])
+        return SearchResult(f"like {name}", queries.by_example(example, name, label, apart=True))
+
+    def _find_images(self) -> RunImages | None:
+        with self._backend_lock:
+            return self._backend.find_images()
+
+    def _reload(self) -> None:
+        # Taken first, so that a write during the reading is noticed next time.
+        stamp = self._audit_stamp()
+        try:
+            contents = self._backend.contents()
+        except BiaslensError as error:
+            self._out_of_date = f"{error} Until biaslens serve is restarted, this page shows the run as it was."
+        else:
+            self._out_of_date = None
+            if contents is not self._snapshot.contents:
+                self._snapshot = Snapshot(contents, self._snapshot.revision + 1)
+        self._stamp = stamp
+
+    def _audit_stamp(self) -> tuple[int, int, int] | None:
+        if self._backend.path:
+            with suppress(OSError):
+                facts = (self._backend.path / store.AUDIT).stat()
+                return facts.st_ino, facts.st_mtime_ns, facts.st_size
+        return None

@@ -1,0 +1,183 @@
+"""What each view of the page shows, as JSON."""
+
+from collections import Counter
+
+import numpy as np
+
+from biaslens.app.web import items
+from biaslens.app.web.gallery import gallery
+from biaslens.app.web.live_run import NO_ENCODER, LiveRun
+from biaslens.app.web.parameters import Parameters, one_of, page_of
+from biaslens.app.web.responses import Json, NotFound
+from biaslens.app.web.snapshot import Snapshot
+from biaslens.core.results import ClassSummary, Slice
+from biaslens.core.stats import figure
+from biaslens.core.vectors import strided
+from biaslens.reports import accounts, sections, wording
+from biaslens.reports.formatting import count, share
+from biaslens.reports.html import MEMBERS_SHOWN, shown_members
+
+_CARDS_A_PAGE = 12
+_CONFUSIONS = 6
+_CLASS_ORDERS = {"weakest": "Weakest first", "largest": "Largest first", "name": "By name"}
+
+
+def overview(run: LiveRun, parameters: Parameters) -> Json:
+    """What all views share. An open page asks for it every few seconds."""
+    snapshot = run.snapshot()
+    facts = snapshot.contents.audit.provenance
+    return {
+        "revision": snapshot.revision,
+        "name": run.path.absolute().name if run.path else facts.model,
+        "task": facts.task,
+        "predictions": snapshot.contents.records.predicted is not None,
+        "no_search_because": None if facts.encoder else NO_ENCODER,
+        "problems": run.problems(),
+        "pictures": run.pictures.available,
+    }
+
+
+def slices(run: LiveRun, parameters: Parameters) -> Json:
+    snapshot = run.snapshot()
+    words, records = snapshot.words, snapshot.contents.records
+    listed = one_of(parameters, "list", list(snapshot.lists))
+    label = run.index.label(parameters)
+    lists = {name: [each for each in own if label in (None, each.label)] for name, own in snapshot.lists.items()}
+    families = snapshot.families(lists[listed])
+    page = page_of(parameters, len(families), _CARDS_A_PAGE)
+    by_class = Counter(found.label for found in snapshot.lists[listed])
+
+    def card(found: Slice) -> Json:
+        rows = records.rows(shown_members(found.members), found.label)
+        return items.slice_summary(snapshot, found) | {"members": items.tiles(snapshot, rows)}
+
+    return {
+        "headline": words.headline(),
+        "summary": words.pool() if snapshot.lists["main"] else f"{words.pool()} {words.detectable_gaps()}",
+        "cautions": words.cautions(),
+        "method": f"{wording.GAP} {wording.ASSOCIATION}",
+        "lists": {name: len(own) for name, own in lists.items()},
+        "labels": [
+            items.class_link(snapshot, each) | {"count": by_class[each]}
+            for each in sorted(filter(None, {*by_class, label}), key=words.label)
+        ],
+        "families": [list(map(card, family)) for family in families[page.part]],
+        "page": page.number,
+        "pages": page.pages,
+    }
+
+
+def one_slice(run: LiveRun, parameters: Parameters) -> Json:
+    snapshot = run.snapshot()
+    words, audit = snapshot.words, snapshot.contents.audit
+    found = snapshot.slice(parameters.get("id", ""))
+    is_query = found.source == "query"
+    parent = words.parent(found)
+    causes = [each for each in audit.causes if found.id in each.slice_ids]
+    ranking = "Best match first" if is_query else "Most typical first"
+    return gallery(run, snapshot, snapshot.rows(found), parameters, ranking=ranking) | {
+        "summary": words.answer(found) if is_query else words.finding(found),
+        "slice": items.slice_details(snapshot, found),
+        "parent": items.slice_link(snapshot, snapshot.slice(parent)) if parent else None,
+        "parts": [items.slice_link(snapshot, each) for each in audit.slices if each.parent == found.id],
+        "contrast": items.tiles(snapshot, snapshot.contents.records.rows(found.contrast, found.label)),
+        "account": words.account(found),
+        "causes": list(map(items.cause, causes)),
+        "method": accounts.EFFECT if causes else wording.ASSOCIATION,
+    }
+
+
+def classes(run: LiveRun, parameters: Parameters) -> Json:
+    snapshot = run.snapshot()
+    title = snapshot.words.label
+    order = one_of(parameters, "order", list(_CLASS_ORDERS))
+    wanted = parameters.get("name", "").strip().casefold()
+    found = [
+        each
+        for each in snapshot.contents.audit.classes
+        if wanted in each.label.casefold() or wanted in title(each.label).casefold()
+    ]
+    found.sort(key=lambda each: title(each.label).casefold())
+    if order == "weakest":
+        found.sort(key=lambda each: (each.accuracy or 0, each.confidence))
+    elif order == "largest":
+        found.sort(key=lambda each: -each.size)
+    page = page_of(parameters, len(found), _CARDS_A_PAGE)
+
+    def card(summary: ClassSummary) -> Json:
+        rows = strided(run.index.ordered(run.index.of_class(summary.label), "highest"), MEMBERS_SHOWN)
+        return items.class_summary(snapshot, summary) | {"members": items.tiles(snapshot, rows)}
+
+    return {
+        "summary": snapshot.words.pool(),
+        "classes": list(map(card, found[page.part])),
+        "orders": [{"value": value, "name": name} for value, name in _CLASS_ORDERS.items()],
+        "page": page.number,
+        "pages": page.pages,
+    }
+
+
+def images(run: LiveRun, parameters: Parameters) -> Json:
+    """The whole pool, or one class."""
+    snapshot = run.snapshot()
+    label = run.index.label(parameters)
+    summary = next((each for each in snapshot.contents.audit.classes if each.label == label), None)
+    return gallery(run, snapshot, np.arange(len(run.index.records)), parameters) | {
+        "summary": snapshot.words.pool(),
+        "class": summary and items.class_summary(snapshot, summary),
+    }
+
+
+def errors(run: LiveRun, parameters: Parameters) -> Json:
+    snapshot = run.snapshot()
+    records = run.index.records
+    if records.correct is None:
+        raise NotFound("This run has no predictions to compare with labels, so its errors are unknown.")
+    rows = np.flatnonzero(~records.correct)
+    chosen = {name: parameters[name] for name in ("label", "predicted") if name in parameters}
+    confusions = run.index.confusions(run.index.select(rows, chosen).rows, _CONFUSIONS)
+    return gallery(run, snapshot, rows, parameters, filters=("label", "predicted")) | {
+        "summary": next(iter(sections.errors(snapshot.words, 0)), ""),
+        "confusions": [_confusion(run, snapshot, *pair) for pair in confusions],
+    }
+
+
+def search(run: LiveRun, parameters: Parameters) -> Json:
+    """The class is part of the query, and not a filter of its matches: the test is made within it."""
+    result = run.search(parameters)
+    snapshot = run.snapshot()
+    words, records = snapshot.words, run.index.records
+    whole = result.slices[0] if result.slices else None
+    rows = records.members(whole) if whole else np.zeros(0, int)
+    shown = gallery(run, snapshot, rows, parameters, filters=("outcome", "predicted"), ranking="Best match first")
+    return shown | {
+        "query": result.query,
+        "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
+        "summary": words.answer(whole) if whole else wording.nothing_matches(result.query),
+        "slice": items.slice_details(snapshot, whole) if whole else None,
+        "by_class": [items.slice_summary(snapshot, each) for each in result.slices[1:]],
+        "labels": [items.class_link(snapshot, each) for each in sorted(records.class_labels, key=words.label)],
+        "method": wording.QUERY,
+    }
+
+
+def one_image(run: LiveRun, parameters: Parameters) -> Json:
+    snapshot = run.snapshot()
+    row = run.index.row(parameters.get("id", ""))
+    rows = run.index.of_image(row)
+    return items.tile(snapshot, row) | {
+        "top": items.top_predictions(snapshot, row),
+        "other_labels": items.tiles(snapshot, run.index.ordered(rows[rows != row], "lowest")),
+        "slices": [items.slice_link(snapshot, found) for found in snapshot.slices_with(rows)],
+    }
+
+
+def _confusion(run: LiveRun, snapshot: Snapshot, label: str, predicted: str) -> Json:
+    records = run.index.records
+    rows = run.index.of_class(label)
+    mistaken = np.asarray(records.predicted)[rows] == predicted
+    return {
+        "label": items.class_link(snapshot, label),
+        "predicted": items.class_link(snapshot, predicted),
+        "share": f"{count(int(mistaken.sum()), 'image')}: {share(figure(mistaken, records.units[rows]))}",
+    }
