@@ -22,7 +22,7 @@ from simulated import f1, large_pool
 from threadpoolctl import threadpool_limits
 
 import biaslens
-from biaslens.app.web.server import SearchServer
+from biaslens.app.web.server import PageServer
 from biaslens.core.devices import cpu_threads
 from biaslens.core.records import Records
 from biaslens.core.stats import figure
@@ -197,7 +197,7 @@ def queries(**_):
     contents = replace(
         template, audit=replace(template.audit, slices=[], causes=[]), records=_records(labels, vectors, expit(logits))
     )
-    with SearchServer(contents, None, biaslens.Run(contents)._queries, 0) as server:
+    with PageServer(replace(biaslens.Run(contents)._backend(), find_images=lambda: None), 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         seconds = []
         for caption in load_bank(open_encoder(DEFAULT_ENCODER)).captions[::50][:21]:

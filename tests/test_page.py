@@ -1,82 +1,246 @@
+"""The page that `serve` opens: its server's guards and answers, and the page itself in Chromium."""
+
+import json
+import re
 import shutil
 import threading
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import numpy as np
 import pytest
-from pools import write_pool
+from playwright.sync_api import expect, sync_playwright
+from pools import write_csv, write_pool
 
 import biaslens
-from biaslens.app.web.server import PAGE_SIZE, SearchServer
-from biaslens.core import store
-from biaslens.embeddings.bank import load_bank
-from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.inputs.pools.run_images import RunImages
-from biaslens.search.queries import Queries
+from biaslens import BiaslensError
+from biaslens.app.web.server import MAX_BODY_BYTES, TOKEN_HEADER, PageServer
 
 LABEL = "<img src=x onerror=alert(1)>"
+PHONE = {"width": 360, "height": 740}
+DISMISSAL = json.dumps({"id": "s1", "reason": "a known limit", "dismiss": True})
 
 
-class Phrasebook:
-    """Knows only the bank's captions, and so needs no model."""
+class FixedQueries:
+    """Gives each kind of answer that a search can, made from the planted slice, and so needs no encoder."""
 
-    name = DEFAULT_ENCODER
-    fingerprint = "phrasebook"
-    bank = load_bank(open_encoder(DEFAULT_ENCODER))
+    def __init__(self, planted):
+        self.planted = planted
 
-    def embed_texts(self, texts):
-        prompts = [caption.prompt for caption in self.bank.captions]
-        return self.bank.vectors[[prompts.index(text) if text in prompts else 0 for text in texts]]
+    def by_text(self, text, label, *, apart):
+        untested = {"gap": 0.0, "ci": (-1.0, 1.0), "p_value": 1.0}
+        answers = {
+            "at night": [self._matches(text, 26)],
+            "an animal": [self._matches(text, 30, no_gap_because="whole class", **untested)],
+            "a collar": [self._matches(text, 1, no_gap_because="too few", **untested)],
+        }
+        return answers.get(text, []) if label in (None, self.planted.label) else []
+
+    def by_example(self, example, name, label, *, apart):
+        return [self._matches(f"like {name}", 12, label=None), self._matches(f"like {name}", 12)]
+
+    def _matches(self, name, size, **changes):
+        members = self.planted.members[:size]
+        return replace(self.planted, id="q1", source="query", names=[name], members=members, size=size, **changes)
+
+
+@cache
+def scan_once(folder):
+    pool = write_pool(folder, classes=(LABEL, "dog"), size=90)
+    return pool, biaslens.scan(pool.images, **pool.given, out=folder / "run").path
+
+
+@pytest.fixture
+def scanned(tmp_path_factory, without_simulation):
+    """Two classes of 90 images. The slice s1 is the 30 dark ones of the first, which are all taken for dogs."""
+    return scan_once(tmp_path_factory.getbasetemp() / "page")
+
+
+@pytest.fixture
+def run(scanned, tmp_path):
+    return biaslens.load(shutil.copytree(scanned[1], tmp_path / "run"))
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as servers:
+
+        def start(run, pool=None):
+            queries = FixedQueries(next(iter(run.slices), None))
+            server = servers.enter_context(PageServer(replace(run._backend(pool), queries=lambda: queries), 0))
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            servers.callback(server.shutdown)
+            return server
+
+        yield start
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    pool = write_pool(tmp_path_factory.mktemp("pool"), classes=(LABEL, "dog"), size=90)
-    run = biaslens.scan(pool.images, **pool.given, out=pool.images.parent / "run")
-    contents = store.read(run.path)
-    queries = Queries(contents, Phrasebook())
-    with SearchServer(contents, RunImages.find(contents.records, pool.images), queries, 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server, run, pool
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def browser():
+def tab():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
-        )
+        options = ["--disable-background-networking", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=chromium, args=options).new_page()
 
 
-def get(server, path, host=None):
+@pytest.fixture
+def page(tab):
+    """Fails the test if a script does, or if a class's name has run as one."""
+    faults = []
+
+    def note(fault):
+        faults.append(fault)
+
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.emulate_media(color_scheme="light")
+    tab.on("pageerror", note)
+    yield tab
+    tab.remove_listener("pageerror", note)
+    injected = tab.locator("img[src=x]").count()
+    tab.goto("about:blank")
+    assert (faults, injected) == ([], 0)
+
+
+def request(server, path, body=None, headers=None):
     connection = HTTPConnection("127.0.0.1", server.server_port)
-    connection.request("GET", path, headers={"Host": host} if host else {})
+    connection.request("GET" if body is None else "POST", path, body, headers or {})
     response = connection.getresponse()
-    return response.status, response.read()
+    content = response.read()
+    return response.status, json.loads(content) if response.headers.get_content_subtype() == "json" else content
 
 
-def test_the_server_gives_only_the_pools_images_and_only_to_its_own_host(served):
-    server, _, _ = served
+def api(server, route, **parameters):
+    status, answer = request(server, f"/api/{route}?{urlencode(parameters)}")
+    assert status == 200, answer
+    return answer
+
+
+def own_headers(server):
+    return {"Origin": server.url.rstrip("/"), TOKEN_HEADER: server.token, "Content-Type": "application/json"}
+
+
+def address(page):
+    return dict(parse_qsl(urlsplit(page.url).query))
+
+
+def decide(page, verb, reason, name=None):
+    page.get_by_role("button", name=f"{verb}…").click()
+    if name:
+        page.get_by_label("Name", exact=True).fill(name)
+    page.get_by_label("Reason").fill(reason)
+    page.keyboard.press("Enter")
+
+
+def search(page, text):
+    page.get_by_label("Describe the images").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text(text)
+
+
+def come_back(page):
+    """As on a return from another window, when the page asks about the run without waiting for its timer."""
+    page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def test_the_server_gives_only_the_pools_images_and_only_to_its_own_host(run, serve):
+    server = serve(run)
     assert server.server_address[0] == "127.0.0.1"
-    assert get(server, "/image/0")[1].startswith(b"\xff\xd8")
-    assert get(server, "/", "example.test")[0] == 403
-    assert {get(server, path)[0] for path in ("/image/180", "/image/-1", "/image/../audit.json", "/audit.json")} == {
-        404
+    assert request(server, "/image/0")[1].startswith(b"\xff\xd8")
+    assert request(server, "/", headers={"Host": "example.test"})[0] == 403
+    outside = "/image/180", "/image/-1", "/image/../audit.json", "/audit.json", "/static/../server.py", "/stored/../x"
+    assert {request(server, path)[0] for path in outside} == {404}
+
+
+def test_only_the_page_itself_can_write(run, serve):
+    server = serve(run)
+    own = own_headers(server)
+    before = (run.path / "audit.json").read_bytes()
+    attempts = {
+        "another origin": (own | {"Origin": "http://example.test"}, 403),
+        "another port": (own | {"Origin": "http://127.0.0.1:1"}, 403),
+        "another name for loopback": (own | {"Origin": "http://example.test", "Host": "example.test"}, 403),
+        "no origin": ({name: value for name, value in own.items() if name != "Origin"}, 403),
+        "a wrong token": (own | {TOKEN_HEADER: "é"}, 403),
+        "a form": ({"Origin": own["Origin"], "Content-Type": "application/x-www-form-urlencoded"}, 403),
+        "plain text": (own | {"Content-Type": "text/plain"}, 415),
+        "too long": (own | {"Content-Length": str(MAX_BODY_BYTES + 1)}, 413),
     }
-    assert get(server, "/api/search?text=")[0] == 400
+    for route in ("/api/review", "/api/keep"):
+        statuses = {name: request(server, route, DISMISSAL, headers)[0] for name, (headers, _) in attempts.items()}
+        assert statuses == {name: status for name, (_, status) in attempts.items()}
+        assert request(server, f"{route}?id=s1&reason=x&dismiss=true", headers=own)[0] == 405
+    assert (run.path / "audit.json").read_bytes() == before
+    assert request(server, "/api/review", DISMISSAL, own) == (200, {"id": "s1"})
+    assert [found.id for found in biaslens.load(run.path).audit.dismissed_slices] == ["s1"]
+
+
+def test_a_bad_request_gets_its_cause(run, serve):
+    server = serve(run)
+    reads = {
+        "slice?id=s9": (404, 'no slice "s9"'),
+        "images?label=bird": (404, 'no class "bird"'),
+        "images?order=oldest": (400, 'Use one of "lowest"'),
+        "image?id=180": (404, 'no image number "180"'),
+        "search?like=first": (404, 'no image number "first"'),
+    }
+    for path, (status, cause) in reads.items():
+        answer = request(server, f"/api/{path}")
+        assert answer[0] == status and cause in answer[1]["error"]
+    writes = [
+        ("review", "{", "not valid"),
+        ("review", '{"id": "s1", "accept": true, "reason": " "}', "reason"),
+        ("keep", '{"query": {"text": "a tiger"}, "reason": "x"}', "nothing to keep"),
+        ("keep", '{"query": {"text": "an animal"}, "reason": "x"}', "whole class"),
+    ]
+    for route, body, cause in writes:
+        answer = request(server, f"/api/{route}", body, own_headers(server))
+        assert answer[0] == 400 and cause in answer[1]["error"]
+    assert biaslens.load(run.path).audit.reviews == []
+
+
+def test_each_filters_count_is_what_choosing_it_shows(run, serve, scanned):
+    pool, _ = scanned
+    server = serve(run)
+    for chosen in ({}, {"outcome": "wrong"}, {"label": LABEL}):
+        for name, options in api(server, "images", **chosen)["filters"].items():
+            for option in options:
+                assert api(server, "images", **chosen | {name: option["value"]})["total"] == option["count"]
+    errors = [each for page in (0, 1) for each in api(server, "errors", page=page)["members"]]
+    assert {each["name"] for each in errors} == pool.truth
+    assert [each["confidence"] for each in errors] == pytest.approx(np.sort(pool.confidence)[:30])
+
+
+def test_a_replaced_run_is_named_and_not_written_to(run, serve, scanned):
+    server = serve(run)
+    shutil.copytree(Path(__file__).with_name("runs") / "format-1", run.path, dirs_exist_ok=True)
+    assert "replaced by another scan" in api(server, "run")["problems"][0]
+    assert request(server, "/api/review", DISMISSAL, own_headers(server))[0] == 400
+    assert api(server, "slice", id="s1")["total"] == 30
+
+
+def test_a_private_run_is_not_served(run):
+    provenance = replace(run.audit.provenance, options={"private": True})
+    private = biaslens.Run(replace(run._contents, audit=replace(run.audit, provenance=provenance)))
+    with pytest.raises(BiaslensError, match=r"private.*report\.html"):
+        private.serve(port=0)
 
 
 @pytest.mark.parametrize("width", [360, 1200])
-def test_the_report_opens_offline_and_fits_the_screen(served, browser, width):
-    _, run, _ = served
-    page = browser.new_page(viewport={"width": width, "height": 800})
+def test_the_report_opens_offline_and_fits_the_screen(run, page, width):
+    page.set_viewport_size({"width": width, "height": 800})
     requests = []
-    page.on("request", lambda request: requests.append(request.url))
+
+    def note(request):
+        requests.append(request.url)
+
+    page.on("request", note)
     page.goto((run.path / "report.html").as_uri())
+    page.remove_listener("request", note)
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')") == [True] * 36
@@ -86,22 +250,156 @@ def test_the_report_opens_offline_and_fits_the_screen(served, browser, width):
     page.wait_for_url("**#s1")
 
 
-def test_the_search_page_searches_pages_and_finds_more_alike(served, browser):
-    from playwright.sync_api import expect
+def test_filters_and_pages_survive_reload_and_back(run, serve, page):
+    page.goto(serve(run).url)
+    page.get_by_role("link", name="Classes").click()
+    page.get_by_role("link", name=LABEL).click()
+    expect(page.locator("#count")).to_have_text("90 of 180 images")
+    page.get_by_label("Outcome").select_option(label="Wrong (30)")
+    expect(page.locator("#count")).to_have_text("30 of 180 images")
+    page.get_by_role("link", name="Next").click()
+    page.reload()
+    expect(page.locator(".tile")).to_contain_text(["taken for dog"] * 6)
+    expect(page.get_by_label("Outcome")).to_have_value("wrong")
+    assert address(page) == {"view": "images", "label": LABEL, "outcome": "wrong", "page": "1"}
+    page.go_back()
+    expect(page.locator(".tile")).to_have_count(24)
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("90 of 180 images")
+    expect(page.get_by_label("Outcome")).to_have_value("")
 
-    server, _, _ = served
-    page = browser.new_page(viewport={"width": 360, "height": 800})
-    errors = []
-    page.on("pageerror", lambda error: errors.append(error))
+
+def test_an_image_opens_large_and_the_keys_step_across_pages(run, serve, page, scanned):
+    pool, _ = scanned
+    members = run.slices[0].members
+    own = pool.confidence[pool.names.index(members[23])]
+    page.goto(f"{serve(run).url}?view=slice&id=s1")
+    page.locator("#gallery .tile").nth(23).click()
+    viewer = page.get_by_role("dialog", name=members[23])
+    expect(viewer.locator("ol li")).to_have_text([f"dog{1 - own:.2f}", f"{LABEL} (label){own:.2f}"])
+    expect(viewer.get_by_role("link", name="s1")).to_be_visible()
+    expect(viewer.locator("img")).to_have_js_property("naturalWidth", 32)
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
+    expect(page.locator("#viewer-name")).to_have_text(members[26])
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#viewer-name")).to_have_text(members[25])
+    page.reload()
+    expect(page.locator("#viewer-place")).to_have_text("26 of 30")
+    page.keyboard.press("Escape")
+    expect(page.locator("#gallery .tile").nth(1)).to_be_focused()
+    assert address(page) == {"view": "slice", "id": "s1", "page": "1"}
+
+
+def test_a_slice_is_renamed_dismissed_and_accepted(run, serve, page):
+    page.goto(f"{serve(run).url}?view=slice&id=s1")
+    decide(page, "Rename", "looked at them", name=f"{LABEL} at dusk")
+    expect(page.locator("h1")).to_have_text(f"s1 {LABEL} at dusk")
+    decide(page, "Dismiss", "out of scope")
+    expect(page.locator(".tag")).to_have_text(["dismissed"])
+    page.get_by_role("link", name="Slices", exact=True).click()
+    expect(page.locator(".card")).to_have_count(0)
+    page.get_by_role("link", name="Dismissed 1").click()
+    page.get_by_role("link", name="at dusk").click()
+    decide(page, "Accept", "it matters after all")
+    expect(page.locator(".tag")).to_have_text(["accepted"])
+    assert [(each.decision, each.reason) for each in biaslens.load(run.path).audit.reviews] == [
+        ("renamed", "looked at them"),
+        ("dismissed", "out of scope"),
+        ("accepted", "it matters after all"),
+    ]
+
+
+def test_a_review_made_elsewhere_appears_without_a_reload(run, serve, page, cli):
+    page.goto(serve(run).url)
+    expect(page.locator(".card")).to_have_count(1)
+    assert cli("review", run.path, "s1", "--rename", "unlit", "--reason", "looked at them")[0] == 0
+    come_back(page)
+    expect(page.locator(".card h2")).to_have_text("s1 unlit")
+
+
+def test_a_query_is_kept_once_and_marked_as_uncorrected(run, serve, page):
+    page.goto(serve(run).url)
+    search(page, "at night")
+    decide(page, "Keep as a slice", "we deploy at night", name="night shots")
+    expect(page.locator("h1")).to_have_text("s2 night shots")
+    expect(page.locator(".tag").first).to_have_text("not corrected for the search")
+    assert biaslens.load(run.path).slices[1].members == run.slices[0].members[:26]
+    page.go_back()
+    expect(page.get_by_label("Describe the images")).to_have_value("at night")
+    decide(page, "Keep as a slice", "again")
+    expect(page.locator("#decision-error")).to_contain_text("already kept, as s2")
+    expect(page.get_by_label("Reason")).to_have_value("again")
+
+
+def test_a_search_shows_no_gap_where_there_is_none_and_finds_more_alike(run, serve, page):
+    page.goto(serve(run).url)
+    for text, shown in {"a tiger": 0, "an animal": 24, "a collar": 1}.items():
+        search(page, text)
+        expect(page.locator(".tile")).to_have_count(shown)
+        assert not re.search("Gap|Uncorrected p|Keep as", page.inner_text("main"))
+        assert ("Nothing here matches" in page.inner_text("#summary")) == (not shown)
+    page.locator(".tile").click()
+    page.get_by_role("link", name="More like this").click()
+    expect(page.locator("h1")).to_contain_text(f"like {run.slices[0].members[0]}", ignore_case=True)
+    expect(page.locator(".tile")).to_have_count(12)
+    page.locator(".option").click()
+    expect(page.get_by_label("Class", exact=True)).to_have_value(LABEL)
+
+
+def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, page, scanned, tmp_path):
+    images = shutil.copytree(scanned[0].images, tmp_path / "images")
+    server = serve(run, images)
+    images.rename(tmp_path / "moved")
     page.goto(server.url)
-    page.get_by_label("Describe the images").fill("a dark photo")
-    expect(page.locator("#answer")).to_contain_text("on 60 images")
-    page.get_by_role("button", name="See all 30 images").click()
-    expect(page.locator("#answer")).to_contain_text(f"In class {LABEL}")
-    expect(page.locator("#matches img")).to_have_count(PAGE_SIZE)
-    page.get_by_role("button", name="Next").click()
-    expect(page.locator("#matches img")).to_have_count(30 - PAGE_SIZE)
-    page.get_by_role("button", name="More like").first.click()
-    expect(page.locator("#answer")).to_contain_text(f"like {LABEL}/")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert errors == []
+    expect(page.locator("#problems")).to_contain_text("--pool")
+    expect(page.locator(".strip img[src^='/stored/']")).to_have_count(8)
+    (tmp_path / "moved").rename(images)
+    come_back(page)
+    expect(page.locator(".strip img[src^='/image/']")).to_have_count(8)
+    expect(page.locator("#problems")).to_be_empty()
+
+
+def test_a_run_of_format_1_shows_its_causes_and_stored_pictures(serve, page, tmp_path):
+    run = biaslens.load(shutil.copytree(Path(__file__).with_name("runs") / "format-1", tmp_path / "old"))
+    page.goto(f"{serve(run).url}?view=slice&id=s1")
+    expect(page.locator("#problems")).to_contain_text("no longer in")
+    expect(page.locator("#causes .card").first).to_contain_text(run.causes[0].verdict)
+    page.locator(".tile").first.click()
+    expect(page.locator("#viewer img")).to_have_js_property("naturalWidth", 32)
+    assert "Top predictions" not in page.inner_text("#viewer")
+
+
+@pytest.mark.usefixtures("without_simulation")
+def test_runs_without_labels_or_with_several_and_without_images(serve, page, tmp_path):
+    rng = np.random.default_rng(0)
+    cars = rng.random(60)
+    table = [("file_name", "car", "dog"), *((f"{row}.jpg", car, 1 - car) for row, car in enumerate(cars))]
+
+    page.goto(f"{serve(biaslens.scan(scores=write_csv(tmp_path / 'scores.csv', table))).url}?view=images")
+    expect(page.get_by_label("Predicted class")).to_contain_text(f"car ({(cars > 0.5).sum()})")
+    expect(page.locator(".tile .absent")).to_have_count(24)
+    expect(page.get_by_role("link", name="Errors")).to_be_hidden()
+    expect(page.locator("#problems")).to_be_empty()
+
+    truth = rng.random((60, 2)) < 0.5
+    several = biaslens.scan(labels=truth, scores=np.c_[cars, 1 - cars], classes=["car", "dog"])
+    page.goto(f"{serve(several).url}?view=errors&label=not+car")
+    expect(page.locator(".tile")).to_have_count(int(np.sum(~truth[:, 0] & (cars >= 0.5))))
+    page.locator(".tile").first.click()
+    expect(page.locator("#viewer ul li")).to_contain_text(["dog"])
+
+
+def test_every_view_fits_a_phone_in_dark_mode(run, serve, page):
+    url = serve(run).url
+    page.set_viewport_size(PHONE)
+    page.emulate_media(color_scheme="dark")
+    views = "", "view=classes", "view=errors", "view=search&like=0", "view=slice&id=s9", "view=slice&id=s1&image=0"
+    for view in views:
+        page.goto(f"{url}?{view}")
+        page.locator("h1").wait_for()
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], view
+    expect(page.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)
+    colours = page.evaluate("[getComputedStyle(document.body).backgroundColor, getComputedStyle(document.body).color]")
+    ground, ink = (max(map(int, re.findall(r"\d+", colour))) for colour in colours)
+    assert ground < 50 and ink > 200

@@ -9,13 +9,15 @@ import sys
 import threading
 import typing
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from public_api import public_api
 
 import biaslens
-from biaslens.app.web.server import SearchServer
+from biaslens.app.web.server import PageServer
+from biaslens.pipeline.thumbnails import thumbnail
 
 ROOT = Path(__file__).parents[1]
 
@@ -42,24 +44,46 @@ def test_no_public_name_parameter_field_or_flag_of_a_release_is_gone(release):
 
 
 @pytest.mark.hub
-def test_the_routes_of_the_first_release(pool, siglip):
+def test_the_routes_of_the_first_release_keep_their_answers(pool, siglip):
     run = biaslens.scan(pool.images, **pool.given)
-    answer = {"summary", "page", "pages", "pictures", "members"}
-    routes = {
-        "": "text/html",
-        "image/0": "image/jpeg",
-        "api/slice?id=s1&page=0": "application/json",
-        "api/search?text=dark&label=cat&page=0": "application/json",
-        "api/search?like=0": "application/json",
-    }
-    with SearchServer(run._contents, run._images(None), run._queries, 0) as server:
+    with PageServer(run._backend(), 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        for route, kind in routes.items():
-            with build_opener(ProxyHandler({})).open(server.url + route) as response:
-                assert response.headers.get_content_type() == kind
-                if kind == "application/json":
-                    body = json.load(response)
-                    assert answer <= body.keys() and {"id", "name", "confidence"} <= body["members"][0].keys()
+
+        def get(route):
+            try:
+                response = build_opener(ProxyHandler({})).open(server.url + route)
+            except HTTPError as error:
+                response = error
+            with response:
+                return response.status, response.headers.get_content_type(), response.read()
+
+        assert get("")[:2] == (200, "text/html")
+        assert get("image/0") == (200, "image/jpeg", thumbnail(run._images(None)[0]))
+        slices = {
+            "api/slice?id=s1&page=0": run.slices[0],
+            "api/search?text=a+dark+photo&label=cat&page=0": run.search("a dark photo", label="cat")[0],
+            "api/search?like=0&label=&page=99": run.search(like="cat/000.png")[0],
+        }
+        for route, found in slices.items():
+            body = json.loads(get(route)[2])
+            pages = -(-found.size // 24)
+            page = pages - 1 if "page=99" in route else 0
+            assert (body["page"], body["pages"], body["pictures"]) == (page, pages, True)
+            assert f"{found.size} image" in body["summary"]
+            rows = [pool.names.index(name) for name in found.members[24 * page :][:24]]
+            assert [(each["id"], each["name"], each["confidence"]) for each in body["members"]] == [
+                (row, pool.names[row], pytest.approx(pool.confidence[row])) for row in rows
+            ]
+        refusals = {
+            "api/search?text=": 400,
+            "api/search?text=dark&label=bird": 404,
+            "api/search?like=100": 404,
+            "api/slice?id=s9": 404,
+            "image/100": 404,
+        }
+        for route, status in refusals.items():
+            answer = get(route)
+            assert (answer[0], list(json.loads(answer[2]))) == (status, ["error"])
         server.shutdown()
 
 

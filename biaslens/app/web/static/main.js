@@ -21,7 +21,7 @@ const scrollPositions = new Map();
 let shown = {};
 let pending;
 
-const versionOfRun = () => JSON.stringify([run.revision, run.pictures, run.problems.length > 0]);
+const versionOfRun = () => JSON.stringify([run.revision, run.pictures, run.recoveries]);
 const addressOfView = () => href({ ...current(), image: null });
 
 async function draw() {

@@ -3,7 +3,8 @@
 import { read } from "./api.js";
 import { byId, el, fill } from "./dom.js";
 
-export const run = { problems: [] };
+/** `recoveries` counts the times that all problems went, after which the pictures that failed are worth another try. */
+export const run = { problems: [], recoveries: 0 };
 
 let checking;
 
@@ -21,6 +22,7 @@ function show(latest) {
   if (String(latest.problems) !== String(run.problems)) {
     fill(byId("problems"), latest.problems.map((text) => el("p.problem", {}, text)));
   }
+  if (run.problems.length && !latest.problems.length) run.recoveries++;
   Object.assign(run, latest);
   byId("run-name").textContent = run.name ?? "";
   byId("errors-link").hidden = run.predictions === false;
