@@ -224,10 +224,10 @@ def test_a_replaced_run_is_named_and_not_written_to(run, serve, scanned):
 
 
 def test_a_private_run_is_not_served(run):
-    provenance = replace(run.audit.provenance, options={"private": True})
+    provenance = replace(run.audit.provenance, min_group=10)
     private = biaslens.Run(replace(run._contents, audit=replace(run.audit, provenance=provenance)))
     with pytest.raises(BiaslensError, match=r"private.*report\.html"):
-        private.serve(port=0)
+        private.serve(port=-1)  # no server can start on it, so a fault here cannot hang the tests
 
 
 @pytest.mark.parametrize("width", [360, 1200])
