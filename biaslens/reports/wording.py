@@ -42,7 +42,7 @@ _CLASSES_NAMED = 4
 
 
 def nothing_matches(query: str) -> str:
-    return f"Nothing here matches “{query}”. The encoder can miss what is small or in the background."
+    return f"Nothing here matches “{query}”. The encoder can miss what is small or in the background: try other words."
 
 
 def was_tested(summary: ClassSummary) -> bool:

@@ -20,6 +20,7 @@ from biaslens.search.language import Request, broader
 _LEAST_SCORE = 2.0
 _PRESENT = 2.7  # what the best matches must score, for the pool to have the thing at all
 _LEAST_GAIN = 0.2  # over a broader phrase
+_SYNONYM = 0.92  # the cosine from which a broader phrase means the same, as "a pool" does for "a swimming pool"
 _SHARE_OF_TOP_GAIN = 0.25
 _REDUNDANT = 0.5  # a part that changes hardly any score by this much says nothing new, as in "a diver underwater"
 _REDUNDANT_MEDIAN = -0.2
@@ -53,6 +54,7 @@ class TextSearch:
 
     def _shown(self, phrase: str) -> Matches:
         direction, *parts = self._directions([phrase, *broader(phrase)], self._encoder)
+        parts = [part for part in parts if unit(part) @ unit(direction) < _SYNONYM]
         score = self._index.products(direction) / self._spreads
         likely = np.flatnonzero(score >= _LEAST_SCORE)
         best = top(score[likely])
