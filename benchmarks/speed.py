@@ -191,22 +191,31 @@ def against_peer(folder, peer, **_):
         print(f"The peer: {float(printed.split()[-1]):.1f} s")
 
 
-def queries(**_):
-    labels, vectors, _, logits = large_pool(100_000, 2, 0)
+def queries(bench, **_):
+    """On blends of real embeddings, so that the queries have matches to rank and to test."""
+    rng = np.random.default_rng(0)
+    real = np.concatenate([np.load(bench / pool / "embeddings.npz")["embedding"] for pool in ("pets", "scenes")])
+    first, second = rng.integers(len(real), size=(2, 100_000))
+    vectors = real[first].astype(np.float32) + 0.3 * real[second]
+    records = _records(first % 4, vectors, rng.uniform(size=len(first)))
     template = biaslens.load(Path(__file__).parents[1] / "tests" / "runs" / "format-1")._contents
-    contents = replace(
-        template, audit=replace(template.audit, slices=[], causes=[]), records=_records(labels, vectors, expit(logits))
-    )
+    contents = replace(template, audit=replace(template.audit, slices=[], causes=[]), records=records)
+    places = "by the sea", "in a forest", "on a street", "in the snow", "in the mountains"
+    texts = ["a cat", *places, *(f"{what} {where}" for what in ("not", "a dog", "a cat") for where in places)]
     with PageServer(replace(biaslens.Run(contents)._backend(), find_images=lambda: None), 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        seconds = []
-        for caption in load_bank(open_encoder(DEFAULT_ENCODER)).captions[::50][:21]:
+        seconds, matched = [], 0
+        for text in texts:
             started = time.perf_counter()
-            build_opener(ProxyHandler({})).open(f"{server.url}api/search?text={quote(caption.text)}").read()
+            answer = build_opener(ProxyHandler({})).open(f"{server.url}api/search?text={quote(text)}").read()
             seconds.append(time.perf_counter() - started)
+            matched += json.loads(answer)["slice"] is not None
         server.shutdown()
-    times = 1000 * np.array(seconds[1:])  # the first query loads the encoder
-    print(f"20 queries on 100,000 images: median {np.median(times):.0f} ms, slowest {times.max():.0f} ms")
+    times = 1000 * np.array(seconds[1:])
+    print(
+        f"{len(times)} queries on 100,000 images: median {np.median(times):.0f} ms, slowest {times.max():.0f} ms, "
+        f"after {seconds[0]:.0f} s for a first one that loads the encoder and builds the index. {matched} had matches"
+    )
 
 
 def on_ray(bench, folder, **_):
