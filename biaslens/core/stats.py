@@ -99,7 +99,7 @@ def gap_estimate(values: np.ndarray, members: np.ndarray, classes: np.ndarray, u
     deviation = values - (np.bincount(classes, values * ~members, width) / outer)[classes]
     gap = float(deviation[members].mean())
     # Each image's influence on the gap, enlarged by its unit's leverage as leaving the unit out would show it.
-    cell = codes(index, np.where(members, -1, classes))
+    cell = codes(index, np.where(members, 0, classes + 1))
     leverage = np.bincount(cell)[cell] / np.where(members, inner.sum(), outer[classes])
     weights = np.where(members, 1, -(inner / outer)[classes]) / inner.sum()
     influence = weights * (deviation - gap * members) / np.maximum(1 - leverage, 0.1)

@@ -16,11 +16,11 @@ from biaslens.core.vectors import chunks, product, strided
 
 INDEXED_FROM = 20_000  # images
 _TRAINING_ROWS = 10_000
-_EXACT_SHARE = 0.15  # of the pool: gathering more rows than this takes longer than reading the whole index
+_EXACT_SHARE = 0.07  # of the pool: gathering more rows than this takes longer than reading the whole index
 
 
 class PoolIndex:
-    """A large pool is held in a FAISS index of four bits a number, which is an eighth as much memory to read.
+    """A large pool is held in a FAISS index of a byte a number, which is read ten times sooner than float16 is.
 
     What takes seconds to compute for such a pool is kept in `folder`, and made again if it is missing or damaged.
     """
@@ -77,7 +77,8 @@ def _spreads(embeddings: np.ndarray, phrases: np.ndarray) -> np.ndarray:
 def _quantised(embeddings: np.ndarray) -> Any:
     import faiss
 
-    index = faiss.IndexScalarQuantizer(embeddings.shape[1], faiss.ScalarQuantizer.QT_4bit, faiss.METRIC_INNER_PRODUCT)
+    # One inverted list, as every image needs a score. Its range search is several times faster than a flat index's.
+    index = faiss.index_factory(embeddings.shape[1], "IVF1,SQ8", faiss.METRIC_INNER_PRODUCT)
     index.train(embeddings[strided(np.arange(len(embeddings)), _TRAINING_ROWS)].astype(np.float32))
     for part in chunks(len(embeddings)):
         index.add(embeddings[part].astype(np.float32))
