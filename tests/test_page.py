@@ -14,11 +14,12 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from pools import write_csv, write_pool
+from pools import write_pool
 
 import biaslens
 from biaslens import BiaslensError
 from biaslens.app.web.server import MAX_BODY_BYTES, TOKEN_HEADER, PageServer
+from biaslens.embeddings.encoders import DEFAULT_ENCODER
 
 LABEL = "<img src=x onerror=alert(1)>"
 PHONE = {"width": 360, "height": 740}
@@ -45,7 +46,8 @@ class FixedQueries:
 
     def _matches(self, name, size, **changes):
         members = self.planted.members[:size]
-        return replace(self.planted, id="q1", source="query", names=[name], members=members, size=size, **changes)
+        changes |= {"members": members, "size": size, "by_class": {self.planted.label: size}}
+        return replace(self.planted, id="q1", source="query", names=[name], **changes)
 
 
 @cache
@@ -69,9 +71,11 @@ def run(scanned, tmp_path):
 def serve():
     with ExitStack() as servers:
 
-        def start(run, pool=None):
-            queries = FixedQueries(next(iter(run.slices), None))
-            server = servers.enter_context(PageServer(replace(run._backend(pool), queries=lambda: queries), 0))
+        def start(run, pool=None, real_search=False):
+            backend = run._backend(pool)
+            if not real_search:
+                backend = replace(backend, queries=lambda: FixedQueries(run.slices[0]))
+            server = servers.enter_context(PageServer(backend, 0))
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             servers.callback(server.shutdown)
             return server
@@ -84,7 +88,7 @@ def tab():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        options = ["--disable-background-networking", "--disable-quic"]
+        options = ["--disable-background-networking", "--disable-quic", "--disable-gpu"]
         yield playwright.chromium.launch(executable_path=chromium, args=options).new_page()
 
 
@@ -215,6 +219,17 @@ def test_each_filters_count_is_what_choosing_it_shows(run, serve, scanned):
     assert [each["confidence"] for each in errors] == pytest.approx(np.sort(pool.confidence)[:30])
 
 
+def test_the_classes_of_a_search_count_what_searching_them_gives(run, serve):
+    server = serve(run, real_search=True)
+    whole = api(server, "search", text="a dark photo")
+    assert whole["total"] == 60
+    assert [each["figures"][:20] for each in whole["by_class"]] == ["30 images: a gap of "] * 2
+    assert [(each["value"], each["count"]) for each in whole["classes"]["options"]] == [(LABEL, 30), ("dog", 30)]
+    dogs = api(server, "search", text="a dark photo", label="dog")
+    assert (dogs["total"], dogs["classes"]["options"]) == (30, whole["classes"]["options"])
+    assert "do not clearly differ" in dogs["summary"]
+
+
 def test_a_replaced_run_is_named_and_not_written_to(run, serve, scanned):
     server = serve(run)
     shutil.copytree(Path(__file__).with_name("runs") / "format-1", run.path, dirs_exist_ok=True)
@@ -343,8 +358,9 @@ def test_a_search_shows_no_gap_where_there_is_none_and_finds_more_alike(run, ser
     page.get_by_role("link", name="More like this").click()
     expect(page.locator("h1")).to_contain_text(f"like {run.slices[0].members[0]}", ignore_case=True)
     expect(page.locator(".tile")).to_have_count(12)
-    page.locator(".option").click()
-    expect(page.get_by_label("Class", exact=True)).to_have_value(LABEL)
+    expect(page.locator(".option")).to_contain_text(f"{LABEL}12 images: a gap of -0.")
+    page.get_by_label("Search in").select_option(LABEL)
+    assert address(page) == {"view": "search", "like": str(run._contents.records.row_of[run.slices[0].members[0]]), "label": LABEL}
 
 
 def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, page, scanned, tmp_path):
@@ -367,25 +383,30 @@ def test_a_run_of_format_1_shows_its_causes_and_stored_pictures(serve, page, tmp
     expect(page.locator("#causes .card").first).to_contain_text(run.causes[0].verdict)
     page.locator(".tile").first.click()
     expect(page.locator("#viewer img")).to_have_js_property("naturalWidth", 32)
-    assert "Top predictions" not in page.inner_text("#viewer")
+    expect(page.locator("#viewer")).to_contain_text("This run does not hold them")
 
 
-@pytest.mark.usefixtures("without_simulation")
-def test_runs_without_labels_or_with_several_and_without_images(serve, page, tmp_path):
-    rng = np.random.default_rng(0)
-    cars = rng.random(60)
-    table = [("file_name", "car", "dog"), *((f"{row}.jpg", car, 1 - car) for row, car in enumerate(cars))]
-
-    page.goto(f"{serve(biaslens.scan(scores=write_csv(tmp_path / 'scores.csv', table))).url}?view=images")
-    expect(page.get_by_label("Predicted class")).to_contain_text(f"car ({(cars > 0.5).sum()})")
+def test_a_run_without_labels_or_images_shows_names_under_their_predictions(serve, page, scanned):
+    pool, _ = scanned
+    page.goto(f"{serve(biaslens.scan(scores=pool.scores, embeddings=pool.embeddings)).url}?view=images")
+    expect(page.get_by_label("Predicted class")).to_contain_text("dog (120)")
     expect(page.locator(".tile .absent")).to_have_count(24)
     expect(page.get_by_role("link", name="Errors")).to_be_hidden()
     expect(page.locator("#problems")).to_be_empty()
 
-    truth = rng.random((60, 2)) < 0.5
-    several = biaslens.scan(labels=truth, scores=np.c_[cars, 1 - cars], classes=["car", "dog"])
-    page.goto(f"{serve(several).url}?view=errors&label=not+car")
-    expect(page.locator(".tile")).to_have_count(int(np.sum(~truth[:, 0] & (cars >= 0.5))))
+
+def test_a_multi_label_run_is_searched_in_one_class_at_a_time(serve, page, scanned):
+    pool, _ = scanned
+    truth = np.c_[np.arange(180) % 2 == 0, np.arange(180) < 90]
+    scores = np.random.default_rng(0).random(truth.shape)
+    given = {"embeddings": pool.vectors, "encoder": DEFAULT_ENCODER, "classes": ["car", "dog"]}
+    server = serve(biaslens.scan(labels=truth, scores=scores, **given), real_search=True)
+    assert api(server, "errors", label="not car")["total"] == np.sum(~truth[:, 0] & (scores[:, 0] >= 0.5))
+    page.goto(f"{server.url}?view=search&like=0")
+    choice = page.get_by_label("Search in")
+    expect(choice.locator("option")).to_have_text(["car (30)", "dog (30)", "not car (30)", "not dog (30)"])
+    expect(choice).to_have_value("car")
+    expect(page.locator("#count")).to_have_text("30 images")
     page.locator(".tile").first.click()
     expect(page.locator("#viewer ul li")).to_contain_text(["dog"])
 

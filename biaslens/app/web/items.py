@@ -51,34 +51,35 @@ def slice_summary(snapshot: Snapshot, found: Slice) -> Json:
     """Of a slice of the run, or of a query's matches."""
     words = snapshot.words
     verdicts = [] if found.verdict == "untested" else [f"cause {words.verdict(found)}"]
-    facts = {"Images": _size(found)}
+    facts = [("Images", _size(found))]
     if not found.no_gap_because:
-        facts["Gap in confidence"] = change(found.gap, found.ci)
-    if found.accuracy is not None:
-        facts["Accuracy"] = rate(found.accuracy, found.accuracy_ci)
-    if found.rest_accuracy is not None and not found.no_gap_because:
-        facts[f"Accuracy on the other {found.rest_size:,}"] = rate(found.rest_accuracy, found.rest_accuracy_ci)
+        facts.append(("Gap in confidence", change(found.gap, found.ci)))
     return slice_link(snapshot, found) | {
         "label": class_link(snapshot, found.label),
         "gap": None if found.no_gap_because else [found.ci[0], found.gap, found.ci[1]],
         "tags": [*words.tags(found), *verdicts],
-        "facts": list(facts.items()),
+        "facts": [*facts, *_accuracies(found)],
     }
 
 
 def slice_details(snapshot: Snapshot, found: Slice) -> Json:
+    """Goes under a sentence about the slice, so its facts are those that the sentence leaves out."""
     words = snapshot.words
-    details = slice_summary(snapshot, found)
+    has_accuracies = found.more_often_wrong is not None and words.errors(found)
+    facts = [] if has_accuracies else _accuracies(found)
     if not found.no_gap_because:
-        details["facts"].append(("Uncorrected p" if found.source == "query" else "Adjusted p", p_value(found.p_value)))
+        facts.append(("Uncorrected p" if found.source == "query" else "Adjusted p", p_value(found.p_value)))
+    if 0 < found.observations < found.size:
+        facts.append(("Observations", f"{found.observations:,}"))
     if found.stability:
-        details["facts"].append((words.stability, share(found.stability)))
+        facts.append((words.stability, share(found.stability)))
     if found.mistaken_for:
         mistakes = (
             f"{words.label(other)} ({times:,} of {found.size:,})" for other, times in found.mistaken_for.items()
         )
-        details["facts"].append(("Mistaken for", ", ".join(mistakes)))
-    return details | {"given_name": found.names[0], "remarks": words.remarks(found)}
+        facts.append(("Mistaken for", ", ".join(mistakes)))
+    details = {"facts": facts, "given_name": found.names[0], "remarks": words.remarks(found)}
+    return slice_summary(snapshot, found) | details
 
 
 def cause(tested: Cause) -> Json:
@@ -120,3 +121,12 @@ def class_summary(snapshot: Snapshot, summary: ClassSummary) -> Json:
 def _size(found: Slice) -> str:
     independent = f" ({count(found.observations, 'observation')})" if 0 < found.observations < found.size else ""
     return f"{found.size:,}{independent}"
+
+
+def _accuracies(found: Slice) -> list[tuple[str, str]]:
+    facts = []
+    if found.accuracy is not None:
+        facts.append(("Accuracy", rate(found.accuracy, found.accuracy_ci)))
+    if found.rest_accuracy is not None and not found.no_gap_because:
+        facts.append((f"Accuracy on the other {found.rest_size:,}", rate(found.rest_accuracy, found.rest_accuracy_ci)))
+    return facts

@@ -76,8 +76,9 @@ class LiveRun:
             return self._matches(example, label)
 
     def load_encoder(self) -> None:
+        """By a search, so that the user's first one does not wait for the weights and the vocabulary."""
         with suppress(BiaslensError):  # the first search will say why
-            self.search({"text": "a photo"})
+            self.search({"text": "an animal"})
 
     def _ask(self, example: int | str, label: str | None) -> SearchResult:
         with self._backend_lock:

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from biaslens.app.web import views
+from biaslens.app.web import search_view, views
 from biaslens.app.web.live_run import LiveRun
 from biaslens.app.web.parameters import Parameters, one_of
 from biaslens.app.web.pictures import SIDES
@@ -24,7 +24,7 @@ _VIEWS = {
     "/api/classes": views.classes,
     "/api/images": views.images,
     "/api/errors": views.errors,
-    "/api/search": views.search,
+    "/api/search": search_view.search,
     "/api/image": views.one_image,
 }
 

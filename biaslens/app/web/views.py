@@ -11,6 +11,7 @@ from biaslens.app.web.parameters import Parameters, one_of, page_of
 from biaslens.app.web.responses import Json, NotFound
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import ClassSummary, Slice
+from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import figure
 from biaslens.core.vectors import strided
 from biaslens.reports import accounts, sections, wording
@@ -19,6 +20,7 @@ from biaslens.reports.html import MEMBERS_SHOWN, shown_members
 
 _CARDS_A_PAGE = 12
 _CONFUSIONS = 6
+_KEPT = "Those of a kept query allow for no search."
 _CLASS_ORDERS = {"weakest": "Weakest first", "largest": "Largest first", "name": "By name"}
 
 
@@ -46,6 +48,7 @@ def slices(run: LiveRun, parameters: Parameters) -> Json:
     families = snapshot.families(lists[listed])
     page = page_of(parameters, len(families), _CARDS_A_PAGE)
     by_class = Counter(found.label for found in snapshot.lists[listed])
+    has_queries = any(found.source == "query" for found in lists[listed])
 
     def card(found: Slice) -> Json:
         rows = records.rows(shown_members(found.members), found.label)
@@ -53,9 +56,9 @@ def slices(run: LiveRun, parameters: Parameters) -> Json:
 
     return {
         "headline": words.headline(),
-        "summary": words.pool() if snapshot.lists["main"] else f"{words.pool()} {words.detectable_gaps()}",
+        "summary": words.pool() if words.discovered else f"{words.pool()} {words.detectable_gaps()}",
         "cautions": words.cautions(),
-        "method": f"{wording.GAP} {wording.ASSOCIATION}",
+        "method": " ".join([wording.GAP, *([_KEPT] if has_queries else []), wording.ASSOCIATION]),
         "lists": {name: len(own) for name, own in lists.items()},
         "labels": [
             items.class_link(snapshot, each) | {"count": by_class[each]}
@@ -71,17 +74,16 @@ def one_slice(run: LiveRun, parameters: Parameters) -> Json:
     snapshot = run.snapshot()
     words, audit = snapshot.words, snapshot.contents.audit
     found = snapshot.slice(parameters.get("id", ""))
-    is_query = found.source == "query"
     parent = words.parent(found)
     causes = [each for each in audit.causes if found.id in each.slice_ids]
-    ranking = "Best match first" if is_query else "Most typical first"
+    ranking = "Best match first" if found.source == "query" else "Most typical first"
     return gallery(run, snapshot, snapshot.rows(found), parameters, ranking=ranking) | {
-        "summary": words.answer(found) if is_query else words.finding(found),
+        "summary": words.finding(found),
         "slice": items.slice_details(snapshot, found),
         "parent": items.slice_link(snapshot, snapshot.slice(parent)) if parent else None,
         "parts": [items.slice_link(snapshot, each) for each in audit.slices if each.parent == found.id],
         "contrast": items.tiles(snapshot, snapshot.contents.records.rows(found.contrast, found.label)),
-        "account": words.account(found),
+        "testable": snapshot.list_of[found.id] == "main" and has_clear_gap(found),
         "causes": list(map(items.cause, causes)),
         "method": accounts.EFFECT if causes else wording.ASSOCIATION,
     }
@@ -139,25 +141,6 @@ def errors(run: LiveRun, parameters: Parameters) -> Json:
     return gallery(run, snapshot, rows, parameters, filters=("label", "predicted")) | {
         "summary": next(iter(sections.errors(snapshot.words, 0)), ""),
         "confusions": [_confusion(run, snapshot, *pair) for pair in confusions],
-    }
-
-
-def search(run: LiveRun, parameters: Parameters) -> Json:
-    """The class is part of the query, and not a filter of its matches: the test is made within it."""
-    result = run.search(parameters)
-    snapshot = run.snapshot()
-    words, records = snapshot.words, run.index.records
-    whole = result.slices[0] if result.slices else None
-    rows = records.members(whole) if whole else np.zeros(0, int)
-    shown = gallery(run, snapshot, rows, parameters, filters=("outcome", "predicted"), ranking="Best match first")
-    return shown | {
-        "query": result.query,
-        "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
-        "summary": words.answer(whole) if whole else wording.nothing_matches(result.query),
-        "slice": items.slice_details(snapshot, whole) if whole else None,
-        "by_class": [items.slice_summary(snapshot, each) for each in result.slices[1:]],
-        "labels": [items.class_link(snapshot, each) for each in sorted(records.class_labels, key=words.label)],
-        "method": wording.QUERY,
     }
 
 

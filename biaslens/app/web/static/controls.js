@@ -4,8 +4,7 @@ import { current, filtered, go, href } from "./address.js";
 import { el } from "./dom.js";
 
 /** A choice of the parameter `name`. `any` is the text for leaving it out; without it, the first option is the default. */
-export function choice(name, title, options, any) {
-  const chosen = current()[name];
+export function choice(name, title, options, any, chosen = current()[name]) {
   const text = (option) => (option.count === undefined ? option.name : `${option.name} (${option.count.toLocaleString("en")})`);
   const select = el(
     "select",

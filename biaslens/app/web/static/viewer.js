@@ -49,7 +49,7 @@ function details(image) {
         [confidenceTitle(), probability(image.confidence)],
       ].filter(Boolean),
     ),
-    image.top.length > 0 && section("Top predictions", el("ol.scores", {}, image.top.map(prediction))),
+    run.task !== "multi-label" && section("Top predictions", topPredictions(image.top)),
     image.other_labels.length > 0 && section("Its other labels", el("ul.scores", {}, image.other_labels.map(otherLabel))),
     section("Slices", image.slices.length ? el("p.chips", {}, image.slices.map(sliceLink)) : el("p.soft", {}, "None")),
     !run.no_search_because && el("a.button.primary", { href: href({ view: "search", like: image.id }) }, "More like this"),
@@ -64,6 +64,11 @@ function score(name, value) {
 
 const prediction = (each) =>
   score([each.name, each.own && run.task !== "unlabelled" && el("span.soft", {}, " (label)")], each.probability);
+
+const topPredictions = (top) =>
+  top.length
+    ? el("ol.scores", {}, top.map(prediction))
+    : el("p.soft", {}, "This run does not hold them. Scan again with the model, or with a score for every class.");
 
 const otherLabel = (each) => score([each.label, " ", outcome(each)], each.confidence);
 

@@ -8,7 +8,6 @@ import { el } from "../dom.js";
 import { facts } from "../figures.js";
 import { gallery } from "../gallery.js";
 import { picture } from "../pictures.js";
-import { classTitle } from "../run.js";
 
 function keepButton(data, query) {
   const offered = data.slice.given_name.slice(0, 300);
@@ -25,18 +24,22 @@ function keepButton(data, query) {
   });
 }
 
-const inClass = (slice, query) =>
-  el(
-    "a.option",
-    { href: href({ view: "search", ...query, label: slice.label.value }) },
-    el("strong", {}, slice.label.name),
-    el("span.soft", {}, slice.facts.slice(0, slice.gap ? 2 : 1).map(([title, text]) => `${title}: ${text}`).join(" · ")),
-  );
+/** The figures of the matches in each class, as links where a search in that class gives the same images. */
+function byClass(data, query) {
+  const option = ({ value, name, figures }) => {
+    const text = [el("strong", {}, name), el("span.soft", {}, figures)];
+    return data.classes.same_matches
+      ? el("a.option", { href: href({ view: "search", ...query, label: value }) }, text)
+      : el("div.option", {}, text);
+  };
+  return el("div.options", { role: "group", ariaLabel: "The matches in each class" }, data.by_class.map(option));
+}
 
 export function search(data) {
   const { text, like, label } = current();
   const query = { text, like, label };
-  const classChoice = choice("label", classTitle(), data.labels, "All classes");
+  const { options, chosen, required } = data.classes;
+  const classChoice = choice("label", "Search in", options, !required && "All classes", chosen);
   return [
     el(
       "div.title",
@@ -44,13 +47,13 @@ export function search(data) {
       el("div.heading", {}, data.example && el("span.example", {}, picture(data.example)), el("h1", {}, `“${data.query}”`)),
       data.slice?.gap && keepButton(data, query),
     ),
-    el("p", { id: "summary" }, data.summary),
+    el(data.slice ? "p" : "p.empty", { id: "summary" }, data.summary),
     data.slice
       ? [
+          data.slice.gap && el("p.soft", {}, data.method),
           facts(data.slice.facts),
-          data.by_class.length > 0 && el("nav.options", { ariaLabel: "The matches in each class" }, data.by_class.map((each) => inClass(each, query))),
+          data.by_class.length > 0 && byClass(data, query),
           gallery(data, classChoice),
-          data.slice.gap && el("p.legend", {}, data.method),
         ]
       : label && el("div.filters", {}, classChoice),
   ];

@@ -54,7 +54,7 @@ function causes(data) {
     "section",
     { id: "causes" },
     el("h2", {}, "Causes"),
-    el("p", {}, data.account || (!data.causes.length && ["To test its causes, run ", el("code", {}, "biaslens confirm"), "."])),
+    !data.causes.length && el("p", {}, "To test its causes, run ", el("code", {}, `biaslens confirm RUN --slice ${data.slice.id}`), "."),
     confirmed.map(cause),
     others.length > 0 &&
       el("details", { open: !confirmed.length }, el("summary", {}, `Tested, and not confirmed (${others.length})`), others.map(cause)),
@@ -84,6 +84,6 @@ export function slice(data) {
     data.parts.length > 0 && el("p.chips", {}, el("span.soft", {}, "Its parts"), data.parts.map(sliceLink)),
     gallery(data),
     data.contrast.length > 0 && el("section", {}, el("h2", {}, "Outside the slice, for contrast"), tiles(data.contrast)),
-    causes(data),
+    (data.testable || data.causes.length > 0) && causes(data),
   ];
 }

@@ -1,0 +1,68 @@
+"""What the page shows of a query's matches, as JSON."""
+
+import numpy as np
+
+from biaslens.app.web import items
+from biaslens.app.web.gallery import gallery
+from biaslens.app.web.live_run import LiveRun
+from biaslens.app.web.parameters import Parameters
+from biaslens.app.web.responses import Json
+from biaslens.app.web.snapshot import Snapshot
+from biaslens.core.results import Slice
+from biaslens.reports import wording
+from biaslens.reports.formatting import change, count
+
+_NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test"}
+
+
+def search(run: LiveRun, parameters: Parameters) -> Json:
+    """The class is part of the query, and not a filter of its matches: the test is made within it."""
+    result = run.search(parameters)
+    snapshot = run.snapshot()
+    found = result.slices[0] if result.slices else None
+    rows = run.index.records.members(found) if found else np.zeros(0, int)
+    shown = gallery(run, snapshot, rows, parameters, filters=("outcome", "predicted"), ranking="Best match first")
+    label = run.index.label(parameters)
+    # A multi-label run has no result across classes, so one of them is always chosen.
+    one_class = snapshot.words.multi_label
+    if one_class and found:
+        label = found.label
+    # Within a class, an example is compared by what sets it apart from its own, which finds other images.
+    same_matches = one_class or "like" not in parameters
+    sizes = _sizes(run.search(parameters | {"label": ""}).slices) if same_matches else None
+    others = sorted(result.slices[1:], key=lambda each: -each.size)
+    return shown | {
+        "query": result.query,
+        "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
+        "summary": snapshot.words.answer(found) if found else wording.nothing_matches(result.query),
+        "slice": items.slice_details(snapshot, found) if found else None,
+        "by_class": [_in_class(snapshot, each) for each in others],
+        "classes": {
+            "options": _class_options(snapshot, sizes, label),
+            "chosen": label,
+            "required": one_class,
+            "same_matches": same_matches,
+        },
+        "method": wording.QUERY,
+    }
+
+
+def _sizes(slices: list[Slice]) -> dict[str, int]:
+    return {label: size for found in slices for label, size in found.by_class.items()}
+
+
+def _class_options(snapshot: Snapshot, sizes: dict[str, int] | None, chosen: str | None) -> list[Json]:
+    """The classes with matches, or all if their `sizes` are unknown."""
+    labels = sorted(snapshot.contents.records.class_labels, key=lambda each: snapshot.words.label(each).casefold())
+    if sizes is None:
+        return [items.class_link(snapshot, each) for each in labels]
+    return [
+        items.class_link(snapshot, each) | {"count": sizes.get(each, 0)}
+        for each in labels
+        if each in sizes or each == chosen
+    ]
+
+
+def _in_class(snapshot: Snapshot, found: Slice) -> Json:
+    gap = _NO_GAP[found.no_gap_because] if found.no_gap_because else f"a gap of {change(found.gap, found.ci)}"
+    return items.class_link(snapshot, found.label) | {"figures": f"{count(found.size, 'image')}: {gap}"}
