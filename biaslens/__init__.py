@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from biaslens.core.investigation import Investigation
     from biaslens.core.results import Audit, Cause, Slice
     from biaslens.discover.compare import Comparison
+    from biaslens.discover.match.matches import Matches, SliceMatch
     from biaslens.explain.rationales.agreement import Agreement
     from biaslens.repair.last_layer import Repair
     from biaslens.repair.training import Training
@@ -28,10 +29,12 @@ __all__ = [
     "Comparison",
     "Explanations",
     "Investigation",
+    "Matches",
     "Picture",
     "Repair",
     "Run",
     "Slice",
+    "SliceMatch",
     "System",
     "Tools",
     "Training",
@@ -50,10 +53,12 @@ _HOMES = {
     "Comparison": "discover.compare",
     "Explanations": "core.explanation",
     "Investigation": "core.investigation",
+    "Matches": "discover.match.matches",
     "Picture": "causes.investigate.prompted",
     "Repair": "repair.last_layer",
     "Run": "app.run",
     "Slice": "core.results",
+    "SliceMatch": "discover.match.matches",
     "System": "app.notebook",
     "Tools": "app.notebook",
     "Training": "repair.training",

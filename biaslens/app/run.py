@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from biaslens.app.web.backend import Backend
     from biaslens.causes.setup import Editing
     from biaslens.discover.compare import Comparison
+    from biaslens.discover.match.matches import Matches
     from biaslens.embeddings.encoders import Encoder
     from biaslens.inputs.pools.run_images import RunImages
     from biaslens.models.scorer import Scorer
@@ -244,6 +245,72 @@ class Run:
             self._store(audit, pictures)
         return self.slices[-1]
 
+    def match(
+        self,
+        pool: Any,
+        *,
+        labels: Any = None,
+        embeddings: Any = None,
+        file_column: str | None = None,
+        label_column: str | None = None,
+        out: StrPath | None = None,
+    ) -> "Matches":
+        """Which images of another pool belong to each slice, and how common each slice is there.
+
+        `pool`, `labels` and `embeddings` are as for `scan`, and labels are optional. `out` is a .json or .csv file to
+        write. Neither the run's own images nor its model are needed.
+        """
+        from biaslens.app.matching import match
+        from biaslens.inputs.tables.table import Columns
+        from biaslens.reports.matches import renderer_for
+
+        render = None if out is None else renderer_for(Path(out))
+        columns = Columns(file_column, label_column)
+        matches = match(self._contents, self.slices, lambda: self._encoder, pool, labels, embeddings, columns)
+        if out is not None and render:
+            write_text(Path(out), render(matches))
+        return matches
+
+    def export(
+        self,
+        slice: str,
+        out: StrPath,
+        *,
+        source: Any = None,
+        labels: Any = None,
+        embeddings: Any = None,
+        file_column: str | None = None,
+        label_column: str | None = None,
+        overwrite: bool = False,
+        pool: StrPath | None = None,
+    ) -> list[Path]:
+        """Copy a slice's members into class folders under `out`, with a metadata.csv. Returns the copies, in order.
+
+        With `source`, the images are the slice's matches instead: give a result of `match`, or a pool with the options
+        of `match`. `overwrite` replaces an earlier export, and nothing else.
+        """
+        from biaslens.app import matching
+        from biaslens.discover.match.matches import Matches
+        from biaslens.inputs.pools.class_folders import check_free, write_class_folders
+        from biaslens.inputs.tables.table import Columns
+
+        run = self._contents
+        found = matching.slice_to_export(self.audit, slice)
+        check_free(Path(out), overwrite)
+        if source is not None and not isinstance(source, Matches):
+            columns = Columns(file_column, label_column)
+            source = matching.match(run, [found], lambda: self._encoder, source, labels, embeddings, columns)
+        elif any(each is not None for each in (labels, embeddings, file_column, label_column)):
+            raise BiaslensError("--labels, --embeddings and the columns describe another pool. Give it with --from.")
+        if source is not None:
+            images = matching.matches_to_export(run, found, source, Path(out))
+        elif self.audit.provenance.private:
+            raise BiaslensError("This run is private, so its images are not exported. Give another pool with --from.")
+        else:
+            matching.check_outside(Path(out), pool or run.origin.pool)
+            images = matching.members_to_export(run, found, self._images(pool))
+        return write_class_folders(images, found.id, found.label, Path(out), overwrite)
+
     def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
 
@@ -291,8 +358,9 @@ class Run:
         self._refresh()
 
     def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":
-        """What `other`, a run of a newer model on the same images, fixed, kept and made worse.
+        """What `other`, a run of a newer model, fixed, kept and made worse.
 
+        If the runs share hardly any image, each one's slices are matched in the other, and the tests are unpaired.
         A significant fall in mean confidence counts as a regression from `tolerance` up.
         """
         from biaslens.discover.compare import compare_runs

@@ -57,6 +57,8 @@ def _parser() -> ArgumentParser:
     _rationales(command("rationales", "Compare a model's attributions with annotator groups' rationales"))
     _review(command("review", "Accept, rename or dismiss a slice, with a reason"))
     _search(command("search", "Find the images that match a text or an example, and test them as a slice"))
+    _match(command("match", "Find each slice's images in another pool, labelled or not"))
+    _export(command("export", "Copy a slice's images, or its matches, into class folders with a table"))
     _report(command("report", "Export the findings as HTML, Markdown, JSON or CSV"))
     _serve(command("serve", "Open a page to browse, search and review in, on this machine only"))
     _card(command("card", "Write the findings into a model card"))
@@ -257,6 +259,33 @@ def _search(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the slices as JSON")
 
 
+def _match(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="the folder that scan wrote")
+    add("other", metavar="POOL", help="a folder of images or of class folders, or a table of them")
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--out", metavar="FILE", help="also write the matches: .json or .csv")
+    add("--pool", metavar="DIR", help=SUPPRESS)
+    _other_pool_options(add)
+
+
+def _export(parser: ArgumentParser) -> None:
+    _on_a_run(parser)
+    add = parser.add_argument
+    add("--slice", metavar="ID", required=True, help="such as s1")
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
+    add("--overwrite", action="store_true", help="replace an earlier export that is there")
+    add = parser.add_argument_group("matches instead of members").add_argument
+    add("--from", dest="source", metavar="POOL", help="copy the slice's matches in this pool")
+    _other_pool_options(add)
+
+
+def _other_pool_options(add: Callable[..., Any]) -> None:
+    add("--labels", metavar="FILE", help="a table of file_name and label, or COCO annotations")
+    add("--embeddings", metavar="FILE", help="an .npz from the run's encoder, instead of embedding the pool")
+    _column_options(add)
+
+
 def _report(parser: ArgumentParser) -> None:
     _on_a_run(parser)
     parser.add_argument("--format", choices=["html", "md", "json", "csv"], help="default: that of --out, else html")
@@ -282,7 +311,7 @@ def _card(parser: ArgumentParser) -> None:
 def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run_a", metavar="RUN_A", help="the run of the model in use")
-    add("run_b", metavar="RUN_B", help="the run of the new model, on the same images")
+    add("run_b", metavar="RUN_B", help="the run of the new model, best on the same images")
     add("--fail-on", choices=["regression"], help="exit 1 if B is significantly worse anywhere")
     add("--tolerance", type=float, metavar="DROP", help="the least fall in mean confidence that counts (default: 0.02)")
     add("--junit", metavar="FILE", help="write the checks as JUnit XML")

@@ -11,7 +11,7 @@ from biaslens.core.files import write_text
 from biaslens.core.privacy import shareable, shareable_slices
 from biaslens.core.store import REPORT, as_json
 from biaslens.reports import sections, studies
-from biaslens.reports.formatting import Blocks
+from biaslens.reports.formatting import Blocks, count
 from biaslens.reports.terminal import Terminal, print_audit, print_causes, print_matches
 from biaslens.reports.wording import QUERY, Wording
 
@@ -79,6 +79,25 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
         print_matches(opened.audit, slices, options.get("text", "like the example"))
+
+
+def match(run: str, other: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
+    from biaslens.reports import matches
+
+    result = biaslens.load(run).match(other, **options)
+    if json:
+        _write(matches.matches_json(result))
+    else:
+        matches.print_pool_matches(result, options.get("out"))
+
+
+def export(run: str, out: str, **options: Any) -> None:
+    from biaslens.inputs.pools.class_folders import TABLE, UNLABELLED
+
+    files = biaslens.load(run).export(out=out, **options)
+    Terminal().line(f"Copied {count(len(files), 'image')} to {out}. Table: {Path(out, TABLE)}")
+    if blank := sum(file.parent.name == UNLABELLED for file in files):
+        Terminal().line(f"Without a label: {blank:,}, in {Path(out, UNLABELLED)}. Fill in the table before training.")
 
 
 def report(

@@ -1,5 +1,7 @@
 """Candidates that share a small mark: a patch that recurs almost unchanged in some images, and in no others."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from PIL import ImageColor
 
@@ -32,21 +34,34 @@ _COLOURS = {
 
 
 def mark_candidates(patches: np.ndarray, fit: np.ndarray) -> Candidates:
-    """`patches` is as in pipeline/patches.py. A mark is looked for anywhere, and again at one place."""
+    """`patches` is as in pipeline/patches.py."""
     found = [Candidates.of(np.zeros((0, len(patches)), bool), 0.0)]
-    for described in (patches[..., :-2], patches):
-        sample = described[strided(fit, _COMPARED)]
-        for mark in _recurring(sample):
-            distances, which = _distances(mark[None], described)
-            closeness = -np.log(distances[0] + _GRAIN)
-            cuts, clean = tail_cuts(closeness[strided(fit, _COMPARED)])
-            if len(cuts) and clean[0] >= _CLEAN:
-                members = closeness > cuts[0]
-                name = _name(patches[members, which[0, members]])
-                found.append(Candidates.named(members[None], [name], clean[0]))
+    for mark, cut, clean in clean_marks(patches, fit):
+        near, which = closeness(mark, patches)
+        members = near > cut
+        found.append(Candidates.named(members[None], [_name(patches[members, which[members]])], clean))
     marks = Candidates.join(found)
     marks = marks.take(np.argsort(-marks.separation, kind="stable"))
     return marks.take(distinct(marks.members[:, fit], 0.9))
+
+
+def clean_marks(patches: np.ndarray, fit: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
+    """Each mark, the closeness above which an image has it, and the separation of that cut.
+
+    A mark is looked for anywhere, and again at one place.
+    """
+    sample = patches[strided(fit, _COMPARED)]
+    for described in (sample[..., :-2], sample):
+        for mark in _recurring(described):
+            cuts, clean = tail_cuts(closeness(mark, sample)[0])
+            if len(cuts) and clean[0] >= _CLEAN:
+                yield mark, cuts[0], clean[0]
+
+
+def closeness(mark: np.ndarray, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each image: how near its nearest patch comes to the mark, and which patch that is."""
+    distances, which = _distances(mark[None], patches[..., : len(mark)])
+    return -np.log(distances[0] + _GRAIN), which[0]
 
 
 def _recurring(patches: np.ndarray) -> np.ndarray:

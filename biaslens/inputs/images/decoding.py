@@ -68,6 +68,14 @@ def load_with_alpha(path: Path) -> Image.Image:
     return (stored if stored.has_transparency_data else image).convert("RGBA")
 
 
+def file_suffix(data: bytes) -> str:
+    """For an image that has no file name."""
+    if is_dicom(data):
+        return ".dcm"
+    kind = str(_stored(data, USUAL_SIDE).format).lower()
+    return {"jpeg": ".jpg", "mpo": ".jpg", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
+
+
 def _decode(data: bytes, side: int | None) -> Image.Image:
     return _as_viewed(_stored(data, side))
 

@@ -71,7 +71,7 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
     keys = {key(name): name for name in features}
     image = columns.file or next(iter(pictures), None)
     label = columns.label or next((keys[alias] for alias in LABEL if alias in keys), None)
-    if image not in pictures or label is None or label not in features:
+    if image not in pictures or (label not in features and (label or columns.task != "unlabelled")):
         raise BiaslensError(
             f"Cannot tell which of the data set's columns {listing(features, 12)} hold the images and the labels. "
             "Pass file_column= and label_column=."
@@ -88,7 +88,8 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
         cell = raw[row][image]
         return cell["bytes"] or Path(cell["path"])
 
-    pool = _from_items([partial(fetch, row) for row in range(len(dataset))], texts(label))
+    labels = texts(label) if label else [""] * len(dataset)
+    pool = _from_items([partial(fetch, row) for row in range(len(dataset))], labels, may_be_blank=bool(columns.task))
     simple = [name for name, feature in features.items() if type(feature).__name__ in ("Value", "ClassLabel")]
     return replace(pool, columns={name: texts(name) for name in simple if name != label})
 

@@ -1,0 +1,153 @@
+"""The steps of `match` and `export`: read a pool that has no scores, and gather the images to copy."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.arguments import StrPath
+from biaslens.core.console import log, progress
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.privacy import shareable_slices
+from biaslens.core.results import Audit, Slice
+from biaslens.core.store import Contents
+from biaslens.discover.match.matcher import Images
+from biaslens.discover.match.matches import Matches, PoolPass, match_pool
+from biaslens.embeddings.bank import check_width
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.encoders import Encoder
+from biaslens.inputs.embeddings import read_embeddings
+from biaslens.inputs.images.decoding import USUAL_SIDE, Source
+from biaslens.inputs.locations import is_location
+from biaslens.inputs.pools.class_folders import Exported
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.pools.run_images import RunImages
+from biaslens.inputs.pools.unscored import open_unscored
+from biaslens.inputs.scores.probabilities import negative_of
+from biaslens.inputs.tables.table import Columns
+from biaslens.pipeline.process import Processed, process
+
+
+def match(
+    run: Contents,
+    slices: Sequence[Slice],
+    encoder: Callable[[], Encoder],
+    pool: Any,
+    labels: Any,
+    embeddings: Any,
+    columns: Columns,
+) -> Matches:
+    records = run.records
+    if pool is None and labels is None and embeddings is not None and not is_location(embeddings):
+        labels = [""] * len(embeddings)
+    opened = open_unscored(
+        pool, labels, columns, records.class_labels, run.audit.titles, multi_label=records.images is not None
+    )
+    vectors = _given_vectors(run, opened.pool, embeddings)
+    model = CachedEncoder(encoder()) if vectors is None else None
+    rows, arrays, skipped = np.arange(len(opened.pool)), {}, []
+    if opened.pool.sources:
+        done = _processed(opened.pool, model)
+        rows, arrays, skipped = done.rows, done.arrays, done.skipped
+    if model:
+        check_width(model, arrays["embeddings"], records.embeddings)
+    vectors = arrays["embeddings"] if vectors is None else vectors[rows]
+    bursts = find_bursts(vectors, arrays.get("layouts"), np.random.default_rng(run.audit.provenance.seed))
+    images = Images(vectors, arrays.get("measures"), arrays.get("patches"))
+    return match_pool(run, slices, PoolPass(opened.take(rows), images, arrays.get("digests"), bursts, skipped))
+
+
+def _processed(pool: Pool, encoder: CachedEncoder | None) -> Processed:
+    with progress("Embedding images" if encoder else "Reading images", len(pool)) as advance:
+        done = process(pool, encoder, None, USUAL_SIDE, advance=advance)
+    if not len(done.rows):
+        raise BiaslensError(
+            f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
+            f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
+        )
+    return done
+
+
+def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | None:
+    """None if the images are to be embedded."""
+    ours, width = run.audit.provenance.encoder, run.records.embeddings.shape[1]
+    if not width:
+        return np.zeros((len(pool), 0), np.float32)
+    if embeddings is None:
+        if pool.sources is None:
+            raise BiaslensError(f"{pool.origin} has no images. Give the folder that holds them, or --embeddings.")
+        if ours is None:
+            raise BiaslensError(
+                "This run does not know which encoder made its embeddings. Give the pool's, from the same encoder, "
+                "with --embeddings; or scan again with --encoder."
+            )
+        return None
+    vectors, theirs = read_embeddings(embeddings, pool)
+    source = str(embeddings) if is_location(embeddings) else "The array of embeddings"
+    remedy = "Give embeddings from the run's encoder, or leave out --embeddings."
+    if ours and theirs and ours != theirs:
+        raise BiaslensError(f'{source} was made by "{theirs}", and the run by "{ours}". {remedy}')
+    if vectors.shape[1] != width:
+        raise BiaslensError(f"{source} has {vectors.shape[1]} dimensions, and the run has {width}. {remedy}")
+    return vectors
+
+
+def slice_to_export(audit: Audit, slice_id: str) -> Slice:
+    slices = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
+    shown = [each.id for each in shareable_slices(slices, audit.provenance.min_group)]
+    if slice_id not in shown:
+        raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(shown, 30) or "none"}.')
+    return next(each for each in slices if each.id == slice_id)
+
+
+def members_to_export(run: Contents, found: Slice, images: RunImages) -> list[Exported]:
+    records = run.records
+
+    def label(row: int) -> str:
+        if run.audit.provenance.task == "unlabelled":  # its classes are the model's predictions
+            return ""
+        if records.images is None or found.label:
+            return str(records.labels[row])
+        own = set(records.labels[records.images == records.images[row]].tolist())
+        return "; ".join(sorted(own - set(map(negative_of, records.class_labels))))
+
+    def source(row: int) -> Source:
+        images.read(row, USUAL_SIDE)  # raises if the file is not the one that was scanned
+        return images._sources[row]
+
+    return [Exported(str(records.names[row]), label(row), partial(source, row)) for row in records.members(found)]
+
+
+def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) -> list[Exported]:
+    if matched._run != run.audit.data or found.id not in matched.matches:
+        raise BiaslensError(
+            f"These matches are of another run, or lack {found.id}. Give the pool itself as the source."
+        )
+    pool = matched._pool.pool
+    if (sources := pool.sources) is None:
+        raise BiaslensError(f"{pool.origin} has no images to copy. Match the folder that holds them.")
+    check_outside(out, pool.root)
+    [summary] = (each for each in matched.slices if each.id == found.id)
+    if not summary.size:
+        why = "No image of" if summary.by else "The pictures do not show which images of"
+        raise BiaslensError(
+            f"{why} {pool.origin} belong{'s' if summary.by else ''} to {found.id}, so nothing was written. "
+            "Try another pool or slice."
+        )
+    if not summary.reliable:
+        log.warning("%s is matched only roughly. Look at the images before you use them.", found.id)
+    row_of = {name: row for row, name in enumerate(pool.names)}
+    labels = pool.labels
+    if found.label and matched._pool.answers is not None:
+        labels = np.where(matched._pool.in_class(found.label) == 1, found.label, "").tolist()
+    rows = [row_of[name] for name in matched.matches[found.id]]
+    return [Exported(pool.names[row], labels[row], partial(sources.__getitem__, row)) for row in rows]
+
+
+def check_outside(out: Path, pool: StrPath | None) -> None:
+    """An export must not replace the pool that it is taken from."""
+    if pool and Path(str(pool)).resolve().is_relative_to(out.resolve()):
+        raise BiaslensError(f"{out} holds the pool that the images come from. Choose another --out.")

@@ -1,0 +1,1 @@
+"""Find the slices of a run among other images."""

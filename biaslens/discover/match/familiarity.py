@@ -1,0 +1,52 @@
+"""Whether an image is like any that a rule was fitted on. A linear rule says yes to half of all other pictures."""
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.vectors import chunks, strided
+
+_NEIGHBOURS = 3
+_CORE = 0.75  # the share of the members that lie plainly among their class
+_FENCE = 3.0  # interquartile ranges past the upper quartile: Tukey's "far out"
+_ROUNDING = 1e-3
+_SAMPLE = 3000
+
+
+class Familiarity:
+    """Cosine distances to the nearest `reference` images, judged against those of the `members` among them."""
+
+    def __init__(self, reference: np.ndarray, units: np.ndarray, members: np.ndarray) -> None:
+        self._reference = reference
+        self._own = _distances(np.where(units[:, None] == units, -1, reference @ reference.T))
+        low, high, self._core = np.quantile(self._own[members], [0.25, 0.75, _CORE]) + _ROUNDING
+        self.limit = float(high + _FENCE * (high - low))
+
+    def held_out(self, others: np.ndarray) -> np.ndarray:
+        """The distances of the reference images, each without its own unit, followed by those of `others`."""
+        return np.r_[self._own, self.distances(others, np.arange(len(others)))]
+
+    def distances(self, embeddings: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        parts = (embeddings[rows[part]].astype(np.float32) for part in chunks(len(rows)))
+        return np.concatenate([_distances(part @ self._reference.T) for part in parts])
+
+    def vouched_for(self, embeddings: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Those of `rows` that are familiar, where no label says that they are even of the class.
+
+        A slice's oddest members are as far from the class as unrelated pictures are. But true ones come with three
+        typical members each, so no more odd images are let in than there are typical ones.
+        """
+        distances = self.distances(embeddings, rows)
+        count = min(2 * np.sum(distances <= self._core), np.sum(distances <= self.limit))
+        return rows[np.argsort(distances, kind="stable")[:count]]
+
+
+def unfamiliar(audit: Records, embeddings: np.ndarray) -> float:
+    """The share of the images that are unlike any of the audit's, estimated from a sample."""
+    rows = strided(np.unique(audit.names, return_index=True)[1], _SAMPLE)
+    known = Familiarity(audit.embeddings[rows].astype(np.float32), audit.independent[rows], np.ones(len(rows), bool))
+    return float(np.mean(known.distances(embeddings, strided(np.arange(len(embeddings)), _SAMPLE)) > known.limit))
+
+
+def _distances(likeness: np.ndarray) -> np.ndarray:
+    count = min(_NEIGHBOURS, likeness.shape[1])
+    return 1 - np.partition(likeness, -count, axis=1)[:, -count:].mean(axis=1)

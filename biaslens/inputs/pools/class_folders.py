@@ -1,0 +1,136 @@
+"""Write images as class folders with a metadata.csv, which a scan and Hugging Face's imagefolder both read."""
+
+import csv
+import io
+import re
+import shutil
+import tempfile
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from biaslens.core.console import log
+from biaslens.core.csv_text import csv_text
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.inputs.images.decoding import Source, UnreadableImage
+from biaslens.inputs.images.encoding import as_file
+
+TABLE = "metadata.csv"
+UNLABELLED = "unlabelled"
+
+_HEADER = ["file_name", "label", "slice", "slice_class", "rank", "source"]
+_RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # on Windows
+_LONGEST = 120  # bytes in a name
+
+
+@dataclass(frozen=True)
+class Exported:
+    name: str  # in its pool
+    label: str  # blank if nobody gave one
+    source: Callable[[], Source]
+
+
+def check_free(out: Path, overwrite: bool) -> list[Path]:
+    """Raise unless an export may be written there. Returns what it would replace: only ever an earlier export."""
+    if out.exists() and not out.is_dir():
+        raise BiaslensError(f"{out} is a file. Give a folder as --out.")
+    entries = sorted(out.iterdir()) if out.exists() else []
+    if not entries:
+        return []
+    listed = _listed(out / TABLE)
+    if listed is None:
+        raise BiaslensError(f"{out} is not empty, and is no earlier export. Give a new or empty folder as --out.")
+    if not overwrite:
+        raise BiaslensError(f"{out} already holds an export. Add --overwrite, or choose another --out.")
+    found = (path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
+    if others := sorted(set(found) - listed):
+        raise BiaslensError(
+            f"{out} holds {listing(others, 3)}, which the earlier export did not write. Move that away, or choose "
+            "another --out."
+        )
+    return entries
+
+
+def write_class_folders(
+    images: Sequence[Exported], slice_id: str, slice_class: str | None, out: Path, overwrite: bool
+) -> list[Path]:
+    """The files written, in the order given. Nothing in `out` changes until every image has been copied."""
+    replaced = check_free(out, overwrite)
+    existed = out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as staging:
+            new, old = Path(staging, "new"), Path(staging, "old")
+            names = _copy(images, new)
+            rows = (
+                [name, _label_cell(each.label), slice_id, slice_class, rank, each.name]
+                for rank, (name, each) in enumerate(zip(names, images, strict=True), 1)
+            )
+            (new / TABLE).write_bytes(csv_text(_HEADER, rows).encode())
+            old.mkdir()
+            for entry in replaced:
+                shutil.move(entry, old)
+            for entry in list(new.iterdir()):
+                shutil.move(entry, out)
+    except OSError as error:
+        raise BiaslensError(
+            f"{out} cannot be written: {error.strerror or error}. Free some space, or choose another --out."
+        ) from error
+    finally:
+        if not existed and out.is_dir() and not any(out.iterdir()):
+            out.rmdir()
+    if odd := sorted({each.label for each in images if each.label and not _survives(each.label)}):
+        log.warning("%s spells %s so that a spreadsheet shows it as plain text.", out / TABLE, listing(odd))
+    return [out / name for name in names]
+
+
+def _copy(images: Sequence[Exported], root: Path) -> list[str]:
+    taken = {TABLE, UNLABELLED}
+    labels = sorted({each.label for each in images if each.label}, key=lambda label: (_safe(label) != label, label))
+    folders = {"": UNLABELLED} | {label: _unique(_safe(label), "", taken) for label in labels}
+    names = []
+    for each in images:
+        try:
+            data, suffix = as_file(each.source(), each.name)
+        except UnreadableImage as reason:
+            raise BiaslensError(f'The image "{each.name}" can no longer be read: {reason}. Restore it.') from reason
+        stem = _safe(PurePosixPath(each.name).name.removesuffix(suffix))
+        names.append(_unique(f"{folders[each.label]}/{stem}", suffix, taken))
+        (root / names[-1]).parent.mkdir(parents=True, exist_ok=True)
+        (root / names[-1]).write_bytes(data)
+    return names
+
+
+def _safe(text: str) -> str:
+    """One part of a path on any system: never hidden, a parent or a formula."""
+    name = re.sub(r"[^\w .,()+-]", "_", unicodedata.normalize("NFC", text))
+    name = name.encode()[:_LONGEST].decode(errors="ignore").lstrip(" ._+-").rstrip(" .") or "_"
+    return f"_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def _unique(stem: str, suffix: str, taken: set[str]) -> str:
+    """Names that differ only in case are one file on Windows and macOS."""
+    name, number = stem + suffix, 1
+    while name.casefold() in taken:
+        number += 1
+        name = f"{stem}-{number}{suffix}"
+    taken.add(name.casefold())
+    return name
+
+
+def _label_cell(label: str) -> str | int:
+    return int(label) if re.fullmatch(r"-[1-9][0-9]{0,8}", label) else label
+
+
+def _survives(label: str) -> bool:
+    return next(csv.reader(io.StringIO(csv_text(["label"], [[_label_cell(label)]]).partition("\n")[2]))) == [label]
+
+
+def _listed(table: Path) -> set[str] | None:
+    """The files of an earlier export, or None if the table is not one's."""
+    try:
+        header, *rows = csv.reader(io.StringIO(table.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, csv.Error):
+        return None
+    return {TABLE, *(row[0] for row in rows if row)} if header == _HEADER else None

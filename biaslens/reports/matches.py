@@ -1,0 +1,96 @@
+"""A run's slices in another pool, for the terminal and as JSON and CSV."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from biaslens.core.csv_text import csv_text
+from biaslens.core.errors import BiaslensError
+from biaslens.core.store import as_json
+from biaslens.discover.match.matches import Matches, SliceMatch
+from biaslens.reports.formatting import count, percent, share
+from biaslens.reports.terminal import Terminal
+
+_HEADER = ["slice_id", "rank", "file_name", "label", "slice_class", "slice_name"]
+_JSON_START = '{\n "matches": {'
+_MOST_SKIPPED = 5
+
+
+def matches_json(result: Matches) -> str:
+    return as_json({name: value for name, value in vars(result).items() if not name.startswith("_")}).decode()
+
+
+def matches_csv(result: Matches) -> str:
+    label_of = dict(zip(result._pool.pool.names, result._pool.pool.labels, strict=True))
+    rows = (
+        [each.id, rank, name, label_of[name], each.label, each.name]
+        for each in result.slices
+        for rank, name in enumerate(result.matches[each.id], 1)
+    )
+    return csv_text(_HEADER, rows)
+
+
+def renderer_for(out: Path) -> Callable[[Matches], str]:
+    """By the suffix. Raises if the file holds anything but earlier matches: it could be the labels, or the run."""
+    formats = {".json": (matches_json, _JSON_START), ".csv": (matches_csv, csv_text(_HEADER, []))}
+    if out.suffix.lower() not in formats or out.is_dir():
+        raise BiaslensError(f"{out} is not a .json or .csv file. Give one as --out, or use export to copy the images.")
+    render, start = formats[out.suffix.lower()]
+    if out.is_file():
+        with out.open(errors="replace") as file:
+            if file.read(len(start)) not in ("", start):
+                raise BiaslensError(f"{out} holds something other than matches. Choose another --out, or delete it.")
+    return render
+
+
+def print_pool_matches(result: Matches, written_to: str | None) -> None:
+    out = Terminal()
+    matched = len({name for names in result.matches.values() for name in names})
+    headline = f"Images that match a slice: {matched:,} of {result.images:,}."
+    out.line(headline if result.slices else "The run has no slice to match.", "bold")
+    out.line(_reading(result))
+    header = ["Slice", "Class", "Name", "Confidence", "Images", "Share here", "Share in the audit", "Of", "Recovered"]
+    out.table([header, *(_row(result, each) for each in result.slices)], most=200)
+    best = [[key, ", ".join(names[:3])] for key, names in result.matches.items() if names]
+    out.table([["Slice", "Most typical"], *best])
+    if rough := [each.id for each in result.slices if each.by and not each.reliable]:
+        out.line(f"Matched only roughly: {', '.join(rough)}. A true change of share shows smaller than it is.")
+    if blind := [each.id for each in result.slices if each.by is None]:
+        out.line(
+            f"Not matched: {', '.join(blind)}. The pictures do not tell the members from other images. A slice of "
+            "--attribute columns needs a labelled table with those columns, and one of pixel measures needs the images."
+        )
+    for note in result.notes:
+        out.line(f"Note: {note}")
+    for each in result.skipped[:_MOST_SKIPPED]:
+        out.line(f"Skipped {each.file}: {each.reason}")
+    if len(result.skipped) > _MOST_SKIPPED:
+        out.line(f"Skipped {len(result.skipped) - _MOST_SKIPPED:,} more, listed in the JSON")
+    if result.slices:
+        out.line(
+            "Matches look like a slice that was associated with low or high confidence; no model was run on them. "
+            "Recovered is the share of the audit's own members found when held out. Intervals are 95%.",
+            "dim",
+        )
+        out.line(f"Matches: {written_to}" if written_to else "Add --json or --out FILE.csv for every file.", "dim")
+
+
+def _reading(result: Matches) -> str:
+    if result.labelled == result.images:
+        return "The pool was read as labelled, so a slice of one class is looked for in that class."
+    how = f"{count(result.images - result.labelled, 'image')} of the pool" if result.labelled else "The pool"
+    return f"{how} had no label of the run's, so a match must also look like the slice's class."
+
+
+def _row(result: Matches, each: SliceMatch) -> list[str]:
+    trust = percent(each.recovered) or ("reliably" if each.reliable else "roughly" if each.by else "")
+    return [
+        each.id,
+        result.titles.get(each.label, each.label) if each.label else "all classes",
+        each.name,
+        each.direction,
+        f"{each.size:,}" if each.by else "",
+        share(each.share) if each.by else "cannot tell",
+        share(each.audit_share),
+        "the class" if each.among else "all images",
+        "by its columns" if each.by == "columns" else trust,
+    ]
