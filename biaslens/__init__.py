@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from biaslens.core.explanation import Explanations
     from biaslens.core.investigation import Investigation
     from biaslens.core.results import Audit, Cause, Slice
-    from biaslens.discover.compare import Comparison
+    from biaslens.discover.compare.results import Comparison
     from biaslens.discover.match.matches import Matches, SliceMatch
     from biaslens.explain.rationales.agreement import Agreement
     from biaslens.repair.last_layer import Repair
@@ -50,7 +50,7 @@ _HOMES = {
     "Agreement": "explain.rationales.agreement",
     "Audit": "core.results",
     "Cause": "core.results",
-    "Comparison": "discover.compare",
+    "Comparison": "discover.compare.results",
     "Explanations": "core.explanation",
     "Investigation": "core.investigation",
     "Matches": "discover.match.matches",

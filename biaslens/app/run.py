@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from biaslens.app.web.backend import Backend
     from biaslens.causes.setup import Editing
-    from biaslens.discover.compare import Comparison
+    from biaslens.discover.compare.results import Comparison
     from biaslens.discover.match.matches import Matches
     from biaslens.embeddings.encoders import Encoder
     from biaslens.inputs.pools.run_images import RunImages
@@ -363,7 +363,7 @@ class Run:
         If the runs share hardly any image, each one's slices are matched in the other, and the tests are unpaired.
         A significant fall in mean confidence counts as a regression from `tolerance` up.
         """
-        from biaslens.discover.compare import compare_runs
+        from biaslens.discover.compare.comparison import compare_runs
         from biaslens.embeddings.bank import bank_for
 
         if not 0 <= tolerance <= 1:

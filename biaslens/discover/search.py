@@ -82,7 +82,7 @@ class Search:
         """In the order in which they were picked."""
         found = [
             Passed(
-                self._within(self._everyone.of(pick.candidate), pick),
+                self.members(pick.candidate, pick.scope),
                 pick,
                 min(pick.p_value / BLIND_SHARE, 1),
                 self._candidates.names[pick.candidate],
@@ -105,7 +105,7 @@ class Search:
         )
         self.candidates += len(fitted)
         for pick in picks[:_MOST_PICKS]:
-            members = self._within(fitted.members[pick.candidate], pick)
+            members = self._within(fitted.members[pick.candidate], pick.scope)
             found.append(Passed(members, pick, min(pick.p_value / share, 1), tested_on=held_out))
         return found
 
@@ -116,6 +116,10 @@ class Search:
             (name, self._everyone.of(row)) for row, name in enumerate(names) if name and name.category == "spurious"
         ]
 
+    def members(self, candidate: int, scope: int) -> np.ndarray:
+        """A mask of all rows: the candidate in one class, or in every class if `scope` is ACROSS."""
+        return self._within(self._everyone.of(candidate), scope)
+
     def known_p_values(self) -> dict[tuple[int, int], float]:
         """Of the user's groups, by group and scope, where they could be tested."""
         allowed = self.selection.allowed[: self._known]
@@ -125,5 +129,5 @@ class Search:
             for group, column in np.argwhere(allowed).tolist()
         }
 
-    def _within(self, members: np.ndarray, pick: Pick) -> np.ndarray:
-        return members if pick.scope == ACROSS else members & (self._records.classes == pick.scope)
+    def _within(self, members: np.ndarray, scope: int) -> np.ndarray:
+        return members if scope == ACROSS else members & (self._records.classes == scope)

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from biaslens.core.console import printable
-from biaslens.discover.compare import Check, Comparison
+from biaslens.discover.compare.results import Check, Comparison
 from biaslens.reports.formatting import change, count, p_value
 from biaslens.reports.terminal import Terminal
 

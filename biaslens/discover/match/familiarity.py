@@ -3,6 +3,7 @@
 import numpy as np
 
 from biaslens.core.records import Records
+from biaslens.core.stats import figure
 from biaslens.core.vectors import chunks, strided
 
 _NEIGHBOURS = 3
@@ -10,6 +11,7 @@ _CORE = 0.75  # the share of the members that lie plainly among their class
 _FENCE = 3.0  # interquartile ranges past the upper quartile: Tukey's "far out"
 _ROUNDING = 1e-3
 _SAMPLE = 3000
+_MANY = 0.1
 
 
 class Familiarity:
@@ -40,11 +42,17 @@ class Familiarity:
         return rows[np.argsort(distances, kind="stable")[:count]]
 
 
-def unfamiliar(audit: Records, embeddings: np.ndarray) -> float:
-    """The share of the images that are unlike any of the audit's, estimated from a sample."""
+def unfamiliar_note(audit: Records, embeddings: np.ndarray, these: str, those: str) -> list[str]:
+    """A caution if many of `these` images are unlike any of `those`, the audit's. It is judged on a sample."""
+    if not embeddings.shape[1]:
+        return []
     rows = strided(np.unique(audit.names, return_index=True)[1], _SAMPLE)
     known = Familiarity(audit.embeddings[rows].astype(np.float32), audit.independent[rows], np.ones(len(rows), bool))
-    return float(np.mean(known.distances(embeddings, strided(np.arange(len(embeddings)), _SAMPLE)) > known.limit))
+    odd = figure(known.distances(embeddings, strided(np.arange(len(embeddings)), _SAMPLE)) > known.limit)
+    if odd.ci is None or odd.ci[0] <= _MANY:
+        return []
+    amount = f"{odd.value:.0%} ({odd.ci[0]:.0%} to {odd.ci[1]:.0%}) of {odd.count:,}"
+    return [f"Many of {these} are unlike any {those}: {amount}. The slices say little about those."]
 
 
 def _distances(likeness: np.ndarray) -> np.ndarray:

@@ -12,14 +12,13 @@ from biaslens.core.results import Skipped, Slice
 from biaslens.core.stats import figure
 from biaslens.core.store import Contents
 from biaslens.core.types import Direction, Figure
-from biaslens.discover.match.familiarity import unfamiliar
+from biaslens.discover.match.familiarity import unfamiliar_note
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.slices import Basis, SliceLocator, populations
 from biaslens.inputs.pools.unscored import UnscoredPool
 
 _RELIABLE = 0.8  # the share of its members that a slice's rule recovers
 _SAME_IMAGE = 0.999  # the cosine between two embeddings
-_MANY_UNFAMILIAR = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,8 +80,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
     elif any(audited):
         notes.append(f"{np.sum(audited != ''):,} of the images were audited, and keep the slices that they are in.")
     pool = read.pool
-    if records.embeddings.shape[1] and (odd := unfamiliar(records, read.images.embeddings)) > _MANY_UNFAMILIAR:
-        notes.append(f"{odd:.0%} of the images are unlike any that was audited. The slices say little about those.")
+    notes += unfamiliar_note(records, read.images.embeddings, "the images", "that was audited")
 
     def in_class(label: str) -> np.ndarray:
         # Such a run's classes are predictions, which a true label does not give.

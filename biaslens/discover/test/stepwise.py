@@ -49,7 +49,7 @@ class Selection:
         self._sampled = observations.take(sample)
         self._residual = centred(embeddings, self._sampled.blocks)
         bonus = np.interp(candidates.prior_weight, [_LEAST_WEIGHT, _FULL_WEIGHT], [0, _LARGEST_BONUS])
-        self._bonus = np.where(candidates.worded, _LARGEST_BONUS, bonus).astype(np.float32)
+        self.bonus = np.where(candidates.worded, _LARGEST_BONUS, bonus).astype(np.float32)
 
         alike = coherence(candidates.members, self._residual, self._sampled.classes, observations.classes.max() + 1)
         plainly_one = (candidates.measured | (candidates.separation >= _CLEAN))[:, None]
@@ -65,7 +65,7 @@ class Selection:
         )
         self.strata = observations.blocks
         if maxima is None:
-            maxima = null_maxima(memberships, self.allowed, self._bonus, observations, self.strata, alpha, rng)
+            maxima = null_maxima(memberships, self.allowed, self.bonus, observations, self.strata, alpha, rng)
         self.maxima = maxima
         self.first = self._test(self.allowed)
 
@@ -107,7 +107,7 @@ class Selection:
 
     def _test(self, allowed: np.ndarray) -> Outcome:
         z = statistics(self._memberships, allowed, self._observations, self.strata)
-        return Outcome(z, self._bonus, self.maxima, self._alpha)
+        return Outcome(z, self.bonus, self.maxima, self._alpha)
 
     def _best(self, outcome: Outcome, merit: np.ndarray) -> tuple[int, int]:
         candidate, scope = (int(index) for index in np.unravel_index(np.argmax(merit), merit.shape))

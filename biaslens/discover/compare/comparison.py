@@ -1,0 +1,157 @@
+"""Compare two runs: on the images that they share, or by matching each one's slices in the other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.records import Records
+from biaslens.core.results import Slice
+from biaslens.core.stats import Estimate
+from biaslens.core.store import Contents
+from biaslens.core.vectors import codes
+from biaslens.discover.compare.changes import Gaps, slice_change, twin
+from biaslens.discover.compare.designs import Design, Paired, Unpaired
+from biaslens.discover.compare.gate import Gate
+from biaslens.discover.compare.overlap import shared_rows
+from biaslens.discover.compare.results import Comparison
+from biaslens.discover.match.familiarity import unfamiliar_note
+from biaslens.discover.match.matcher import Images
+from biaslens.discover.match.slices import SliceLocator, known_columns
+from biaslens.discover.propose.candidates import MIN_SIZE
+from biaslens.embeddings.bank import Bank
+
+_FEW_SHARED = 0.1  # of the smaller run: so few are strays, and say little about either
+
+# A slice, its members among the rows of the design, and its gaps if they can be measured.
+_Placed = tuple[Slice, np.ndarray, Gaps | None]
+
+
+@dataclass(frozen=True)
+class _Sides:
+    design: Design
+    of_a: list[_Placed]
+    of_b: list[_Placed]
+    sizes: tuple[int, int] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) -> Comparison:
+    rows_a, rows_b = shared_rows(a.records, b.records)
+    obstacle = _obstacle_to_matching(a, b)
+    if obstacle and not len(rows_a):
+        raise BiaslensError(f"The two runs share no image with the same label, and {obstacle}")
+    if obstacle or len(rows_a) >= _FEW_SHARED * min(len(a.records), len(b.records)):
+        sides = _on_shared_images(a, b, rows_a, rows_b)
+    else:
+        sides = _by_matching(a, b)
+
+    facts = b.audit.provenance
+    titles = a.audit.titles | b.audit.titles
+    searched = max(a.audit.provenance.candidates + facts.candidates, 1)
+    changes = [slice_change(*each, facts.alpha / searched) for each in _twinned(sides)]
+    known = [(found, members) for found, members, _ in sides.of_a + sides.of_b]
+    checks = Gate(sides.design, known, bank, titles, facts.alpha, facts.seed).checks(tolerance)
+    if least := max(run.audit.provenance.min_group or 0 for run in (a, b)):
+        changes = [each for each in changes if min(each.sizes or [each.size]) >= least]
+        checks = [replace(each, examples=[]) for each in checks if min(each.sizes or [each.size]) >= least]
+    return Comparison(
+        images=len(np.unique(b.records.names[rows_b])),
+        slices=changes,
+        checks=checks,
+        titles=titles,
+        sizes=sides.sizes,
+        notes=sides.notes,
+    )
+
+
+def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:
+    if not set(a.records.class_labels) & set(b.records.class_labels):
+        return (
+            f"no class either: A has {listing(a.records.class_labels, 3)}, and B has "
+            f"{listing(b.records.class_labels, 3)}. Scan both with the same labels."
+        )
+    encoders = {run.audit.provenance.encoder for run in (a, b)} - {None}
+    if len(encoders) > 1 or a.records.embeddings.shape[1] != b.records.embeddings.shape[1]:
+        return "their embeddings are from different encoders. Scan both with one encoder, or scan the same pool."
+    if (a.records.images is None) != (b.records.images is None):
+        return "only one of them is multi-label. Scan both with the same --task."
+    return None
+
+
+def _twinned(sides: _Sides) -> Iterator[tuple[Slice | None, Slice | None, Gaps]]:
+    """Each slice as A and B found it. One that both found is listed once, with A's members."""
+    in_a, in_b = ([(found, members) for found, members, gaps in side if gaps] for side in (sides.of_a, sides.of_b))
+    for found, members, gaps in sides.of_a:
+        if gaps:
+            yield found, twin(found.direction, members, in_b), gaps
+    for found, members, gaps in sides.of_b:
+        if gaps and not twin(found.direction, members, in_a):
+            yield None, found, gaps
+
+
+def _on_shared_images(a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.ndarray) -> _Sides:
+    shared = b.records.take(rows_b)
+    if shared.groups is None and a.records.groups is not None:
+        shared = replace(shared, groups=codes(a.records.groups[rows_a]))
+    before = a.records.confidence[rows_a]
+
+    def placed(found: Slice, members: np.ndarray) -> _Placed:
+        scores = before, shared.confidence, shared.confidence - before
+        gap_a, gap_b, change = (shared.gap(each, members) for each in scores)
+        size = int(members.sum())
+        return found, members, Gaps(gap_a, gap_b, change, size) if gap_a and gap_b and change and size > 1 else None
+
+    of_a, of_b = (
+        [placed(found, run.records.mask(found)[rows]) for found in run.audit.slices]
+        for run, rows in ((a, rows_a), (b, rows_b))
+    )
+    return _Sides(Paired(before, shared), of_a, of_b)
+
+
+def _by_matching(a: Contents, b: Contents) -> _Sides:
+    def placed(found: Slice, in_a: np.ndarray, in_b: np.ndarray) -> _Placed:
+        gap_a, gap_b = _gap(a.records, in_a), _gap(b.records, in_b)
+        sizes = int(in_a.sum()), int(in_b.sum())
+        gaps = Gaps(gap_a, gap_b, _difference(gap_a, gap_b), sum(sizes), sizes) if gap_a and gap_b else None
+        return found, np.r_[in_a, in_b], gaps
+
+    of_a = [placed(found, own, other) for found, own, other in _matched(a, b)]
+    of_b = [placed(found, other, own) for found, own, other in _matched(b, a)]
+    notes = unfamiliar_note(a.records, b.records.embeddings, "B's images", "of A's")
+    for name, other, side in (("A", "B", of_a), ("B", "A", of_b)):
+        if lost := [found.id for found, _, gaps in side if not gaps]:
+            notes.append(f"Not compared, as too few images of {other} can be matched: {', '.join(lost)} of {name}.")
+    if alone := sorted(set(a.records.class_labels) ^ set(b.records.class_labels)):
+        private = a.audit.provenance.private or b.audit.provenance.private
+        notes.append(f"Not compared, as only one run has them: {'some classes' if private else listing(alone)}.")
+    return _Sides(Unpaired(a.records, b.records), of_a, of_b, (len(a.records.row_of), len(b.records.row_of)), notes)
+
+
+def _matched(run: Contents, other: Contents) -> Iterator[tuple[Slice, np.ndarray, np.ndarray]]:
+    """Each slice, with masks of the rows that its rule picks in its own run and in the other.
+
+    A rule is imperfect, and narrows a gap. Taking the true members on one side would show that as a change.
+    """
+    theirs = other.records
+    images = Images(theirs.embeddings, theirs.measures, theirs.patches)
+    locator = SliceLocator(run, images, lambda label: (theirs.labels == label).astype(int), known_columns(other))
+    for found in run.audit.slices:
+        located = locator.locate(found)
+        yield (
+            found,
+            np.isin(np.arange(len(run.records)), located.held_out),
+            np.isin(np.arange(len(theirs)), located.rows),
+        )
+
+
+def _gap(records: Records, members: np.ndarray) -> Estimate | None:
+    return records.gap(records.confidence, members) if members.sum() >= MIN_SIZE else None
+
+
+def _difference(a: Estimate, b: Estimate) -> Estimate:
+    """Of two independent estimates, with Welch's degrees of freedom."""
+    variance = a.error**2 + b.error**2
+    freedom = variance**2 / (a.error**4 / a.freedom + b.error**4 / b.freedom) if variance else 1.0
+    return Estimate(b.value - a.value, float(np.sqrt(variance)), freedom)
