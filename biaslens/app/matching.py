@@ -129,7 +129,7 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
     pool = matched._pool.pool
     if (sources := pool.sources) is None:
         raise BiaslensError(f"{pool.origin} has no images to copy. Match the folder that holds them.")
-    check_outside(out, pool.root)
+    warn_if_inside(out, pool.root)
     [summary] = (each for each in matched.slices if each.id == found.id)
     if not summary.size:
         why = "No image of" if summary.by else "The pictures do not show which images of"
@@ -147,7 +147,6 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
     return [Exported(pool.names[row], labels[row], partial(sources.__getitem__, row)) for row in rows]
 
 
-def check_outside(out: Path, pool: StrPath | None) -> None:
-    """An export must not replace the pool that it is taken from."""
-    if pool and Path(str(pool)).resolve().is_relative_to(out.resolve()):
-        raise BiaslensError(f"{out} holds the pool that the images come from. Choose another --out.")
+def warn_if_inside(out: Path, pool: StrPath | None) -> None:
+    if pool and out.resolve().is_relative_to(Path(str(pool)).resolve()):
+        log.warning("%s is inside the pool %s. Move it before you scan that folder again.", out, pool)

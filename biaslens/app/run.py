@@ -281,13 +281,12 @@ class Run:
         embeddings: Any = None,
         file_column: str | None = None,
         label_column: str | None = None,
-        overwrite: bool = False,
         pool: StrPath | None = None,
     ) -> list[Path]:
         """Copy a slice's members into class folders under `out`, with a metadata.csv. Returns the copies, in order.
 
         With `source`, the images are the slice's matches instead: give a result of `match`, or a pool with the options
-        of `match`. `overwrite` replaces an earlier export, and nothing else.
+        of `match`. `out` must be new or empty.
         """
         from biaslens.app import matching
         from biaslens.discover.match.matches import Matches
@@ -296,7 +295,7 @@ class Run:
 
         run = self._contents
         found = matching.slice_to_export(self.audit, slice)
-        check_free(Path(out), overwrite)
+        check_free(Path(out))
         if source is not None and not isinstance(source, Matches):
             columns = Columns(file_column, label_column)
             source = matching.match(run, [found], lambda: self._encoder, source, labels, embeddings, columns)
@@ -307,9 +306,9 @@ class Run:
         elif self.audit.provenance.private:
             raise BiaslensError("This run is private, so its images are not exported. Give another pool with --from.")
         else:
-            matching.check_outside(Path(out), pool or run.origin.pool)
+            matching.warn_if_inside(Path(out), pool or run.origin.pool)
             images = matching.members_to_export(run, found, self._images(pool))
-        return write_class_folders(images, found.id, found.label, Path(out), overwrite)
+        return write_class_folders(images, found.id, found.label, Path(out))
 
     def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.

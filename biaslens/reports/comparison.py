@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from biaslens.core.console import printable
-from biaslens.discover.compare.results import Check, Comparison
+from biaslens.discover.compare.results import Check, Comparison, SliceChange
 from biaslens.reports.formatting import change, count, p_value
 from biaslens.reports.terminal import Terminal
 
@@ -16,14 +16,14 @@ def print_comparison(comparison: Comparison) -> None:
         if worse
         else "B is nowhere significantly worse than A"
     )
-    out.line(f"{verdict}, on the {count(comparison.images, 'image')} that the runs share.", "bold")
+    out.line(f"{verdict}, on {_images(comparison)}.", "bold")
     slices = [
         [
             each.status,
             f"{each.id_a or '-'} / {each.id_b or '-'}",
             _label(comparison, each.label),
             f"{each.name} (possibly mislabelled)" if each.possibly_mislabelled else each.name,
-            f"{each.size:,}",
+            _size(each),
             change(each.gap_a, each.gap_a_ci),
             change(each.gap_b, each.gap_b_ci),
             change(each.change, each.ci),
@@ -36,7 +36,7 @@ def print_comparison(comparison: Comparison) -> None:
     checks = [
         [
             _title(comparison, each),
-            f"{each.size:,}",
+            _size(each),
             change(each.change, each.ci),
             p_value(each.p_value),
             "regressed" if each.regressed else "passed",
@@ -44,7 +44,18 @@ def print_comparison(comparison: Comparison) -> None:
         for each in comparison.checks
     ]
     out.table([["Check", "Images", "Change of confidence", "p", "Result"], *checks], most=max(worse, 20))
-    out.line("Changes are B less A, with paired 95% intervals that allow for the search.", "dim")
+    out.table([["Regressed", "Lowest in B" if comparison.sizes else "Fell most"], *_examples(comparison)])
+    for note in comparison.notes:
+        out.line(f"Note: {note}")
+    if comparison.sizes:
+        out.line(
+            "Each run's slices were matched among the other's images. Changes are B less A, with unpaired 95% "
+            "intervals that allow for the search. A change is associated with the run: its images could cause it as "
+            "well as its model. Scan one pool with both models to tell those apart.",
+            "dim",
+        )
+    else:
+        out.line("Changes are B less A, with paired 95% intervals that allow for the search.", "dim")
 
 
 def junit(comparison: Comparison) -> str:
@@ -59,11 +70,27 @@ def junit(comparison: Comparison) -> str:
         )
         amount = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
         text = f"Confidence changed by {amount}; p = {p_value(check.p_value)}."
+        if check.examples:
+            text += f" For example: {printable(', '.join(check.examples))}."
         if check.regressed:
             ElementTree.SubElement(case, "failure", message=text, type="regression")
         ElementTree.SubElement(case, "system-out").text = text
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _images(comparison: Comparison) -> str:
+    if comparison.sizes is None:
+        return f"the {count(comparison.images, 'image')} that the runs share"
+    return f"different images: {comparison.sizes[0]:,} in A and {comparison.sizes[1]:,} in B"
+
+
+def _size(compared: Check | SliceChange) -> str:
+    return " / ".join(f"{size:,}" for size in compared.sizes or [compared.size])
+
+
+def _examples(comparison: Comparison) -> list[list[str]]:
+    return [[_title(comparison, each), ", ".join(each.examples)] for each in comparison.checks if each.examples]
 
 
 def _label(comparison: Comparison, label: str | None) -> str:

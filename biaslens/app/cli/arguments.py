@@ -265,7 +265,6 @@ def _match(parser: ArgumentParser) -> None:
     add("other", metavar="POOL", help="a folder of images or of class folders, or a table of them")
     add("--json", action="store_true", help="print the result as JSON")
     add("--out", metavar="FILE", help="also write the matches: .json or .csv")
-    add("--pool", metavar="DIR", help=SUPPRESS)
     _other_pool_options(add)
 
 
@@ -274,7 +273,6 @@ def _export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--slice", metavar="ID", required=True, help="such as s1")
     add("--out", metavar="DIR", required=True, help="a new or empty folder")
-    add("--overwrite", action="store_true", help="replace an earlier export that is there")
     add = parser.add_argument_group("matches instead of members").add_argument
     add("--from", dest="source", metavar="POOL", help="copy the slice's matches in this pool")
     _other_pool_options(add)

@@ -81,7 +81,7 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
         print_matches(opened.audit, slices, options.get("text", "like the example"))
 
 
-def match(run: str, other: str, json: bool = False, pool: str | None = None, **options: Any) -> None:
+def match(run: str, other: str, json: bool = False, **options: Any) -> None:
     from biaslens.reports import matches
 
     result = biaslens.load(run).match(other, **options)

@@ -22,7 +22,8 @@ from biaslens.discover.match.slices import SliceLocator, known_columns
 from biaslens.discover.propose.candidates import MIN_SIZE
 from biaslens.embeddings.bank import Bank
 
-_FEW_SHARED = 0.1  # of the smaller run: so few are strays, and say little about either
+# Shared images that are fewer than this, and under this share of the smaller run, are strays and say little of either.
+_FEW_SHARED = 100, 0.1
 
 # A slice, its members among the rows of the design, and its gaps if they can be measured.
 _Placed = tuple[Slice, np.ndarray, Gaps | None]
@@ -42,7 +43,7 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     obstacle = _obstacle_to_matching(a, b)
     if obstacle and not len(rows_a):
         raise BiaslensError(f"The two runs share no image with the same label, and {obstacle}")
-    if obstacle or len(rows_a) >= _FEW_SHARED * min(len(a.records), len(b.records)):
+    if obstacle or len(rows_a) >= min(_FEW_SHARED[0], _FEW_SHARED[1] * min(len(a.records), len(b.records))):
         sides = _on_shared_images(a, b, rows_a, rows_b)
     else:
         sides = _by_matching(a, b)

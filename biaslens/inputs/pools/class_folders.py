@@ -31,52 +31,31 @@ class Exported:
     source: Callable[[], Source]
 
 
-def check_free(out: Path, overwrite: bool) -> list[Path]:
-    """Raise unless an export may be written there. Returns what it would replace: only ever an earlier export."""
+def check_free(out: Path) -> None:
+    """An export never replaces anything, not even an earlier one: its table is there to be edited."""
     if out.exists() and not out.is_dir():
-        raise BiaslensError(f"{out} is a file. Give a folder as --out.")
-    entries = sorted(out.iterdir()) if out.exists() else []
-    if not entries:
-        return []
-    listed = _listed(out / TABLE)
-    if listed is None:
-        raise BiaslensError(f"{out} is not empty, and is no earlier export. Give a new or empty folder as --out.")
-    if not overwrite:
-        raise BiaslensError(f"{out} already holds an export. Add --overwrite, or choose another --out.")
-    found = (path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
-    if others := sorted(set(found) - listed):
-        raise BiaslensError(
-            f"{out} holds {listing(others, 3)}, which the earlier export did not write. Move that away, or choose "
-            "another --out."
-        )
-    return entries
+        raise BiaslensError(f"{out} is a file. Give a new or empty folder as --out.")
+    if out.exists() and any(out.iterdir()):
+        raise BiaslensError(f"{out} is not empty, and an export replaces nothing. Give a new or empty folder as --out.")
 
 
-def write_class_folders(
-    images: Sequence[Exported], slice_id: str, slice_class: str | None, out: Path, overwrite: bool
-) -> list[Path]:
-    """The files written, in the order given. Nothing in `out` changes until every image has been copied."""
-    replaced = check_free(out, overwrite)
+def write_class_folders(images: Sequence[Exported], slice_id: str, slice_class: str | None, out: Path) -> list[Path]:
+    """The files written, in the order given. Nothing appears in `out` until every image has been copied."""
+    check_free(out)
     existed = out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as staging:
-            new, old = Path(staging, "new"), Path(staging, "old")
-            names = _copy(images, new)
+            names = _copy(images, Path(staging))
             rows = (
                 [name, _label_cell(each.label), slice_id, slice_class, rank, each.name]
                 for rank, (name, each) in enumerate(zip(names, images, strict=True), 1)
             )
-            (new / TABLE).write_bytes(csv_text(_HEADER, rows).encode())
-            old.mkdir()
-            for entry in replaced:
-                shutil.move(entry, old)
-            for entry in list(new.iterdir()):
+            Path(staging, TABLE).write_bytes(csv_text(_HEADER, rows).encode())
+            for entry in list(Path(staging).iterdir()):
                 shutil.move(entry, out)
     except OSError as error:
-        raise BiaslensError(
-            f"{out} cannot be written: {error.strerror or error}. Free some space, or choose another --out."
-        ) from error
+        raise BiaslensError(f"{out} cannot be written: {error.strerror or error}. Choose another --out.") from error
     finally:
         if not existed and out.is_dir() and not any(out.iterdir()):
             out.rmdir()
@@ -125,12 +104,3 @@ def _label_cell(label: str) -> str | int:
 
 def _survives(label: str) -> bool:
     return next(csv.reader(io.StringIO(csv_text(["label"], [[_label_cell(label)]]).partition("\n")[2]))) == [label]
-
-
-def _listed(table: Path) -> set[str] | None:
-    """The files of an earlier export, or None if the table is not one's."""
-    try:
-        header, *rows = csv.reader(io.StringIO(table.read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError, csv.Error):
-        return None
-    return {TABLE, *(row[0] for row in rows if row)} if header == _HEADER else None
