@@ -1,19 +1,33 @@
 import json
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from simulated import NOISE, World
 
 import biaslens
 
+pytestmark = pytest.mark.usefixtures("without_simulation")
+
 WORLD = World.make(0, classes=2)
+WIDER = World.make(1, classes=2, size=500)
+IN_B = np.arange(1000) % 2 == 1
 
 
 def scan(out, weak, labels=WORLD.classes):
     """A model with its own noise that fails in class 0 on the given attributes."""
     logits = 2 + WORLD.rng.normal(0, NOISE, len(labels)) - 3.5 * WORLD.has[:, weak].any(axis=1) * (WORLD.classes == 0)
     return biaslens.scan(labels=labels, scores=expit(logits), embeddings=WORLD.vectors, out=out).path
+
+
+def scan_part(rows, weak, **options):
+    """As `scan`, of some images of a larger pool. Any two parts number theirs alike."""
+    noise = np.random.default_rng(weak).normal(0, 0.5, 1000)
+    logits = WIDER.logits + noise - 3.5 * WIDER.has[:, weak].any(axis=1) * (WIDER.classes == 0)
+    given = {"labels": WIDER.classes[rows], "scores": expit(logits)[rows], "embeddings": WIDER.vectors[rows]}
+    return biaslens.scan(**given | options)
 
 
 def test_fixed_remaining_and_new_slices(cli, tmp_path):
@@ -36,6 +50,36 @@ def test_an_improvement_and_the_same_run_pass(cli, tmp_path):
     assert cli("compare", b, a, "--fail-on", "regression")[0] == 1
 
 
-def test_runs_without_a_shared_image_exit_2(cli, tmp_path):
-    status, _, err = cli("compare", scan(tmp_path / "a", []), scan(tmp_path / "b", [], WORLD.classes + 7))
-    assert (status, "share no image" in err) == (2, True)
+def test_runs_on_different_images_are_compared_by_matching(cli, tmp_path):
+    a = scan_part(~IN_B, [0, 1], out=tmp_path / "a").path
+    b = scan_part(IN_B, [1, 2], out=tmp_path / "b").path
+    status, out, _ = cli("compare", a, b, "--json", "--fail-on", "regression")
+    result = json.loads(out)
+    changes = {each["status"]: each for each in result["slices"]}
+    assert (status, result["images"], result["sizes"]) == (1, 0, [500, 500])
+    for attribute, outcome in enumerate(["fixed", "remains", "new"]):
+        has = WIDER.has[:, attribute] & (WIDER.classes == 0)
+        assert changes[outcome]["sizes"] == pytest.approx([has[~IN_B].sum(), has[IN_B].sum()], abs=4)
+    assert WIDER.has[IN_B, 2][[int(name) for name in result["checks"][0]["examples"]]].all()
+    assert "on different images: 500 in A and 500 in B" in cli("compare", a, b)[1]
+
+
+def test_more_images_of_a_weak_slice_are_no_regression():
+    a = scan_part(~IN_B, [0])
+    b = scan_part(IN_B & (WIDER.has[:, 0] | (np.arange(1000) % 8 == 1)), [0])
+    assert b.audit.classes[0].confidence < a.audit.classes[0].confidence - 0.1
+    compared = a.compare(b)
+    assert not compared.regressed and compared.slices[0].status == "remains"
+
+
+def test_runs_that_cannot_be_matched_exit_2(cli, tmp_path):
+    a = scan_part(~IN_B, [0], out=tmp_path / "a").path
+    b = scan_part(IN_B, [0], labels=WIDER.classes[IN_B] + 7, out=tmp_path / "b").path
+    status, _, err = cli("compare", a, b)
+    assert (status, "share no image with the same label, and no class" in err) == (2, True)
+
+    names = [f"new{row}" for row in range(500)]
+    labels = pd.DataFrame({"file_name": names, "label": WIDER.classes[IN_B]})
+    c = scan_part(IN_B, [0], labels=labels, embeddings=WIDER.vectors[IN_B, :32], out=tmp_path / "c").path
+    status, _, err = cli("compare", a, c)
+    assert (status, "different encoders" in err) == (2, True)
