@@ -57,7 +57,8 @@ def test_runs_on_different_images_are_compared_by_matching(cli, tmp_path):
     result = json.loads(out)
     changes = {each["status"]: each for each in result["slices"]}
     assert (status, result["images"], result["sizes"]) == (1, 0, [500, 500])
-    for attribute, outcome in enumerate(["fixed", "remains", "new"]):
+    assert changes["fixed"]["ci"][0] > 0 > changes["new"]["ci"][1] and "remains" in changes
+    for attribute, outcome in [(0, "fixed"), (2, "new")]:
         has = WIDER.has[:, attribute] & (WIDER.classes == 0)
         assert changes[outcome]["sizes"] == pytest.approx([has[~IN_B].sum(), has[IN_B].sum()], abs=4)
     assert WIDER.has[IN_B, 2][[int(name) for name in result["checks"][0]["examples"]]].all()

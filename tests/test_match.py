@@ -78,7 +78,7 @@ def test_a_slice_that_pictures_do_not_show_is_matched_by_its_column_or_not_at_al
         {"file_name": np.arange(800), "label": WORLD.classes, "shift": np.where(night, "night", "day")}
     )
     weak = night & (WORLD.classes == 0)
-    run = scan_world(weak, labels=frame[AUDITED], attributes=["shift"])
+    run = scan_world(weak, labels=frame[AUDITED], attribute="shift")
     others = {"embeddings": WORLD.vectors[~AUDITED]}
     listed = run.match(None, labels=frame[~AUDITED], **others)
     assert listed.slices[0].by == "columns"
@@ -109,7 +109,8 @@ def test_unlabelled_pictures_are_embedded_matched_and_exported(stage, cli, tmp_p
     rng = np.random.default_rng(1)
     (tmp_path / "new").mkdir()
     for row in range(40):
-        staged.draw(staged.Model.classes[row % 2], row < 20, rng)[0].save(tmp_path / "new" / f"{row:02}.png")
+        image, _ = staged.draw(staged.Model.classes[row % 2], row < 20, rng)
+        image.convert("L" if row < 20 else "RGB").save(tmp_path / "new" / f"{row:02}.png")
     (tmp_path / "new" / "broken.png").write_text("not a picture")
     shutil.rmtree(tmp_path / "drawn")
 
