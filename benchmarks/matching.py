@@ -20,9 +20,9 @@ SETTINGS = {
     "actions": "natural",
     "portraits": "natural",
     "skin": "natural",
-    "scenes": "four",
-    "pets": "two",
-    "styles": "three",
+    "scenes": "blur",
+    "pets": "forest",
+    "styles": "cartoon",
 }
 # The pets are pasted on scenes, and styles has dogs as pets has.
 RELATED = [{"pets", "scenes"}, {"pets", "styles"}]

@@ -82,6 +82,7 @@ class Matcher:
         seen = familiar.held_out(vectors[~inside]) <= familiar.limit
         # A measure means the same in any picture, whereas a direction means nothing far from where it was fitted.
         picked, cut = _picked(np.where(inside & (seen | (cue is not None)), ours, -np.inf), target, weights)
+        usable = _beats_chance(picked[target].mean(), members.sum() / within.sum())
         found = np.flatnonzero((in_class == 1) & (theirs > cut))
         if cue is None:
             found = found[familiar.distances(self._images.embeddings, found) <= familiar.limit]
@@ -90,19 +91,18 @@ class Matcher:
                 like_ours, like_theirs = self._by_embeddings(vectors, inside, np.ones(len(rows), bool), units)
                 ours, theirs = _both(ours, like_ours), np.where(unknown, _both(theirs, like_theirs), theirs)
             picked, cut = _picked(np.where(seen, ours, -np.inf), target, weights)
+            usable = usable and _beats_chance(picked[target].mean(), members.sum() / among.sum())
             found = np.r_[
                 found, familiar.vouched_for(self._images.embeddings, np.flatnonzero(unknown & (theirs > cut)))
             ]
 
-        recovered = figure(picked[target], units[target])
-        chance = members.sum() / within.sum()
         return Matched(
             rows=found[np.argsort(-theirs[found], kind="stable")],
             scores=theirs,
             held_out=rows[picked],
-            recovered=recovered,
+            recovered=figure(picked[target], units[target]),
             by_pixels=cue is not None,
-            usable=bool(recovered.value - chance >= _LEAST_SKILL * (1 - chance)),
+            usable=usable,
         )
 
     def _by_embeddings(
@@ -153,6 +153,10 @@ class Matcher:
     def _cues(self) -> tuple[np.ndarray, np.ndarray]:
         assert self._images.measures is not None
         return pixel_cues(self._audit, self._images.measures, self._images.patches)
+
+
+def _beats_chance(recall: float, chance: float) -> bool:
+    return bool(recall - chance >= _LEAST_SKILL * (1 - chance))
 
 
 def _both(one: np.ndarray, other: np.ndarray) -> np.ndarray:
