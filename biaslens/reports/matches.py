@@ -7,11 +7,12 @@ from biaslens.core.csv_text import csv_text
 from biaslens.core.errors import BiaslensError
 from biaslens.core.store import as_json
 from biaslens.discover.match.matches import Matches, SliceMatch
-from biaslens.reports.formatting import count, percent, share
+from biaslens.reports.formatting import count, share
 from biaslens.reports.terminal import Terminal
 
 _HEADER = ["slice_id", "rank", "file_name", "label", "slice_class", "slice_name"]
 _JSON_START = '{\n "matches": {'
+_MOST_ROWS = 200
 _MOST_SKIPPED = 5
 
 
@@ -48,10 +49,10 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
     headline = f"Images that match a slice: {matched:,} of {result.images:,}."
     out.line(headline if result.slices else "The run has no slice to match.", "bold")
     out.line(_reading(result))
-    header = ["Slice", "Class", "Name", "Confidence", "Images", "Share here", "Share in the audit", "Of", "Recovered"]
-    out.table([header, *(_row(result, each) for each in result.slices)], most=200)
-    best = [[key, ", ".join(names[:3])] for key, names in result.matches.items() if names]
-    out.table([["Slice", "Most typical"], *best])
+    header = ["Slice", "Class", "Name", "Confidence", "Images", "Share here", "Share in the audit"]
+    out.table([header, *(_shares(result, each) for each in result.slices)], most=_MOST_ROWS)
+    rows = ([each.id, _trust(each), ", ".join(result.matches[each.id][:3])] for each in result.slices)
+    out.table([["Slice", "Recovered", "Most typical"], *rows], most=_MOST_ROWS)
     if rough := [each.id for each in result.slices if each.by and not each.reliable]:
         out.line(f"Matched only roughly: {', '.join(rough)}. A true change of share shows smaller than it is.")
     if blind := [each.id for each in result.slices if each.by is None]:
@@ -76,13 +77,12 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
 
 def _reading(result: Matches) -> str:
     if result.labelled == result.images:
-        return "The pool was read as labelled, so a slice of one class is looked for in that class."
+        return "The pool was read as labelled, so a slice of one class is looked for in that class, and is a share of it."
     how = f"{count(result.images - result.labelled, 'image')} of the pool" if result.labelled else "The pool"
-    return f"{how} had no label of the run's, so a match must also look like the slice's class."
+    return f"{how} had no label of the run's, so a match must look like its class, and shares are of all images."
 
 
-def _row(result: Matches, each: SliceMatch) -> list[str]:
-    trust = percent(each.recovered) or ("reliably" if each.reliable else "roughly" if each.by else "")
+def _shares(result: Matches, each: SliceMatch) -> list[str]:
     return [
         each.id,
         result.titles.get(each.label, each.label) if each.label else "all classes",
@@ -91,6 +91,12 @@ def _row(result: Matches, each: SliceMatch) -> list[str]:
         f"{each.size:,}" if each.by else "",
         share(each.share) if each.by else "cannot tell",
         share(each.audit_share),
-        "the class" if each.among else "all images",
-        "by its columns" if each.by == "columns" else trust,
     ]
+
+
+def _trust(each: SliceMatch) -> str:
+    if each.by == "columns":
+        return "by its columns"
+    if each.recovered:
+        return share(each.recovered)
+    return "reliably" if each.reliable else "roughly" if each.by else ""
