@@ -77,7 +77,7 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
 
 def _reading(result: Matches) -> str:
     if result.labelled == result.images:
-        return "The pool was read as labelled, so a slice of one class is looked for in that class, and is a share of it."
+        return "The pool was read as labelled, so a slice of one class is looked for, and counted, in that class."
     how = f"{count(result.images - result.labelled, 'image')} of the pool" if result.labelled else "The pool"
     return f"{how} had no label of the run's, so a match must look like its class, and shares are of all images."
 
