@@ -360,7 +360,11 @@ def test_a_search_shows_no_gap_where_there_is_none_and_finds_more_alike(run, ser
     expect(page.locator(".tile")).to_have_count(12)
     expect(page.locator(".option")).to_contain_text(f"{LABEL}12 images: a gap of -0.")
     page.get_by_label("Search in").select_option(LABEL)
-    assert address(page) == {"view": "search", "like": str(run._contents.records.row_of[run.slices[0].members[0]]), "label": LABEL}
+    assert address(page) == {
+        "view": "search",
+        "like": str(run._contents.records.row_of[run.slices[0].members[0]]),
+        "label": LABEL,
+    }
 
 
 def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, page, scanned, tmp_path):
