@@ -136,7 +136,7 @@ def errors(run: LiveRun, parameters: Parameters) -> Json:
     if records.correct is None:
         raise NotFound("This run has no predictions to compare with labels, so its errors are unknown.")
     rows = np.flatnonzero(~records.correct)
-    chosen = {name: parameters[name] for name in ("label", "predicted") if name in parameters}
+    chosen: dict[str, str] = {name: parameters[name] for name in ("label", "predicted") if name in parameters}
     confusions = run.index.confusions(run.index.select(rows, chosen).rows, _CONFUSIONS)
     return gallery(run, snapshot, rows, parameters, filters=("label", "predicted")) | {
         "summary": next(iter(sections.errors(snapshot.words, 0)), ""),

@@ -105,7 +105,7 @@ class Gate:
         rows, memberships = search.rows[sample], search.memberships.take(sample)
         classes = self._records.classes[rows]
         sets = [
-            rows[memberships.of(candidate) & ((classes == scope) | (scope == ACROSS))]
+            rows[memberships.of(int(candidate)) & ((classes == scope) | (scope == ACROSS))]
             for candidate, scope in zip(candidates, scopes, strict=True)
         ]
         bonus = search.selection.bonus[candidates]

@@ -83,7 +83,7 @@ def _with_answers(pool: Pool, positives: list[str]) -> UnscoredPool:
     has_columns = any(plain(name) in spelling for name in pool.columns)
     source = replace(pool, labels=[""] * len(pool)) if has_columns else pool
     truth = read_truth(source, positives, {}, declared=True) if has_columns or pool.labelled else None
-    answers = {}
+    answers: dict[str, np.ndarray] = {}
     for name, column in zip(truth.labels, truth.answers.T, strict=True) if truth else ():
         if label := spelling.get(plain(name)):
             answers |= {label: column, negative_of(label): np.where(column < 0, -1, 1 - column)}
