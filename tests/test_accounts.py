@@ -143,7 +143,7 @@ def test_a_texture_counts_only_for_the_members_that_have_it(stage):
         Image.open(path).filter(ImageFilter.GaussianBlur(1.2)).save(path)
     run = scan(stage, Costs(sea=0.3, blur=0.4), overwrite=True)
     with run._changing():
-        run._keep(replace(run.audit, slices=[replace(run.slices[0], members=members)]))
+        run._store(replace(run.audit, slices=[replace(run.slices[0], members=members)]))
     run.confirm(trials=0, forbid=["background", "subject", "region"])
     low, high = parts(run)["texture"].ci
     assert -0.4 < low <= -0.4 * 3 / 4 <= high
@@ -195,7 +195,7 @@ def test_without_the_patch_encoder_the_other_parts_are_still_exchanged(stage, mo
 def test_the_subject_of_a_doubted_label_is_not_exchanged(stage):
     run = stage.scan("sea")
     with run._changing():
-        run._keep(replace(run.audit, slices=[replace(run.slices[0], possibly_mislabelled=True)]))
+        run._store(replace(run.audit, slices=[replace(run.slices[0], possibly_mislabelled=True)]))
     run.confirm(masks=stage.masks, trials=0)
     assert "might change the label" in parts(run)["subject"].reason
     assert not run.slices[0].possibly_mislabelled

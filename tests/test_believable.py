@@ -107,7 +107,7 @@ def test_no_light_stands_as_the_cause_of_a_skin_tone_slice(stage, tmp_path, name
     run = scan(darkened(stage), Costs(dark=0.6))
     with run._changing():
         people = replace(run.slices[0], **named)
-        run._keep(replace(run.audit, slices=[people]))
+        run._store(replace(run.audit, slices=[people]))
     run.confirm(forbid="background", attributes=tmp_path / "own.toml", label="disc")
     assert {part for part, cause in parts(run).items() if "a person's" in cause.reason} == {
         "subject",

@@ -66,7 +66,7 @@ def test_a_label_of_gender_is_never_doubted():
 def test_suspects_are_kept_out_of_a_repair(pool, tmp_path):
     run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
     flagged = replace(run.slices[0], possibly_mislabelled=True, suspects=sorted(pool.truth))
-    run._keep(replace(run.audit, slices=[flagged]))
+    run._store(replace(run.audit, slices=[flagged]))
     run.repair(tmp_path / "fixed")
     rows = csv.DictReader((tmp_path / "fixed" / "image_weights.csv").read_text().splitlines())
     assert {row["file_name"] for row in rows if float(row["weight"]) == 0} == pool.truth
@@ -149,7 +149,7 @@ def test_reviews_are_honoured_and_recorded(pool, cli, tmp_path):
 @pytest.mark.parametrize("decision", [{"accept": True}, {"rename": "plain words"}, {"dismiss": True}])
 def test_a_demographic_name_reaches_a_card_only_when_accepted(decision, pool, tmp_path):
     run = biaslens.scan(pool.images, **pool.given)
-    run._keep(replace(run.audit, slices=[replace(run.slices[0], names=["an old person"], category="demographic")]))
+    run._store(replace(run.audit, slices=[replace(run.slices[0], names=["an old person"], category="demographic")]))
     before = outputs(run, tmp_path)
     assert "an old person" in before["html"] and "an old person" not in before["card"]
     run.review("s1", reason="Looked at it", **decision)
