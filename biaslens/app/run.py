@@ -232,16 +232,16 @@ class Run:
         """Add a result of `search` to the slices, marked as not corrected for the search. Returns it, with its id."""
         from biaslens.core.review import with_query
         from biaslens.pipeline.thumbnails import thumbnail
-        from biaslens.reports.html import shown_rows
+        from biaslens.reports.pictures import shown_sides
 
         with self._changing():
             audit = with_query(self.audit, self._contents.records, found, name, reason)
             pictures = {}
             with suppress(BiaslensError):  # without the images, the report lists the members by name
                 images = self._images(None)
-                for row in shown_rows(audit, self._contents.records).tolist():
+                for row, side in shown_sides(audit, self._contents.records).items():
                     if store.thumbnail_key(row) not in self._contents.pictures:
-                        pictures[store.thumbnail_key(row)] = thumbnail(images[row])
+                        pictures[store.thumbnail_key(row)] = thumbnail(images[row], side)
             self._store(audit, pictures)
         return self.slices[-1]
 
@@ -342,18 +342,20 @@ class Run:
         self._refresh()
         return text
 
-    def card(self, into: "StrPath | ModelCard", *, metadata: bool = False) -> None:
+    def card(self, into: "StrPath | ModelCard", *, metadata: bool = False, pictures: bool = False) -> None:
         """Write the findings into a model card: a file, which is created if missing, or a `huggingface_hub.ModelCard`.
 
-        Nothing outside the marked block changes. `metadata` also adds the slices' figures to `model-index`.
+        Nothing outside the marked block changes. `metadata` also adds the figures to `model-index`. `pictures` writes
+        a sheet of the slices' images beside the file, as NAME.slices.jpg, and shows it in the card.
         """
-        from biaslens.reports.card import rewrite, updated_card
+        from biaslens.reports.card import updated_card, write_card
 
-        audit = self._shared.audit
         if isinstance(into, str | os.PathLike):
-            rewrite(Path(into), lambda text: updated_card(text, audit, metadata=metadata, source=str(into)))
+            write_card(Path(into), self._shared, metadata=metadata, pictures=pictures)
+        elif pictures:
+            raise BiaslensError("A picture sheet is written beside the card's file. Give its path, not a ModelCard.")
         else:
-            into.content = updated_card(into.content, audit, metadata=metadata, source="The model card")
+            into.content = updated_card(into.content, self._shared.audit, metadata=metadata, source="The model card")
         self._refresh()
 
     def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":

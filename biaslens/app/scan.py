@@ -38,7 +38,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, open_classifier
 from biaslens.pipeline.preflight import run_preflight
 from biaslens.pipeline.records import ModelLoader, digest, process_pool, records_of, thumbnails
-from biaslens.reports.html import shown_rows
+from biaslens.reports.pictures import shown_sides
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,6 @@ class _Pass:
     records: Records
     pool_rows: np.ndarray  # each record's row in the pool
     images: RunImages | None
-    thumbnails: dict[int, bytes]
     skipped: list[Skipped]
     encoding: _Encoding
     model_name: str | None
@@ -215,7 +214,6 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         records=records,
         pool_rows=pool_rows,
         images=RunImages(records, [intake.pool.sources[row] for row in pool_rows]) if intake.pool.sources else None,
-        thumbnails=processed.thumbnails,
         skipped=sorted(processed.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
@@ -333,7 +331,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
         attributes=list(inputs.intake.known_columns),
         usual=inputs.intake.usual,
     )
-    pictures = {} if options.private else thumbnails(pool, done.thumbnails, done.pool_rows, shown_rows(audit, records))
+    pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
     run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)
     if options.out is not None:
         run.save(options.out, overwrite=options.overwrite)

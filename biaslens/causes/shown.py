@@ -23,8 +23,8 @@ def examples(made: Pairs, names: np.ndarray | None, pictures: dict[str, bytes]) 
     return [
         Example(
             file=None if names is None else str(names[made.rows[index]]),
-            before=keep(pictures, made.controls[index]),
-            after=keep(pictures, made.edited[index]),
+            before=keep(pictures, made.controls[index], _SIDE),
+            after=keep(pictures, made.edited[index], _SIDE),
             confidence_before=float(made.before[index]),
             confidence_after=float(made.after[index]),
         )
@@ -40,6 +40,6 @@ def regions(
     for row, mask in islice(located, 2 * _SHOWN):
         image = sources.image(row)
         left, top, right, bottom = (np.divide(bounds(mask), image.size * 2)).round(3).tolist()
-        picture = keep(pictures, outlined(image, mask))
+        picture = keep(pictures, outlined(image, mask), _SIDE)
         found.append(Region(file=str(sources.records.names[row]), box=(left, top, right, bottom), picture=picture))
     return found

@@ -1,8 +1,8 @@
-"""The pass over a pool. Each image is decoded once, for the measures, the encoder, the classifier and its thumbnail."""
+"""The pass over a pool. Each image is decoded once, for the measures, the encoder and the classifier."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,6 @@ from biaslens.inputs.images.decoding import STORED_SIZE
 from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
-from biaslens.pipeline.thumbnails import thumbnail
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,6 @@ class Processed:
     rows: np.ndarray
     arrays: dict[str, np.ndarray]
     skipped: list[Skipped]
-    thumbnails: dict[int, bytes] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence["Processed"]) -> "Processed":
@@ -38,7 +36,6 @@ class Processed:
             rows,
             {name: np.concatenate(pieces, dtype=kinds.get(name)) for name, pieces in arrays.items()},
             [each for part in parts for each in part.skipped],
-            {row: data for part in parts for row, data in part.thumbnails.items()},
         )
 
 
@@ -49,7 +46,6 @@ def process(
     side: int | None,
     *,
     ready: Sequence[DecodedImage] = (),
-    thumbnails: bool = False,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Processed:
     """`ready` holds pictures that are already decoded."""
@@ -72,7 +68,6 @@ def process(
         if encoder:
             keys = [each.digest + (f"@{each.image.width}" if STORED_SIZE in each.image.info else "") for each in batch]
             arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
-        small = {each.row: thumbnail(each.image) for each in batch} if thumbnails else {}
-        parts.append(Processed(np.array(rows), arrays, [], small))
+        parts.append(Processed(np.array(rows), arrays, []))
         advance(len(batch))
     return Processed.join(parts)

@@ -14,7 +14,6 @@ from biaslens.core.vectors import codes, embedding_type
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import open_encoder
-from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.pools.multilabel import Truth
 from biaslens.inputs.pools.pool import Pool
@@ -28,9 +27,6 @@ from biaslens.pipeline.process import Processed, process
 from biaslens.pipeline.ray_engine import Models, RayEngine
 from biaslens.pipeline.reading import decode_images
 from biaslens.pipeline.thumbnails import thumbnail
-
-# Past this, keeping every thumbnail costs more than decoding again the few hundred that the report shows.
-_MOST_THUMBNAILS = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,9 +71,8 @@ def process_pool(
         if encoder:
             task = "Embedding images"
         before = encoder.embedded if encoder else 0
-        keep = any(models) and len(pool) <= _MOST_THUMBNAILS
         with progress(task, len(pool)) as advance:
-            done = process(pool, *models, preflight.side, ready=preflight.decoded, thumbnails=keep, advance=advance)
+            done = process(pool, *models, preflight.side, ready=preflight.decoded, advance=advance)
         if encoder and len(done.rows):
             fresh = encoder.embedded - before
             log.info("Embedded %d images; %d came from the cache.", fresh, len(done.rows) - fresh)
@@ -136,12 +131,14 @@ def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[
     ), images
 
 
-def thumbnails(pool: Pool, kept: dict[int, bytes], pool_rows: np.ndarray, shown: np.ndarray) -> dict[str, bytes]:
-    """For the `shown` records, by their keys. Those that the pass has not `kept` are made now."""
-    missing = sorted(set(pool_rows[shown].tolist()) - kept.keys()) if pool.sources else []
-    made = {each.row: thumbnail(each.image) for each in decode_images(pool, missing, [], USUAL_SIDE)} if missing else {}
-    made |= kept
-    return {thumbnail_key(row): made[pool_rows[row]] for row in np.unique(shown) if pool_rows[row] in made}
+def thumbnails(pool: Pool, pool_rows: np.ndarray, sides: dict[int, int]) -> dict[str, bytes]:
+    """For the records in `sides`, by their keys. Reading these few again costs less than keeping a picture of all."""
+    if not (pool.sources and sides):
+        return {}
+    records = {int(pool_rows[row]): row for row in sorted(sides, key=sides.__getitem__)}
+    images = decode_images(pool, sorted(records), [], max(sides.values()))
+    made = {each.row: thumbnail(each.image, sides[records[each.row]]) for each in images}
+    return {thumbnail_key(row): made[pool_rows[row]] for row in sorted(sides) if pool_rows[row] in made}
 
 
 def digest(*columns: np.ndarray | None) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from biaslens.core.results import Cause, Slice
 from biaslens.core.types import Interval
-from biaslens.reports.formatting import change, count
+from biaslens.reports.formatting import change, count, joined, shift
 
+ASSOCIATED = "Associated only"
 EFFECT = (
     "The effect is the mean change in the probability of the true class, against a control that gets the same "
     "treatment. A part is exchanged between a slice's images and the rest of their class, in both directions; an "
@@ -20,11 +21,18 @@ _PARTS = {
     "texture": "texture",
     "region": "a small region",
 }
+_USUAL = {
+    "background": "with the class's usual backgrounds",
+    "colour": "in the class's usual colours",
+    "texture": "with the class's usual texture",
+    "region": "without it",
+}
+_MOST_NAMED = 3
 
 
 def name(cause: Cause) -> str:
     """For a table or a heading."""
-    held = f", with {_joined(cause.held)} held fixed" if cause.held else ""
+    held = f", with {joined(cause.held)} held fixed" if cause.held else ""
     return " and ".join(cause.attributes) + (f" ({cause.detail})" if cause.detail else "") + held
 
 
@@ -52,28 +60,73 @@ def verdict(found: Slice, confirmed: Sequence[Cause]) -> str:
     return (f"{word}: {names}" if names else word) + left
 
 
-def account(found: Slice, confirmed: Sequence[Cause]) -> str:
-    """What `confirm` found for a slice, in sentences. Empty before it has run."""
-    sentences = [found.untested_because] if found.untested_because else []
+def cause(found: Slice, confirmed: Sequence[Cause], tested: Sequence[Cause]) -> str:
+    """What causes the slice's gap. An untested slice, a refuted one and an undecided one each read differently."""
     if confirmed:
-        sentences.append(f"Editing images confirms {'; and '.join(map(_with_size, confirmed))}.")
-    if found.explained:
-        sentences.append(f"In all, {_unexplained(found)} of the gap is unexplained, on {found.explained_pairs} pairs.")
-    elif found.explained is not None:
-        sentences.append("No cause was confirmed, so all of the gap is unexplained.")
+        return _confirmed(found, confirmed)
+    refuted, undecided = (
+        joined(list(dict.fromkeys(phrase(each) for each in tested if each.verdict == verdict))[:_MOST_NAMED], last)
+        for verdict, last in (("refuted", "and"), ("inconclusive", "or"))
+    )
+    results = [f"ruled out {refuted}"] if refuted else []
+    results += [f"could not decide on {undecided}"] if undecided else []
+    if results:
+        return f"{ASSOCIATED}: edits {', and '.join(results)}."
+    if found.untested_because or tested:
+        return f"{ASSOCIATED}: no cause could be tested."
+    return f"{ASSOCIATED}: no cause has been tested."
+
+
+def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
+    first = confirmed[0]
+    if first.share is None:
+        effect = first.effect or 0
+        return f"Adding {phrase(first)} causes {'lower' if effect < 0 else 'higher'} confidence, by {abs(effect):.2f}."
+    if len(confirmed) > 1 and found.explained:
+        each = joined([f"{phrase(one)} ({_amount(one.share)})" for one in confirmed if one.share is not None])
+        text = f"{each} together cause {_amount(found.explained)} of the gap"
+    else:
+        text = f"{phrase(first)} causes {_amount(first.share)} of the gap"
+    return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}."
+
+
+def _amount(share: float) -> str:
+    """An estimate above the whole gap is an estimate of all of it. The figures beside it keep its value."""
+    return "about all" if share >= 0.995 else f"{share:.0%}"
+
+
+def _counterfactual(cause: Cause) -> str:
+    effect = cause.on_members
+    if cause.part not in _USUAL or cause.held or not effect or not effect.ci or effect.ci[0] <= 0 <= effect.ci[1]:
+        return ""
+    how = "higher" if effect.value < 0 else "lower"
+    return f": the same images score {abs(effect.value):.2f} {how} {_USUAL[cause.part]}"
+
+
+def figures(found: Slice, confirmed: Sequence[Cause]) -> str:
+    """The counts and intervals of `cause`."""
+    sizes = [_with_size(each) for each in confirmed]
+    if len(confirmed) > 1 and found.explained:
+        sizes.append(f"together {_percent(found.explained, found.explained_ci)}")
+    if confirmed and _counterfactual(confirmed[0]):
+        sizes.append(f"effect on these images {shift(confirmed[0].on_members)}")
+    return f"Edits: {'; '.join(sizes)}." if sizes else ""
+
+
+def remarks(found: Slice) -> list[str]:
+    """What else `confirm` has to say of a slice."""
+    texts = [found.untested_because] if found.untested_because else []
     if matched := found.matched:
-        sentences.append(
-            f"Among images that are alike in {_joined(matched.on)}, the gap is {change(matched.gap, matched.ci)} on "
+        texts.append(
+            f"Among images that are alike in {joined(matched.on)}, the gap is {change(matched.gap, matched.ci)} on "
             f"{count(matched.size, 'member')}. This is an association."
         )
-    return " ".join(sentences)
+    return texts
 
 
 def _with_size(cause: Cause) -> str:
-    size = (
-        f"an effect of {change(cause.effect or 0, cause.ci)}" if cause.share is None else f"{share(cause)} of the gap"
-    )
-    return f"{phrase(cause)}, with {size} on {count(cause.pairs, 'pair')}"
+    size = change(cause.effect or 0, cause.ci) if cause.share is None else share(cause)
+    return f"{cause.part or ' and '.join(cause.attributes)} {size} on {count(cause.pairs, 'pair')}"
 
 
 def _unexplained(found: Slice) -> str:
@@ -88,7 +141,3 @@ def _unexplained(found: Slice) -> str:
 def _percent(value: float, interval: Interval | None) -> str:
     middle, *ends = (f"{round(100 * each)}%" for each in (value, *(interval or ())))
     return f"{middle} ({' to '.join(ends) or 'no interval'})"
-
-
-def _joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -10,20 +10,22 @@ from typing import Any
 import yaml
 from markdown_it import MarkdownIt
 
-from biaslens.core.console import printable
+from biaslens.core.console import log, printable
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import replacing
 from biaslens.core.investigation import Hypothesis
-from biaslens.core.results import Audit, Review, Slice
+from biaslens.core.results import Audit, Cause, Review, Slice
+from biaslens.core.store import Contents
 from biaslens.reports.markdown import card_block
-from biaslens.reports.wording import Wording
+from biaslens.reports.outline import CARD_SLICES
+from biaslens.reports.slice_sheet import slice_sheet
+from biaslens.reports.wording import WITHHELD, Wording
 
 HEADING = "## Bias, Risks, and Limitations"
 MARKERS = "<!-- biaslens:start -->", "<!-- biaslens:end -->"
 RATIONALE_MARKERS = "<!-- biaslens-rationales:start -->", "<!-- biaslens-rationales:end -->"
 YAML_MARKERS = "# biaslens:start", "# biaslens:end"
 
-_WITHHELD = "name withheld until accepted"
 _BOM = "\ufeff"
 
 
@@ -36,9 +38,29 @@ def rewrite(path: Path, change: Callable[[str], str]) -> None:
             file.write(after)
 
 
-def updated_card(text: str, audit: Audit, *, metadata: bool, source: str) -> str:
+def write_card(path: Path, contents: Contents, *, metadata: bool, pictures: bool) -> None:
+    audit = contents.audit
+    if pictures and audit.provenance.private:
+        raise BiaslensError("This run is private, so it has no pictures to publish. Leave out --pictures.")
+    sheet = slice_sheet(contents, pictured_slices(audit)) if pictures else None
+    if pictures and not sheet:
+        log.warning("No picture sheet was written: the card has no slice whose pictures may be shown.")
+    name = f"{path.stem}.slices.jpg" if sheet else None
+    rewrite(path, lambda text: updated_card(text, audit, metadata=metadata, source=str(path), sheet=name))
+    if sheet and name:
+        with replacing(path.with_name(name)) as file:
+            file.write(sheet)
+
+
+def updated_card(text: str, audit: Audit, *, metadata: bool, source: str, sheet: str | None = None) -> str:
     audit = _for_publication(audit)
-    return with_block(text, card_block(audit), MARKERS, source, audit if metadata else None)
+    return with_block(text, card_block(audit, sheet), MARKERS, source, audit if metadata else None)
+
+
+def pictured_slices(audit: Audit) -> list[Slice]:
+    """Those on the card, but for any whose name is withheld, which its pictures would give away."""
+    told = Wording(_for_publication(audit)).ranked[:CARD_SLICES]
+    return [found for found in told if found.names != [WITHHELD]]
 
 
 def _for_publication(audit: Audit) -> Audit:
@@ -55,11 +77,14 @@ def _for_publication(audit: Audit) -> Audit:
 
     def withheld(review: Review) -> Review:
         return (
-            review if review.slice_id in harmless or review.decision == "accepted" else replace(review, name=_WITHHELD)
+            review if review.slice_id in harmless or review.decision == "accepted" else replace(review, name=WITHHELD)
         )
 
     def unnamed(found: Slice) -> Slice:
-        return replace(found, names=[_WITHHELD], category=None, columns=[])
+        return replace(found, names=[WITHHELD], category=None, columns=[])
+
+    def without_words(cause: Cause) -> Cause:
+        return replace(cause, attributes=[cause.part or WITHHELD], detail=None)
 
     def mentions(claim: Hypothesis) -> bool:
         return bool(names & set(claim.attributes) or (ids and claim.source == "slice" and claim.pairs))
@@ -68,7 +93,7 @@ def _for_publication(audit: Audit) -> Audit:
         audit,
         # Why a slice is untested is the auditor's business, and can speak of the people in it.
         slices=[replace(unnamed(each) if each.id in ids else each, untested_because=None) for each in audit.slices],
-        causes=[cause for cause in audit.causes if ids.isdisjoint(cause.slice_ids)],
+        causes=[cause if ids.isdisjoint(cause.slice_ids) else without_words(cause) for cause in audit.causes],
         attributes=[
             replace(each, value=f"#{number}") if each.is_group else each  # it may be a patient's id
             for number, each in enumerate(audit.attributes, 1)
@@ -201,6 +226,11 @@ def _result(audit: Audit) -> dict[str, Any]:
     metrics: list[dict[str, Any]] = [
         {"type": "slice_count", "name": "Slices found by biaslens", "value": len(words.discovered)}
     ]
+    if (wrong := audit.error_rate) and wrong.ci and not words.multi_label:
+        details: dict[str, Any] = {"images": wrong.count, "ci": [round(1 - end, 4) for end in reversed(wrong.ci)]}
+        metrics.append(
+            {"type": "overall_accuracy", "name": "Overall accuracy", "value": round(1 - wrong.value, 4), "args": details}
+        )
     for found in audit.slices:
         for kind, title, value, ci in (
             ("confidence_gap", "Gap", found.gap, found.ci),

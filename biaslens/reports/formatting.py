@@ -1,8 +1,12 @@
 """How numbers are written, and the blocks that every renderer can draw."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from biaslens.core.types import Figure, Interval
+
+_INTERVAL = re.compile(r"(\([-+\d.%]+ to [-+\d.%]+\))")
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,19 @@ class Bullets:
     items: list[str]
 
 
+@dataclass(frozen=True)
+class Stated:
+    """A finding: its lead in bold, what follows from it, and then its figures in second place."""
+
+    id: str
+    lead: str
+    rest: str
+    figures: str
+    advice: str = ""
+
+
 Rows = list[list[str]]  # a header, then rows of plain text
-Block = str | Rows | Lead | Heading | Bullets  # a plain string is a paragraph
+Block = str | Rows | Lead | Heading | Bullets | Stated  # a plain string is a paragraph
 Blocks = list[Block]
 
 
@@ -43,9 +58,22 @@ def level(value: float, interval: Interval | None, digits: int = 2) -> str:
 def rate(value: float | None, interval: Interval | None) -> str:
     if value is None or interval is None:
         return "unknown"
-    # A rare error must not be rounded away.
-    digits = next((d for d in (0, 1, 2) if min(value, 1 - value) * 10**d >= 0.02), 0 if value in (0, 1) else 3)
+    digits = _digits(value)
     return f"{value:.{digits}%} ({interval[0]:.{digits}%} to {interval[1]:.{digits}%})"
+
+
+def bare_percent(value: float) -> str:
+    """For a sentence whose intervals stand beside it."""
+    return f"{value:.{_digits(value)}%}"
+
+
+def _digits(value: float) -> int:
+    """A rare error must not be rounded away."""
+    return next((d for d in (0, 1, 2) if min(value, 1 - value) * 10**d >= 0.02), 0 if value in (0, 1) else 3)
+
+
+def joined(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def p_value(value: float | None) -> str:
@@ -72,6 +100,11 @@ def mean(figure: Figure | None) -> str:
 
 def shift(figure: Figure | None) -> str:
     return f"{change(figure.value, figure.ci)} on {figure.count:,}" if figure else "not measured"
+
+
+def pieces(text: str) -> list[str]:
+    """Text and intervals by turns, so that a line can break before an interval and not inside it."""
+    return _INTERVAL.split(text)
 
 
 def filled(rows: Rows) -> Rows:

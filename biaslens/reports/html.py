@@ -1,8 +1,7 @@
 """The HTML report: one offline file, of bounded size whatever the pool's."""
 
-import base64
 import itertools
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,81 +9,52 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from biaslens.core.console import printable
 from biaslens.core.records import Records
-from biaslens.core.results import Audit
-from biaslens.core.store import Contents, thumbnail_key
-from biaslens.reports import accounts, formatting, sections, tables, wording
+from biaslens.core.results import Slice
+from biaslens.core.store import Contents
+from biaslens.reports import accounts, advice, findings, formatting, sections, tables, wording
 from biaslens.reports.outline import outline
-
-SLICES_IN_FULL = 24
-MEMBERS_SHOWN = 8
+from biaslens.reports.pictures import SLICES_IN_FULL, Pictures, error_rows, shown_members
 
 _MOST_ROWS = 300
 _CAUSES_IN_FULL = 24
 _MAP_POINTS = 1500
 _MAP_SLICES = 4
-_ERRORS_SHOWN = 24
 _TRIALS_PICTURED = 24
 
 
-@dataclass(frozen=True)
-class Thumbnail:
-    name: str
-    confidence: float
-    source: str | None
-
-
-def shown_rows(audit: Audit, records: Records) -> np.ndarray:
-    """The records of which the report needs thumbnails."""
-    slices = [
-        records.rows(shown_members(each.members) + each.contrast, each.label) for each in audit.slices[:SLICES_IN_FULL]
-    ]
-    return np.concatenate([*slices, records.rows([each.file for each in audit.errors[:_ERRORS_SHOWN]])])
-
-
 def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
-    return _render("study.html", title=title, blocks=blocks, **plotted)
+    return render("study.html", title=title, blocks=blocks, **plotted)
 
 
 def render_html(contents: Contents) -> str:
     """The report has no script, and its pictures are inside it."""
     audit = contents.audit
     records = contents.records
-
-    def source(key: str) -> str | None:
-        data = contents.pictures.get(key)
-        return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}" if data else None
-
-    def pictures(names: list[str], label: str | None) -> list[Thumbnail]:
-        rows = records.rows(names, label)
-        return [
-            Thumbnail(name, records.confidence[row], source(thumbnail_key(row)))
-            for name, row in zip(names, rows, strict=True)
-        ]
-
-    ends = [abs(end) for found in audit.slices[:SLICES_IN_FULL] for end in found.ci]
     words = wording.Wording(audit)
+    in_full = words.ranked[:SLICES_IN_FULL]
+    ends = [abs(end) for found in in_full for end in found.ci]
     trials = itertools.count()
     pictured = [cause for cause in words.causes if cause.examples]
-    errors = audit.errors[:_ERRORS_SHOWN]
-    mistakes = zip(errors, map(source, map(thumbnail_key, records.rows([each.file for each in errors]))), strict=True)
-    return _render(
+    pictures = Pictures(contents)
+    holding = _slices_by_image(in_full)
+    return render(
         "report.html",
         audit=audit,
         words=words,
         outline=outline(words, "report"),
-        mistakes=[(each, picture) for each, picture in mistakes if picture],
+        mistakes=[pictures.of_row(row) for row in error_rows(audit, records)],
+        slices_of=lambda error: [each for each in holding[error.file] if each.label in (None, error.label)],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
-        in_full=audit.slices[:SLICES_IN_FULL],
+        in_full=in_full,
         pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
-        shown=shown_members,
         pictures=pictures,
-        source=source,
-        projection=_map(audit, records),
+        source=pictures.source,
+        projection=None if words.private else _map(in_full[:_MAP_SLICES], records),
     )
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("biaslens.reports"),
         autoescape=True,
@@ -93,24 +63,25 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    modules = {each.__name__.rpartition(".")[2]: each for each in (accounts, advice, findings, sections, tables, wording)}
     environment.globals.update(
-        w=formatting, wording=wording, accounts=accounts, sections=sections, tables=tables, most_rows=_MOST_ROWS
+        modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=itertools.count(1).__next__
     )
     environment.tests["instance_of"] = isinstance
     return environment.get_template(template).render(values)
 
 
-def shown_members(members: list[str]) -> list[str]:
-    """The first four members and four from further down, so that the pictures do not flatter the name."""
-    if len(members) <= MEMBERS_SHOWN:
-        return members
-    return members[:4] + [members[int(place)] for place in np.linspace(4, len(members) - 1, 6)[1:5]]
+def _slices_by_image(slices: list[Slice]) -> dict[str, list[Slice]]:
+    holding = defaultdict(list)
+    for found in slices:
+        for name in found.members:
+            holding[name].append(found)
+    return holding
 
 
-def _map(audit: Audit, records: Records) -> dict[str, Any] | None:
-    if audit.provenance.private or records.positions is None or not records.positions.any():
+def _map(marked: list[Slice], records: Records) -> dict[str, Any] | None:
+    if records.positions is None or not records.positions.any():
         return None
-    marked = audit.slices[:_MAP_SLICES]
     marks = np.full(len(records), -1)
     for index, found in reversed(list(enumerate(marked))):
         marks[records.members(found)] = index

@@ -2,11 +2,12 @@
 
 import html
 import re
+from urllib.parse import quote
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit
-from biaslens.reports.formatting import Block, Blocks, Bullets, Heading, Lead, Rows, filled
-from biaslens.reports.outline import outline, summary
+from biaslens.reports.formatting import Block, Blocks, Bullets, Heading, Lead, Rows, Stated, filled
+from biaslens.reports.outline import card_summary, outline, summary
 from biaslens.reports.wording import Wording
 
 
@@ -33,6 +34,9 @@ def _block(item: Block) -> str:
             return f"**{escape(item.strong)}** {escape(item.rest)}".strip()
         case Heading():
             return f"### {escape(item.text)}"
+        case Stated():
+            lines = [f"- **{item.id}. {escape(item.lead)}** {escape(item.rest)}".strip()]
+            return "\n".join([*lines, *(f"  - {escape(text)}" for text in (item.advice, item.figures) if text)])
         case Bullets():
             return "\n".join(f"- {escape(text)}" for text in item.items)
     return table(item)
@@ -46,7 +50,9 @@ def render_markdown(audit: Audit) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def card_block(audit: Audit) -> str:
-    """Without headings, so that it fits at any depth of the card's own outline."""
+def card_block(audit: Audit, sheet: str | None = None) -> str:
+    """Without headings, so that it fits at any depth of the card's own outline. `sheet` is a picture beside the card."""
     words = Wording(audit)
-    return blocks([*summary(words), *(block for section in outline(words, "card") for block in section.blocks)])
+    picture = f"![Images of each slice, beside others of its class]({quote(sheet)})" if sheet else ""
+    rest = [block for section in outline(words, "card") for block in section.blocks]
+    return "\n\n".join(filter(None, [blocks(card_summary(words)), picture, blocks(rest)]))

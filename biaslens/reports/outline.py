@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from biaslens.reports import accounts, sections, tables, wording
-from biaslens.reports.formatting import Blocks, Bullets, Heading, Lead
+from biaslens.core.results import Slice
+from biaslens.reports import accounts, advice, findings, sections, tables, wording
+from biaslens.reports.formatting import Blocks, Bullets, Heading, Lead, Stated, count
 from biaslens.reports.wording import Wording
 
+CARD_SLICES = 8
 _SUMMARISED = 3
-_CARD_SLICES = 8
 _CARD_LABELS = 20
 
 Output = Literal["report", "card", "terminal"]
@@ -28,47 +29,51 @@ def outline(words: Wording, output: Output) -> list[Section]:
     return [section for section in found if section.blocks]
 
 
-def summary(words: Wording) -> Blocks:
-    findings = [words.finding(found) for found in words.discovered[:_SUMMARISED]] or [words.detectable_gaps()]
-    findings += [words.finding(found) for found in words.audit.slices if found.source == "query"]
-    return [Lead(words.headline(), words.pool()), Bullets([*findings, *words.cautions()])]
+def summary(words: Wording, most: int = _SUMMARISED, *, advised: bool = False) -> Blocks:
+    """The headline and the first findings. A kept query is always among them, as someone chose it."""
+    told = [found for place, found in enumerate(words.ranked) if place < most or found.source == "query"]
+    blocks: Blocks = [Lead(words.headline(), f"{words.accuracy()} {words.pool()}".strip())]
+    blocks += [stated(words, found, advised=advised) for found in told]
+    if left := len(words.ranked) - len(told):
+        blocks.append(f"The {'full report has' if advised else 'next section has'} {count(left, 'more slice')}.")
+    if not words.discovered:
+        blocks.append(words.detectable_gaps())
+    return [*blocks, Bullets(words.cautions())]
+
+
+def card_summary(words: Wording) -> Blocks:
+    return summary(words, CARD_SLICES, advised=True)
+
+
+def stated(words: Wording, found: Slice, *, advised: bool = False) -> Stated:
+    told = findings.finding(words, found)
+    remedy = advice.recommendation(words, found) if advised and found in words.weak else ""
+    return Stated(found.id, told.lead, told.cause, told.all_figures, remedy)
 
 
 def _slices(words: Wording) -> Blocks:
-    slices = words.audit.slices
+    slices = words.ranked
     if not slices:
         return []
     remarks = [f"{found.id}: {text}" for found in slices for text in words.remarks(found)]
     return [tables.slice_rows(words, slices), f"{wording.GAP} {wording.ASSOCIATION}", Bullets(remarks)]
 
 
-def _main_slices(words: Wording) -> Blocks:
-    slices = words.audit.slices
-    if not slices:
+def _accuracy_by_class(words: Wording) -> Blocks:
+    if words.multi_label:  # its error rates say the same, label by label
         return []
-    note = f"{wording.GAP} {wording.ASSOCIATION}"
-    if len(slices) > _CARD_SLICES:
-        note += f" The {_CARD_SLICES} most important of {len(slices)} slices are shown."
-    return [tables.slice_rows(words, slices[:_CARD_SLICES]), note]
-
-
-def _slices_or_classes(words: Wording) -> Blocks:
-    if not words.audit.slices:
-        return [tables.class_rows(words)]
-    rows = tables.slice_rows(words, words.audit.slices)
-    left_out = rows[0].index("Stability")
-    return [[row[:left_out] + row[left_out + 1 :] for row in rows]]
+    classes = words.audit.classes
+    if len(classes) <= _CARD_LABELS:
+        return [tables.accuracy_rows(words, classes)]
+    weakest = sorted(classes, key=lambda each: (each.accuracy or 0, each.confidence))[:_CARD_LABELS]
+    return [tables.accuracy_rows(words, weakest), f"These are the {_CARD_LABELS} weakest of {len(classes):,} classes."]
 
 
 def _causes(words: Wording) -> Blocks:
     if not words.audit.causes:
         return []
-    return [*_accounts(words, slice(None)), tables.cause_rows(words, words.causes), accounts.EFFECT]
-
-
-def _accounts(words: Wording, among: slice = slice(_SUMMARISED, _CARD_SLICES)) -> Blocks:
-    texts = words.accounts(among)
-    return [Bullets(texts)] if texts else []
+    tested = [stated(words, found) for found in words.ranked[_SUMMARISED:] if words.tested(found)]
+    return [*tested, tables.cause_rows(words, words.causes), accounts.EFFECT]
 
 
 def _investigations(words: Wording) -> Blocks:
@@ -97,8 +102,16 @@ def _overall_rates(words: Wording) -> Blocks:
     return sections.error_rates(Wording(replace(words.audit, rates=overall)))
 
 
+def _rates_asked_for(words: Wording) -> Blocks:
+    """Those of known groups. The report has them in any case."""
+    return sections.error_rates(words) if any(each.column for each in words.audit.rates) else []
+
+
 def _recommendations(words: Wording) -> Blocks:
-    return [Bullets(words.recommendations())]
+    texts = [
+        f"{findings.images(words, found)}. {advice.recommendation(words, found)}" for found in words.weak[:CARD_SLICES]
+    ]
+    return [Bullets([*texts, advice.AUDIT_AGAIN])]
 
 
 def _tested(words: Wording) -> Blocks:
@@ -114,33 +127,26 @@ def _provenance(words: Wording) -> Blocks:
     return ["; ".join(f"{key}: {value}" for key, value in words.provenance().items()) + "."]
 
 
+def _method_on_a_card(words: Wording) -> Blocks:
+    how = f"{wording.ON_A_CARD} " if words.audit.slices else ""
+    return [f"{how}{advice.AUDIT_AGAIN}", *_provenance(words)]
+
+
 def _method(words: Wording) -> Blocks:
     return [wording.METHOD, Bullets(list(wording.LIMITS)), *_provenance(words)]
 
 
 _SECTIONS: list[tuple[str, str, dict[Output, Callable[[Wording], Blocks]]]] = [
-    ("slices", "Slices", {"report": _slices, "card": _main_slices, "terminal": _slices_or_classes}),
+    ("slices", "Slices", {"report": _slices, "card": _accuracy_by_class}),
     ("minor", "Minor slices", {"report": sections.minor_slices}),
-    ("causes", "Causes", {"report": _causes, "card": _accounts}),
+    ("causes", "Causes", {"report": _causes}),
     ("investigations", "Investigations", {"report": _investigations, "card": _finished_investigations}),
     ("explanations", "Subject or background?", {"report": _explanations, "card": _reading}),
     ("groups", "Known groups", {"report": sections.known_groups, "terminal": sections.known_groups}),
-    (
-        "rates",
-        "Error rates",
-        {"report": sections.error_rates, "card": _overall_rates, "terminal": sections.error_rates},
-    ),
-    (
-        "errors",
-        "Errors",
-        {"report": lambda words: sections.errors(words, 50), "terminal": lambda words: sections.errors(words, 5)},
-    ),
+    ("rates", "Error rates", {"report": sections.error_rates, "card": _overall_rates, "terminal": _rates_asked_for}),
+    ("errors", "Errors", {"report": lambda words: sections.errors(words, 50)}),
     ("reviews", "Reviews", {"report": sections.reviews, "card": sections.reviews}),
-    (
-        "advice",
-        "Recommendations",
-        {"report": _recommendations, "card": lambda words: [Lead("Recommendations"), *_recommendations(words)]},
-    ),
+    ("advice", "Recommendations", {"report": _recommendations}),
     ("tested", "What was tested", {"report": _tested}),
-    ("method", "Method and limits", {"report": _method, "card": _provenance}),
+    ("method", "Method and limits", {"report": _method, "card": _method_on_a_card}),
 ]

@@ -1,5 +1,6 @@
 """The tables that the terminal, Markdown and HTML share: a header row, then rows of plain text."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from biaslens.core.results import Cause, ClassSummary, Slice
@@ -56,18 +57,23 @@ def _more_errors(found: Slice) -> str:
 
 
 def class_rows(words: Wording) -> Rows:
+    classes = words.audit.classes
+    slices = Counter(found.label for found in words.audit.slices)
+    more = [["Slices", "Detectable gap"], *([str(slices[each.label]), _detectable(each)] for each in classes)]
+    return [row + cells for row, cells in zip(accuracy_rows(words, classes), more, strict=True)]
+
+
+def accuracy_rows(words: Wording, classes: Sequence[ClassSummary]) -> Rows:
     return [
-        ["Class", "Images", "Accuracy", "Mean confidence", "Slices", "Detectable gap"],
+        ["Class", "Images", "Accuracy", "Mean confidence"],
         *(
             [
                 words.label(each.label),
                 f"{each.size:,}",
                 "" if each.accuracy is None else rate(each.accuracy, each.accuracy_ci),
                 level(each.confidence, each.confidence_ci),
-                str(sum(found.label == each.label for found in words.audit.slices)),
-                _detectable(each),
             ]
-            for each in words.audit.classes
+            for each in classes
         ),
     ]
 

@@ -1,5 +1,8 @@
 """An audit in the terminal."""
 
+import textwrap
+from collections.abc import Iterable, Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -7,12 +10,17 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import accounts, tables, wording
-from biaslens.reports.formatting import Blocks, Rows, filled
+from biaslens.reports import accounts, findings, tables, wording
+from biaslens.reports.formatting import Blocks, Rows, count, filled
 from biaslens.reports.outline import outline
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
+_SCREEN_COLUMNS = 100
+_SCREEN_LINES = 24
+_FEWEST_FINDINGS = 3
+_MARK_WIDTH = 4
+_ASSOCIATIONS = "These are associations: no cause has been tested. Intervals are 95%."
 
 
 class Terminal:
@@ -25,6 +33,19 @@ class Terminal:
 
     def line(self, text: str = "", style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    def wrapped(self, text: str, style: str = "", mark: str | None = None) -> list[Text]:
+        """A paragraph as lines that fit a screen. With a `mark`, it hangs beside that."""
+        first = "" if mark is None else f"{mark} ".ljust(_MARK_WIDTH)
+        width = min(self._console.width, _SCREEN_COLUMNS)
+        lines = textwrap.wrap(
+            printable(text), width, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False
+        )
+        return [Text(line, style) for line in lines]
+
+    def lines(self, lines: Iterable[Text]) -> None:
+        for line in lines:
+            self._console.print(line, soft_wrap=True)
 
     def blocks(self, blocks: Blocks, most: int = _MOST_ROWS) -> None:
         for block in blocks:
@@ -50,31 +71,65 @@ class Terminal:
         self.line()
 
 
-def print_audit(audit: Audit) -> None:
+def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
+    """As many findings as fit one screen. `ending` has lines that must not be wrapped, such as a command."""
     out = Terminal()
     words = wording.Wording(audit)
-    out.line(words.headline(), "bold")
-    out.line(words.pool())
+    opening = out.wrapped(f"{words.headline()} {words.accuracy()}".strip(), "bold")
+    if audit.skipped or not words.accuracy() or audit.provenance.observations < audit.provenance.images:
+        opening += out.wrapped(words.pool())
+    notes = [line for text in _notes(words) for line in out.wrapped(text)]
+    room = _SCREEN_LINES - len(opening) - len(notes) - len(ending) - 3  # two blank lines, and one for "And n more"
+    told: list[Text] = []
+    shown = 0
+    for found in words.ranked:
+        lines = _finding_lines(out, words, found)
+        if shown >= _FEWEST_FINDINGS and len(told) + len(lines) > room:
+            break
+        told += lines
+        shown += 1
+    if left := len(words.ranked) - shown:
+        told += out.wrapped(f"And {count(left, 'more slice')}, in the report.")
+    if not words.discovered:
+        told += out.wrapped(words.detectable_gaps())
+    out.lines([*opening, Text(), *told, Text(), *notes])
     for section in outline(words, "terminal"):
-        out.blocks(section.blocks, _MOST_ROWS if section.key == "slices" else 2 * _MOST_ROWS)
-    if audit.slices:
-        out.line(wording.GAP, "dim")
-        out.line(wording.ASSOCIATION, "dim")
-    else:
-        out.line(words.detectable_gaps())
-    for text in words.cautions():
-        out.line(f"Note: {text}")
-    for name, reason in tables.skipped_rows(words)[1:6]:
-        out.line(f"Skipped {name}: {reason}")
+        out.blocks(section.blocks, 2 * _MOST_ROWS)
+    for text in ending:
+        out.line(text)
 
 
-def print_causes(audit: Audit) -> None:
+def _notes(words: wording.Wording) -> list[str]:
+    slices = words.audit.slices
+    texts = [f"Note: {text}" for text in words.warnings()]
+    texts += [f"Skipped {name}: {reason}" for name, reason in tables.skipped_rows(words)[1:4]]
+    if any(found.category == "demographic" for found in slices):
+        texts.append(wording.DEMOGRAPHIC)
+    return [*texts, *([_ASSOCIATIONS] if slices and not words.causes else [])]
+
+
+def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[Text]:
+    """Before any cause is tested, one note says so for all."""
+    told = findings.finding(words, found)
+    lines = out.wrapped(told.lead, "bold", mark=found.id)
+    if told.cause and (words.tested(found) or found.possibly_mislabelled or found.untested_because):
+        lines += out.wrapped(told.cause, mark="")
+    return lines + out.wrapped(told.all_figures, "dim", mark="")
+
+
+def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
     out = Terminal()
     words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
+    for found in words.ranked:
+        if words.tested(found) or found.untested_because:
+            remarks = [line for text in accounts.remarks(found) for line in out.wrapped(text, "dim", mark="")]
+            out.lines([Text(), *_finding_lines(out, words, found), *remarks])
+    for cause in words.causes:
+        if cause.verdict == "confirmed" and not cause.slice_ids:
+            out.lines([Text(), *out.wrapped(findings.experiment(words, cause), "bold")])
     # The reasons are sentences, and would squeeze the figures in a narrow terminal.
-    measured = [cause for cause in words.causes if cause.verdict != "untested"]
-    if measured:
+    if measured := [cause for cause in words.causes if cause.verdict != "untested"]:
         out.table([row[:-1] for row in tables.cause_rows(words, measured)], most=len(measured))
     by_reason: dict[str, list[str]] = {}
     for cause in words.causes:
@@ -85,13 +140,8 @@ def print_causes(audit: Audit) -> None:
             )
     for reason, causes in by_reason.items():
         out.line(f"{reason} ({'; '.join(causes)})", "dim")
-    for text in words.accounts():
-        out.line(text, "bold")
-    for cause in words.causes:
-        if cause.verdict == "confirmed" and not cause.slice_ids:
-            out.line(words.experiment(cause), "bold")
-    if measured:
-        out.line(accounts.EFFECT, "dim")
+    for text in ending:
+        out.line(text)
 
 
 def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
@@ -99,7 +149,7 @@ def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
     if not slices:
         return out.line(wording.nothing_matches(query), "bold")
     words = wording.Wording(audit)
-    out.line(words.answer(slices[0]), "bold")
+    out.line(findings.answer(words, slices[0]), "bold")
     out.table(tables.query_rows(words, slices))
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
     out.line(wording.QUERY, "dim")

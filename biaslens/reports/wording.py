@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
 
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import has_clear_gap, standing_causes
@@ -17,9 +16,14 @@ GAP = (
     "Intervals are 95%; those of gaps, and the p-values, allow for the whole search. A p-value is about a slice's "
     "members, not its name."
 )
+ON_A_CARD = (
+    "“Elsewhere” is the rest of the same class, and the gap is the difference from it in the mean probability of the "
+    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and a permutation test kept "
+    "those that chance does not explain. A cause is stated only where editing images confirmed it."
+)
 MISLABELLED = (
     "Possibly mislabelled: the encoder, like the classifier, takes the images that make most of the gap for another "
-    "class. Are the labels right? The CSV table “suspects” lists them. A review clears the flag."
+    "class. Are the labels right? A review clears the flag."
 )
 QUERY = (
     "The matches are the encoder's reading, chosen without a look at the scores: look at the pictures. A query is not "
@@ -33,12 +37,12 @@ METHOD = (
 )
 LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
-    "A name, and the share of the images that it holds of, are the encoder's reading: look at the pictures.",
+    "A name, and the share of the images that it holds of, are the encoder's reading, and can be wrong.",
     "Images that depend on each other, such as those of one patient, count as independent unless they are "
     "near-duplicates or share a --group.",
     "Wrong labels can look like a weak slice. Only those that the classes' names also contradict are flagged.",
 )
-_CLASSES_NAMED = 4
+WITHHELD = "name withheld until accepted"
 
 
 def nothing_matches(query: str) -> str:
@@ -78,6 +82,19 @@ class Wording:
         """The slices that passed the scan's test, and so not the kept queries."""
         return [found for found in self.audit.slices if found.source != "query"]
 
+    @cached_property
+    def ranked(self) -> list[Slice]:
+        """The slices in the order that they are told: the weak ones lead."""
+        return sorted(self.audit.slices, key=lambda found: (not has_clear_gap(found), found.direction == "high"))
+
+    @property
+    def weak(self) -> list[Slice]:
+        return [found for found in self.ranked if found.direction == "low" and has_clear_gap(found)]
+
+    @property
+    def private(self) -> bool:
+        return self.audit.provenance.private
+
     def label(self, label: str | None) -> str:
         return "all classes" if label is None else self._titles.get(label, label)
 
@@ -102,16 +119,8 @@ class Wording:
             *([found.review.decision] if found.review else []),
         ]
 
-    def errors(self, found: Slice) -> str:
-        """Tells less sure from more often wrong."""
-        if found.direction == "high" or found.accuracy is None or not has_clear_gap(found):
-            return ""
-        how = "also more often wrong" if found.more_often_wrong else "less sure, but not clearly more often wrong"
-        figures = rate(found.accuracy, found.accuracy_ci), rate(found.rest_accuracy, found.rest_accuracy_ci)
-        return f" The model is {how} there: accuracy {figures[0]}, against {figures[1]} on {found.rest_size:,} others."
-
     def remarks(self, found: Slice) -> list[str]:
-        texts = [MISLABELLED] if found.possibly_mislabelled else []
+        texts = [self._mislabelled] if found.possibly_mislabelled else []
         if found.name_share and found.rest_name_share:
             texts.append(
                 f"“{found.names[0]}” holds of {share(found.name_share)} of these images, and of "
@@ -134,109 +143,26 @@ class Wording:
                 f"{percent(each.outside)} of the rest. {verdict}".strip()
             )
         if found.source == "query":
-            texts.append("These images are the encoder's matches for a query, and can be wrong: look at them.")
+            texts.append("These images are the encoder's matches for a query, and can be wrong.")
         if review := found.review:
             was = f" from “{review.name}”" if review.new_name else ""
             texts.append(f"{review.decision.capitalize()}{was} on {review.date}: {review.reason}")
-        return texts
+        return [*texts, *accounts.remarks(found)]
 
-    def finding(self, found: Slice) -> str:
-        """One slice as a sentence."""
-        which = "an unnamed group of images" if found.names[0] == UNNAMED else f"“{self.name(found)}”"
-        where = "Across classes" if found.label is None else f"In class {self.label(found.label)}"
-        if self.audit.provenance.task == "unlabelled" and found.label:
-            where = f"Among images predicted as {self.label(found.label)}"
-        claim = f"is associated with {'lower' if found.direction == 'low' else 'higher'} confidence"
-        if found.source == "query":
-            which += " (a query, not corrected for the search)"
-            claim = claim if has_clear_gap(found) else "does not clearly differ from the rest"
-        return (
-            f"{where}, {which} {claim}: a gap of {change(found.gap, found.ci)} on {count(found.size, 'image')}."
-            f"{self.errors(found) if found.more_often_wrong is not None else ''}"
-            f"{' These images are possibly mislabelled.' if found.possibly_mislabelled else ''}"
-            f" {self.account(found)}"
-        ).rstrip()
+    @property
+    def _mislabelled(self) -> str:
+        return MISLABELLED if self.private else f"{MISLABELLED} The CSV table “suspects” lists the images."
 
-    def answer(self, found: Slice) -> str:
-        """The result of a query, significant or not."""
-        matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{self._classes_of(found)}"
-        classes = "class" if found.label else "classes"
-        if found.no_gap_because == "whole class":
-            if found.label:
-                return f"{matches}. That is all or most of the class, so there is nothing to compare."
-            sizes = {each.label: each.size for each in self.audit.classes}
-            fullest = max(found.by_class, key=lambda each: found.by_class[each] / sizes.get(each, inf), default=None)
-            where = self.label(fullest) if fullest else "a class"
-            return f"{matches}. They include all or most of {where}, where there is nothing to compare them with."
-        if found.no_gap_because:
-            return f"{matches}: too few to test."
-        gap = f"a gap of {change(found.gap, found.ci)}"
-        if not has_clear_gap(found):
-            return f"{matches}. They do not clearly differ from the rest of their {classes}: {gap}."
-        return (
-            f"{matches}. They are associated with {'lower' if found.direction == 'low' else 'higher'} confidence than "
-            f"the rest of their {classes}: {gap}.{self.errors(found) if found.more_often_wrong is not None else ''}"
-        )
-
-    def _classes_of(self, found: Slice) -> str:
-        if found.label is not None:
-            predicted = self.audit.provenance.task == "unlabelled"
-            return f" {'predicted as' if predicted else 'in'} {self.label(found.label)}"
-        counts = [f"{self.label(label)} {size:,}" for label, size in found.by_class.items()]
-        if others := sum(list(found.by_class.values())[_CLASSES_NAMED:]):
-            counts[_CLASSES_NAMED:] = [f"other classes {others:,}"]
-        return f" ({', '.join(counts)})" if counts else ""
-
-    def recommendations(self) -> list[str]:
-        low = [found for found in self.audit.slices if found.direction == "low" and has_clear_gap(found)]
-        advice = []
-        for found in low[:3]:
-            where = self.label(found.label)
-            causes = self.confirmed(found)
-            if found.possibly_mislabelled:
-                advice.append(f"Check the labels of slice {found.id} in {where} before blaming the model.")
-            elif causes and found.verdict == "confirmed":
-                remedy = f"on data in which {accounts.phrase(causes[0])} does not give the class away"
-                advice.append(
-                    f"Do not rely on the model for {where} on images like slice {found.id} ({self.name(found)}). "
-                    f"Retrain {'with more such subjects' if causes[0].part == 'subject' else remedy}."
-                )
-            else:
-                known = "Most of its gap is unexplained." if causes else "Its cause is not established."
-                advice.append(
-                    f"Review predictions for {where} on images like slice {found.id} ({self.name(found)}), and check "
-                    f"that they are rightly labelled. {known}"
-                )
-        return [
-            *advice,
-            "Audit again on images from where the model will be used: this pool shows only what it contains.",
-        ]
+    def tested(self, found: Slice) -> list[Cause]:
+        return [cause for cause in self.audit.causes if found.id in cause.slice_ids]
 
     def confirmed(self, found: Slice) -> list[Cause]:
-        return [cause for cause in self.audit.causes if found.id in cause.slice_ids and cause.verdict == "confirmed"]
+        """The largest share first."""
+        causes = [cause for cause in self.tested(found) if cause.verdict == "confirmed"]
+        return sorted(causes, key=lambda cause: -(cause.share or 0))
 
     def verdict(self, found: Slice) -> str:
         return accounts.verdict(found, self.confirmed(found))
-
-    def account(self, found: Slice) -> str:
-        return accounts.account(found, self.confirmed(found))
-
-    def accounts(self, among: slice = slice(None)) -> list[str]:
-        """One for each slice that `confirm` was asked about."""
-        return [
-            f"{found.id}, {self.label(found.label)}, “{self.name(found)}”: {text}"
-            for found in self.audit.slices[among]
-            if (text := self.account(found))
-        ]
-
-    def experiment(self, cause: Cause) -> str:
-        """A confirmed attribute as a sentence."""
-        assert cause.effect is not None
-        where = "across classes" if cause.label is None else f"in class {self.label(cause.label)}"
-        return (
-            f"Adding “{' and '.join(cause.attributes)}” causes {'lower' if cause.effect < 0 else 'higher'} confidence "
-            f"{where}: an effect of {change(cause.effect, cause.ci)} on {count(cause.pairs, 'pair')}."
-        )
 
     def causes_headline(self) -> str:
         verdicts = Counter(cause.verdict for cause in self.causes)
@@ -260,6 +186,14 @@ class Wording:
         kinds = [(low, "unsure"), (len(slices) - low, "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
         return f"The model is {' and '.join(parts)}."
+
+    def accuracy(self) -> str:
+        """Over the whole pool. Empty where the predictions are unknown."""
+        wrong = self.audit.error_rate
+        if wrong is None:
+            return ""
+        right = rate(1 - wrong.value, wrong.ci and (1 - wrong.ci[1], 1 - wrong.ci[0]))
+        return f"It is right on {right} of {count(wrong.count, 'label' if self.multi_label else 'image')}."
 
     def pool(self) -> str:
         facts = self.audit.provenance
@@ -315,17 +249,21 @@ class Wording:
             if each.is_weak_group
         ]
 
+    def warnings(self) -> list[str]:
+        """What a reader must not miss, even in the terminal."""
+        return [*self.weak_groups(), *self.audit.notes]
+
     def cautions(self) -> list[str]:
         demographic = any(found.category == "demographic" for found in self.audit.slices)
         audit = self.audit
         remarks = {
             DEMOGRAPHIC: demographic,
-            MISLABELLED: any(found.possibly_mislabelled for found in audit.slices),
+            self._mislabelled: any(found.possibly_mislabelled for found in audit.slices),
             "The images with a label, and those without it (“not …”), are audited as two classes.": self.multi_label,
             f"Minor slices, with a small gap or little in common: {len(audit.minor_slices)}.": audit.minor_slices,
             f"Slices dismissed in review: {len(audit.dismissed_slices)}.": audit.dismissed_slices,
         }
-        return [*self.weak_groups(), *audit.notes, *(text for text, applies in remarks.items() if applies)]
+        return [*self.warnings(), *(text for text, applies in remarks.items() if applies)]
 
     def method(self) -> str:
         facts = self.audit.provenance

@@ -303,7 +303,8 @@ def _serve(parser: ArgumentParser) -> None:
 def _card(parser: ArgumentParser) -> None:
     _on_a_run(parser)
     parser.add_argument("--into", metavar="README.md", required=True, help="the card; created if missing")
-    parser.add_argument("--metadata", action="store_true", help="also add the slices' figures to model-index")
+    parser.add_argument("--metadata", action="store_true", help="also add the figures to model-index")
+    parser.add_argument("--pictures", action="store_true", help="write a sheet of the slices' images beside the card")
 
 
 def _compare(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.core.store import thumbnail_key
-from biaslens.reports import accounts
+from biaslens.reports import accounts, findings
 from biaslens.reports.formatting import change, count, level, p_value, rate, share, shift
 
 
@@ -65,8 +65,7 @@ def slice_summary(snapshot: Snapshot, found: Slice) -> Json:
 def slice_details(snapshot: Snapshot, found: Slice) -> Json:
     """Goes under a sentence about the slice, so its facts are those that the sentence leaves out."""
     words = snapshot.words
-    has_accuracies = found.more_often_wrong is not None and words.errors(found)
-    facts = [] if has_accuracies else _accuracies(found)
+    facts = _accuracies(found) if found.no_gap_because else []
     if not found.no_gap_because:
         facts.append(("Uncorrected p" if found.source == "query" else "Adjusted p", p_value(found.p_value)))
     if 0 < found.observations < found.size:
@@ -74,10 +73,7 @@ def slice_details(snapshot: Snapshot, found: Slice) -> Json:
     if found.stability:
         facts.append((words.stability, share(found.stability)))
     if found.mistaken_for:
-        mistakes = (
-            f"{words.label(other)} ({times:,} of {found.size:,})" for other, times in found.mistaken_for.items()
-        )
-        facts.append(("Mistaken for", ", ".join(mistakes)))
+        facts.append(("Mistaken for", findings.mistaken_for(words, found)))
     details = {"facts": facts, "given_name": found.names[0], "remarks": words.remarks(found)}
     return slice_summary(snapshot, found) | details
 

@@ -78,7 +78,7 @@ def one_slice(run: LiveRun, parameters: Parameters) -> Json:
     causes = [each for each in audit.causes if found.id in each.slice_ids]
     ranking = "Best match first" if found.source == "query" else "Most typical first"
     return gallery(run, snapshot, snapshot.rows(found), parameters, ranking=ranking) | {
-        "summary": words.finding(found),
+        "summary": str(findings.finding(words, found)),
         "slice": items.slice_details(snapshot, found),
         "parent": items.slice_link(snapshot, snapshot.slice(parent)) if parent else None,
         "parts": [items.slice_link(snapshot, each) for each in audit.slices if each.parent == found.id],

@@ -91,7 +91,7 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
         "rest_accuracy_ci": rest_ci,
         "more_often_wrong": rate_ci[1] < rest_ci[0] if rate_ci and rest_ci else None,
         "contrast": records.names[unlike[spread]].tolist() if len(unlike) else [],
-        "mistaken_for": dict(taken_for.most_common(3)),
+        "mistaken_for": dict(taken_for.most_common()),
         "histogram": np.histogram(records.confidence[typical], 10, (0, 1))[0].tolist(),
         "rest_histogram": np.histogram(records.confidence[unlike], 10, (0, 1))[0].tolist(),
     }

@@ -1,0 +1,175 @@
+"""A slice as the one sentence that every output uses: what the images are, how the model does there, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+from biaslens.core.results import UNNAMED, Cause, Slice
+from biaslens.core.review import has_clear_gap
+from biaslens.reports import accounts
+from biaslens.reports.formatting import bare_percent, change, count, joined, rate
+from biaslens.reports.wording import WITHHELD, Wording
+
+_CLASSES_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    images: str  # Throwing, by a lake
+    outcome: str  # wrong on 16 of 16, against 14% elsewhere. Mostly taken for fishing.
+    cause: str  # The background causes 65% of the gap.
+    figures: str  # the counts and intervals of the outcome
+    cause_figures: str  # and those of the cause
+
+    @property
+    def lead(self) -> str:
+        return f"{self.images}: {self.outcome}"
+
+    @property
+    def all_figures(self) -> str:
+        return f"{self.figures} {self.cause_figures}".strip()
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.lead, self.cause, self.all_figures]))
+
+
+def finding(words: Wording, found: Slice) -> Finding:
+    confirmed = words.confirmed(found)
+    cause = accounts.cause(found, confirmed, words.tested(found)) if has_clear_gap(found) else ""
+    if found.possibly_mislabelled:
+        cause = f"These images are possibly mislabelled. {cause}"
+    return Finding(
+        images=images(words, found),
+        outcome=_outcome(words, found),
+        cause=cause,
+        figures=_figures(found),
+        cause_figures=accounts.figures(found, confirmed),
+    )
+
+
+def images(words: Wording, found: Slice) -> str:
+    where = "In any class" if found.label is None else words.label(found.label)
+    if found.label is not None and words.audit.provenance.task == "unlabelled":
+        where = f"Predicted as {where}"
+    elif where.islower():
+        where = where[0].upper() + where[1:]
+    return f"{where}, {description(words, found)}"
+
+
+def description(words: Wording, found: Slice) -> str:
+    """What sets the images apart, to follow their class."""
+    if found.names[0] == UNNAMED:
+        return f"a group of similar images ({found.id})"
+    if found.names[0] == WITHHELD:
+        return f"a group whose name awaits review ({found.id})"
+    if found.source == "query":
+        return f"matching “{words.name(found)}” (a query, not corrected for the search)"
+    return words.name(found)
+
+
+def errors(found: Slice) -> int | None:
+    return None if found.accuracy is None else round((1 - found.accuracy) * found.size)
+
+
+def mistaken_for(words: Wording, found: Slice, most: int = 5) -> str:
+    """Every error of the slice: the commonest answers by name, and the others as one count."""
+    named = list(found.mistaken_for.items())[:most]
+    parts = [f"{words.label(label)} {times:,}" for label, times in named]
+    if named and (others := (errors(found) or 0) - sum(times for _, times in named)) > 0:
+        parts.append(f"other classes {others:,}")
+    return ", ".join(parts)
+
+
+def usual_answers(found: Slice) -> list[str]:
+    """The one or two wrong answers that make up most of the errors, if there are such."""
+    answers = list(found.mistaken_for)
+    for number in (1, 2):
+        if 2 * sum(found.mistaken_for[each] for each in answers[:number]) > (errors(found) or inf):
+            return answers[:number]
+    return []
+
+
+def answer(words: Wording, found: Slice) -> str:
+    """The result of a query, significant or not."""
+    matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{_classes_of(words, found)}"
+    if found.no_gap_because == "whole class":
+        if found.label:
+            return f"{matches}. That is all or most of the class, so there is nothing to compare."
+        sizes = {each.label: each.size for each in words.audit.classes}
+        fullest = max(found.by_class, key=lambda each: found.by_class[each] / sizes.get(each, inf), default=None)
+        where = words.label(fullest) if fullest else "a class"
+        return f"{matches}. They include all or most of {where}, where there is nothing to compare them with."
+    if found.no_gap_because:
+        return f"{matches}: too few to test."
+    association = f" {accounts.ASSOCIATED}." if has_clear_gap(found) else ""
+    return f"{matches}: {_outcome(words, found)}{association} {_figures(found)}"
+
+
+def _outcome(words: Wording, found: Slice) -> str:
+    wrong = errors(found)
+    tally = ""
+    if wrong is not None and found.rest_accuracy is not None:
+        tally = f"{wrong:,} of {found.size:,}, against {bare_percent(1 - found.rest_accuracy)} elsewhere"
+    if not has_clear_gap(found):
+        return "confidence does not clearly differ from the rest" + (f". Wrong on {tally}." if tally else ".")
+    if found.direction == "high":
+        return f"surer than elsewhere, by {found.gap:.2f}" + (f". Wrong on {tally}." if tally else ".")
+    if not tally:
+        return f"less sure than elsewhere, by {-found.gap:.2f}."
+    if not is_more_often_wrong(found):
+        return f"less sure, by {-found.gap:.2f}, but not clearly more often wrong: {tally}."
+    return f"wrong on {tally}.{_instead(words, found)}"
+
+
+def is_more_often_wrong(found: Slice) -> bool:
+    ours, theirs = found.accuracy_ci, found.rest_accuracy_ci
+    return bool(ours and theirs and ours[1] < theirs[0])
+
+
+def _instead(words: Wording, found: Slice) -> str:
+    """A yes-or-no label has only one wrong answer, which goes without saying."""
+    answers = usual_answers(found)
+    if words.multi_label or not answers:
+        return ""
+    names = _either(words, answers)
+    times = sum(found.mistaken_for[each] for each in answers)
+    if times == found.size:
+        return f" Always taken for {names}."
+    if 2 * times > found.size:
+        return f" Mostly taken for {names}."
+    return f" When wrong, it {'says' if times == errors(found) else 'mostly says'} {names}."
+
+
+def _either(words: Wording, labels: Sequence[str]) -> str:
+    return joined([words.label(each) for each in labels], "or")
+
+
+def _figures(found: Slice) -> str:
+    text = f"{count(found.size, 'image')}: gap {change(found.gap, found.ci)}"
+    if found.accuracy is not None and found.accuracy_ci and found.rest_accuracy is not None and found.rest_accuracy_ci:
+        ours, theirs = (
+            rate(1 - value, (1 - ends[1], 1 - ends[0]))
+            for value, ends in ((found.accuracy, found.accuracy_ci), (found.rest_accuracy, found.rest_accuracy_ci))
+        )
+        return f"{text}, errors {ours}; {found.rest_size:,} others: {theirs}."
+    return f"{text}, against {count(found.rest_size, 'other')}."
+
+
+def _classes_of(words: Wording, found: Slice) -> str:
+    if found.label is not None:
+        predicted = words.audit.provenance.task == "unlabelled"
+        return f" {'predicted as' if predicted else 'in'} {words.label(found.label)}"
+    counts = [f"{words.label(label)} {size:,}" for label, size in found.by_class.items()]
+    if others := sum(list(found.by_class.values())[_CLASSES_NAMED:]):
+        counts[_CLASSES_NAMED:] = [f"other classes {others:,}"]
+    return f" ({', '.join(counts)})" if counts else ""
+
+
+def experiment(words: Wording, cause: Cause) -> str:
+    """A confirmed attribute that was tested for no slice."""
+    assert cause.effect is not None
+    where = "across classes" if cause.label is None else f"in class {words.label(cause.label)}"
+    return (
+        f"Adding “{' and '.join(cause.attributes)}” causes {'lower' if cause.effect < 0 else 'higher'} confidence "
+        f"{where}: an effect of {change(cause.effect, cause.ci)} on {count(cause.pairs, 'pair')}."
+    )

@@ -1,0 +1,85 @@
+"""Which of the pool's pictures the outputs show, and at what size."""
+
+import base64
+from dataclasses import dataclass
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.results import Audit
+from biaslens.core.store import Contents, thumbnail_key
+from biaslens.reports.wording import Wording
+
+SLICES_IN_FULL = 24
+MEMBERS_SHOWN = 8
+ERRORS_SHOWN = 24
+
+_SLICES_IN_LARGE = 8
+_LARGE_SIDE = 360
+_SMALL_SIDE = 160
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    name: str
+    label: str
+    answer: str | None  # the model's, where that is wrong
+    confidence: float
+    source: str | None  # None where the run has no picture of it
+
+
+def shown_sides(audit: Audit, records: Records) -> dict[int, int]:
+    """The records whose pictures a run keeps, each with its longest side. Only the first slices' are large."""
+    sides = {}
+    for place, found in reversed(list(enumerate(Wording(audit).ranked[:SLICES_IN_FULL]))):
+        rows = records.rows(shown_members(found.members) + found.contrast, found.label)
+        sides |= dict.fromkeys(rows.tolist(), _LARGE_SIDE if place < _SLICES_IN_LARGE else _SMALL_SIDE)
+    return sides | dict.fromkeys(error_rows(audit, records), _LARGE_SIDE)
+
+
+def error_rows(audit: Audit, records: Records) -> list[int]:
+    return [int(records.rows([each.file], each.label)[0]) for each in audit.errors[:ERRORS_SHOWN]]
+
+
+def shown_members(members: list[str]) -> list[str]:
+    """The first four members and four from further down, so that the pictures do not flatter the name."""
+    if len(members) <= MEMBERS_SHOWN:
+        return members
+    return members[:4] + [members[int(place)] for place in np.linspace(4, len(members) - 1, 6)[1:5]]
+
+
+class Pictures:
+    """A run's stored pictures, ready to be placed in a page."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._words = Wording(contents.audit)
+
+    def source(self, key: str) -> str | None:
+        data = self._contents.pictures.get(key)
+        return _address(data) if data else None
+
+    def stored(self, row: int) -> bytes | None:
+        """In a multi-label run, an image's picture may be kept under any of its rows."""
+        records = self._contents.records
+        rows = [row] if records.images is None else np.flatnonzero(records.images == records.images[row]).tolist()
+        return next(filter(None, (self._contents.pictures.get(thumbnail_key(each)) for each in rows)), None)
+
+    def of_row(self, row: int) -> Thumbnail:
+        records = self._contents.records
+        wrong = records.predicted is not None and records.predicted[row] != records.labels[row]
+        data = self.stored(row)
+        return Thumbnail(
+            name=str(records.names[row]),
+            label=self._words.label(str(records.labels[row])),
+            answer=self._words.label(str(np.asarray(records.predicted)[row])) if wrong else None,
+            confidence=float(records.confidence[row]),
+            source=_address(data) if data else None,
+        )
+
+    def of(self, names: list[str], label: str | None) -> list[Thumbnail]:
+        return [self.of_row(row) for row in self._contents.records.rows(names, label).tolist()]
+
+
+def _address(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
