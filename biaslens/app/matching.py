@@ -10,8 +10,7 @@ import numpy as np
 from biaslens.core.arguments import StrPath
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError, listing
-from biaslens.core.privacy import shareable_slices
-from biaslens.core.results import Audit, Slice
+from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.matches import Matches, PoolPass, match_pool
@@ -95,9 +94,10 @@ def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | N
     return vectors
 
 
-def slice_to_export(audit: Audit, slice_id: str) -> Slice:
+def slice_to_export(run: Contents, slice_id: str) -> Slice:
+    audit = run.audit
     slices = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
-    shown = [each.id for each in shareable_slices(slices, audit.provenance.min_group)]
+    shown = [each.id for each in run.showable(slices)]
     if slice_id not in shown:
         raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(shown, 30) or "none"}.')
     return next(each for each in slices if each.id == slice_id)

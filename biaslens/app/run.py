@@ -14,7 +14,6 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
 from biaslens.core.files import write_text
 from biaslens.core.investigation import Investigation
-from biaslens.core.privacy import shareable
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.models.classifier import ModelOptions
 from biaslens.reports.html import render_html
@@ -294,7 +293,7 @@ class Run:
         from biaslens.inputs.tables.table import Columns
 
         run = self._contents
-        found = matching.slice_to_export(self.audit, slice)
+        found = matching.slice_to_export(run, slice)
         check_free(Path(out))
         if source is not None and not isinstance(source, Matches):
             columns = Columns(file_column, label_column)
@@ -409,7 +408,7 @@ class Run:
     @property
     def _shared(self) -> store.Contents:
         """What reports may show."""
-        return replace(self._contents, audit=shareable(self.audit))
+        return self._contents.shared
 
     def _refresh(self) -> None:
         """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
@@ -433,7 +432,7 @@ class Run:
         pictures = {} if audit.provenance.private else self._contents.pictures | (pictures or {})
         contents = replace(self._contents, audit=audit, pictures=pictures)
         if self.path:
-            store.update(self.path, contents, render_html(replace(contents, audit=shareable(audit))))
+            store.update(self.path, contents, render_html(contents.shared))
         self._contents = contents
 
     def _label(self, label: str | None) -> str | None:

@@ -9,15 +9,15 @@ import numpy as np
 
 from biaslens.app.run import Run
 from biaslens.app.scan_options import ScanOptions
-from biaslens.core import store
+from biaslens.core import disclosure, store
 from biaslens.core.arguments import StrPath
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
+from biaslens.core.origin import Origin
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
 from biaslens.core.version import __version__
 from biaslens.discover.describe.domain import bank_warnings
-from biaslens.discover.describe.known_groups import without_small_cells
 from biaslens.discover.describe.projection import map_positions
 from biaslens.discover.describe.suggestions import Suggestions
 from biaslens.discover.describe.summaries import group_summaries, mistakes
@@ -203,12 +203,12 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     for label in positives:
         if label not in labels:
             notes.append(f'No image is of the class "{label}", so how often it is missed is unknown.')
-    if options.least_group and records.attributes is not None:
-        rng = np.random.default_rng(options.seed)
-        shown = without_small_cells(records.classes, records.attributes, options.least_group, rng)
-        if blanked := int((shown != records.attributes).any(axis=1).sum()):
-            notes.append(f"{blanked} images are left out of the known groups, so that no small one can be worked out.")
-        records = replace(records, attributes=shown)
+    if options.least_group:
+        records, kept, left_out = _without_small_groups(records, options.least_group, options.seed)
+        pool_rows = pool_rows[kept]
+        if intake.truth:
+            positives = {label: other for label, other in positives.items() if label in records.class_labels}
+        notes += left_out
     in_use = {*records.class_labels, *([] if records.predicted is None else np.unique(records.predicted).tolist())}
     return _Pass(
         records=records,
@@ -221,6 +221,27 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         positives=positives,
         notes=notes,
     )
+
+
+def _without_small_groups(records: Records, least: int, seed: int) -> tuple[Records, np.ndarray, list[str]]:
+    """For a private run, so that no total includes them. Also returns the rows that are kept, and notes."""
+    notes = []
+    kept = np.flatnonzero(~disclosure.in_small_classes(records, least))
+    if not len(kept):
+        kept = np.arange(len(records))
+        notes.append(
+            f"No class has {least} people, so none can be shown. Each value of --group counts as one person: give "
+            "sites or cameras as --attribute instead, or lower --min-group."
+        )
+    elif len(kept) < len(records):
+        records = records.take(kept)
+        notes.append(f"Classes of under {least} people are left out of the audit.")
+    if records.attributes is not None:
+        shown = disclosure.without_small_cells(records, least, np.random.default_rng(seed))
+        if blanked := int((shown != records.attributes).any(axis=1).sum()):
+            notes.append(f"{blanked} images are left out of the known groups, so that no small one can be worked out.")
+        records = replace(records, attributes=shown)
+    return records, kept, notes
 
 
 def _encoding(intake: Intake, name: str | None, precision: str, captions: list[Caption]) -> _Encoding:
@@ -323,13 +344,14 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
 
 def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, records: Records) -> Run:
     pool = inputs.intake.pool
-    origin = store.Origin(
+    origin = Origin(
         pool=str(pool.root.absolute()) if pool.root else None,
         model=absolute(options.spec) if options.spec else None,
         model_options=asdict(inputs.model_options),
         class_map=inputs.class_map,
         attributes=list(inputs.intake.known_columns),
         usual=inputs.intake.usual,
+        notes_name_no_file=True,
     )
     pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
     run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)

@@ -12,6 +12,7 @@ from biaslens.edits.sources import SourceImages
 from biaslens.pipeline.thumbnails import keep
 
 _SHOWN = 4
+_SIDE = 256
 
 
 def examples(made: Pairs, names: np.ndarray | None, pictures: dict[str, bytes]) -> list[Example]:

@@ -1,65 +1,93 @@
 """What may leave a private run: no picture, file name or group id, and no figure about a small group."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+import numpy as np
+
+from biaslens.core import disclosure
 from biaslens.core.explanation import Explanations, Part
 from biaslens.core.investigation import Investigation
-from biaslens.core.results import Audit, ErrorRates, Skipped, Slice
-from biaslens.core.types import Figure
+from biaslens.core.origin import Origin
+from biaslens.core.records import Records
+from biaslens.core.results import Audit, ColumnMatch, Provenance, Skipped, Slice
+from biaslens.core.vectors import codes
 
-_FILE = re.compile(r"\S*[/\\]\S*|\S+\.(?:csv|tsv|jsonl?|ndjson|parquet|xlsx|npz|txt)\b")
-_HIDDEN = "(a file)"
+NOT_NAMED = "not named in a private run"
 
-
-def shareable(audit: Audit) -> Audit:
-    """The audit itself, unless it is private."""
-    if (least := audit.provenance.min_group) is None:
-        return audit
-    small = {each.label for each in audit.classes if each.size < least}
-    slices, minor, dismissed = (
-        shareable_slices(each, least) for each in (audit.slices, audit.minor_slices, audit.dismissed_slices)
-    )
-    shown = {found.id for found in slices + minor + dismissed}
-    groups = [each for each in audit.attributes if each.size >= least and each.label not in small]
-    note = f"This run is private: pictures, file names and groups of under {least} images are left out."
-    kept = {(each.column, each.value) for each in groups} | {(None, None)}
-    return replace(
-        audit,
-        classes=[each for each in audit.classes if each.label not in small],
-        slices=slices,
-        minor_slices=minor,
-        dismissed_slices=dismissed,
-        reviews=[each for each in audit.reviews if each.slice_id in shown],
-        attributes=groups,
-        rates=[_rates(each, least) for each in audit.rates if (each.column, each.value) in kept],
-        suppressed_slices=len(audit.slices) - len(slices),
-        error_rate=None if small else audit.error_rate,
-        errors=[],
-        titles={label: title for label, title in audit.titles.items() if label not in small},
-        causes=[
-            replace(cause, examples=[], regions=[])
-            for cause in audit.causes
-            if shown.issuperset(cause.slice_ids) and cause.label not in small
-        ],
-        investigations=[_investigation(each) for each in audit.investigations if each.label not in small],
-        explanations=_explanations(audit.explanations, least, shown),
-        skipped=[Skipped(file="", reason="unreadable") for _ in audit.skipped],
-        provenance=replace(
-            audit.provenance,
-            model=_FILE.sub(_HIDDEN, PurePath(audit.provenance.model).name),
-            options={name: value for name, value in audit.provenance.options.items() if not _FILE.search(str(value))},
-        ),
-        notes=[*(_FILE.sub(_HIDDEN, each) for each in audit.notes), note],
-    )
+_FILE_OPTIONS = {"scores", "labels", "embeddings", "captions", "class_map", "weights", "classes", "encoder"}
 
 
-def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
-    if least is None:
-        return slices
-    return [
-        replace(
+class Redaction:
+    """Decides once what a private run shows. Its slices are admitted in the order of their ids."""
+
+    def __init__(self, audit: Audit, records: Records, origin: Origin) -> None:
+        assert audit.provenance.min_group is not None
+        self._audit, self._records, self._origin = audit, records, origin
+        self._least = audit.provenance.min_group
+        self._hidden = disclosure.suppressed_classes(records, self._least)
+        in_hidden = np.isin(records.labels, list(self._hidden))
+        cells = disclosure.known_cells(records)
+        # A scan leaves no small class or cell, unless it is of an earlier version or nothing else would be left.
+        self._has_groups = not self._hidden and disclosure.people_in_each(records, cells).min() >= self._least
+        if not self._has_groups:
+            cells = codes(np.where(in_hidden, 0, records.classes + 1))
+        self._published = disclosure.Published(records, cells, self._least)
+        everything = sorted([*audit.slices, *audit.minor_slices, *audit.dismissed_slices], key=lambda s: int(s.id[1:]))
+        self._shown = {found.id: found for found in self.slices(everything)}
+
+    def slices(self, slices: Sequence[Slice]) -> list[Slice]:
+        """Those that may be shown beside all that came before them, without their lists of images."""
+        shown = []
+        for found in (each for each in slices if each.label not in self._hidden):
+            inside = self._records.mask(found)
+            rest = np.isin(self._records.classes, self._records.classes[inside]) & ~inside
+            if self._published.admit(inside, rest):
+                shown.append(self._slice(found, inside, rest))
+        return shown
+
+    def audit(self) -> Audit:
+        audit, hidden = self._audit, self._hidden
+        slices, minor, dismissed = (
+            [self._shown[found.id] for found in each if found.id in self._shown]
+            for each in (audit.slices, audit.minor_slices, audit.dismissed_slices)
+        )
+        return replace(
+            audit,
+            provenance=self._provenance(),
+            classes=[each for each in audit.classes if each.label not in hidden],
+            slices=slices,
+            minor_slices=minor,
+            dismissed_slices=dismissed,
+            suppressed_slices=len(audit.slices) - len(slices),
+            reviews=[each for each in audit.reviews if each.slice_id in self._shown],
+            attributes=audit.attributes if self._has_groups else [],
+            rates=[each for each in audit.rates if self._has_groups or (not each.column and not hidden)],
+            error_rate=audit.error_rate if audit.classes[len(hidden) :] else None,
+            errors=[],
+            titles={label: title for label, title in audit.titles.items() if label not in hidden},
+            causes=[
+                replace(cause, examples=[], regions=[])
+                for cause in audit.causes
+                if self._shown.keys() >= set(cause.slice_ids) and cause.label not in hidden
+            ],
+            investigations=[_investigation(each) for each in audit.investigations if each.label not in hidden],
+            explanations=self._explanations(),
+            skipped=[Skipped(file="", reason="unreadable") for _ in audit.skipped],
+            notes=self._notes(),
+        )
+
+    def _is_large(self, rows: np.ndarray) -> bool:
+        return disclosure.people(self._records, rows) >= self._least
+
+    def _slice(self, found: Slice, inside: np.ndarray, rest: np.ndarray) -> Slice:
+        def splits_no_small_group(match: ColumnMatch) -> bool:
+            column = np.asarray(self._records.attributes)[:, self._origin.attributes.index(match.column)]
+            parts = [side & has for side in (inside, rest) for has in (column == match.value, column != match.value)]
+            return all(self._is_large(part) for part in parts if part.any())
+
+        return replace(
             found,
             members=[],
             contrast=[],
@@ -69,53 +97,61 @@ def shareable_slices(slices: list[Slice], least: int | None) -> list[Slice]:
             rest_name_share=None,
             matched=None,  # the members that it leaves out can be few
             other_side=None,  # with the slice, it would give away the few images that are in neither
-            mistaken_for={name: count for name, count in found.mistaken_for.items() if count >= least},
-            columns=[each for each in found.columns if each.inside.value * each.inside.count >= least],
+            mistaken_for={
+                label: times
+                for label, times in found.mistaken_for.items()
+                if self._is_large(inside & (self._records.predicted == label) & (self._records.labels != label))
+            },
+            columns=list(filter(splits_no_small_group, found.columns)) if self._has_groups else [],
         )
-        for found in slices
-        if min(found.size, found.rest_size) >= least
-    ]
 
+    def _provenance(self) -> Provenance:
+        """Only published models are named: a hub's, and the default encoder."""
+        facts, spec = self._audit.provenance, self._origin.model
+        default_encoder = facts.precision is not None and "encoder" not in facts.options
+        return replace(
+            facts,
+            model=spec if spec and not PurePath(spec).is_absolute() else NOT_NAMED,
+            encoder=facts.encoder if default_encoder or not facts.encoder else NOT_NAMED,
+            options={name: value for name, value in facts.options.items() if name not in _FILE_OPTIONS},
+        )
 
-def _large(figure: Figure | None, least: int) -> Figure | None:
-    return figure if figure and figure.count >= least else None
+    def _notes(self) -> list[str]:
+        notes = [each for each in self._audit.notes if not any(f'"{label}"' in each for label in self._hidden)]
+        if notes and not self._origin.notes_name_no_file:
+            notes = ["The scan's notes are left out, as that version named files in them. Scan again to see them."]
+        counted = f"values of {group}" if (group := self._audit.provenance.group) else "distinct images"
+        left_out = f"pictures, file names and groups of under {self._least} {counted}"
+        return [*notes, f"This run is private: {left_out} are left out."]
 
+    def _explanations(self) -> Explanations:
+        """They are of samples, whose images are not stored. So each must be large enough whoever is in it."""
+        explained, records = self._audit.explanations, self._records
 
-def _rates(rates: ErrorRates, least: int) -> ErrorRates:
-    missed = _large(rates.false_negative_rate, least)
-    raised = _large(rates.false_positive_rate, least)
-    area = rates.auroc if missed and raised else None
-    return replace(rates, false_negative_rate=missed, false_positive_rate=raised, auroc=area)
+        def is_large(part: Part, rows: np.ndarray) -> bool:
+            size = disclosure.safe_size(records, self._least, rows)
+            return all(each.flip_rate.count >= size for each in part.interventions.values())
+
+        size = disclosure.safe_size(records, self._least)
+        if not explained or any(each.flip_rate.count < size for each in explained.get("interventions", {}).values()):
+            return Explanations()
+        members = {each.id: records.members(each) for each in self._audit.slices if each.id in self._shown}
+        # Groups that are not of a column are the differences between slices.
+        groups = explained.get("groups") if self._has_groups and records.attributes is not None else None
+        parts = explained.get("by_group", []) if groups else []
+        return explained | {
+            "slices": [
+                each
+                for each in explained.get("slices", [])
+                if each.slice_id in members and is_large(each, members[each.slice_id])
+            ],
+            "by_group": parts if all(is_large(each, records.labels == each.label) for each in parts) else [],
+            "groups": groups,
+            "overlays": [],
+            "examples": {},
+        }
 
 
 def _investigation(investigation: Investigation) -> Investigation:
     rounds = [replace(each, trials=[replace(t, shots=[]) for t in each.trials]) for each in investigation.rounds]
     return replace(investigation, rounds=rounds)
-
-
-def _explanations(explained: Explanations, least: int, shown: set[str]) -> Explanations:
-    def parts(found: list[Part]) -> list[Part]:
-        large = [each for each in found if all(_large(r.flip_rate, least) for r in each.interventions.values())]
-        return [each for each in large if each.slice_id is None or each.slice_id in shown]
-
-    if not explained:
-        return explained
-    groups = explained.get("groups")
-    # Without its worst group, the table would tell a better story than the true one.
-    if groups and groups.worst in (cells := [cell for cell in groups.cells if cell.accuracy.count >= least]):
-        whole = cells == groups.cells
-        groups = replace(
-            groups,
-            cells=cells,
-            majority=groups.majority if whole else None,
-            conflict=groups.conflict if whole else None,
-        )
-    else:
-        groups = None
-    return explained | {
-        "slices": parts(explained.get("slices", [])),
-        "by_group": parts(explained.get("by_group", [])),
-        "groups": groups,
-        "overlays": [],
-        "examples": {},
-    }

@@ -9,9 +9,10 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,10 @@ from filelock import FileLock, Timeout
 
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import replacing
-from biaslens.core.privacy import shareable
+from biaslens.core.origin import Origin
+from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
-from biaslens.core.results import FORMAT, Audit
+from biaslens.core.results import FORMAT, Audit, Slice
 from biaslens.core.vectors import embedding_type
 
 AUDIT = "audit.json"
@@ -34,24 +36,27 @@ _UNREDACTED = "private.json"
 _RESCAN = "Restore the run from a copy, or scan again with --overwrite."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    """Where later commands find the scan's images and model."""
-
-    pool: str | None = None
-    model: str | None = None
-    model_options: dict[str, Any] = field(default_factory=dict)
-    class_map: dict[str, list[str]] = field(default_factory=dict)
-    attributes: list[str] = field(default_factory=list)  # the names of the columns of Records.attributes
-    usual: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and class, the value that goes with it
-
-
 @dataclass(frozen=True)
 class Contents:
     audit: Audit
     records: Records
     origin: Origin
     pictures: dict[str, bytes]  # the JPEGs that the report shows, so that it can be drawn without the pool
+
+    @cached_property
+    def shared(self) -> "Contents":
+        """What reports may show: all of it, unless the run is private."""
+        if not self.audit.provenance.private:
+            return self
+        return replace(self, audit=Redaction(self.audit, self.records, self.origin).audit())
+
+    def showable(self, slices: Sequence[Slice]) -> list[Slice]:
+        """Those of the run's own slices that reports show, with their members."""
+        if not self.audit.provenance.private:
+            return list(slices)
+        audit = self.shared.audit
+        shown = {each.id for each in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]}
+        return [each for each in slices if each.id in shown]
 
 
 def data_name(records: Records) -> str:
@@ -129,7 +134,7 @@ def update(folder: Path, contents: Contents, report: str) -> None:
         page.write(report.encode(errors="backslashreplace"))
         page.flush()
         with replacing(folder / AUDIT) as file:
-            file.write(as_json(shareable(contents.audit)))
+            file.write(as_json(contents.shared.audit))
 
 
 def read_audit(folder: Path) -> Audit:

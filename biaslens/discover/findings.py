@@ -76,9 +76,8 @@ def discover(
             judge = PhraseJudge(records, bank.vocabulary, encoder.embed_texts, titles)
         slices = _described(found, records, search, known, bank, words, judge, suggest)
     except BiaslensError as error:
-        notes.append(
-            f"No phrase names a slice, and no label is checked, as words could not be matched to pictures. {error}"
-        )
+        log.warning("%s", error)  # it can hold a path, and notes are published
+        notes.append("No phrase names a slice, and no label is checked, as words could not be matched to pictures.")
         judge = None
         slices = _described(found, records, search, known, bank, words, None, None)
     main, minor = in_order(slices, records, could_name=judge is not None)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import chunks, product, unit
 from biaslens.embeddings.cache import CachedEncoder
@@ -83,14 +84,18 @@ def bank_for(
     encoder: str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
 ) -> tuple[Bank | None, list[str]]:
     """Ready embeddings can be audited even if their encoder is not at hand. A note then says why there is no bank."""
+    unknown = "The embeddings do not say which encoder made them. Name it with --encoder."
     try:
         if encoder is None:
-            raise BiaslensError("The embeddings do not say which encoder made them. Name it with --encoder.")
+            raise BiaslensError(unknown)
         model = CachedEncoder(open_encoder(encoder))
         bank = load_bank(model, extra)
         check_width(model, bank.vectors, embeddings)
     except BiaslensError as error:
         if extra:
             raise
-        return None, [f"No captions name the slices, and no label is checked. {error}"]
+        if encoder is not None:
+            log.warning("%s", error)  # it can hold a path, and notes are published
+        why = unknown if encoder is None else "The encoder cannot be loaded, or did not make these embeddings."
+        return None, [f"No captions name the slices, and no label is checked. {why}"]
     return bank, []

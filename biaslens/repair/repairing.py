@@ -11,6 +11,7 @@ import numpy as np
 
 from biaslens.causes.setup import Editing
 from biaslens.core.csv_text import csv_text
+from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError
 from biaslens.core.files import write_text
 from biaslens.core.investigation import Hypothesis
@@ -159,7 +160,7 @@ def _written(result: Repair, contents: Contents, weights: np.ndarray, out: Path)
         result = replace(result, notes=[*result.notes, f"A weight for each image is in {out / _WEIGHTS}."])
     else:
         result = replace(result, notes=[*result.notes, "This run is private, so no list of image weights is written."])
-        if result.after and min(cell.accuracy.count for cell in result.after.groups.cells) < least:
+        if result.after and min(cell.accuracy.count for cell in result.after.groups.cells) < safe_size(records, least):
             result = replace(result, before=None, after=None)
     write_text(out / _RESULT, as_json(result).decode())
     return result

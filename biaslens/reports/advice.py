@@ -34,7 +34,9 @@ def recommendation(words: Wording, found: Slice) -> str:
 def _remedy(words: Wording, found: Slice, cause: Cause) -> str:
     label = "each class" if found.label is None else words.label(found.label)
     if cause.part == "subject":
-        return f"Collect: more training images of {label} with subjects like these, as new backgrounds cannot mend that."
+        return (
+            f"Collect: more training images of {label} with subjects like these, as new backgrounds cannot mend that."
+        )
     if cause.part:
         return f"Augment: {_AUGMENT[cause.part].format(label=label)}."
     return f"Augment: train on every class both with and without {accounts.phrase(cause)}."
@@ -51,7 +53,9 @@ def _without_a_cause(words: Wording, found: Slice) -> str:
     elif findings.is_more_often_wrong(found) or found.accuracy is None:
         texts = [f"{collect}."]
     else:
-        texts = ["Restrict the use: a threshold on confidence will reject these images more often, so check it on them."]
+        texts = [
+            "Restrict the use: a threshold on confidence will reject these images more often, so check it on them."
+        ]
     return " ".join([*texts, _stakes(words, found)]).strip()
 
 

@@ -229,7 +229,12 @@ def _result(audit: Audit) -> dict[str, Any]:
     if (wrong := audit.error_rate) and wrong.ci and not words.multi_label:
         details: dict[str, Any] = {"images": wrong.count, "ci": [round(1 - end, 4) for end in reversed(wrong.ci)]}
         metrics.append(
-            {"type": "overall_accuracy", "name": "Overall accuracy", "value": round(1 - wrong.value, 4), "args": details}
+            {
+                "type": "overall_accuracy",
+                "name": "Overall accuracy",
+                "value": round(1 - wrong.value, 4),
+                "args": details,
+            }
         )
     for found in audit.slices:
         for kind, title, value, ci in (

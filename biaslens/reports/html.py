@@ -63,7 +63,9 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    modules = {each.__name__.rpartition(".")[2]: each for each in (accounts, advice, findings, sections, tables, wording)}
+    modules = {
+        each.__name__.rpartition(".")[2]: each for each in (accounts, advice, findings, sections, tables, wording)
+    }
     environment.globals.update(
         modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=itertools.count(1).__next__
     )

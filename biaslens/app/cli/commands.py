@@ -1,5 +1,6 @@
 """What each command does with its options: call the Python API, and print."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import biaslens
 from biaslens.app.run import Run
 from biaslens.core.errors import BiaslensError
 from biaslens.core.files import write_text
-from biaslens.core.privacy import shareable, shareable_slices
+from biaslens.core.privacy import Redaction
 from biaslens.core.store import REPORT, as_json
 from biaslens.reports import sections, studies
 from biaslens.reports.formatting import Blocks, count
@@ -23,8 +24,7 @@ def scan(**options: Any) -> None:
 def confirm(run: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.confirm(**options)
-    print_causes(shareable(opened.audit))
-    Terminal().line(f"Report: {Path(run, REPORT)}")
+    print_causes(opened._shared.audit, _ending(opened))
 
 
 def investigate(run: str, **options: Any) -> None:
@@ -35,7 +35,7 @@ def investigate(run: str, **options: Any) -> None:
 def explain(run: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.explain(**options)
-    audit = shareable(opened.audit)
+    audit = opened._shared.audit
     _tell(sections.reading(audit.explanations), sections.explanation(Wording(audit)), f"Report: {Path(run, REPORT)}")
 
 
@@ -66,15 +66,19 @@ def review(run: str, pool: str | None = None, **options: Any) -> None:
 # Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
 def search(run: str, json: bool = False, pool: str | None = None, keep: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
-    least = opened.audit.provenance.min_group
-    found = opened.search(**options)
+    contents = opened._contents
+    slices = found = opened.search(**options)
+    if found and (least := opened.audit.provenance.min_group):
+        slices = Redaction(contents.audit, contents.records, contents.origin).slices(found)
+        if not slices or slices[0].id != found[0].id:
+            raise BiaslensError(
+                f"This run is private, and the matches would single out under {least} people. Search otherwise."
+            )
     if keep is not None:
         if not found:
             raise BiaslensError("Nothing here matches, so there is nothing to keep. Search for something else.")
-        found[0] = opened.keep(found[0], reason=keep)
-    if found and not shareable_slices(found[:1], least):
-        raise BiaslensError(f"This run is private, and under {least} images match, or do not. Search otherwise.")
-    slices = shareable_slices(found, least)
+        kept = opened.keep(found[0], reason=keep)
+        slices[0] = next(each for each in opened._shared.audit.slices if each.id == kept.id)
     if json:
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
@@ -161,9 +165,19 @@ def _tell(headline: str, blocks: Blocks, last: str = "") -> None:
 
 
 def _show(run: Run) -> None:
+    print_audit(run._shared.audit, _ending(run))
+
+
+def _ending(run: Run) -> list[str]:
+    """Where the report is, and the command that a user most likely needs next."""
     assert run.path is not None
-    print_audit(shareable(run.audit))
-    if run.causes:
-        Terminal().line()
-        print_causes(run.audit)
-    Terminal().line(f"Report: {run.path / REPORT}")
+    folder = shlex.quote(str(run.path))
+    origin, audit = run._contents.origin, run._shared.audit
+    if run.causes or not audit.slices:
+        command = f"card {folder} --into MODEL_CARD.md"
+    elif origin.pool and audit.provenance.encoder:
+        command = f"confirm {folder}{'' if origin.model else ' --model SPEC'}"
+    else:
+        command = f"{'report' if audit.provenance.private else 'serve'} {folder}"
+        command += " --format md" if audit.provenance.private else ""
+    return [f"Report: {run.path / REPORT}", f"Next: biaslens {command}"]

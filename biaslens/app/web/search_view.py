@@ -9,7 +9,7 @@ from biaslens.app.web.parameters import Parameters
 from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Slice
-from biaslens.reports import wording
+from biaslens.reports import findings, wording
 from biaslens.reports.formatting import change, count
 
 _NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test"}

@@ -14,9 +14,9 @@ from biaslens.core.results import ClassSummary, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import figure
 from biaslens.core.vectors import strided
-from biaslens.reports import accounts, sections, wording
+from biaslens.reports import accounts, findings, sections, wording
 from biaslens.reports.formatting import count, share
-from biaslens.reports.html import MEMBERS_SHOWN, shown_members
+from biaslens.reports.pictures import MEMBERS_SHOWN, shown_members
 
 _CARDS_A_PAGE = 12
 _CONFUSIONS = 6

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
@@ -39,6 +40,7 @@ class _Sides:
 
 
 def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) -> Comparison:
+    a, b = map(_without_suppressed_slices, (a, b))
     rows_a, rows_b = shared_rows(a.records, b.records)
     obstacle = _obstacle_to_matching(a, b)
     if obstacle and not len(rows_a):
@@ -55,6 +57,7 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     known = [(found, members) for found, members, _ in sides.of_a + sides.of_b]
     checks = Gate(sides.design, known, bank, titles, facts.alpha, facts.seed).checks(tolerance)
     if least := max(run.audit.provenance.min_group or 0 for run in (a, b)):
+        least = max(safe_size(run.records, least) for run in (a, b))
         changes = [each for each in changes if min(each.sizes or [each.size]) >= least]
         checks = [replace(each, examples=[]) for each in checks if min(each.sizes or [each.size]) >= least]
     return Comparison(
@@ -65,6 +68,12 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
         sizes=sides.sizes,
         notes=sides.notes,
     )
+
+
+def _without_suppressed_slices(run: Contents) -> Contents:
+    if not run.audit.provenance.private:
+        return run
+    return replace(run, audit=replace(run.audit, slices=run.showable(run.audit.slices)))
 
 
 def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:

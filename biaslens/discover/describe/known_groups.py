@@ -123,26 +123,3 @@ def _mentions(name: str, column: str, value: str) -> bool:
     """A yes-or-no column is mentioned by its own name."""
     word = column if value.casefold() in ("1", "yes", "true") else value
     return len(word) > 2 and bool(re.search(rf"\b{re.escape(word.replace('_', ' '))}\b", name, re.IGNORECASE))
-
-
-def without_small_cells(classes: np.ndarray, values: np.ndarray, least: int, rng: np.random.Generator) -> np.ndarray:
-    """For a private run: blank the columns of images whose class and values few others share.
-
-    Hiding their figures would not do, as they follow from the totals. Other images are blanked with them at random,
-    until what is left over in the class is itself a large enough group.
-    """
-    cell = codes(classes, *values.T)
-    sizes = np.bincount(cell)
-    order = rng.permutation(len(cell))
-    hidden = sizes[cell] < least
-    for each in np.unique(classes[hidden]):
-        others = order[(classes == each)[order] & ~hidden[order]]
-        for row in others:
-            if hidden[classes == each].sum() >= least:
-                break
-            if sizes[cell[row]] > least:
-                hidden[row] = True
-                sizes[cell[row]] = sizes[cell[row]] - 1
-        if len(others) and hidden[classes == each].sum() < least:
-            hidden[cell == cell[others[0]]] = True
-    return np.where(hidden[:, None], "", values)

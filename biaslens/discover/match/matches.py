@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.core.privacy import shareable_slices
 from biaslens.core.records import Records
 from biaslens.core.results import Skipped, Slice
 from biaslens.core.stats import figure
@@ -88,10 +87,9 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
 
     columns = {name: np.array(values) for name, values in pool.pool.columns.items()}
     locator = SliceLocator(run, read.images, in_class, columns)
-    shown = {each.id for each in shareable_slices(list(slices), facts.min_group)}
     files = {}
     summaries = []
-    for found in (each for each in slices if each.id in shown):
+    for found in run.showable(slices):
         located = locator.locate(found)
         members, within, everyone = populations(records, found)
         known = np.full(len(audited), -1) if found.label is None else in_class(found.label)

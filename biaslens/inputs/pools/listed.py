@@ -53,9 +53,9 @@ def pool_from_tables(
             f'{absent[0].where}: "{absent[0].name}" is not in {root}, nor are {len(absent) - 1} other listed images. '
             "Give as POOL the folder that the file names are relative to."
         )
-    notes = [f"{repeats} repeated rows of {origin} count once."] if repeats else []
+    notes = [f"{repeats} repeated rows of labels count once."] if repeats else []
     if unlisted := len(images.keys() - entries.keys()):
-        notes.append(f"{unlisted} image files in the pool's folder have no label in {origin}, and are left out.")
+        notes.append(f"{unlisted} image files in the pool's folder have no row in the label table, and are left out.")
     names = dict.fromkeys(name for entry in listed for name in entry.cells)
     sources = [entry.source for entry in listed if entry.source is not None]
     pool = Pool(

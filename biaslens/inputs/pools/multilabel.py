@@ -35,9 +35,9 @@ class Truth:
         kept = (self.answers == 1).any(axis=0)
         if kept.all():
             return self, []
-        problem = f"No image of {origin} has the label {listing(np.array(self.labels)[~kept])}"
+        problem = f"No image has the label {listing(np.array(self.labels)[~kept])}"
         if not kept.any():
-            raise BiaslensError(f"{problem}. Mark positives with 1, or audit a pool that has some.")
+            raise BiaslensError(f"{origin}: {problem}. Mark positives with 1, or audit a pool that has some.")
         log.warning("%s, so it cannot be audited and is left out.", problem)
         labels = np.array(self.labels)[kept].tolist()
         return Truth(labels, self.answers[:, kept]), [f"{problem}, so it cannot be audited and is left out."]

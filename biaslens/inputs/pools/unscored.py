@@ -90,7 +90,7 @@ def _with_answers(pool: Pool, positives: list[str]) -> UnscoredPool:
     notes = list(pool.notes)
     if answers and (silent := [label for label in positives if label not in answers]):
         notes.append(
-            f"{pool.origin} says nothing of {listing(silent)}, so for those the images are read as unlabelled."
+            f"The label table says nothing of {listing(silent)}, so for those the images are read as unlabelled."
         )
     present = [(label, answers[label] == 1) for label in positives if label in answers]
     texts = ["; ".join(label for label, has in present if has[row]) for row in range(len(pool))]

@@ -88,10 +88,8 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
             f"{table.source} has no row for {listing(names, 3)}. Score every image, or list only the scored ones "
             "in a table given as --labels."
         )
-    notes = [f"{len(repeats)} repeated rows of {table.source} count once."] if repeats else []
-    notes += (
-        [f"{extra} rows of {table.source} are for other images than those audited, and are left out."] if extra else []
-    )
+    notes = [f"{len(repeats)} repeated rows of scores count once."] if repeats else []
+    notes += [f"{extra} rows of scores are for other images than those audited, and are left out."] if extra else []
     return list(first), list(first.values()), notes
 
 

@@ -1,0 +1,17 @@
+"""What a run keeps about its inputs, and never publishes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where later commands find the scan's images and model."""
+
+    pool: str | None = None
+    model: str | None = None
+    model_options: dict[str, Any] = field(default_factory=dict)
+    class_map: dict[str, list[str]] = field(default_factory=dict)
+    attributes: list[str] = field(default_factory=list)  # the names of the columns of Records.attributes
+    usual: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and class, the value that goes with it
+    notes_name_no_file: bool = False  # those of earlier versions can
