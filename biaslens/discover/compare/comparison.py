@@ -77,7 +77,7 @@ def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:
     if len(encoders) > 1 or a.records.embeddings.shape[1] != b.records.embeddings.shape[1]:
         return "their embeddings are from different encoders. Scan both with one encoder, or scan the same pool."
     if (a.records.images is None) != (b.records.images is None):
-        return "only one of them is multi-label. Scan both with the same --task."
+        return "only one of them is multi-label. Scan both with --multi-label, or neither."
     return None
 
 
