@@ -199,3 +199,8 @@ def test_a_private_run_gives_away_none_of_its_own_images(pool, tmp_path):
         run.export("s1", tmp_path / "out")
     with pytest.raises(BiaslensError, match="only its own images"):
         run.match(pool.images, embeddings=pool.embeddings)
+
+
+def test_a_private_run_knows_its_own_images_under_other_names():
+    result = scan_world(private=True).match(None, embeddings=WORLD.vectors[::-1])
+    assert result.images == 400 and all(int(name) % 2 == 0 for name in result.matches["s1"])

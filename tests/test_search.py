@@ -92,6 +92,9 @@ def scanned(tmp_path_factory):
         ("a dog without a collar or a lead", ["a dog"], ["a collar", "a lead"]),
         ("cats that aren\N{RIGHT SINGLE QUOTATION MARK}t indoors", ["cats"], ["indoors"]),
         ("photos with no people, at night", ["at night"], ["people"]),
+        ("no snow, ice or water", [], ["snow", "ice", "water"]),
+        ("a man without a hat, glasses, or a beard", ["a man"], ["a hat", "glasses", "a beard"]),
+        ("no people, at night or at dusk", ["at night", "at dusk"], ["people"]),
         ("a cat or a dog", ["a cat", "a dog"], []),
         ("a notebook in the north", ["a notebook in the north"], []),
         ('a "no entry" sign', ["a no entry sign"], []),
@@ -119,6 +122,13 @@ def test_a_negation_returns_the_other_images(pets):
     assert set(cats.members) == pets.names("cat", without=["snow"]) and cats.ci[0] < 0.5 < cats.ci[1]
     [dogs] = pets.queries.by_text("a dog without a collar", None)
     assert set(dogs.members) == pets.names("dog", without=["collar"]) and dogs.no_gap_because is None
+    across = pets.queries.by_text("not in the snow", None)[0]
+    assert across.label is None and across.ci[0] < 0.5 < across.ci[1] < 1 and not across.unseen
+
+
+def test_ruling_out_what_was_not_found_is_said(pets):
+    assert pets.queries.by_text("a dog without a tiger or a collar", None)[0].unseen == ["a tiger"]
+    assert pets.queries.by_text("a dog or a tiger", None)[0].unseen == []
 
 
 @pytest.mark.parametrize(
@@ -191,6 +201,7 @@ def test_a_kept_query_is_marked_in_every_output(scanned, cli, tmp_path):
     for text in run.report("html"), run.report("md"), (tmp_path / "card.md").read_text():
         assert "unusually unsure on 1 slice." in text and "does not clearly differ from the rest" in text
         assert "not corrected for the search" in text
+    assert [each.id_a for each in run.compare(run).slices] == ["s1"]
     with pytest.raises(biaslens.BiaslensError, match="no clear gap to explain"):
         run.confirm(slices=run.slices[-1].id)
     status, _, err = cli(*arguments)

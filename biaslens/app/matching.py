@@ -137,6 +137,8 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
             f"{why} {pool.origin} belong{'s' if summary.by else ''} to {found.id}, so nothing was written. "
             "Try another pool or slice."
         )
+    for note in matched._pool.notes:
+        log.warning("%s", note)
     if not summary.reliable:
         log.warning("%s is matched only roughly. Look at the images before you use them.", found.id)
     row_of = {name: row for row, name in enumerate(pool.names)}

@@ -150,6 +150,7 @@ class Slice:
     # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
     no_gap_because: Literal["whole class", "too few"] | None = None
     by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
+    unseen: list[str] = field(default_factory=list, repr=False)  # what a query rules out, and found in no image
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,6 +91,11 @@ def has_clear_gap(found: Slice) -> bool:
     return found.source != "query" or found.p_value <= QUERY_ALPHA
 
 
+def marked_name(found: Slice) -> str:
+    """For tables that have no other place to say where a slice came from."""
+    return f"{found.names[0]} (a kept query)" if found.source == "query" else found.names[0]
+
+
 def _checked(name: str | None, reason: str) -> str | None:
     name = None if name is None else " ".join(name.split())
     if not reason.strip() or name == "" or len(name or "") > MAX_CAPTION_LENGTH:

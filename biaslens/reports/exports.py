@@ -41,6 +41,7 @@ def slices_csv(contents: Contents) -> str:
         "name_share",
         "explained",
         "unexplained",
+        "source",
     ]
     rows = (
         [
@@ -51,6 +52,7 @@ def slices_csv(contents: Contents) -> str:
             *((each.review.decision, each.review.reason) if each.review else (None, None)),
             *(each.parent, each.name_share and each.name_share.value),
             *(each.explained, None if each.explained is None else 1 - each.explained),
+            each.source,
         ]
         for each in [*audit.slices, *audit.dismissed_slices]
     )

@@ -68,7 +68,7 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
         out.line(f"Skipped {len(result.skipped) - _MOST_SKIPPED:,} more, listed in the JSON")
     if result.slices:
         out.line(
-            "Matches look like a slice that was associated with low or high confidence; no model was run on them. "
+            "Matches look like a slice of the audit; no model was run on them. "
             "Recovered is the share of the audit's own members found when held out. Intervals are 95%.",
             "dim",
         )

@@ -94,12 +94,12 @@ def print_causes(audit: Audit) -> None:
         out.line(accounts.EFFECT, "dim")
 
 
-def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
+def print_matches(audit: Audit, slices: list[Slice], query: str, label: str | None) -> None:
     out = Terminal()
     if not slices:
-        return out.line(wording.nothing_matches(query), "bold")
+        return out.line(wording.nothing_matches(query, label), "bold")
     words = wording.Wording(audit)
-    out.line(words.answer(slices[0]), "bold")
+    out.line(words.answer(slices[0]) + wording.unseen(slices[0]), "bold")
     out.table(tables.query_rows(words, slices))
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
     out.line(wording.QUERY, "dim")

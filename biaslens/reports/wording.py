@@ -39,10 +39,19 @@ LIMITS = (
     "Wrong labels can look like a weak slice. Only those that the classes' names also contradict are flagged.",
 )
 _CLASSES_NAMED = 4
+_MISSES = "The encoder can miss what is small, in the background, or in nearly every image"
 
 
-def nothing_matches(query: str) -> str:
-    return f"Nothing here matches “{query}”. The encoder can miss what is small or in the background: try other words."
+def nothing_matches(query: str, label: str | None = None) -> str:
+    return f"Nothing {'here' if label is None else f'in {label}'} matches “{query}”. {_MISSES}: try other words."
+
+
+def unseen(found: Slice) -> str:
+    """To follow a query's result."""
+    if not found.unseen:
+        return ""
+    phrases = " or ".join(f"“{each}”" for each in found.unseen)
+    return f" No image was found to show {phrases}, so none is left out for that. {_MISSES}."
 
 
 def was_tested(summary: ClassSummary) -> bool:

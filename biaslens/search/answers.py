@@ -41,7 +41,9 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
     counts = _by_class(records, members)
     is_whole = counts >= _WHOLE * _by_class(records, rows)
     if matches.excluded is not None:
-        is_whole &= _by_class(records, rows[matches.excluded[rows]]) < MIN_SIZE
+        ruled_out = _by_class(records, rows[matches.excluded[rows]])
+        # A query that only rules something out is the other side of one for it, and has a gap whenever that has.
+        is_whole &= (ruled_out.sum() if ruled_out.sum() == len(others) else ruled_out) < MIN_SIZE
     whole = counts[is_whole].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
     gap = None if whole or min(len(members), len(others)) < MIN_SIZE else _gap(records, matches.inside, rows)
     found = Slice(
@@ -55,6 +57,7 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         p_value=float(2 * stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap else 1.0,
         source="query",
         by_class={records.class_labels[each]: int(counts[each]) for each in sorted(classes, key=lambda c: -counts[c])},
+        unseen=list(matches.unseen),
         **slice_figures(records, members, others[::-1]),
     )
     return found if gap else replace(found, no_gap_because="whole class" if whole else "too few", more_often_wrong=None)

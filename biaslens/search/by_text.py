@@ -44,13 +44,17 @@ class TextSearch:
         everything = Matches(np.ones(len(self._index), bool), np.zeros(len(self._index), np.float32))
         wanted = self._any_of(request.wanted) if request.wanted else everything
         if not (request.unwanted and wanted.inside.any()):
-            return wanted
+            return Matches(wanted.inside, wanted.score)
         unwanted = self._any_of(request.unwanted)
-        return Matches(wanted.inside & ~unwanted.inside, wanted.score - unwanted.score, unwanted.inside)
+        return Matches(
+            wanted.inside & ~unwanted.inside, wanted.score - unwanted.score, unwanted.inside, unwanted.unseen
+        )
 
     def _any_of(self, phrases: list[str]) -> Matches:
         found = [measured(phrase, self._measures) or self._shown(phrase) for phrase in phrases]
-        return Matches(np.any([each.inside for each in found], axis=0), np.max([each.score for each in found], axis=0))
+        inside = np.any([each.inside for each in found], axis=0)
+        unseen = tuple(phrase for phrase, each in zip(phrases, found, strict=True) if not each.inside.any())
+        return Matches(inside, np.max([each.score for each in found], axis=0), unseen=unseen)
 
     def _shown(self, phrase: str) -> Matches:
         direction, *parts = self._directions([phrase, *broader(phrase)], self._encoder)

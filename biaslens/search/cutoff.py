@@ -27,9 +27,11 @@ class Matches:
     inside: np.ndarray
     score: np.ndarray
     excluded: np.ndarray | None = None  # the images that show what the query rules out
+    unseen: tuple[str, ...] = ()  # the phrases that it rules out, and that no image was found to show
 
     def take(self, rows: np.ndarray) -> "Matches":
-        return Matches(self.inside[rows], self.score[rows], None if self.excluded is None else self.excluded[rows])
+        excluded = None if self.excluded is None else self.excluded[rows]
+        return Matches(self.inside[rows], self.score[rows], excluded, self.unseen)
 
 
 def no_matches(score: np.ndarray) -> Matches:

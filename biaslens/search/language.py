@@ -15,6 +15,7 @@ _TOKEN = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<negation>{_NEGATION})|(?P<end>[
 _PLACES = "in|on|at|by|with|under|above|among|against|near|from|through|inside|beside|behind"
 _LINKS = f"{_PLACES}|wearing|holding|riding|carrying|playing"
 _MODIFIER = re.compile(rf"\s+(?=(?:{_LINKS})\s|(?:underwater|indoors|outdoors)\b)")
+_LINKED = re.compile(rf"\s*(?:{_LINKS})\s", re.I)
 _FUNCTION_WORD = re.compile(rf"an?|the|some|someone|somebody|of|and|to|{_LINKS}")
 _JOINT = re.compile(r",\s*(?:and\s+)?|\s+and\s+")
 _ANY_IMAGE = re.compile(
@@ -39,7 +40,7 @@ def tidied(text: str) -> str:
 
 
 def parse(text: str) -> Request:
-    """A negation lasts to the next comma or "but". Words in quotation marks are taken as they are."""
+    """A negation lasts to "but", or to a comma that is not in a list. Quoted words are taken as they are."""
     wanted: list[list[str]] = [[]]
     unwanted: list[list[str]] = []
     side = wanted
@@ -52,7 +53,7 @@ def parse(text: str) -> Request:
         elif token["negation"]:
             side = unwanted
             side.append([])
-        elif token["other"]:
+        elif token["other"] or (token["end"] == "," and _list_goes_on("".join(side[-1]), text[position:])):
             side.append([])
         else:
             side = wanted
@@ -62,6 +63,16 @@ def parse(text: str) -> Request:
     if not (request.wanted or request.unwanted) or (unwanted and not request.unwanted):
         raise BiaslensError(f'"{text}" does not say what to look for. Write it like "a dog" or "not in the snow".')
     return request
+
+
+def _list_goes_on(item: str, after_comma: str) -> bool:
+    """As in "snow, ice or water". The items are alike, so "people, at night or at dusk" is no list."""
+    for token in _TOKEN.finditer(after_comma):
+        if token["other"]:
+            return token.start() <= 1 or bool(_LINKED.match(item)) == bool(_LINKED.match(after_comma))
+        if token["negation"] or token["end"] not in (None, ","):
+            break
+    return False
 
 
 def _phrases(pieces: list[list[str]]) -> list[str]:

@@ -78,7 +78,7 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
     if json:
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
-        print_matches(opened.audit, slices, options.get("text", "like the example"))
+        print_matches(opened.audit, slices, options.get("text", "like the example"), options.get("label"))
 
 
 def match(run: str, other: str, json: bool = False, **options: Any) -> None:

@@ -34,7 +34,9 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
     return shown | {
         "query": result.query,
         "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
-        "summary": snapshot.words.answer(found) if found else wording.nothing_matches(result.query),
+        "summary": snapshot.words.answer(found) + wording.unseen(found)
+        if found
+        else wording.nothing_matches(result.query, label and snapshot.words.label(label)),
         "slice": items.slice_details(snapshot, found) if found else None,
         "by_class": [_in_class(snapshot, each) for each in others],
         "classes": {

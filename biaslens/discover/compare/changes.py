@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.results import Slice
+from biaslens.core.review import marked_name
 from biaslens.core.stats import Estimate
 from biaslens.core.types import Direction
 from biaslens.discover.compare.results import SliceChange, Status
@@ -52,7 +53,7 @@ def slice_change(in_a: Slice | None, in_b: Slice | None, gaps: Gaps, alpha: floa
         id_a=in_a.id if in_a else None,
         id_b=in_b.id if in_b else None,
         label=found.label,
-        name=found.names[0],
+        name=marked_name(found),
         direction=found.direction,
         size=gaps.size,
         sizes=gaps.sizes,

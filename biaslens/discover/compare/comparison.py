@@ -8,6 +8,7 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
+from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import Estimate
 from biaslens.core.store import Contents
 from biaslens.core.vectors import codes
@@ -105,7 +106,7 @@ def _on_shared_images(a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.n
         return found, members, Gaps(gap_a, gap_b, change, size) if gap_a and gap_b and change and size > 1 else None
 
     of_a, of_b = (
-        [placed(found, run.records.mask(found)[rows]) for found in run.audit.slices]
+        [placed(found, run.records.mask(found)[rows]) for found in filter(has_clear_gap, run.audit.slices)]
         for run, rows in ((a, rows_a), (b, rows_b))
     )
     return _Sides(Paired(before, shared), of_a, of_b)
@@ -138,7 +139,7 @@ def _matched(run: Contents, other: Contents) -> Iterator[tuple[Slice, np.ndarray
     theirs = other.records
     images = Images(theirs.embeddings, theirs.measures, theirs.patches)
     locator = SliceLocator(run, images, lambda label: (theirs.labels == label).astype(int), known_columns(other))
-    for found in run.audit.slices:
+    for found in filter(has_clear_gap, run.audit.slices):
         located = locator.locate(found)
         yield (
             found,

@@ -58,7 +58,7 @@ class Gate:
     ) -> None:
         self._design = design
         self._records = records = design.blind
-        self._known = sorted(known, key=lambda pair: pair[0].review is None)
+        self._known = sorted(known, key=lambda pair: (pair[0].source == "query", pair[0].review is None))
         self._alpha = alpha
         self._rng = np.random.default_rng(seed)
         proposed = proposals(records, bank, self._rng, [titles.get(label, label) for label in records.class_labels])

@@ -49,7 +49,7 @@ def unfamiliar_note(audit: Records, embeddings: np.ndarray, these: str, those: s
     rows = strided(np.unique(audit.names, return_index=True)[1], _SAMPLE)
     known = Familiarity(audit.embeddings[rows].astype(np.float32), audit.independent[rows], np.ones(len(rows), bool))
     odd = figure(known.distances(embeddings, strided(np.arange(len(embeddings)), _SAMPLE)) > known.limit)
-    if odd.ci is None or odd.ci[0] <= _MANY:
+    if odd.ci is None or odd.ci[0] <= _MANY or odd.count < _NEIGHBOURS:
         return []
     amount = f"{odd.value:.0%} ({odd.ci[0]:.0%} to {odd.ci[1]:.0%}) of {odd.count:,}"
     return [f"Many of {these} are unlike any {those}: {amount}. The slices say little about those."]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.privacy import shareable_slices
 from biaslens.core.records import Records
 from biaslens.core.results import Skipped, Slice
+from biaslens.core.review import marked_name
 from biaslens.core.stats import figure
 from biaslens.core.store import Contents
 from biaslens.core.types import Direction, Figure
 from biaslens.discover.match.familiarity import unfamiliar_note
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.slices import Basis, SliceLocator, populations
+from biaslens.embeddings.neighbours import nearest
 from biaslens.inputs.pools.unscored import UnscoredPool
 
 _RELIABLE = 0.8  # the share of its members that a slice's rule recovers
@@ -73,9 +76,9 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
     facts = run.audit.provenance
     audited = _audited_names(records, read)
     notes = read.pool.notes.copy()
-    if facts.private and any(audited):
-        read = _without(read, audited != "")
-        audited = audited[audited == ""]
+    if facts.private and (own := (audited != "") | _copies(records, read)).any():
+        read = _without(read, own)
+        audited = audited[~own]
         notes.append("This run is private, so its own images are left out.")
     elif any(audited):
         notes.append(f"{np.sum(audited != ''):,} of the images were audited, and keep the slices that they are in.")
@@ -107,7 +110,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
             SliceMatch(
                 id=found.id,
                 label=found.label,
-                name=found.names[0],
+                name=marked_name(found),
                 direction=found.direction,
                 size=len(rows),
                 share=figure(inside[theirs], read.bursts[theirs]) if located.by and theirs.any() else None,
@@ -144,6 +147,16 @@ def _audited_names(records: Records, read: PoolPass) -> np.ndarray:
 
     pairs = zip(read.pool.pool.names, read.images.embeddings, strict=True)
     return np.array([name if is_same(name, vector) else "" for name, vector in pairs])
+
+
+def _copies(records: Records, read: PoolPass) -> np.ndarray:
+    """The images that may be the audit's own under another name."""
+    vectors = read.images.embeddings
+    if not vectors.shape[1]:
+        ours = {PurePosixPath(name).name for name in records.row_of}
+        return np.array([PurePosixPath(name).name in ours for name in read.pool.pool.names])
+    closest = nearest(records.embeddings, 1, vectors)[1][:, 0]
+    return np.einsum("ij,ij->i", vectors, records.embeddings[closest], dtype=float) > _SAME_IMAGE
 
 
 def _without(read: PoolPass, left_out: np.ndarray) -> PoolPass:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from biaslens.core.console import log
 from biaslens.core.csv_text import csv_text
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.inputs.images.decoding import Source, UnreadableImage
 from biaslens.inputs.images.encoding import as_file
 
@@ -33,10 +33,12 @@ class Exported:
 
 def check_free(out: Path) -> None:
     """An export never replaces anything, not even an earlier one: its table is there to be edited."""
-    if out.exists() and not out.is_dir():
-        raise BiaslensError(f"{out} is a file. Give a new or empty folder as --out.")
-    if out.exists() and any(out.iterdir()):
-        raise BiaslensError(f"{out} is not empty, and an export replaces nothing. Give a new or empty folder as --out.")
+    remedy = "Give a new or empty folder as --out."
+    with explained(f"{out} cannot be written", remedy):
+        if out.exists() and not out.is_dir():
+            raise BiaslensError(f"{out} is a file. {remedy}")
+        if out.exists() and any(out.iterdir()):
+            raise BiaslensError(f"{out} is not empty, and an export replaces nothing. {remedy}")
 
 
 def write_class_folders(images: Sequence[Exported], slice_id: str, slice_class: str | None, out: Path) -> list[Path]:
