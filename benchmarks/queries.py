@@ -34,6 +34,7 @@ def write_sheet(pool, names, path):
         tile = ImageOps.pad(Image.open(pool / "images" / name).convert("RGB"), (SIDE, SIDE))
         ImageDraw.Draw(tile).text((2, 0), str(place + 1), "yellow", font_size=16, stroke_width=2, stroke_fill="black")
         sheet.paste(tile, (place % 10 * SIDE, place // 10 * SIDE))
+    path.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(path)
 
 
