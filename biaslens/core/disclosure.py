@@ -30,7 +30,7 @@ def in_small_classes(records: Records, least: int) -> np.ndarray:
     small = (people_in_each(records, records.classes) < least)[records.classes]
     if records.images is None:
         return small
-    labels = np.char.replace(records.labels, "not ", "", 1)
+    labels = np.array([label.removeprefix("not ") for label in records.class_labels])[records.classes]
     return np.isin(labels, labels[small])
 
 

@@ -60,7 +60,7 @@ class Redaction:
             slices=slices,
             minor_slices=minor,
             dismissed_slices=dismissed,
-            suppressed_slices=len(audit.slices) - len(slices),
+            suppressed_slices=sum(each.source != "query" and each.id not in self._shown for each in audit.slices),
             reviews=[each for each in audit.reviews if each.slice_id in self._shown],
             attributes=audit.attributes if self._has_groups else [],
             rates=[each for each in audit.rates if self._has_groups or (not each.column and not hidden)],

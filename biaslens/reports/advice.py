@@ -8,7 +8,7 @@ from biaslens.reports.wording import Wording
 AUDIT_AGAIN = "Audit again on images from where the model will be used: this pool shows only what it contains."
 
 _AUGMENT = {
-    "background": "train on {label} with backgrounds like these, and on the other classes with the usual ones of {label}",
+    "background": "train on {label} with backgrounds like these, and on the other classes with its usual ones",
     "colour": "train on every class with its colours shifted to these and away from them",
     "texture": "train on every class with its sharpness, noise and compression varied",
     "region": "add that region to training images of every class, or mask it before the model sees them",

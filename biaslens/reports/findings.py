@@ -8,7 +8,7 @@ from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.reports import accounts
 from biaslens.reports.formatting import bare_percent, change, count, joined, rate
-from biaslens.reports.wording import WITHHELD, Wording
+from biaslens.reports.wording import WITHHELD, Wording, unseen
 
 _CLASSES_NAMED = 4
 
@@ -91,6 +91,10 @@ def usual_answers(found: Slice) -> list[str]:
 
 def answer(words: Wording, found: Slice) -> str:
     """The result of a query, significant or not."""
+    return _result(words, found) + unseen(found)
+
+
+def _result(words: Wording, found: Slice) -> str:
     matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{_classes_of(words, found)}"
     if found.no_gap_because == "whole class":
         if found.label:

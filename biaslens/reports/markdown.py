@@ -51,7 +51,7 @@ def render_markdown(audit: Audit) -> str:
 
 
 def card_block(audit: Audit, sheet: str | None = None) -> str:
-    """Without headings, so that it fits at any depth of the card's own outline. `sheet` is a picture beside the card."""
+    """Without headings, so that it fits at any depth of the card. `sheet` is a picture beside the card."""
     words = Wording(audit)
     picture = f"![Images of each slice, beside others of its class]({quote(sheet)})" if sheet else ""
     rest = [block for section in outline(words, "card") for block in section.blocks]

@@ -30,7 +30,7 @@ class Thumbnail:
 
 def shown_sides(audit: Audit, records: Records) -> dict[int, int]:
     """The records whose pictures a run keeps, each with its longest side. Only the first slices' are large."""
-    sides = {}
+    sides: dict[int, int] = {}
     for place, found in reversed(list(enumerate(Wording(audit).ranked[:SLICES_IN_FULL]))):
         rows = records.rows(shown_members(found.members) + found.contrast, found.label)
         sides |= dict.fromkeys(rows.tolist(), _LARGE_SIDE if place < _SLICES_IN_LARGE else _SMALL_SIDE)

@@ -19,7 +19,7 @@ _BETWEEN = 24
 
 
 def slice_sheet(contents: Contents, slices: Sequence[Slice]) -> bytes | None:
-    """A JPEG, or None without pictures. Rows carry only ids: the font lacks most scripts, and the card has the words."""
+    """A JPEG, or None without pictures. Rows carry only ids, as the font lacks most scripts."""
     pictures = Pictures(contents)
 
     def stored(names: list[str], label: str | None) -> list[bytes]:

@@ -144,10 +144,10 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
         out.line(text)
 
 
-def print_matches(audit: Audit, slices: list[Slice], query: str) -> None:
+def print_matches(audit: Audit, slices: list[Slice], query: str, label: str | None) -> None:
     out = Terminal()
     if not slices:
-        return out.line(wording.nothing_matches(query), "bold")
+        return out.line(wording.nothing_matches(query, label), "bold")
     words = wording.Wording(audit)
     out.line(findings.answer(words, slices[0]), "bold")
     out.table(tables.query_rows(words, slices))

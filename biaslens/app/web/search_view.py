@@ -31,10 +31,11 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
     same_matches = one_class or "like" not in parameters
     sizes = _sizes(run.search(parameters | {"label": ""}).slices) if same_matches else None
     others = sorted(result.slices[1:], key=lambda each: -each.size)
+    nothing = wording.nothing_matches(result.query, label and snapshot.words.label(label))
     return shown | {
         "query": result.query,
         "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
-        "summary": findings.answer(snapshot.words, found) if found else wording.nothing_matches(result.query),
+        "summary": findings.answer(snapshot.words, found) if found else nothing,
         "slice": items.slice_details(snapshot, found) if found else None,
         "by_class": [_in_class(snapshot, each) for each in others],
         "classes": {

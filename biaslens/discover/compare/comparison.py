@@ -9,6 +9,7 @@ from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
+from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import Estimate
 from biaslens.core.store import Contents
 from biaslens.core.vectors import codes
@@ -86,7 +87,7 @@ def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:
     if len(encoders) > 1 or a.records.embeddings.shape[1] != b.records.embeddings.shape[1]:
         return "their embeddings are from different encoders. Scan both with one encoder, or scan the same pool."
     if (a.records.images is None) != (b.records.images is None):
-        return "only one of them is multi-label. Scan both with the same --task."
+        return "only one of them is multi-label. Scan both with --multi-label, or neither."
     return None
 
 
@@ -114,7 +115,7 @@ def _on_shared_images(a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.n
         return found, members, Gaps(gap_a, gap_b, change, size) if gap_a and gap_b and change and size > 1 else None
 
     of_a, of_b = (
-        [placed(found, run.records.mask(found)[rows]) for found in run.audit.slices]
+        [placed(found, run.records.mask(found)[rows]) for found in filter(has_clear_gap, run.audit.slices)]
         for run, rows in ((a, rows_a), (b, rows_b))
     )
     return _Sides(Paired(before, shared), of_a, of_b)
@@ -147,7 +148,7 @@ def _matched(run: Contents, other: Contents) -> Iterator[tuple[Slice, np.ndarray
     theirs = other.records
     images = Images(theirs.embeddings, theirs.measures, theirs.patches)
     locator = SliceLocator(run, images, lambda label: (theirs.labels == label).astype(int), known_columns(other))
-    for found in run.audit.slices:
+    for found in filter(has_clear_gap, run.audit.slices):
         located = locator.locate(found)
         yield (
             found,
