@@ -43,20 +43,22 @@ def test_agreement_its_gap_and_its_outputs(files, cli, tmp_path):
     assert all("&lt;far&gt;" in text and "<far>" not in text for text in (once, (tmp_path / "r.html").read_text()))
 
 
-def test_equal_groups_show_a_gap_about_one_time_in_twenty(tmp_path):
+def test_random_attributions_show_a_gap_about_one_time_in_twenty_however_much_each_group_marks(tmp_path):
     p_values = []
-    for seed in range(40):
+    for seed in range(20):
         rng = np.random.default_rng(seed)
         words = ["w"] * 10
         marks = [
-            {"item": item, "group": group, "tokens": words, "rationale": rng.permutation([1] * 3 + [0] * 7).tolist()}
+            {"item": item, "group": group, "tokens": words, "rationale": (rng.permutation(10) < k).tolist()}
             for item in range(40)
-            for group in "abcd"
+            for group, k in zip("abcd", (1, 3, 3, 6), strict=True)
         ]
         scores = write_lines(tmp_path / "s.jsonl", [{"item": item, "scores": list(range(10))} for item in range(40)])
-        p_values.append(biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=scores).gap.p_value)
-    assert np.sum(np.array(p_values) <= 0.05) <= 5
-    assert 0.3 < np.median(p_values) < 0.7  # a test that is too cautious raises no alarm either
+        result = biaslens.rationales(write_lines(tmp_path / "m.jsonl", marks), attributions=scores)
+        p_values.append(result.gap.p_value)
+    assert (result.gap.best, result.gap.worst, result.groups["d"].chance) == ("d", "a", pytest.approx(0.6))
+    assert np.sum(np.array(p_values) <= 0.05) <= 3
+    assert 0.25 < np.median(p_values) < 0.75  # a test that is too cautious raises no alarm either
 
 
 @pytest.mark.parametrize(

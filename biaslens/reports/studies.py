@@ -62,27 +62,31 @@ def rationales_on_a_card(result: "Agreement") -> Blocks:
 
 
 def _gap(model: "ModelAgreement") -> str:
-    if (gap := model.gap) is None:
+    if (gap := model.gap) is None or (kappa := gap.kappa) is None:
         return f"{model.name}: there are too few groups or items to test a gap."
     lead = "agrees more" if gap.p_value <= 0.05 else "does not clearly agree more"
     return (
-        f"{model.name} {lead} with group {gap.best} than with {gap.worst}: a gap in F1 of {level(gap.value, gap.ci)} "
-        f"on {count(gap.items, 'item')}, p = {p_value(gap.p_value)}."
+        f"Allowing for chance, {model.name} {lead} with group {kappa.best} than with {kappa.worst}: a gap in kappa of "
+        f"{level(kappa.value, kappa.ci)} on {count(gap.items, 'item')}, p = {p_value(gap.p_value)}. In raw F1, "
+        f"{gap.best} is above {gap.worst} by {level(gap.value, gap.ci)}."
     )
 
 
 def _rows(result: "Agreement", models: "list[ModelAgreement]") -> Rows:
-    titles = [f"{title}, {each.name}" if len(models) > 1 else title for each in models for title in ("F1", "IoU ≥ 0.5")]
-    rows = [["Group", "Rationales", f"Share of {result.unit} marked", *titles]]
+    measures = "Kappa", "F1", "IoU ≥ 0.5"
+    titles = [f"{title}, {each.name}" if len(models) > 1 else title for each in models for title in measures]
+    rows = [["Group", "Rationales", f"Share of {result.unit} marked", "F1 by chance", *titles]]
     for name, group in result.groups.items():
-        own = [each.groups[name] for each in models]
-        cells = [cell for each in own for cell in (level(each.f1, each.ci, 3), rate(each.iou, each.iou_ci))]
-        rows.append([name, f"{group.rationales:,}", f"{group.share:.3f}", *cells])
+        cells = [f"{group.rationales:,}", f"{group.share:.3f}", f"{group.chance:.3f}"]
+        for each in (model.groups[name] for model in models):
+            cells += [mean(each.kappa), level(each.f1, each.ci, 3), rate(each.iou, each.iou_ci)]
+        rows.append([name, *cells])
     return rows
 
 
 def _method(result: "Agreement") -> str:
     return (
         f"For each group, the model's highest-scoring {result.unit} are marked, as large a share as that group marks. "
-        "Marking more raises F1 by itself, so read a gap beside the shares. Intervals are 95%."
+        "Marking more raises F1 by chance, so the test is of Cohen's kappa, which is 0 for random attributions and 1 "
+        "for full agreement. Intervals are 95%."
     )

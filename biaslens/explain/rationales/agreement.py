@@ -14,6 +14,7 @@ from biaslens.core.vectors import codes
 from biaslens.inputs.rationales import Annotation
 
 _RESAMPLES = 4999
+_FEWEST_ITEMS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,18 +27,27 @@ class GroupAgreement:
     iou_ci: Interval | None
     share: float  # of the words or pixels that the group marks, and so that is marked for the model
     rationales: int
+    chance: float = 0.0  # the mean F1 of random attributions
+    kappa: Figure | None = None  # Cohen's: the F1 on a scale where chance is 0, and full agreement 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gap:
-    """From the best group's F1 to the worst's. The interval and the test allow for their being picked as such."""
+class Range:
+    """From the best group's mean to the worst's. The interval allows for their being picked as such."""
 
     best: str
     worst: str
     value: float
     ci: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap(Range):
+    """Of the raw F1s, which differ by chance if one group marks more. `p_value` tests that of `kappa`."""
+
     p_value: float
     items: int
+    kappa: Range | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +108,11 @@ def _of_model(
     rng = np.random.default_rng(seed)
     marked = np.array([each.marked.mean() for each in annotations])
     shares = {group: float(marked[names == group].mean()) for group in np.unique(names).tolist()}
-    f1 = np.array([_f1(_top(scores[each.item], shares[each.group], rng), each.marked.ravel()) for each in annotations])
+    ours = [_top(scores[each.item], shares[each.group], rng) for each in annotations]
+    f1 = np.array([_f1(top, each.marked.ravel()) for top, each in zip(ours, annotations, strict=True)])
+    chosen = np.array([top.mean() for top in ours])
+    chance = 2 * chosen * marked / (chosen + marked)
+    kappa = (f1 - chance) / np.maximum(1 - chance, 1e-12)
     groups = {}
     for group, share in shares.items():
         own = names == group
@@ -106,9 +120,21 @@ def _of_model(
         mean = figure(f1[own], items[own], low=0)
         hits = figure(f1[own] >= 2 / 3 - 1e-9, items[own])
         groups[group] = GroupAgreement(
-            f1=mean.value, ci=mean.ci, iou=hits.value, iou_ci=hits.ci, share=share, rationales=mean.count
+            f1=mean.value,
+            ci=mean.ci,
+            iou=hits.value,
+            iou_ci=hits.ci,
+            share=share,
+            rationales=mean.count,
+            chance=float(chance[own].mean()),
+            kappa=figure(kappa[own], items[own]),
         )
-    return ModelAgreement(name=name, groups=groups, gap=_gap(f1, names, items, seed))
+    gap = None
+    if len(groups) > 1 and min(len(np.unique(items[names == group])) for group in groups) >= _FEWEST_ITEMS:
+        raw, _ = _range(f1, names, items, seed, 1)
+        corrected, p_value = _range(kappa, names, items, seed, 2)
+        gap = Gap(**vars(raw), p_value=p_value, items=int(items.max() + 1), kappa=corrected)
+    return ModelAgreement(name=name, groups=groups, gap=gap)
 
 
 def _top(scores: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -118,14 +144,12 @@ def _top(scores: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarr
     return top
 
 
-def _gap(f1: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int) -> Gap | None:
-    """Resample the items. The range of the groups' errors bounds every pair's gap at once, as in Tukey's test."""
+def _range(values: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int, most: float) -> tuple[Range, float]:
+    """With its p-value. The range of the groups' bootstrap errors bounds every pair's gap, as in Tukey's test."""
     groups = np.unique(names).tolist()
     count = items.max() + 1
     rng = np.random.default_rng(seed)
-    sums, sizes = (np.array([np.bincount(items, v * (names == g)) for g in groups]) for v in (f1, np.ones(len(f1))))
-    if len(groups) < 2 or (sizes > 0).sum(axis=1).min() < 5:
-        return None
+    sums, sizes = (np.array([np.bincount(items, v * (names == g)) for g in groups]) for v in (values, 1.0))
     means = sums.sum(axis=1) / sizes.sum(axis=1)
     deviations = sums - means[:, None] * sizes
 
@@ -137,11 +161,6 @@ def _gap(f1: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int) -> Gap
     ).bootstrap_distribution
     gap = float(np.ptp(means))
     reach = float(np.quantile(ranges, 0.95))
-    return Gap(
-        best=groups[means.argmax()],
-        worst=groups[means.argmin()],
-        value=gap,
-        ci=(max(gap - reach, -1), min(gap + reach, 1)),
-        p_value=float(np.sum(ranges >= gap - 1e-12) + 1) / (_RESAMPLES + 1),
-        items=int(count),
-    )
+    ci = max(gap - reach, -most), min(gap + reach, most)
+    p_value = float(np.sum(ranges >= gap - 1e-12) + 1) / (_RESAMPLES + 1)
+    return Range(best=groups[means.argmax()], worst=groups[means.argmin()], value=gap, ci=ci), p_value
