@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from biaslens.core.results import Audit, Cause, Slice
     from biaslens.discover.compare.results import Comparison
     from biaslens.discover.match.matches import Matches, SliceMatch
+    from biaslens.edits.generator import Edit, Edited, Generator, Job
+    from biaslens.embeddings.own import Encoder
     from biaslens.explain.rationales.agreement import Agreement
     from biaslens.repair.last_layer import Repair
     from biaslens.repair.training import Training
@@ -27,8 +29,13 @@ __all__ = [
     "BiaslensError",
     "Cause",
     "Comparison",
+    "Edit",
+    "Edited",
+    "Encoder",
     "Explanations",
+    "Generator",
     "Investigation",
+    "Job",
     "Matches",
     "Picture",
     "Repair",
@@ -51,8 +58,13 @@ _HOMES = {
     "Audit": "core.results",
     "Cause": "core.results",
     "Comparison": "discover.compare.results",
+    "Edit": "edits.generator",
+    "Edited": "edits.generator",
+    "Encoder": "embeddings.own",
     "Explanations": "core.explanation",
+    "Generator": "edits.generator",
     "Investigation": "core.investigation",
+    "Job": "edits.generator",
     "Matches": "discover.match.matches",
     "Picture": "causes.investigate.prompted",
     "Repair": "repair.last_layer",

@@ -17,7 +17,7 @@ from biaslens.discover.match.matches import Matches, PoolPass, match_pool
 from biaslens.embeddings.bank import check_width
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.duplicates import find_bursts
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.images.decoding import USUAL_SIDE, Source
 from biaslens.inputs.locations import is_location
@@ -33,7 +33,7 @@ from biaslens.pipeline.process import Processed, process
 def match(
     run: Contents,
     slices: Sequence[Slice],
-    encoder: Callable[[], Encoder],
+    encoder: Callable[[], NamedEncoder],
     pool: Any,
     labels: Any,
     embeddings: Any,

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from biaslens.app.arguments import checked
+from biaslens.app.slice_view import SliceView, run_html
 from biaslens.core import store
 from biaslens.core.arguments import EditArguments, ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError, listing
@@ -15,18 +17,20 @@ from biaslens.core.explanation import Explanations
 from biaslens.core.files import write_text
 from biaslens.core.investigation import Investigation
 from biaslens.core.results import Audit, Cause, Slice
+from biaslens.embeddings.own import OBJECT, Encoder, OwnEncoder
 from biaslens.models.classifier import ModelOptions
 from biaslens.reports.html import render_html
 
 if TYPE_CHECKING:
     from huggingface_hub import ModelCard
+    from pandas import DataFrame
     from PIL.Image import Image
 
     from biaslens.app.web.backend import Backend
     from biaslens.causes.setup import Editing
     from biaslens.discover.compare.results import Comparison
     from biaslens.discover.match.matches import Matches
-    from biaslens.embeddings.encoders import Encoder
+    from biaslens.embeddings.encoders import NamedEncoder
     from biaslens.inputs.pools.run_images import RunImages
     from biaslens.models.scorer import Scorer
     from biaslens.repair.last_layer import Repair
@@ -48,6 +52,8 @@ class Run:
         self._contents = contents
         self._scanned_images = images
         self._scanned_model = model
+        self._own_encoder: OwnEncoder | None = None
+        self._view = SliceView(lambda: self._contents, lambda: self._images(None))
         self.path = path
 
     @property
@@ -59,21 +65,35 @@ class Run:
         where = f" at {self.path}" if self.path else ""
         return f"<Run{where}: {len(self.slices)} slices in {self.audit.provenance.images} images>"
 
+    def _repr_html_(self) -> str:
+        return run_html(self._contents)
+
     @property
     def slices(self) -> list[Slice]:
         """The slices that passed the test, the most important first."""
-        return self.audit.slices
+        return self._linked(self.audit.slices)
 
     @property
     def causes(self) -> list[Cause]:
         """The experiments of `confirm`, in the order of their slices."""
         return self.audit.causes
 
+    @checked
+    def to_pandas(self, table: str = "slices") -> "DataFrame":
+        """A row for each of the "slices", "images" or "causes". A private run gives what its report shows."""
+        from biaslens.reports.frames import TABLES
+
+        if table not in TABLES:
+            raise BiaslensError(f'There is no table "{table}". Use one of {listing(TABLES)}.')
+        return TABLES[table](self._shared)
+
+    @checked
     def save(self, out: StrPath, *, overwrite: bool = False) -> None:
         """Write the run to a folder, which becomes its `path`."""
         store.create(Path(out), self._contents, render_html(self._shared), overwrite)
         self.path = Path(out)
 
+    @checked
     def confirm(
         self,
         *,
@@ -101,6 +121,7 @@ class Run:
                 self._store(audit, pictures)
         return self.causes
 
+    @checked
     def investigate(
         self,
         label: str,
@@ -138,6 +159,7 @@ class Run:
                 self._store(audit, pictures)
         return self.audit.investigations[-1]
 
+    @checked
     def explain(
         self,
         *,
@@ -165,6 +187,7 @@ class Run:
             self._store(replace(self.audit, explanations=explained), explainer.pictures)
         return explained
 
+    @checked
     def repair(
         self,
         out: StrPath,
@@ -183,10 +206,13 @@ class Run:
 
         check_repairable(self._contents, Path(out), overwrite, model, options.get("weights"))
         live = self._live(model, pool, ModelOptions.given(**options))
-        result = repair(self._contents, *live, lambda: self._editing(*live, masks=masks), Path(out))
+        result = repair(
+            self._contents, *live, lambda: self._editing(*live, masks=masks), Path(out), self._encoder_if_known
+        )
         self._refresh()
         return result
 
+    @checked
     def review(
         self, slice: str, *, reason: str, accept: bool = False, rename: str | None = None, dismiss: bool = False
     ) -> None:
@@ -196,6 +222,7 @@ class Run:
         with self._changing():
             self._store(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
 
+    @checked
     def search(
         self, text: str | None = None, *, like: "StrPath | Image | None" = None, label: str | None = None
     ) -> list[Slice]:
@@ -212,38 +239,32 @@ class Run:
         label = self._label(label)
         self._refresh()
         if like is None:
-            return self._queries.by_text(text or "", label)
+            return self._linked(self._queries.by_text(text or "", label))
         name = os.fspath(like) if isinstance(like, str | os.PathLike) else "the given image"
         private = self.audit.provenance.private
         if name in self._contents.records.row_of and not Path(name).is_file():
-            return self._queries.by_example(
-                self._contents.records.row_of[name], "the example" if private else name, label
-            )
+            row = self._contents.records.row_of[name]
+            return self._linked(self._queries.by_example(row, "the example" if private else name, label))
         try:
             image, _ = load_image(Path(like) if isinstance(like, str | os.PathLike) else like)
         except UnreadableImage as reason:
             raise BiaslensError(
                 f"{name} cannot be read: {reason}. Give an image file, or a name in the pool."
             ) from reason
-        return self._queries.by_example(image, "the example" if private else Path(name).name, label)
+        return self._linked(self._queries.by_example(image, "the example" if private else Path(name).name, label))
 
+    @checked
     def keep(self, found: Slice, *, reason: str, name: str | None = None) -> Slice:
         """Add a result of `search` to the slices, marked as not corrected for the search. Returns it, with its id."""
         from biaslens.core.review import with_query
-        from biaslens.pipeline.thumbnails import thumbnail
         from biaslens.reports.pictures import shown_sides
 
         with self._changing():
             audit = with_query(self.audit, self._contents.records, found, name, reason)
-            pictures = {}
-            with suppress(BiaslensError):  # without the images, the report lists the members by name
-                images = self._images(None)
-                for row, side in shown_sides(audit, self._contents.records).items():
-                    if store.thumbnail_key(row) not in self._contents.pictures:
-                        pictures[store.thumbnail_key(row)] = thumbnail(images[row], side)
-            self._store(audit, pictures)
+            self._store(audit, self._view.thumbnails(shown_sides(audit, self._contents.records)))
         return self.slices[-1]
 
+    @checked
     def match(
         self,
         pool: Any,
@@ -270,6 +291,7 @@ class Run:
             write_text(Path(out), render(matches))
         return matches
 
+    @checked
     def export(
         self,
         slice: str,
@@ -309,6 +331,7 @@ class Run:
             images = matching.members_to_export(run, found, self._images(pool))
         return write_class_folders(images, found.id, found.label, Path(out))
 
+    @checked
     def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
 
@@ -341,6 +364,7 @@ class Run:
         self._refresh()
         return text
 
+    @checked
     def card(self, into: "StrPath | ModelCard", *, metadata: bool = False, pictures: bool = False) -> None:
         """Write the findings into a model card: a file, which is created if missing, or a `huggingface_hub.ModelCard`.
 
@@ -357,6 +381,7 @@ class Run:
             into.content = updated_card(into.content, self._shared.audit, metadata=metadata, source="The model card")
         self._refresh()
 
+    @checked
     def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":
         """What `other`, a run of a newer model, fixed, kept and made worse.
 
@@ -368,10 +393,11 @@ class Run:
 
         if not 0 <= tolerance <= 1:
             raise BiaslensError(f"--tolerance is {tolerance}. Give a change of probability from 0 to 1.")
-        newer = (other if isinstance(other, Run) else load(other))._contents
-        bank, _ = bank_for(newer.audit.provenance.encoder, newer.records.embeddings)
-        return compare_runs(self._contents, newer, bank, tolerance)
+        newer = other if isinstance(other, Run) else load(other)
+        bank, _ = bank_for(newer._encoder_if_known, newer._contents.records.embeddings)
+        return compare_runs(self._contents, newer._contents, bank, tolerance)
 
+    @checked
     def serve(self, *, port: int = 8765, pool: StrPath | None = None) -> None:
         """Serve a page to browse, search and review in, on 127.0.0.1, until interrupted. Port 0 takes a free one."""
         from biaslens.app.web.server import serve
@@ -396,6 +422,11 @@ class Run:
             review=self.review,
             keep=self.keep,
         )
+
+    def _linked(self, slices: list[Slice]) -> list[Slice]:
+        for found in slices:
+            found._link(self._view)
+        return slices
 
     def _latest(self) -> store.Contents:
         """With what other commands have stored since the run was opened."""
@@ -463,6 +494,9 @@ class Run:
         return images, checked_scorer(self._contents, images, self._scanned_model if model is None else model, options)
 
     def _reopen_for_editing(self, model: Any, pool: StrPath | None, arguments: EditArguments) -> "Editing":
+        from biaslens.causes.setup import generators_given
+
+        generators_given(arguments.get("generator", ()))
         of_model: dict[str, Any] = {key: arguments.get(key) for key in ModelArguments.__annotations__}
         of_edits: dict[str, Any] = {key: value for key, value in arguments.items() if key not in of_model}
         return self._editing(*self._live(model, pool, ModelOptions.given(**of_model)), **of_edits)
@@ -473,13 +507,21 @@ class Run:
         return set_up_editing(self._contents, images, scorer, self._encoder, **options)
 
     @cached_property
-    def _encoder(self) -> "Encoder":
+    def _encoder(self) -> "NamedEncoder":
         from biaslens.embeddings.encoders import open_encoder
 
         facts = self.audit.provenance
+        if self._own_encoder:
+            return self._own_encoder
         if facts.encoder is None:
             raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
         return open_encoder(facts.encoder, "fp32" if facts.precision == "fp32" else "auto")
+
+    @property
+    def _encoder_if_known(self) -> "NamedEncoder | None":
+        with suppress(BiaslensError):
+            return self._encoder
+        return None
 
     @cached_property
     def _queries(self) -> "Queries":
@@ -488,6 +530,15 @@ class Run:
         return Queries(self._contents, self._encoder, self.path and self.path / self.audit.data)
 
 
-def load(run: StrPath) -> Run:
-    """Open a run folder. Raises BiaslensError if it is missing, damaged or of a newer format."""
-    return Run(store.read(Path(run)), Path(run))
+@checked
+def load(run: StrPath, *, encoder: "Encoder | None" = None) -> Run:
+    """Open a run folder. Raises BiaslensError if it is missing, damaged or of a newer format.
+
+    `encoder` is the object that the scan was given, if it was given one: a folder cannot keep it.
+    """
+    opened = Run(store.read(Path(run)), Path(run))
+    if encoder is not None:
+        if not (opened.audit.provenance.encoder or OBJECT).startswith(OBJECT):
+            raise BiaslensError(f'{run} was scanned with "{opened.audit.provenance.encoder}". Leave out encoder=.')
+        opened._own_encoder = OwnEncoder(encoder)
+    return opened

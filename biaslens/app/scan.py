@@ -1,31 +1,33 @@
 """The scan, in four steps: read the inputs, process the pool, discover the slices, and store the run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from biaslens.app.arguments import checked
+from biaslens.app.encoding import Encoding, choose_encoding
 from biaslens.app.run import Run
 from biaslens.app.scan_options import ScanOptions
 from biaslens.core import disclosure, store
 from biaslens.core.arguments import StrPath
-from biaslens.core.console import log
+from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError
 from biaslens.core.origin import Origin
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
+from biaslens.core.vectors import embedding_type
 from biaslens.core.version import __version__
 from biaslens.discover.describe.domain import bank_warnings
 from biaslens.discover.describe.projection import map_positions
 from biaslens.discover.describe.suggestions import Suggestions
 from biaslens.discover.describe.summaries import group_summaries, mistakes
 from biaslens.discover.findings import discover
-from biaslens.embeddings.bank import Bank, bank_for, load_bank
-from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.captions import Caption, read_captions
+from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
 from biaslens.inputs.pools.pool import NAMED_GROUP
 from biaslens.inputs.pools.run_images import RunImages
@@ -35,8 +37,9 @@ from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.endpoint import Endpoint
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import absolute, open_classifier
+from biaslens.models.specs import absolute, classifier_of
 from biaslens.pipeline.preflight import run_preflight
+from biaslens.pipeline.process import process
 from biaslens.pipeline.records import ModelLoader, digest, process_pool, records_of, thumbnails
 from biaslens.reports.pictures import shown_sides
 
@@ -53,15 +56,6 @@ class _Inputs:
     endpoint: Endpoint | None
 
 
-@dataclass(frozen=True)
-class _Encoding:
-    name: str | None
-    encoder: CachedEncoder | None  # for the images; None where the embeddings were given
-    for_texts: CachedEncoder | None
-    bank: Bank | None
-    notes: list[str]
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Pass:
     """What the pass over the pool gave."""
@@ -70,13 +64,14 @@ class _Pass:
     pool_rows: np.ndarray  # each record's row in the pool
     images: RunImages | None
     skipped: list[Skipped]
-    encoding: _Encoding
+    encoding: Encoding
     model_name: str | None
     titles: Mapping[str, str]
     positives: dict[str, str]  # each yes-or-no label, with the class of its negatives
     notes: list[str]
 
 
+@checked
 def scan(
     pool: Any = None,
     *,
@@ -85,7 +80,7 @@ def scan(
     out: StrPath | None = None,
     labels: Any = None,
     embeddings: Any = None,
-    encoder: str | None = None,
+    encoder: Any = None,
     group: str | Sequence[Any] | None = None,
     attribute: str | Sequence[str] | Mapping[str, Sequence[Any]] = (),
     captions: StrPath | None = None,
@@ -95,6 +90,7 @@ def scan(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     size: int | None = None,
+    transform: Callable[..., Any] | None = None,
     file_column: str | None = None,
     label_column: str | None = None,
     split: str | None = None,
@@ -119,7 +115,9 @@ def scan(
 
     - `pool`: a folder; a list of paths, PIL images or arrays; a DataFrame; a torchvision or Hugging Face data set.
     - `scores`: a table; an (images, classes) array with `classes` naming its columns; or each true-class probability.
-    - `model`: a SPEC, or a callable from a list of PIL images to scores, with `.classes`.
+    - `model`: a SPEC, or a callable from a list of PIL images to scores, with `.classes`; or a `torch.nn.Module`,
+      with `transform` from a PIL image to its input and `classes` naming its outputs.
+    - `encoder`: a name, or an `Encoder`. One without texts, such as DINOv2, finds slices that the default then names.
     - `labels`, `embeddings`, `group`: a file or column name, or a value for each image, in the pool's order.
       With several labels an image, `labels` is a list of lists of names, or an (images, classes) array of 1, 0 and NaN.
     - `attribute`: column names, or a mapping from a name to a value for each image.
@@ -147,7 +145,9 @@ def scan(
 
 def _read(options: ScanOptions) -> _Inputs:
     endpoint = options.endpoint()
-    model_options = ModelOptions.given(options.weights, options.classes, options.mean, options.std, options.size)
+    model_options = ModelOptions.given(
+        options.weights, options.classes, options.mean, options.std, options.size, options.transform
+    )
     class_map = read_class_map(options.class_map)
     columns = Columns(options.file_column, options.label_column, options.declared_task)
     given_classes = model_options.classes or getattr(options.model, "classes", None)
@@ -162,7 +162,7 @@ def _read(options: ScanOptions) -> _Inputs:
     if options.ray_engine:
         options.ray_engine.check(pool)
     captions = read_captions(Path(options.captions)) if options.captions else []
-    classifier = open_classifier(options.spec, model_options) if options.spec else options.model
+    classifier = classifier_of(options.model, model_options)
     intake = take_in(
         pool,
         scores=options.scores,
@@ -180,19 +180,21 @@ def _read(options: ScanOptions) -> _Inputs:
 def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     intake = inputs.intake
     labels = intake.truth.labels if intake.truth else sorted(set(intake.pool.labels))
-    model = absolute(options.spec) if options.spec else options.model
+    model = absolute(options.spec) if options.spec else inputs.classifier
     loader = ModelLoader(None, model, inputs.model_options, labels, inputs.class_map, intake.task, options.threshold)
     scorer: Scorer | None = None
     if model is not None:
         scorer = loader.scorer(inputs.classifier, options.spec or getattr(model, "__name__", type(model).__name__))
     preflight = run_preflight(intake.pool, scorer, options.seed)
-    encoding = _encoding(intake, options.encoder, options.precision, inputs.captions)
+    encoding = choose_encoding(intake, options.encoder, options.precision, inputs.captions)
     if inputs.endpoint and encoding.bank is None:
         raise BiaslensError(
             "The names from --llm are checked by the encoder. Name it with --encoder, or leave out --llm."
         )
     processed = process_pool(intake.pool, (encoding.encoder, scorer), preflight, loader, options.ray_engine)
-    records, pool_rows = records_of(intake, processed, options.threshold, options.seed)
+    naming = replace(intake, vectors=None) if encoding.encoder else intake
+    records, pool_rows = records_of(naming, processed, options.threshold, options.seed)
+    records = replace(records, features=_features(encoding, intake, pool_rows))
 
     scored = intake.scores or scorer
     assert scored is not None
@@ -244,22 +246,16 @@ def _without_small_groups(records: Records, least: int, seed: int) -> tuple[Reco
     return records, kept, notes
 
 
-def _encoding(intake: Intake, name: str | None, precision: str, captions: list[Caption]) -> _Encoding:
-    encoder = CachedEncoder(open_encoder(name or DEFAULT_ENCODER, precision))
-    if intake.vectors is not None:
-        if intake.encoder and name and intake.encoder != name:
-            raise BiaslensError(
-                f'The embeddings were made by "{intake.encoder}", not "{name}". Leave out --encoder or --embeddings.'
-            )
-        name = intake.encoder or name
-        bank, notes = bank_for(name, intake.vectors, captions)
-        if name == DEFAULT_ENCODER and precision == "auto":
-            precision = "int8"  # a few hundred texts take less time than importing torch to look for a GPU
-        for_texts = CachedEncoder(open_encoder(bank.encoder, precision)) if bank else None
-        return _Encoding(name, None, for_texts, bank, notes)
-    if intake.pool.sources is None:
-        return _Encoding(None, None, None, None, ["Without images or embeddings, only the known groups were tested."])
-    return _Encoding(encoder.name, encoder, encoder, load_bank(encoder, captions), [])
+def _features(encoding: Encoding, intake: Intake, pool_rows: np.ndarray) -> np.ndarray | None:
+    """Each record's vector from the image-only encoder, if there is one."""
+    if encoding.finder is None:
+        return np.asarray(intake.vectors, np.float32)[pool_rows] if encoding.finder_name else None
+    rows, places = np.unique(pool_rows, return_inverse=True)
+    with progress("Embedding images again, without text", len(rows)) as advance:
+        done = process(intake.pool.take(rows.tolist()), encoding.finder, None, USUAL_SIDE, advance=advance)
+    if done.skipped:
+        raise BiaslensError(f"{done.skipped[0].file} changed during the scan: {done.skipped[0].reason}. Scan again.")
+    return done.arrays["embeddings"].astype(embedding_type(len(rows)))[np.argsort(done.rows)][places]
 
 
 def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpoint | None) -> tuple[Audit, Records]:
@@ -282,7 +278,7 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
         alpha=options.alpha,
         seed=options.seed,
     )
-    records = replace(records, positions=map_positions(records, findings.slices))
+    records = replace(records, positions=map_positions(records, findings.slices), features=None)
     error_rate, errors = mistakes(records)
     groups, group_notes = _by_group(options, intake, done)
     audit = Audit(
@@ -318,7 +314,7 @@ def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[K
 def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: int) -> Provenance:
     records = done.records
     encoding = done.encoding
-    recorded = options.recorded(scan.__kwdefaults__ or {})
+    recorded = options.recorded(inspect.unwrap(scan).__kwdefaults__)
     threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
     return Provenance(
         version=__version__,
@@ -333,6 +329,7 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         group=options.group_name,
         within_groups=records.has_few_groups,
         precision=encoding.encoder.precision if encoding.encoder else None,
+        image_encoder=encoding.finder_name,
         task=intake.task,
         threshold=threshold if done.positives else None,
         min_group=options.least_group,
@@ -347,7 +344,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
     origin = Origin(
         pool=str(pool.root.absolute()) if pool.root else None,
         model=absolute(options.spec) if options.spec else None,
-        model_options=asdict(inputs.model_options),
+        model_options=inputs.model_options.stored(),
         class_map=inputs.class_map,
         attributes=list(inputs.intake.known_columns),
         usual=inputs.intake.usual,
@@ -355,6 +352,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
     )
     pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
     run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)
+    run._own_encoder = done.encoding.own
     if options.out is not None:
         run.save(options.out, overwrite=options.overwrite)
     return run

@@ -10,6 +10,7 @@ from biaslens.core import store
 from biaslens.core.arguments import StrPath
 from biaslens.core.errors import BiaslensError
 from biaslens.core.types import Task
+from biaslens.embeddings.own import OwnEncoder
 from biaslens.inputs.tables.table import key
 from biaslens.models.endpoint import Endpoint
 from biaslens.pipeline.ray_engine import RayEngine
@@ -31,7 +32,7 @@ class ScanOptions:
     out: StrPath | None
     labels: Any
     embeddings: Any
-    encoder: str | None
+    encoder: Any
     group: str | Sequence[Any] | None
     attribute: str | Sequence[str] | Mapping[str, Sequence[Any]]
     captions: StrPath | None
@@ -41,6 +42,7 @@ class ScanOptions:
     mean: Sequence[float] | None
     std: Sequence[float] | None
     size: int | None
+    transform: Any
     file_column: str | None
     label_column: str | None
     split: str | None
@@ -82,6 +84,10 @@ class ScanOptions:
         uses_ray_options = self.ray_address or self.workers is not None
         if self.engine not in ("local", "ray") or (self.engine == "local" and uses_ray_options):
             raise BiaslensError('--engine is "local" or "ray", and --ray-address and --workers go with "ray".')
+        if not isinstance(self.encoder, str | None):
+            OwnEncoder(self.encoder)
+            if self.engine == "ray":
+                raise BiaslensError("Ray's workers open the encoder by its name. Give a name, or use the local engine.")
         if self.llm_model and not self.llm:
             raise BiaslensError("--llm-model goes with --llm. Give the endpoint too.")
         if self.out is not None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from biaslens.app.arguments import checked
 from biaslens.core import store
 from biaslens.core.arguments import ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError
@@ -19,6 +20,7 @@ from biaslens.repair.training import CHECKPOINT, Trainer, Training, training_poo
 from biaslens.reports import card, html, markdown, studies
 
 
+@checked
 def train(
     pool: Any,
     *,
@@ -57,6 +59,7 @@ def train(
         return trainer.run(folder, epochs, skipped, publish)
 
 
+@checked
 def rationales(
     annotations: StrPath,
     *,

@@ -1,14 +1,17 @@
 """Build the parts that `confirm`, `investigate` and `repair` edit images with, before any slow work."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from biaslens.causes.experiment import Experimenter
 from biaslens.causes.guards import Guards
 from biaslens.causes.pairs import PairMaker
 from biaslens.causes.people import differing_traits
 from biaslens.core.arguments import StrPath, several
+from biaslens.core.errors import BiaslensError
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.detector import AttributeDetector
@@ -19,7 +22,7 @@ from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import CAPTIONS_FILE, check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.people import SKIN, Trait
 from biaslens.embeddings.vocabulary import shipped_captions
 from biaslens.inputs.captions import read_captions
@@ -41,14 +44,28 @@ class Editing:
     traits: dict[str, set[Trait]]  # by slice, those in which its people differ from the rest of their class
 
 
+def generators_given(given: Any) -> list[str | Generator]:
+    found: list[str | Generator] = []
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        each = os.fspath(each) if isinstance(each, os.PathLike) else each
+        if not isinstance(each, str | Generator):
+            raise BiaslensError(
+                f"The generator is of type {type(each).__name__}. Give a name, or an object with all that "
+                "biaslens.Generator has. A plain function from an image to an image goes in edits=."
+            )
+        if each not in found:
+            found.append(each)
+    return found
+
+
 def set_up_editing(
     contents: Contents,
     images: RunImages,
     scorer: Scorer,
-    encoder: Encoder,
+    encoder: NamedEncoder,
     *,
     masks: StrPath | None = None,
-    generator: str | Sequence[str] = (),
+    generator: str | Generator | Sequence[str | Generator] = (),
     attributes: StrPath | None = None,
     edits: Mapping[str, Function] | None = None,
     edit: str | Sequence[str] = (),
@@ -78,13 +95,16 @@ def set_up_editing(
     detector = AttributeDetector(records, space, bank)
 
     built_in: dict[str, Generator] = {each.name: each for each in (Photometric(), SceneSwap(sources, detector))}
-    names = several(generator)
+    names = generators_given(generator)
     if not names:
         offer_recommended()
         names = list(built_in)
     prompting = Prompting(template=prompt, steps=steps, guidance=guidance)
     titles = {each.label: each.title for each in audit.classes if each.title}
-    generators = [built_in.get(name) or Diffusion(name, sources, prompting, titles) for name in dict.fromkeys(names)]
+    generators = [
+        built_in.get(each) or Diffusion(each, sources, prompting, titles) if isinstance(each, str) else each
+        for each in names
+    ]
 
     traits = {found.id: differing_traits(found, records, bank) for found in audit.slices}
     skin_tone_labels = {found.label for found in audit.slices if SKIN in traits[found.id]}

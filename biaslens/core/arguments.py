@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -11,20 +11,21 @@ StrPath = str | os.PathLike[str]
 
 
 class ModelArguments(TypedDict, total=False):
-    """What a bare architecture or an ONNX file does not say about itself."""
+    """What a bare architecture, a module or an ONNX file does not say about itself."""
 
     classes: Sequence[str] | StrPath | None
     weights: StrPath | None
     mean: Sequence[float] | None
     std: Sequence[float] | None
     size: int | None
+    transform: Callable[["Image"], Any] | None
 
 
 class EditArguments(ModelArguments, total=False):
     """How images are edited."""
 
     masks: StrPath | None
-    generator: str | Sequence[str]
+    generator: Any  # a name or a `biaslens.Generator`, or several
     attributes: StrPath | None
     edits: Mapping[str, Callable[["Image"], "Image"]]
     edit: str | Sequence[str]

@@ -113,6 +113,7 @@ class Redaction:
             facts,
             model=spec if spec and not PurePath(spec).is_absolute() else NOT_NAMED,
             encoder=facts.encoder if default_encoder or not facts.encoder else NOT_NAMED,
+            image_encoder=facts.image_encoder and NOT_NAMED,
             options={name: value for name, value in facts.options.items() if name not in _FILE_OPTIONS},
         )
 

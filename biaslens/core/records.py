@@ -36,6 +36,7 @@ class Records:
     # The likeliest few classes, the likeliest first. In UTF-8, three names take less room than `predicted` does.
     top_classes: np.ndarray | None = None
     top_probabilities: np.ndarray | None = None
+    features: np.ndarray | None = None  # from an image-only encoder. Only the search uses them, and no run keeps them
 
     def __len__(self) -> int:
         return len(self.names)
@@ -68,6 +69,11 @@ class Records:
     def blocks(self) -> np.ndarray:
         """A number shared by the images that a slice's members are compared with."""
         return codes(self.classes, np.asarray(self.groups)) if self.has_few_groups else self.classes
+
+    @property
+    def search_space(self) -> np.ndarray:
+        """The vectors in which images are judged alike while slices are looked for."""
+        return self.embeddings if self.features is None else self.features
 
     @cached_property
     def correct(self) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
+from biaslens.core.linked import LinkedToRun
 from biaslens.core.types import Direction, Figure, Interval, PicturePart, Task, Verdict
 
 FORMAT = 1
@@ -28,6 +29,7 @@ class Provenance:
     group: str | None = None
     within_groups: bool = False  # whether the groups are so few that images are compared only within their own
     precision: str | None = None  # of the encoder; None where the embeddings were given
+    image_encoder: str | None = None  # an image-only one that found the slices, which `encoder` then named
     task: Task = "single-label"
     threshold: float | None = None  # from which a sigmoid score counts as positive
     min_group: int | None = None  # set in a private run: smaller groups are suppressed
@@ -102,7 +104,7 @@ class MatchedGap:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Slice:
+class Slice(LinkedToRun):
     """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
 
     `gap` is the mean true-class probability of the members less that of the rest of their class. `ci` and `p_value`

@@ -25,7 +25,7 @@ from biaslens.discover.search import Search
 from biaslens.discover.stability import stability
 from biaslens.discover.test.observations import ACROSS
 from biaslens.embeddings.bank import Bank
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.people import GENDER
 
 _TEXTS = 240  # that are embedded to name a scan's slices, at some 20 a second on two cores
@@ -48,7 +48,7 @@ def discover(
     records: Records,
     bank: Bank | None = None,
     *,
-    encoder: Encoder | None = None,
+    encoder: NamedEncoder | None = None,
     suggest: Suggest | None = None,
     known_columns: Mapping[str, np.ndarray] | None = None,
     titles: Mapping[str, str] | None = None,

@@ -71,7 +71,7 @@ class Search:
             np.arange(len(self._candidates)) < len(known),
             self.observations,
             sample,
-            records.embeddings[self.rows[sample]].astype(np.float32),
+            records.search_space[self.rows[sample]].astype(np.float32),
             alpha * BLIND_SHARE,
             rng,
             maxima,

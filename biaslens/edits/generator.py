@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from PIL import Image
@@ -42,7 +42,10 @@ class Edited:
     donor: int | None = None  # another row that it borrows from; edits that share one are not independent
 
 
+@runtime_checkable
 class Generator(Protocol):
+    """Adds attributes to images. Give one to `confirm` or `investigate` as `generator=`."""
+
     name: str
     keeps_subject: bool  # whether it starts from the job's image
     uses_masks: bool

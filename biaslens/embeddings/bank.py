@@ -11,7 +11,7 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import chunks, product, unit
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import DEFAULT_ENCODER, Encoder, open_encoder
+from biaslens.embeddings.encoders import DEFAULT_ENCODER, NamedEncoder, open_encoder
 from biaslens.embeddings.people import A_PERSON, PROMPTS, Trait
 from biaslens.embeddings.vocabulary import Vocabulary, load_vocabulary
 from biaslens.inputs.captions import Caption, read_captions
@@ -58,7 +58,7 @@ class Bank:
         return np.concatenate(shown)
 
 
-def load_bank(encoder: Encoder, extra: Sequence[Caption] = ()) -> Bank:
+def load_bank(encoder: NamedEncoder, extra: Sequence[Caption] = ()) -> Bank:
     """The built-in captions and the user's. With the default encoder, only the user's need the model."""
     captions = list({caption.text: caption for caption in [*read_captions(CAPTIONS_FILE), *extra]}.values())
     prompts = [caption.prompt for caption in captions] + PROMPTS
@@ -72,7 +72,7 @@ def load_bank(encoder: Encoder, extra: Sequence[Caption] = ()) -> Bank:
     return Bank(captions, vectors[: len(captions)], vectors[len(captions) :], encoder.name)
 
 
-def check_width(encoder: Encoder, vectors: np.ndarray, embeddings: np.ndarray) -> None:
+def check_width(encoder: NamedEncoder, vectors: np.ndarray, embeddings: np.ndarray) -> None:
     if vectors.shape[-1] != embeddings.shape[1]:
         raise BiaslensError(
             f'The embeddings have {embeddings.shape[1]} dimensions, but "{encoder.name}" gives {vectors.shape[-1]}. '
@@ -81,14 +81,14 @@ def check_width(encoder: Encoder, vectors: np.ndarray, embeddings: np.ndarray) -
 
 
 def bank_for(
-    encoder: str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
+    encoder: NamedEncoder | str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
 ) -> tuple[Bank | None, list[str]]:
     """Ready embeddings can be audited even if their encoder is not at hand. A note then says why there is no bank."""
     unknown = "The embeddings do not say which encoder made them. Name it with --encoder."
     try:
         if encoder is None:
             raise BiaslensError(unknown)
-        model = CachedEncoder(open_encoder(encoder))
+        model = CachedEncoder(open_encoder(encoder) if isinstance(encoder, str) else encoder)
         bank = load_bank(model, extra)
         check_width(model, bank.vectors, embeddings)
     except BiaslensError as error:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from biaslens.core.console import log, progress
 from biaslens.core.files import cache_folder
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.images.decoding import pixel_digest
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _TEXT_BATCH = 32
 class CachedEncoder:
     """An encoder that embeds each content once. Every batch is committed, so an interrupted job loses one batch."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: NamedEncoder) -> None:
         self.name = encoder.name
         self.embedded = 0
         self._encoder = encoder
@@ -79,7 +79,7 @@ class CachedEncoder:
 
     def _execute(self, statement: str, values: Sequence[Any]) -> list[Any]:
         """Run one statement. A cache that cannot be used costs time, never the scan."""
-        if not self._usable:
+        if not self._usable or not self.fingerprint:
             return []
         name = hashlib.sha256(f"{_FORMAT}:{self.fingerprint}".encode()).hexdigest()[:24]
         path = cache_folder() / "embeddings" / f"{name}.sqlite"

@@ -1,8 +1,9 @@
 """Image-and-text encoders: one protocol, with back ends for transformers and open_clip."""
 
+import json
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -15,19 +16,20 @@ from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.hub import cached_first, model_file, require_tokenizer_files
 from biaslens.core.vectors import unit
 from biaslens.embeddings.compiled import RECIPE, CompiledSiglip, compiles
+from biaslens.embeddings.own import OBJECT
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 _REMEDY = (
-    "Check the name and the network. --encoder takes a CLIP or SigLIP model for transformers (org/name or a folder), "
+    "Check the name and the network. --encoder takes a CLIP, SigLIP or image-only model for transformers (org/name or a folder), "
     "or an open_clip model (hf-hub:org/name, local-dir:FOLDER or ARCH:TAG)."
 )
 
 
 @runtime_checkable
-class Encoder(Protocol):
+class NamedEncoder(Protocol):
     """Maps images and texts into one space. Both methods return a unit vector a row."""
 
     name: str
@@ -38,22 +40,36 @@ class Encoder(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the vectors would: it keys the cache."""
+        """Changes whenever the vectors would: it keys the cache. If it is empty, nothing is cached."""
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray: ...
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray: ...
 
 
-def open_encoder(name: str, precision: str = "auto") -> Encoder:
+def open_encoder(name: str, precision: str = "auto") -> NamedEncoder:
     """The encoder of that name. Its weights load on first use, so a fully cached scan never loads them."""
     if precision not in PRECISIONS:
         raise BiaslensError(f'--precision is "{precision}". Use one of {listing(PRECISIONS)}.')
+    if name.startswith(OBJECT):
+        raise BiaslensError(
+            f"The run's encoder was a Python object ({name.removeprefix(OBJECT)}), which a run folder cannot keep. "
+            "Open the run with biaslens.load(run, encoder=that_object)."
+        )
     return (OpenClipEncoder if ":" in os.path.splitdrive(name)[1] else TransformersEncoder)(name, precision)
 
 
+def is_image_only(name: str) -> bool:
+    """Whether it is a transformers model without a text tower. False if its configuration is not at hand."""
+    if name != DEFAULT_ENCODER and ":" not in os.path.splitdrive(name)[1]:
+        with suppress(Exception):  # loading the model reports the cause
+            config = json.loads(cached_first(lambda: model_file(name, "config.json")).read_bytes())
+            return not any("text" in key for key in config) and config.get("model_type") not in ("clip", "siglip")
+    return False
+
+
 class _Encoder:
-    """What the two back ends share: lazy loading, the choice of precision, and the device."""
+    """What the back ends share: lazy loading, the choice of precision, and the device."""
 
     def __init__(self, name: str, precision: str) -> None:
         self.name = name
@@ -163,6 +179,26 @@ class TransformersEncoder(_Encoder):
             texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
         )
         return model.get_text_features(**tokens.to(model.device)).pooler_output
+
+
+class ImageEncoder(_Encoder):
+    """A transformers model without a text tower, such as DINOv2. An image's vector is the mean of its tokens'."""
+
+    def _revision(self) -> str:
+        return _revision(self.name, "config.json")
+
+    def _load(self) -> tuple[Any, ...]:
+        import torch
+        from transformers import AutoImageProcessor, AutoModel
+
+        model = AutoModel.from_pretrained(self.name, dtype=torch.float32, trust_remote_code=False)
+        return model, AutoImageProcessor.from_pretrained(self.name, trust_remote_code=False)
+
+    def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
+        model, processor = parts
+        pixels = processor(images=images, return_tensors="pt")["pixel_values"]
+        tokens = model(pixel_values=on_device(pixels)).last_hidden_state
+        return tokens.mean(dim=1 if tokens.ndim == 3 else (2, 3))
 
 
 class OpenClipEncoder(_Encoder):

@@ -26,7 +26,7 @@ def evaluating(module: Any) -> Iterator[None]:
 def logits(model: Any, images: Sequence[Image.Image]) -> Any:
     import torch
 
-    weight = next(model.module.parameters())
+    weight = next(model.module.parameters(), torch.zeros(0))
     pixels = torch.stack([torch.as_tensor(model.preprocess(image.copy())) for image in images])
     output = model.module(pixels.to(weight.device, weight.dtype))
     output = output["logits"] if isinstance(output, dict) and "logits" in output else output

@@ -11,6 +11,7 @@ from PIL import Image
 from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.scores.classes import read_class_names
+from biaslens.models.anatomy import evaluating, logits
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -27,17 +28,24 @@ class Classifier(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    """What a bare architecture or an ONNX file does not say about itself."""
+    """What a bare architecture, a module or an ONNX file does not say about itself."""
 
     weights: str | None = None
     classes: list[str] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
     size: int | None = None
+    transform: Callable[[Image.Image], Any] | None = None
 
     @classmethod
     def given(
-        cls, weights: Any = None, classes: Any = None, mean: Any = None, std: Any = None, size: int | None = None
+        cls,
+        weights: Any = None,
+        classes: Any = None,
+        mean: Any = None,
+        std: Any = None,
+        size: int | None = None,
+        transform: Any = None,
     ) -> "ModelOptions":
         """From the arguments of a command."""
         return cls(
@@ -46,7 +54,11 @@ class ModelOptions:
             mean=None if mean is None else [float(value) for value in mean],
             std=None if std is None else [float(value) for value in std],
             size=size,
+            transform=transform,
         )
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "transform"}
 
 
 class TorchClassifier:
@@ -61,8 +73,8 @@ class TorchClassifier:
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
         from scipy.special import expit, softmax
 
-        logits = self.logits(images)
-        return expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
+        scores = self.logits(images)
+        return expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
 
     def logits(self, images: list[Image.Image]) -> np.ndarray:
         import torch
@@ -72,6 +84,29 @@ class TorchClassifier:
 
         with torch.inference_mode():
             return self._batches.run(run, images)
+
+
+class ModuleClassifier:
+    """The user's own `torch.nn.Module`, which stays on its device and in its mode. It may end in a softmax or not."""
+
+    def __init__(self, module: Any, options: ModelOptions) -> None:
+        if not hasattr(module, "named_modules") or not callable(options.transform):
+            raise BiaslensError(
+                "transform= is a function from a PIL image to a tensor, and goes with a torch.nn.Module as model=. "
+                "Give both, or leave it out."
+            )
+        self.module = module
+        self.preprocess = options.transform
+        self.classes = options.classes or getattr(module, "classes", None)
+        if self.classes is None:
+            raise BiaslensError("A module does not say what its outputs are. Name them, in order, with classes=.")
+        self.__name__ = type(module).__name__
+
+    def __call__(self, images: list[Image.Image]) -> Any:
+        import torch
+
+        with evaluating(self.module), torch.no_grad():
+            return logits(self, images)
 
 
 def as_array(output: Any) -> np.ndarray:

@@ -25,9 +25,10 @@ from biaslens.inputs.scores.probabilities import (
     top_scores,
     true_class_scores,
 )
-from biaslens.models.classifier import TorchClassifier, as_array
+from biaslens.models.classifier import ModuleClassifier, TorchClassifier, as_array
 
 _BATCH = 16
+_FOR_A_MODULE = " For a torch.nn.Module that takes tensors, give its preprocessing as transform=."
 
 
 class Scorer:
@@ -55,10 +56,11 @@ class Scorer:
         self.scale: Scale | None = None
         self.binary: tuple[str, str] | None = None
         classes = classes or getattr(model, "classes", None)
+        self._remedy = _FOR_A_MODULE if hasattr(model, "named_modules") else ""
         if not callable(model) or classes is None:
             raise BiaslensError(
                 f'The model "{name}" must be a callable from a list of PIL images to scores, with the names of its '
-                "columns in .classes or in --classes."
+                f"columns in .classes or in --classes.{self._remedy}"
             )
         names = [str(each) for each in classes]
         self._width = self._outputs([Image.new("RGB", (224, 224), "gray")] * 2).shape[1]
@@ -120,7 +122,10 @@ class Scorer:
     def _outputs(self, images: list[Image.Image]) -> np.ndarray:
         own_logits = self.task == "multi-label" and isinstance(self.model, TorchClassifier)
         call = self.model.logits if own_logits else self.model
-        with explained(f'The model "{self.name}" failed', "It must take a list of PIL images and return their scores."):
+        remedy = f"It must take a list of PIL images and return their scores.{self._remedy}"
+        if isinstance(self.model, ModuleClassifier):
+            remedy = "Check that transform= makes of one PIL image the tensor that the module takes."
+        with explained(f'The model "{self.name}" failed', remedy):
             # Copies, because preprocessing such as thumbnail() changes an image in place.
             values = as_array(call([image.copy() for image in images]))
         if len(values) != len(images):

@@ -1,6 +1,7 @@
 """Open the classifier that a SPEC names."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.hub import cached_first
 from biaslens.core.user_code import defined_in
 from biaslens.models import networks
-from biaslens.models.classifier import Classifier, ModelOptions, normaliser
+from biaslens.models.classifier import Classifier, ModelOptions, ModuleClassifier, normaliser
 
 _REMEDY = (
     "Check the name and the network. A model is a Hugging Face or timm name, a model folder, an .onnx file, "
@@ -28,6 +29,13 @@ def absolute(spec: str) -> str:
     """The SPEC as it reads from any folder."""
     file = spec.rpartition(":")[0] if is_code(spec) else spec
     return str(Path(file).absolute()) + spec.removeprefix(file) if file and Path(file).exists() else spec
+
+
+def classifier_of(model: Any, options: ModelOptions) -> Any:
+    """From whatever `model=` takes: a SPEC, a module with a transform, or a classifier."""
+    if options.transform is not None:
+        return ModuleClassifier(model, options)
+    return open_classifier(os.fspath(model), options) if isinstance(model, str | os.PathLike) else model
 
 
 def open_classifier(spec: str, options: ModelOptions) -> Classifier:

@@ -10,7 +10,7 @@ from biaslens.core.store import Contents
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import absolute, is_code, open_classifier
+from biaslens.models.specs import absolute, classifier_of, is_code
 
 _CHECKED_IMAGES = 24
 # Half precision and another JPEG decoder move a score by less than these.
@@ -62,6 +62,6 @@ def _reopened(contents: Contents, model: Any, given: ModelOptions) -> Scorer:
     labels = contents.records.class_labels
     if facts.task == "multi-label":
         labels = sorted({each.label for each in contents.audit.rates})
-    classifier = open_classifier(spec, options) if spec else model
+    classifier = classifier_of(model, options)
     name = spec or type(model).__name__
     return Scorer(classifier, name, labels, options.classes, origin.class_map, facts.task, facts.threshold)

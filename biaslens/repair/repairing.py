@@ -24,7 +24,7 @@ from biaslens.discover.describe.naming import Namer
 from biaslens.discover.describe.phrases import PhraseJudge
 from biaslens.embeddings.bank import Bank, bank_for
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import open_encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models import anatomy
 from biaslens.models.folders import NotWritable, check_free, write_folder
@@ -49,7 +49,14 @@ def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any,
         raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
 
 
-def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Callable[[], Editing], out: Path) -> Repair:
+def repair(
+    contents: Contents,
+    images: RunImages,
+    scorer: Scorer,
+    editing: Callable[[], Editing],
+    out: Path,
+    encoder: NamedEncoder | None,
+) -> Repair:
     audit = contents.audit
     everything = contents.records
     seed = contents.audit.provenance.seed
@@ -67,9 +74,13 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
         for each in audit.slices
         if has_clear_gap(each) and not each.possibly_mislabelled
     ]
-    bank, _ = bank_for(audit.provenance.encoder, records.embeddings)
+    bank, _ = bank_for(encoder, records.embeddings)
     attributes = shortcuts(
-        records, [(each, inside) for each, inside in slices if inside.any()], bank, _namer(audit, records, bank), seed
+        records,
+        [(each, inside) for each, inside in slices if inside.any()],
+        bank,
+        _namer(audit, records, bank, encoder),
+        seed,
     )
     for dismissed in audit.dismissed_slices:
         inside = everything.mask(dismissed)[rows]
@@ -121,12 +132,10 @@ def repair(contents: Contents, images: RunImages, scorer: Scorer, editing: Calla
     return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, out)
 
 
-def _namer(audit: Audit, records: Records, bank: Bank | None) -> Namer:
+def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEncoder | None) -> Namer:
     """Without the encoder at hand, the pixels alone name what is balanced over."""
-    if bank:
-        judge = PhraseJudge(
-            records, bank.vocabulary, CachedEncoder(open_encoder(bank.encoder)).embed_texts, audit.titles
-        )
+    if bank and encoder:
+        judge = PhraseJudge(records, bank.vocabulary, CachedEncoder(encoder).embed_texts, audit.titles)
         with suppress(BiaslensError):
             judge.description(0)
             return Namer(records, judge, people=bank.shows_a_person(records.embeddings))

@@ -8,55 +8,34 @@ import msgspec
 import numpy as np
 
 from biaslens.core.csv_text import csv_text
-from biaslens.core.results import Audit
+from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
 from biaslens.core.types import Figure
 
 _IMAGE_HEADER = ["slice_id", "rank", "file_name", "label", "confidence", "predicted"]
+SLICE_HEADER = [
+    *("id", "label", "direction", "name", "other_names", "category", "size", "gap", "ci_low", "ci_high", "p_value"),
+    *("accuracy", "accuracy_low", "accuracy_high", "verdict", "images_used", "images_skipped", "more_often_wrong"),
+    *("possibly_mislabelled", "stability", "review", "review_reason", "parent", "name_share", "explained"),
+    *("unexplained", "source"),
+]
+
+
+def slice_row(audit: Audit, found: Slice) -> list[Any]:
+    return [
+        *(found.id, found.label, found.direction, found.names[0], "; ".join(found.names[1:]), found.category),
+        *(found.size, found.gap, *found.ci, found.p_value, found.accuracy, *(found.accuracy_ci or (None, None))),
+        *(found.verdict, audit.provenance.images, len(audit.skipped)),
+        *(found.more_often_wrong, found.possibly_mislabelled, found.stability and found.stability.value),
+        *((found.review.decision, found.review.reason) if found.review else (None, None)),
+        *(found.parent, found.name_share and found.name_share.value),
+        *(found.explained, None if found.explained is None else 1 - found.explained, found.source),
+    ]
 
 
 def slices_csv(contents: Contents) -> str:
     audit = contents.audit
-    header = [
-        "id",
-        "label",
-        "direction",
-        "name",
-        "other_names",
-        "category",
-        "size",
-        "gap",
-        "ci_low",
-        "ci_high",
-        "p_value",
-    ]
-    header += ["accuracy", "accuracy_low", "accuracy_high", "verdict", "images_used", "images_skipped"]
-    header += [
-        "more_often_wrong",
-        "possibly_mislabelled",
-        "stability",
-        "review",
-        "review_reason",
-        "parent",
-        "name_share",
-        "explained",
-        "unexplained",
-        "source",
-    ]
-    rows = (
-        [
-            *(each.id, each.label, each.direction, each.names[0], "; ".join(each.names[1:]), each.category, each.size),
-            *(each.gap, *each.ci, each.p_value, each.accuracy, *(each.accuracy_ci or (None, None)), each.verdict),
-            *(audit.provenance.images, len(audit.skipped)),
-            *(each.more_often_wrong, each.possibly_mislabelled, each.stability and each.stability.value),
-            *((each.review.decision, each.review.reason) if each.review else (None, None)),
-            *(each.parent, each.name_share and each.name_share.value),
-            *(each.explained, None if each.explained is None else 1 - each.explained),
-            each.source,
-        ]
-        for each in [*audit.slices, *audit.dismissed_slices]
-    )
-    return csv_text(header, rows)
+    return csv_text(SLICE_HEADER, (slice_row(audit, each) for each in [*audit.slices, *audit.dismissed_slices]))
 
 
 def members_csv(contents: Contents) -> str:

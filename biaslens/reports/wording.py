@@ -288,6 +288,7 @@ class Wording:
         listed = {
             "Model": facts.model,
             "Encoder": (facts.encoder or "unknown") + (f" in {facts.precision}" if facts.precision else ""),
+            "Image-only encoder": facts.image_encoder or "",
             "Pool hash": facts.pool_hash[:16],
             "Scores hash": (facts.scores_hash or "")[:16],
             "Caption bank hash": (facts.bank_hash or "")[:16],

@@ -10,7 +10,7 @@ import numpy as np
 
 from biaslens.core.vectors import unit
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.index import PoolIndex
 from biaslens.inputs.captions import Caption
 from biaslens.search.by_measure import measured
@@ -30,7 +30,12 @@ _NONSENSE = ("kdjfhs", "wpoeiru", "mznxbc vlkj", "jjhgfd", "trplk snorv", "83920
 
 class TextSearch:
     def __init__(
-        self, index: PoolIndex, feedback: Feedback, measures: np.ndarray | None, encoder: Encoder, phrases: np.ndarray
+        self,
+        index: PoolIndex,
+        feedback: Feedback,
+        measures: np.ndarray | None,
+        encoder: NamedEncoder,
+        phrases: np.ndarray,
     ) -> None:
         self._index = index
         self._feedback = feedback
@@ -78,7 +83,7 @@ class TextSearch:
         score[rows] += np.min(gains, axis=0)
         return self._feedback.matches(score, int((whole & passed).sum()), rows[whole])
 
-    def _directions(self, phrases: list[str], encoder: Encoder) -> np.ndarray:
+    def _directions(self, phrases: list[str], encoder: NamedEncoder) -> np.ndarray:
         prompts = [prompt if (prompt := Caption(each).prompt) != each else f"a photo of {each}" for each in phrases]
         return unit(encoder.embed_texts(prompts)) - self._any_text
 

@@ -11,7 +11,7 @@ from biaslens.core.store import Contents
 from biaslens.core.vectors import means_by, unit
 from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.index import PoolIndex
 from biaslens.search.answers import answers
 from biaslens.search.by_example import ExampleSearch
@@ -26,7 +26,7 @@ class Queries:
     Both methods return what `answers` does: nothing, if nothing matches. A large pool's index is kept in `folder`.
     """
 
-    def __init__(self, contents: Contents, encoder: Encoder, folder: Path | None = None) -> None:
+    def __init__(self, contents: Contents, encoder: NamedEncoder, folder: Path | None = None) -> None:
         self._records = records = contents.records
         self._encoder = encoder
         # A multi-label run has several rows for an image, which is searched once.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from biaslens.app.cli.arguments import parse
 from biaslens.core.console import log, printable
-from biaslens.core.errors import BiaslensError
+from biaslens.core.errors import BiaslensError, naming_flags
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -27,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from biaslens.app.cli import commands
 
-        return getattr(commands, options.pop("command"))(**options) or 0
+        with naming_flags():
+            return getattr(commands, options.pop("command"))(**options) or 0
     except BiaslensError as error:
         log.error("%s", error)
         return _BAD_INPUT

@@ -12,7 +12,7 @@ from biaslens.discover.describe.naming import Namer
 from biaslens.discover.describe.phrases import PhraseJudge
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import Bank
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.people import speaks_of_a_trait
 from biaslens.inputs.captions import Caption
 from biaslens.models.captioner import Captioner
@@ -39,7 +39,12 @@ def phrases(captions: Sequence[str]) -> Counter[str]:
 
 
 def captioned(
-    found: Slice, captioner: Captioner, sources: SourceImages, bank: Bank, encoder: Encoder, titles: Mapping[str, str]
+    found: Slice,
+    captioner: Captioner,
+    sources: SourceImages,
+    bank: Bank,
+    encoder: NamedEncoder,
+    titles: Mapping[str, str],
 ) -> Slice:
     """The slice, named by the captioner's phrases that pass the same tests as any other."""
     records = sources.records

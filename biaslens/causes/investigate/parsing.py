@@ -8,7 +8,7 @@ from biaslens.core.investigation import Relation
 from biaslens.core.results import MAX_CAPTION_LENGTH
 from biaslens.edits.attributes import SETTING, Attribute, can_be_added
 from biaslens.edits.detector import AttributeDetector
-from biaslens.embeddings.encoders import Encoder
+from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.captions import Caption
 
 # Cosines between the directions of two texts.
@@ -17,7 +17,7 @@ _SAME_AXIS = 0.5
 
 
 class ClaimParser:
-    def __init__(self, detector: AttributeDetector, encoder: Encoder) -> None:
+    def __init__(self, detector: AttributeDetector, encoder: NamedEncoder) -> None:
         self._detector = detector
         self._attributes = detector.space
         self._encoder = encoder

@@ -26,7 +26,7 @@ def propose_rules(
 ) -> tuple[Candidates, Callable[[slice], np.ndarray]]:
     """Candidates over the `fit` rows, and a function that gives their members among any rows."""
     points = space[fit]
-    residual = centred(records.embeddings[fit].astype(np.float32), records.classes[fit])
+    residual = centred(records.search_space[fit].astype(np.float32), records.classes[fit])
     seeds = [cell_seeds(points, rng), tight_seeds(points)]
     if captions is not None:
         # The captions that a few images have far more of than the others do.

@@ -35,7 +35,7 @@ def proposals(records: Records, bank: Bank | None, rng: np.random.Generator, lab
         fit = np.sort(rng.permutation(fit)[: sample_size(len(records))])
     space = np.zeros((len(records), 0), np.float32)
     if len(fit) >= 2 * MIN_SIZE and records.embeddings.shape[1]:
-        space = reduced(records.embeddings, records.blocks, fit, _COMPONENTS)
+        space = reduced(records.search_space, records.blocks, fit, _COMPONENTS)
 
     parts = [Candidates.of(np.zeros((0, len(records)), bool), 0.0)]
     if len(fit) >= 2 * MIN_SIZE and records.patches is not None:
@@ -44,16 +44,19 @@ def proposals(records: Records, bank: Bank | None, rng: np.random.Generator, lab
         parts.append(people_candidates(records, labels or records.class_labels, bank, space, fit))
     named = Candidates.join(parts)
 
-    captions = bank.directions if bank else None
+    captions = bank.directions if bank and records.features is None else None
     if len(records) > LARGE and space.shape[1]:
         rules, members = propose_rules(records, space, fit, captions, rng)
         found = Candidates.join([replace(named, members=named.members[:, fit]), rules])
         return Proposals(space, found, lambda part: np.r_[named.members[:, part], members(part)])
     found = named
     if space.shape[1]:
-        residual = centred(records.embeddings, records.blocks, np.isin(np.arange(len(records)), fit))
+        is_fit = np.isin(np.arange(len(records)), fit)
+        residual = centred(records.search_space, records.blocks, is_fit)
         parts = [named, propose(records, residual, fit, captions)]
         if bank:
+            if records.features is not None:
+                residual = centred(records.embeddings, records.blocks, is_fit)
             parts.append(worded_candidates(records.embeddings, residual, records.classes, bank.vocabulary.vectors))
         found = Candidates.join(parts)
     return Proposals(space, found, lambda part: found.members[:, part])

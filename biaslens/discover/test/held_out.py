@@ -60,7 +60,7 @@ def fitted_slices(
     allowed = testable(tested, candidates.home, half)
     allowed[candidates.home == ANY_CLASS, :ACROSS] = False
     sample = strided(rows, LARGE)
-    residual = centred(records.embeddings[sample].astype(np.float32), records.blocks[sample])
+    residual = centred(records.search_space[sample].astype(np.float32), records.blocks[sample])
     coherent = coherence(candidates.members[:, sample], residual, classes[sample], classes.max() + 1) >= COHERENT
     allowed &= coherent
     layers = np.unique(strata[held], return_inverse=True)[1]

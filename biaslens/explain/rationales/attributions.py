@@ -17,7 +17,7 @@ from biaslens.inputs.rationales import Annotation, read_attributions, resized
 from biaslens.inputs.scores.classes import ClassMap
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import open_classifier
+from biaslens.models.specs import classifier_of
 
 
 def all_attributions(
@@ -35,7 +35,7 @@ def all_attributions(
             scores[f"{spec} ({method})"] = word_attributions(spec or "", method, marks)
         else:
             name = spec or f"model {number}"
-            classifier = open_classifier(spec, given) if spec else each
+            classifier = classifier_of(each, given)
             scores[name] = pixel_attributions(classifier, name, given.classes, marks)
     return scores
 
