@@ -6,7 +6,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
 from numbers import Real
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, ParamSpec, TypeVar, cast, get_args
 
 from biaslens.core.arguments import StrPath
 from biaslens.core.errors import BiaslensError
@@ -21,7 +21,7 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     StrPath: ("a path", lambda value: isinstance(value, str | os.PathLike)),
     bool: ("True or False", lambda value: not isinstance(value, str)),
 }
-_ANY_SCALAR = ("label", "split")  # these are compared as text, and a table's are often numbers
+_LENIENT = ("label", "split", "pool")  # a table's labels are often numbers, and a remote path is no os.PathLike
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -38,12 +38,12 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
                 guess = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, hints, 1))
                 raise TypeError(f"{function.__qualname__}() got an unexpected keyword argument {name!r}.{guess}")
             for kind, (wanted, fits) in _KINDS.items():
-                if hints[name] not in (kind, kind | None) or name in _ANY_SCALAR or value is None:
+                if hints[name] not in (kind, kind | None) or name in _LENIENT or value is None:
                     continue
                 if not fits(value):
                     raise BiaslensError(f"{name} is {value!r:.60}, of type {type(value).__name__}. Give {wanted}.")
                 if kind is int and name in keywords:
-                    keywords[name] = int(value)
+                    keywords[name] = int(cast(float, value))
         return function(*arguments, **keywords)
 
     return call

@@ -34,7 +34,7 @@ def choose_encoding(intake: Intake, given: Any, precision: str, captions: list[C
     if intake.vectors is not None and intake.encoder in (None, name):
         naming = _for_both(replace(intake, vectors=None), None, None, precision, captions)
         return replace(naming, finder_name=name)
-    finder = own or ImageEncoder(name, "auto" if precision == "int8" else precision)
+    finder = own or ImageEncoder(str(name), "auto" if precision == "int8" else precision)
     naming = _for_both(intake, None, intake.encoder, precision, captions)
     return replace(naming, finder_name=name, finder=CachedEncoder(finder))
 

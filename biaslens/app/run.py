@@ -53,7 +53,6 @@ class Run:
         self._scanned_images = images
         self._scanned_model = model
         self._own_encoder: OwnEncoder | None = None
-        self._view = SliceView(lambda: self._contents, lambda: self._images(None))
         self.path = path
 
     @property
@@ -138,13 +137,13 @@ class Run:
     ) -> Investigation:
         """Form, test and revise hypotheses about one class. Each round is stored, so a failed call can be repeated."""
         from biaslens.causes.investigate.investigation import investigate
-        from biaslens.causes.investigate.parsing import checked
+        from biaslens.causes.investigate.parsing import checked as checked_hypothesis
         from biaslens.models.endpoint import Endpoint
 
         if min(rounds, llm_tokens) < 1 or llm_timeout <= 0:
             raise BiaslensError("--rounds, --llm-tokens and --llm-timeout must be above zero.")
         label = str(self._label(label))
-        hypotheses = list(map(checked, several(hypothesis)))
+        hypotheses = list(map(checked_hypothesis, several(hypothesis)))
         private = self.audit.provenance.private
         endpoint = (
             None
@@ -422,6 +421,10 @@ class Run:
             review=self.review,
             keep=self.keep,
         )
+
+    @property
+    def _view(self) -> SliceView:
+        return SliceView(lambda: self._contents, lambda: self._images(None))
 
     def _linked(self, slices: list[Slice]) -> list[Slice]:
         for found in slices:

@@ -23,8 +23,8 @@ DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 _REMEDY = (
-    "Check the name and the network. --encoder takes a CLIP, SigLIP or image-only model for transformers (org/name or a folder), "
-    "or an open_clip model (hf-hub:org/name, local-dir:FOLDER or ARCH:TAG)."
+    "Check the name and the network. --encoder takes a CLIP, SigLIP or image-only model for transformers (org/name or "
+    "a folder), or an open_clip model (hf-hub:org/name, local-dir:FOLDER or ARCH:TAG)."
 )
 
 

@@ -1,6 +1,6 @@
 """An encoder that the user gives as a Python object."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -43,16 +43,16 @@ class OwnEncoder:
         self.fingerprint = f"{self.name}@{own}" if own else ""
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
-        return self._vectors(self._encoder.embed_images, [image.copy() for image in images], "embed_images")
+        return self._vectors("embed_images", [image.copy() for image in images])
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        return self._vectors(self._encoder.embed_texts, list(texts), "embed_texts")
+        return self._vectors("embed_texts", list(texts))
 
-    def _vectors(self, method: Callable[[Any], Any], items: list[Any], name: str) -> np.ndarray:
+    def _vectors(self, name: str, items: list[Any]) -> np.ndarray:
         with explained(
             f"The encoder's {name} failed", "It must return a row of finite numbers for each item of a list."
         ):
-            output = method(items)
+            output = getattr(self._encoder, name)(items)
             vectors = np.asarray(output.detach().cpu().float() if hasattr(output, "detach") else output, np.float32)
             if vectors.ndim != 2 or len(vectors) != len(items) or not np.isfinite(vectors).all():
                 raise ValueError(f"it gave an array of shape {vectors.shape} for {len(items)} items")
