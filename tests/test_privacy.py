@@ -1,0 +1,108 @@
+"""What a private run must not give away, directly or by subtraction."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pools import write_csv, write_pool
+
+import biaslens
+from biaslens.core import disclosure, store
+from biaslens.core.records import Records
+
+pytestmark = pytest.mark.usefixtures("without_simulation")
+
+STORED = store.read(Path(__file__).parent / "runs" / "format-1")
+ROWS = np.arange(100)
+
+
+def records(labels=("a",) * 100, **more):
+    given = {"confidence": np.ones(100), "predicted": None, "embeddings": np.zeros((100, 0)), "bursts": ROWS}
+    return Records(names=ROWS.astype(str), labels=np.array(labels), **given, **more)
+
+
+def between(start, end):
+    return (start <= ROWS) & (end > ROWS)
+
+
+def published(run, tmp_path):
+    run.card(tmp_path / "card.md", metadata=True)
+    texts = [run.report(kind) for kind in ("html", "md", "json", "csv")]
+    return " ".join([*texts, (tmp_path / "card.md").read_text(), run._repr_html_(), run.to_pandas().to_csv()])
+
+
+def test_no_part_of_a_path_is_published(tmp_path):
+    pool = write_pool(tmp_path / "Jane Doe")
+    lines = pool.scores.read_text().splitlines()
+    scores = pool.scores.with_name("Jane Doe ward 7 scores.csv")
+    scores.write_text("\n".join([*lines, lines[-1]]))
+    rows = list(zip(pool.names, pool.labels, strict=True))
+    labels = write_csv(scores.with_name("ward 7 labels"), [("file_name", "label"), *rows[1:], rows[-1]])
+    labels = labels.rename(labels.with_suffix(".csv"))
+    embeddings = pool.embeddings.with_name("Jane Doe.npz")
+    np.savez(embeddings, file_name=pool.names, embedding=pool.vectors, encoder=str(tmp_path / "Jane Doe"))
+    run = biaslens.scan(pool.images, scores=scores, labels=labels, embeddings=embeddings, private=True)
+    text = published(run, tmp_path)
+    assert "repeated rows" in text and len(run.audit.notes) >= 4
+    assert not [word for word in ("Jane", "Doe", "ward 7", tmp_path.name, ".png") if word in text]
+
+
+def test_the_notes_of_an_earlier_private_run_are_withheld(tmp_path):
+    provenance = replace(STORED.audit.provenance, min_group=5)
+    audit = replace(STORED.audit, provenance=provenance, notes=["2 repeated rows of Jane Doe.csv count once."])
+    run = biaslens.Run(replace(STORED, audit=audit, pictures={}))
+    run.save(tmp_path / "run")
+    assert "Jane" not in published(biaslens.load(run.path), tmp_path) + (run.path / "audit.json").read_text()
+
+
+def test_one_patient_is_no_group_and_a_small_class_is_in_no_total(pool, tmp_path):
+    patients = np.where(ROWS < 14, 0, ROWS)
+    labels = np.where(ROWS >= 97, "okapi", pool.labels)
+    ward = np.where(ROWS < 14, "isolation", np.where(ROWS % 2, "east", "west"))
+    given = {"labels": labels, "scores": pool.confidence, "embeddings": pool.vectors}
+    run = biaslens.scan(**given, group=patients, attribute={"ward": ward}, private=True)
+    shown = json.loads(run.report("json"))
+    assert shown["provenance"]["images"] == sum(each["size"] for each in shown["classes"]) == 97
+    assert {each["value"] for each in shown["attributes"]} == {"east", "west"}
+    assert not [word for word in ("isolation", "okapi") if word in published(run, tmp_path)]
+    # The cats that are in no listed ward are the patient's 14 images, and those of at least nine other people.
+    assert 50 - sum(each["size"] for each in shown["attributes"] if each["label"] == "cat") >= 14 + 9
+
+
+def test_a_slice_of_many_images_and_few_people_is_suppressed():
+    few = records(groups=np.where(ROWS < 30, ROWS % 3, ROWS))
+    assert not disclosure.Published(few, few.classes, 10).admit(between(0, 30))
+    assert disclosure.Published(few, few.classes, 10).admit(between(0, 37))
+    assert disclosure.safe_size(few, 10) == 37
+
+
+@pytest.mark.parametrize(
+    ("earlier", "new", "admitted"),
+    [
+        ([(0, 30)], (0, 27), False),
+        ([(0, 30)], (2, 32), False),
+        ([(0, 30)], (0, 15), True),
+        ([(0, 30)], (0, 30), True),
+        ([(0, 30)], (33, 100), False),
+        ([(0, 20), (20, 40)], (0, 44), False),
+        ([(0, 20), (20, 40)], (10, 50), True),
+    ],
+)
+def test_no_sum_or_difference_of_published_sets_is_small(earlier, new, admitted):
+    sets = disclosure.Published(records(), np.zeros(100, int), 10)
+    assert all(sets.admit(between(*each)) for each in earlier)
+    assert sets.admit(between(*new)) == admitted
+
+
+def test_a_stored_small_class_takes_the_next_smallest_with_it():
+    assert disclosure.suppressed_classes(records(["a"] * 60 + ["b"] * 37 + ["c"] * 3), 10) == {"b", "c"}
+    assert disclosure.suppressed_classes(records(["a"] * 88 + ["b"] * 6 + ["c"] * 6), 10) == {"b", "c"}
+
+
+def test_a_refused_query_is_not_kept(pool, cli, tmp_path):
+    cli(*pool.arguments(tmp_path / "run"), "--private", "--min-group", 18)
+    before = (tmp_path / "run" / "audit.json").read_bytes()
+    status, _, err = cli("search", tmp_path / "run", "a dark photo", "--label", "dog", "--keep", "why not")
+    assert status == 2 and "private" in err and (tmp_path / "run" / "audit.json").read_bytes() == before
