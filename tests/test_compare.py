@@ -55,7 +55,7 @@ def test_runs_on_different_images_are_compared_by_matching(cli, tmp_path):
     b = scan_part(IN_B, [1, 2], out=tmp_path / "b").path
     status, out, _ = cli("compare", a, b, "--json", "--fail-on", "regression")
     result = json.loads(out)
-    changes = {each["status"]: each for each in result["slices"]}
+    changes = {each["status"]: each for each in reversed(result["slices"])}  # a part of a slice comes after it
     assert (status, result["images"], result["sizes"]) == (1, 0, [500, 500])
     assert changes["fixed"]["ci"][0] > 0 > changes["new"]["ci"][1] and "remains" in changes
     for attribute, outcome in [(0, "fixed"), (2, "new")]:

@@ -81,9 +81,8 @@ def test_less_sure_is_told_from_more_often_wrong_and_a_lone_error_is_shown(tmp_p
     run = biaslens.load(tmp_path / "run")
     assert run.slices[0].more_often_wrong is False and "not clearly more often wrong" in run.report()
     assert [each.file for each in run.audit.errors] == ["dog/099.png"]
-    assert all(
-        "dog/099.png" in text for text in (out, run.report(), run.report("md"), run.report("csv", table="errors"))
-    )
+    assert all("dog/099.png" in text for text in (run.report(), run.report("md"), run.report("csv", table="errors")))
+    assert "right on 99%" in " ".join(out.split())
 
 
 def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
@@ -110,7 +109,7 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
         "--private",
     )
     printed = [cli(*scan, "--attribute", "ward", "--out", path), cli("explain", path, *model, "--images", 12)]
-    printed += [cli("search", path, "--like", pool.names[0], "--json"), cli("compare", path, path, "--json")]
+    printed += [cli("search", path, "a dark photo", "--label", "dog", "--json"), cli("compare", path, path, "--json")]
     printed += [
         cli("repair", path, *model, "--out", tmp_path / "fixed"),
         cli("report", path, "--out", tmp_path / "fixed" / "r.csv"),

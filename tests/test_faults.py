@@ -97,7 +97,7 @@ def test_a_restarted_scan_embeds_only_the_rest_and_two_scans_share_a_cache(pool,
         return start(*arguments, env={"BIASLENS_CACHE": str(tmp_path / cache)}, **options)
 
     finish(
-        scan("a", "first", prefix=("-c", STOPPED, "biaslens.pipeline.process", "thumbnail", 20, int(signal.SIGKILL)))
+        scan("a", "first", prefix=("-c", STOPPED, "biaslens.pipeline.process", "Processed", 3, int(signal.SIGKILL)))
     )
     assert "Embedded 68 images; 32 came from the cache" in finish(scan("a", "first"))[1]
     together = [scan(out, "second") for out in "bc"]

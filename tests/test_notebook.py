@@ -94,7 +94,7 @@ def test_an_image_only_encoder_finds_what_the_naming_one_cannot_see(pool):
     """Only its vectors set the weak images apart."""
     rng = np.random.default_rng(0)
     weak = (np.arange(100) % 3 == 1) & (np.arange(100) < 50)
-    features = rng.normal(0, 0.1, (100, 24)) + weak[:, None] * np.eye(24)[0]
+    features = rng.normal(0, 0.1, (100, 24)) + np.eye(24)[1] + weak[:, None] * np.eye(24)[0]
     given = {"labels": pool.labels, "scores": rng.uniform(0.7, 1, 100) - 0.6 * weak}
     files = [pool.images / name for name in pool.names]
     run = biaslens.scan(files, **given, embeddings=features, encoder=Brightness())

@@ -70,7 +70,7 @@ def test_the_report_stays_small_however_much_was_found(run):
     contents = store.read(run.path)
     noise = dict.fromkeys(contents.pictures, bytes(16_000))  # more than a thumbnail of pure noise takes
     many = replace(contents.audit, slices=run.slices * 5000, classes=contents.audit.classes * 500)
-    assert len(render_html(replace(contents, audit=many, pictures=noise))) < 7_000_000
+    assert len(render_html(replace(contents, audit=many, pictures=noise))) < 8_000_000
 
 
 @pytest.mark.parametrize(

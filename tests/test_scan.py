@@ -26,7 +26,7 @@ def test_the_planted_slice_is_found_named_and_stored(pool, cli, tmp_path):
     assert found["ci"][0] < found["gap"] < found["ci"][1] < 0
     assert (found["accuracy"], found["mistaken_for"], found["verdict"]) == (0, {"dog": 17}, "untested")
     assert found["names"][0] in out
-    assert (tmp_path / "run" / "report.html").read_text().count("data:image/jpeg") == 12 + len(pool.truth)  # errors too
+    assert (tmp_path / "run" / "report.html").read_text().count("data:image/jpeg") == 16 + len(pool.truth)  # errors too
     assert biaslens.load(tmp_path / "run").audit == biaslens.scan(pool.images, **pool.given).audit
 
 

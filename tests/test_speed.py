@@ -59,11 +59,11 @@ def test_batches_halve_when_memory_runs_out():
     assert sizes == [18, 9, 4, 4, 4, 4, 2]
 
 
-def test_each_image_is_decoded_once(pool, tiny_encoder, monkeypatch):
+def test_each_image_is_decoded_once_and_again_only_for_the_report(pool, tiny_encoder, monkeypatch):
     decoded = []
     monkeypatch.setattr(reading, "load_image", lambda source, side: decoded.append(source) or load_image(source, side))
-    assert "data:image/jpeg" in biaslens.scan(pool.images, model=pool.model, encoder=tiny_encoder).report()
-    assert len(decoded) == len(set(decoded)) == len(pool.names)
+    pictured = len(biaslens.scan(pool.images, model=pool.model, encoder=tiny_encoder)._contents.pictures)
+    assert 0 < pictured < 50 and len(decoded) - pictured == len(set(decoded)) == len(pool.names)
 
 
 @pytest.mark.parametrize("sees_detail", [False, True])

@@ -28,6 +28,7 @@ _USUAL = {
     "region": "without it",
 }
 _MOST_NAMED = 3
+_NEARLY_ALL = 0.9
 
 
 def name(cause: Cause) -> str:
@@ -77,7 +78,14 @@ def cause(found: Slice, confirmed: Sequence[Cause], tested: Sequence[Cause]) -> 
     return f"{ASSOCIATED}: no cause has been tested."
 
 
+def _main_causes(found: Slice, confirmed: Sequence[Cause]) -> Sequence[Cause]:
+    """One alone, if the others add little to it. An attribute says more than the part that it belongs to."""
+    enough = [each for each in confirmed if found.explained and (each.share or 0) >= _NEARLY_ALL * found.explained]
+    return sorted(enough, key=lambda each: each.part is not None)[:1] or confirmed
+
+
 def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
+    confirmed = _main_causes(found, confirmed)
     first = confirmed[0]
     if first.share is None:
         effect = first.effect or 0
@@ -86,7 +94,7 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
         each = joined([f"{phrase(one)} ({_amount(one.share)})" for one in confirmed if one.share is not None])
         text = f"{each} together cause {_amount(found.explained)} of the gap"
     else:
-        text = f"{phrase(first)} causes {_amount(first.share)} of the gap"
+        text = f"{'' if first.part or first.undoes else 'the attribute '}{phrase(first)} causes {_amount(first.share)} of the gap"
     return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}."
 
 
@@ -106,10 +114,11 @@ def _counterfactual(cause: Cause) -> str:
 def figures(found: Slice, confirmed: Sequence[Cause]) -> str:
     """The counts and intervals of `cause`."""
     sizes = [_with_size(each) for each in confirmed]
-    if len(confirmed) > 1 and found.explained:
+    main = _main_causes(found, confirmed)
+    if len(main) > 1 and found.explained:
         sizes.append(f"together {_percent(found.explained, found.explained_ci)}")
-    if confirmed and _counterfactual(confirmed[0]):
-        sizes.append(f"effect on these images {shift(confirmed[0].on_members)}")
+    if main and _counterfactual(main[0]):
+        sizes.append(f"effect on these images {shift(main[0].on_members)}")
     return f"Edits: {'; '.join(sizes)}." if sizes else ""
 
 
