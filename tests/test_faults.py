@@ -96,9 +96,7 @@ def test_a_restarted_scan_embeds_only_the_rest_and_two_scans_share_a_cache(pool,
         arguments = "scan", pool.images, "--scores", pool.scores, "--encoder", tiny_encoder, "--out", tmp_path / out
         return start(*arguments, env={"BIASLENS_CACHE": str(tmp_path / cache)}, **options)
 
-    finish(
-        scan("a", "first", prefix=("-c", STOPPED, "biaslens.pipeline.process", "Processed", 3, int(signal.SIGKILL)))
-    )
+    finish(scan("a", "first", prefix=("-c", STOPPED, "biaslens.pipeline.process", "Processed", 3, int(signal.SIGKILL))))
     assert "Embedded 68 images; 32 came from the cache" in finish(scan("a", "first"))[1]
     together = [scan(out, "second") for out in "bc"]
     assert [(status, "Warning" in err) for status, err in map(finish, together)] == [(0, False)] * 2

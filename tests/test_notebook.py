@@ -1,7 +1,6 @@
 """The Python API as a notebook uses it: objects in, pictures and tables out."""
 
 import copy
-import json
 import re
 from pathlib import Path
 
@@ -161,3 +160,27 @@ def test_the_command_line_names_flags_and_quoted_text_is_kept(cli):
     assert str(BiaslensError('"a --b" is in x --y/z. Give --from.')) == '"a --b" is in x --y/z. Give source=.'
     with pytest.raises(TypeError, match="Did you mean 'masks'"):
         biaslens.load(DOCS.parent / "tests" / "runs" / "format-1").confirm(mask="masks")
+
+
+def follow_recipe(library, **names):
+    [code] = re.findall(rf"```py\n(import {library}.*?)```", (DOCS / "notebook.md").read_text(), re.DOTALL)
+    exec(code, names)
+    return names
+
+
+def test_the_mlflow_recipe(pool, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
+    run = biaslens.scan(pool.images, **pool.given)
+    logged = follow_recipe("mlflow", run=run)["mlflow"].last_active_run()
+    assert logged.data.metrics["s1/gap"] == run.slices[0].gap
+    assert [file.read_text() for file in tmp_path.rglob("biaslens/report.html")] == [run.report()]
+
+
+def test_the_fiftyone_recipe(pool, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIFTYONE_DO_NOT_TRACK", "true")
+    monkeypatch.setenv("FIFTYONE_DATABASE_DIR", str(tmp_path / "database"))
+    pytest.importorskip("fiftyone", reason="FiftyOne needs a MongoDB server, so it is no development dependency")
+    worst = follow_recipe("fiftyone", run=biaslens.scan(pool.images, **pool.given), photos=pool.images)["worst"]
+    assert set(worst.values("filepath")) == {str(pool.images / name) for name in pool.truth}

@@ -129,3 +129,14 @@ def test_the_demo_confirms_its_shortcut_and_the_readme_example_runs_under_spawn(
     )
     printed = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, check=True).stdout
     assert printed.startswith(f"three {found.names[0]} {found.size}")
+
+    # The notebook starts from the demo's files. A cell that ends in an expression shows it.
+    names, shown = {}, []
+    for cell in json.loads((ROOT / "docs" / "audit.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            *first, last = "".join(cell["source"]).splitlines()
+            is_shown = not re.match(r"\w+ = ", last)
+            exec("\n".join([*first, f"_ = {last}" if is_shown else last]), names)
+            shown += [names["_"]._repr_html_()] if is_shown and hasattr(names["_"], "_repr_html_") else []
+    assert ["<img" in each for each in shown] == [True, True, False, True, False]
+    assert "confirmed" in shown[-1] and Path("MODEL_CARD.slices.jpg").exists()

@@ -78,14 +78,14 @@ def cause(found: Slice, confirmed: Sequence[Cause], tested: Sequence[Cause]) -> 
     return f"{ASSOCIATED}: no cause has been tested."
 
 
-def _main_causes(found: Slice, confirmed: Sequence[Cause]) -> Sequence[Cause]:
+def main_causes(found: Slice, confirmed: Sequence[Cause]) -> Sequence[Cause]:
     """One alone, if the others add little to it. An attribute says more than the part that it belongs to."""
     enough = [each for each in confirmed if found.explained and (each.share or 0) >= _NEARLY_ALL * found.explained]
     return sorted(enough, key=lambda each: each.part is not None)[:1] or confirmed
 
 
 def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
-    confirmed = _main_causes(found, confirmed)
+    confirmed = main_causes(found, confirmed)
     first = confirmed[0]
     if first.share is None:
         effect = first.effect or 0
@@ -114,7 +114,7 @@ def _counterfactual(cause: Cause) -> str:
 def figures(found: Slice, confirmed: Sequence[Cause]) -> str:
     """The counts and intervals of `cause`."""
     sizes = [_with_size(each) for each in confirmed]
-    main = _main_causes(found, confirmed)
+    main = main_causes(found, confirmed)
     if len(main) > 1 and found.explained:
         sizes.append(f"together {_percent(found.explained, found.explained_ci)}")
     if main and _counterfactual(main[0]):

@@ -18,8 +18,8 @@ GAP = (
 )
 ON_A_CARD = (
     "“Elsewhere” is the rest of the same class, and the gap is the difference from it in the mean probability of the "
-    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and a permutation test kept "
-    "those that chance does not explain. A cause is stated only where editing images confirmed it."
+    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and a test of them all at once "
+    "kept those that chance does not explain. A cause is stated only where editing images confirmed it."
 )
 MISLABELLED = (
     "Possibly mislabelled: the encoder, like the classifier, takes the images that make most of the gap for another "
@@ -31,8 +31,8 @@ QUERY = (
 )
 METHOD = (
     "Groups of images are proposed from their embeddings and pixels, without a look at the scores. A group is reported "
-    "if its scores differ from the rest of its class by more than the largest difference that shuffled scores give to "
-    "any group. It is then held fixed while the others are tested again, and is named by what is true of most of its "
+    "if its scores differ from the rest of its class by more than chance would give to any of the groups proposed. "
+    "It is then held fixed while the others are tested again, and is named by what is true of most of its "
     "images and few of the rest."
 )
 LIMITS = (
@@ -184,7 +184,8 @@ class Wording:
         low = sum(found.direction == "low" for found in slices)
         if hidden := self.audit.suppressed_slices:
             total = len(slices) + hidden
-            return f"{count(total, 'slice')} passed the test, and {hidden} cannot be shown for having too few images."
+            passed = f"{count(total, 'slice')} passed the test"
+            return f"{passed}, and {hidden} cannot be shown, lest a few people be singled out."
         if not slices and (self.audit.dismissed_slices or self.audit.minor_slices):
             return "No slice of note remains."
         if not slices:

@@ -99,7 +99,12 @@ def _scan(parser: ArgumentParser) -> None:
     add("--threshold", type=float, metavar="P", help="from which a yes-or-no score counts as yes (default: 0.5)")
     add("--no-labels", action="store_true", help="group by predicted class, and test the top probability")
     add("--private", action="store_true", help="keep pictures, file names and small groups out of every output")
-    add("--min-group", type=int, metavar="N", help="the smallest group that a private run shows (default: 10)")
+    add(
+        "--min-group",
+        type=int,
+        metavar="N",
+        help="the fewest people that a private run gives figures for; each value of --group is one (default: 10)",
+    )
 
     _model_options(parser)
 
@@ -109,7 +114,12 @@ def _scan(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="an .npz of file_name, embedding and encoder, instead of embedding the pool",
     )
-    add("--encoder", metavar="NAME", help="a transformers or open_clip model (default: google/siglip-base-patch16-224)")
+    add(
+        "--encoder",
+        metavar="NAME",
+        help="a transformers or open_clip model (default: google/siglip-base-patch16-224). An image-only one, such as "
+        "facebook/dinov2-small, finds slices that the default names",
+    )
     add("--captions", metavar="FILE", help="more captions to name slices with, one a line")
     add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
     add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")
@@ -159,7 +169,7 @@ def _editing_options(parser: ArgumentParser) -> None:
         "--generator",
         metavar="SPEC",
         action="append",
-        help="photometric, scene-swap (the defaults), or a diffusers pipeline, "
+        help="photometric, scene-swap (the defaults, unless you give any), or a diffusers pipeline, "
         "optionally after text2image:, edit: or inpaint:; can be repeated",
     )
     add("--attributes", metavar="FILE", help="a TOML file of your own attributes")
@@ -179,7 +189,7 @@ def _confirm(parser: ArgumentParser) -> None:
     add("--label", metavar="L", help="test only this class's slices")
     add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")
     add("--trials", type=int, metavar="N", help="of the search, for each slice (default: 30)")
-    add("--time-budget", type=float, metavar="SECONDS", help="start no further slice after this long (default: 900)")
+    add("--time-budget", type=float, metavar="SECONDS", help="start no further step after this long (default: 900)")
     _editing_options(parser)
 
 
