@@ -94,7 +94,8 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
         each = joined([f"{phrase(one)} ({_amount(one.share)})" for one in confirmed if one.share is not None])
         text = f"{each} together cause {_amount(found.explained)} of the gap"
     else:
-        text = f"{'' if first.part or first.undoes else 'the attribute '}{phrase(first)} causes {_amount(first.share)} of the gap"
+        kind = "" if first.part or first.undoes else "the attribute "
+        text = f"{kind}{phrase(first)} causes {_amount(first.share)} of the gap"
     return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}."
 
 

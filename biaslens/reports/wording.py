@@ -18,7 +18,7 @@ GAP = (
 )
 ON_A_CARD = (
     "“Elsewhere” is the rest of the same class, and the gap is the difference from it in the mean probability of the "
-    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and a test of them all at once "
+    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and one test of them all "
     "kept those that chance does not explain. A cause is stated only where editing images confirmed it."
 )
 MISLABELLED = (
