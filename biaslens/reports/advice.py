@@ -1,9 +1,9 @@
 """What to do about a weak slice. The remedy follows from its cause, or from its errors while no cause is known."""
 
-from biaslens.core.results import Cause, Slice
+from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.reports import accounts, findings
 from biaslens.reports.formatting import count, joined
-from biaslens.reports.wording import Wording
+from biaslens.reports.wording import WITHHELD, Wording
 
 AUDIT_AGAIN = "Audit again on images from where the model will be used: this pool shows only what it contains."
 
@@ -23,7 +23,7 @@ def recommendation(words: Wording, found: Slice) -> str:
         return f"Relabel: have a person check the labels of {doubted} before retraining on them or blaming the model."
     if not confirmed:
         return _without_a_cause(words, found)
-    remedies = [_remedy(words, found, cause) for cause in confirmed[:2]]
+    remedies = [_remedy(words, found, cause) for cause in accounts.main_causes(found, confirmed)[:2]]
     if found.verdict != "confirmed":
         remedies.append("Most of the gap is unexplained, so that alone is unlikely to close it.")
     if _mostly_wrong(found):
@@ -45,6 +45,8 @@ def _remedy(words: Wording, found: Slice, cause: Cause) -> str:
 def _without_a_cause(words: Wording, found: Slice) -> str:
     label = "each class" if found.label is None else words.label(found.label)
     collect = f"Collect: more training images of {label} like these"
+    if found.names[0] not in (UNNAMED, WITHHELD):
+        collect += f" (“{words.name(found)}”)"
     if refuted := [each for each in words.tested(found) if each.verdict == "refuted" and each.part]:
         changes = joined(list(dict.fromkeys(map(accounts.phrase, refuted))), "or")
         collect += f", as augmenting {changes} is unlikely to help"
@@ -53,9 +55,7 @@ def _without_a_cause(words: Wording, found: Slice) -> str:
     elif findings.is_more_often_wrong(found) or found.accuracy is None:
         texts = [f"{collect}."]
     else:
-        texts = [
-            "Restrict the use: a threshold on confidence will reject these images more often, so check it on them."
-        ]
+        texts = [f"Restrict the use: before you reject unsure answers, check what that costs {label} on such images."]
     return " ".join([*texts, _stakes(words, found)]).strip()
 
 

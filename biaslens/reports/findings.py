@@ -53,7 +53,10 @@ def images(words: Wording, found: Slice) -> str:
         where = f"Predicted as {where}"
     elif where.islower():
         where = where[0].upper() + where[1:]
-    return f"{where}, {description(words, found)}"
+    text = description(words, found)
+    if text.casefold().startswith(f"{where.casefold()} "):  # as "throwing a javelin" does in the class "throwing"
+        return where + text[len(where) :]
+    return f"{where}, {text}"
 
 
 def description(words: Wording, found: Slice) -> str:
