@@ -1,6 +1,7 @@
 """The steps of `match` and `export`: read a pool that has no scores, and gather the images to copy."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.images.decoding import USUAL_SIDE, Source
 from biaslens.inputs.locations import is_location
 from biaslens.inputs.pools.class_folders import Exported
+from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.inputs.pools.unscored import open_unscored
@@ -45,6 +47,8 @@ def match(
     opened = open_unscored(
         pool, labels, columns, records.class_labels, run.audit.titles, multi_label=records.images is not None
     )
+    scaled, _ = with_pixel_ranges(opened.pool)
+    opened = replace(opened, pool=replace(scaled, pixel_ranges=scaled.pixel_ranges | run.origin.pixel_ranges))
     vectors = _given_vectors(run, opened.pool, embeddings)
     model = CachedEncoder(encoder()) if vectors is None else None
     rows, arrays, skipped = np.arange(len(opened.pool)), {}, []

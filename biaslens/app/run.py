@@ -110,12 +110,11 @@ class Run:
         if trials < 0 or time_budget < 0:
             raise BiaslensError("--trials and --time-budget cannot be negative. Give 0 to test the names alone.")
         label = self._label(label)
-        chosen_slices(self.audit, label, several(slices))
-        editing = self._reopen_for_editing(model, pool, options)
         with self._changing():
+            chosen = chosen_slices(self.audit, label, several(slices))
+            editing = self._reopen_for_editing(model, pool, options)
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
-            chosen = chosen_slices(self.audit, label, several(slices))
             for audit, pictures in confirmation.run(chosen, labels, trials, time_budget):
                 self._store(audit, pictures)
         return self.causes
@@ -152,8 +151,8 @@ class Run:
                 llm, llm_model, tokens=llm_tokens, timeout=llm_timeout, private=private, afterwards=_ROUNDS_KEPT
             )
         )
-        editing = self._reopen_for_editing(model, pool, options)
         with self._changing():
+            editing = self._reopen_for_editing(model, pool, options)
             for audit, pictures in investigate(self._contents, editing, label, hypotheses, endpoint, rounds):
                 self._store(audit, pictures)
         return self.audit.investigations[-1]
@@ -176,7 +175,7 @@ class Run:
 
         if images < 2:
             raise BiaslensError(f"--images is {images}. Give the number of images to measure, from 2.")
-        groups = group_values(self._contents, attribute)
+        groups = group_values(self._latest(), attribute)
         found, scorer = self._live(model, pool, ModelOptions.given(**options))
         sources = SourceImages(self._contents.records, found, masks, self.audit.provenance.seed)
         check_masks(sources)
@@ -245,7 +244,9 @@ class Run:
             row = self._contents.records.row_of[name]
             return self._linked(self._queries.by_example(row, "the example" if private else name, label))
         try:
-            image, _ = load_image(Path(like) if isinstance(like, str | os.PathLike) else like)
+            image, _ = load_image(
+                Path(like) if isinstance(like, str | os.PathLike) else like, None, self._contents.origin.pixel_ranges
+            )
         except UnreadableImage as reason:
             raise BiaslensError(
                 f"{name} cannot be read: {reason}. Give an image file, or a name in the pool."
@@ -487,7 +488,9 @@ class Run:
         if pool is None and self._scanned_images and self._contents.origin.pool is None:
             return self._scanned_images
         root = pool or self._contents.origin.pool
-        return RunImages.find(self._contents.records, locate(root) if root else None)
+        return RunImages.find(
+            self._contents.records, locate(root) if root else None, self._contents.origin.pixel_ranges
+        )
 
     def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
         """The images, and the model once it has reproduced the run's scores."""

@@ -12,6 +12,7 @@ from biaslens.core.files import write_text
 from biaslens.explain.rationales.agreement import Agreement, agreement
 from biaslens.explain.rationales.attributions import all_attributions
 from biaslens.inputs.pools.objects import open_pool
+from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.rationales import read_annotations
 from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
@@ -45,7 +46,7 @@ def train(
     if epochs < 1 or seed < 0 or not 32 <= size <= 4096:
         raise BiaslensError("Give --epochs from 1, --seed from 0, and --size from 32 to 4096.")
     check_free(folder, overwrite or (folder / CHECKPOINT).exists())
-    images = open_pool(pool, labels, Columns(file_column, label_column))
+    images, _ = with_pixel_ranges(open_pool(pool, labels, Columns(file_column, label_column)))
     readable, units, skipped = training_pool(images, attribute, group)
     trainer = Trainer(readable, attribute, units, architecture=architecture, size=size, seed=seed)
 

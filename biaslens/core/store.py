@@ -26,13 +26,14 @@ from biaslens.core.origin import Origin
 from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
 from biaslens.core.results import FORMAT, Audit, Slice
-from biaslens.core.vectors import embedding_type
+from biaslens.core.vectors import embedding_type, strided
 
 AUDIT = "audit.json"
 REPORT = "report.html"
 
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 _UNREDACTED = "private.json"
+_CHECKED_ROWS = 5000
 _RESCAN = "Restore the run from a copy, or scan again with --overwrite."
 
 
@@ -166,14 +167,41 @@ def read(folder: Path) -> Contents:
             embeddings = np.asarray(mapped, embedding_type(len(mapped)))
             arrays: dict[str, Any] = {"predicted": None, **stored, "embeddings": embeddings}
         records = Records(**arrays)
-        if len(records.row_of) != audit.provenance.images or len(set(map(len, records.arrays.values()))) > 1:
-            raise ValueError("it does not have a row for each image")
-        if unknown := [
-            name for found in audit.slices for name in found.members + found.contrast if name not in records.row_of
-        ]:
-            raise ValueError(f'it does not know the image "{unknown[0]}"')
+        _check_records(records, audit)
         origin = msgspec.json.decode((data / "origin.json").read_bytes(), type=Origin)
-        return Contents(audit, records, origin, _read_pictures(data / "pictures.zip"))
+        contents = Contents(audit, records, origin, _read_pictures(data / "pictures.zip"))
+    with explained(f"{folder / AUDIT} does not fit the run's data, as if it had been edited", _RESCAN):
+        _check_findings(audit, records)
+    return contents
+
+
+def _check_records(records: Records, audit: Audit) -> None:
+    if len(records.row_of) != audit.provenance.images or len(set(map(len, records.arrays.values()))) > 1:
+        raise ValueError("it does not have a row for each image")
+    lengths = np.linalg.norm(strided(records.embeddings, _CHECKED_ROWS).astype(np.float32), axis=1)
+    if records.embeddings.shape[1] and not np.allclose(lengths, 1, atol=0.05):
+        raise ValueError("embeddings.npy holds vectors that are not of unit length")
+
+
+def _check_findings(audit: Audit, records: Records) -> None:
+    """What the schema cannot say. To change a name, there is `review`."""
+    facts = audit.provenance
+    if not 0 < facts.alpha < 1 or facts.seed < 0 or facts.candidates < 0:
+        raise ValueError("its alpha, seed or number of candidates is out of range")
+    if [each.label for each in audit.classes] != records.class_labels:
+        raise ValueError("its classes are not those of the images")
+    for found in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]:
+        if not (re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram):
+            raise ValueError(f'the slice "{found.id}" lacks a number, a name or its figures')
+        if not 0 < found.size == len(found.members) or found.rest_size < 1:
+            raise ValueError(f"the size of {found.id} is not that of its members")
+        if found.label is not None and found.label not in records.class_labels:
+            raise ValueError(f'{found.id} is of the unknown class "{found.label}"')
+    listed = [
+        name for each in [*audit.slices, *audit.minor_slices] for name in each.members + each.contrast + each.suspects
+    ]
+    if unknown := [name for name in [*listed, *(each.file for each in audit.errors)] if name not in records.row_of]:
+        raise ValueError(f'there is no image "{unknown[0]}"')
 
 
 def _read_pictures(path: Path) -> dict[str, bytes]:

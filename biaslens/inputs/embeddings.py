@@ -10,6 +10,8 @@ from biaslens.core.vectors import chunks, embedding_type, unit
 from biaslens.inputs.paths import Locator
 from biaslens.inputs.pools.pool import Pool
 
+_LARGE = 256 << 20
+_MOST_COMPRESSED = 50  # times
 _REMEDY = (
     'Save it with numpy.savez(path, file_name=np.array(names, dtype=str), embedding=vectors, encoder="model name"). '
     "Arrays of Python objects are pickles, and are never loaded."
@@ -24,9 +26,17 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
         with np.load(given, allow_pickle=False) as stored:
+            for member in stored.zip.infolist():
+                if member.file_size > _LARGE and member.file_size > _MOST_COMPRESSED * member.compress_size:
+                    raise BiaslensError(
+                        f"{given} expands to {member.file_size >> 20:,} MiB, which real embeddings and names of its "
+                        f"size never do. {_REMEDY}"
+                    )
             names = stored["file_name"].astype(str).tolist()
             vectors = stored["embedding"]
             encoder = str(stored["encoder"].astype(str).ravel()[0]) if "encoder" in stored else None
+    except (BiaslensError, MemoryError):
+        raise
     except Exception as error:  # NumPy's own messages advise allowing pickles
         raise BiaslensError(f'{given} is not an .npz of "file_name" and "embedding" arrays. {_REMEDY}') from error
     if vectors.shape[:1] != (len(names),):

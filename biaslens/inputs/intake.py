@@ -13,8 +13,10 @@ from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_truth
 from biaslens.inputs.pools.objects import is_table, open_pool
+from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.pools.pool import TRAINING, Pool
 from biaslens.inputs.scores.arrays import scores_from_array
+from biaslens.inputs.scores.checks import doubts
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
@@ -72,6 +74,10 @@ def take_in(
     scored = scored_classes(table) if table else classes or []
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
     task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
+    as_given = whole
+    if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
+        whole = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
+        task, truth = "single-label", None
     groups = None if group is None else whole.groups(group)
     known_columns = {name: whole.known_groups(column) for name, column in known.items()}
     usual = _usual(whole, known_columns) if task == "single-label" else {}
@@ -87,7 +93,7 @@ def take_in(
     if truth:
         notes += _unaudited(scored_classes(table, once=True) if table else scored, truth, mapping)
         truth, dropped = replace(truth, answers=truth.answers[rows]).checked(pool.origin)
-        notes += dropped
+        notes += dropped + truth.unknown_note()
 
     def part(values: Any) -> Any:
         """Arrays line up with the whole pool. Tables and files name their images, and need only have the split's."""
@@ -97,9 +103,22 @@ def take_in(
     given = None
     several = truth.labels if truth else None
     if table:
-        given = scores_from_table(table, pool, mapping, several)
+        given = scores_from_table(table, pool, mapping, several, classes, columns.top_k)
     elif scores is not None:
         given = scores_from_array(part(scores), pool, classes, mapping, several)
+    if given and whole.labelled and not as_given.labelled and not given.are_exclusive:
+        # A sigmoid for each label, on images that happen to have one each.
+        again: dict[str, Any] = {
+            "scores": scores,
+            "classes": classes,
+            "embeddings": embeddings,
+            "group": group,
+            "attribute": attribute,
+        }
+        return take_in(as_given, mapping=mapping, split=split, columns=replace(columns, task="multi-label"), **again)
+    pool, scaled = with_pixel_ranges(pool)
+    notes += scaled
+    notes += _checked_reading(pool, truth, given)
     return Intake(
         pool=pool,
         task=task,
@@ -112,6 +131,24 @@ def take_in(
         usual=usual,
         notes=notes,
     )
+
+
+def _checked_reading(pool: Pool, truth: Truth | None, scores: Scores | None) -> list[str]:
+    """Print how the labels and the scores were read. Returns what speaks against that reading."""
+    labels = sorted(set(pool.labels))
+    if truth:
+        log.info("Labels: several an image, among %s, from %s.", listing(truth.labels, 3), truth.reading)
+    elif pool.labelled:
+        log.info("Labels: one an image, among %s, from %s.", listing(labels, 3), pool.label_source)
+    else:
+        log.info("Labels: none.")
+    if scores is None:
+        return []
+    log.info("Scores: %s.", scores.reading)
+    warnings = doubts(scores, pool.labels) if pool.labelled else []
+    for warning in warnings:
+        log.warning("%s", warning)
+    return warnings
 
 
 def _distinct_columns(names: list[str]) -> dict[str, str]:
@@ -134,7 +171,7 @@ def _task(
         return declared, None
     if truth := read_truth(pool, scored, mapping, declared=declared == "multi-label"):
         order = np.argsort(truth.labels)
-        return "multi-label", Truth(sorted(truth.labels), truth.answers[:, order])
+        return "multi-label", replace(truth, labels=sorted(truth.labels), answers=truth.answers[:, order])
     if pool.labelled:
         if "" in pool.labels:
             raise BiaslensError(

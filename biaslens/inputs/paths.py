@@ -2,17 +2,23 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.inputs.images.decoding import is_image_name
+from biaslens.inputs.images.dicom import is_dicom
 
 SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval"}
 
+_LABEL_STUDIO = re.compile(r".*\?d=|(?:.*/)?[0-9a-f]{8}-")  # what it puts before a local file's name, or an upload's
 _HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
@@ -40,6 +46,19 @@ def walk(root: Path) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
+def images_among(files: dict[str, Path]) -> dict[str, Path]:
+    """By their suffix. DICOM files often have none, or end in a number, and are then known by their first bytes."""
+
+    def is_unmarked_dicom(path: Path) -> bool:
+        if not (path.suffix[1:] or "0").isdigit() or path.name == "DICOMDIR":
+            return False
+        with suppress(OSError), path.open("rb") as file:
+            return is_dicom(file.read(132))
+        return False
+
+    return {name: path for name, path in files.items() if is_image_name(name) or is_unmarked_dicom(path)}
+
+
 def _walk_remote(root: Any) -> dict[str, Path]:
     with explained(f"{root} cannot be listed", "Check the URL and the credentials."):
         names = [posixpath.relpath(f"/{name}", f"/{root.path}") for name in root.fs.find(root.path)]
@@ -65,6 +84,8 @@ class Locator:
         whole, by_tail = self._loose
         rows = next((whole[tail] for tail in _tails(name.casefold()) if tail in whole), None)
         rows = rows or by_tail.get(name.casefold(), [])
+        if not rows and (uploaded := _LABEL_STUDIO.match(name)):
+            return self.find(unquote(name[uploaded.end() :]), where)
         if len(rows) > 1:
             raise BiaslensError(
                 f'{where}: "{name}" could be {listing(self._names[row] for row in rows)}. '

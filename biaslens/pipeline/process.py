@@ -10,7 +10,7 @@ import numpy as np
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.inputs.images.decoding import STORED_SIZE
+from biaslens.inputs.images.decoding import SCALE, STORED_SIZE
 from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
@@ -66,8 +66,14 @@ def process(
             arrays |= {"confidence": scores.confidence, **scores.top}
             arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
         if encoder:
-            keys = [each.digest + (f"@{each.image.width}" if STORED_SIZE in each.image.info else "") for each in batch]
+            keys = list(map(_cache_key, batch))
             arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
         parts.append(Processed(np.array(rows), arrays, []))
         advance(len(batch))
     return Processed.join(parts)
+
+
+def _cache_key(decoded: DecodedImage) -> str:
+    """The file, and what else decided its pixels."""
+    info = decoded.image.info
+    return decoded.digest + (f"@{decoded.image.width}" if STORED_SIZE in info else "") + info.get(SCALE, "")

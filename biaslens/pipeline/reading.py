@@ -36,7 +36,7 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
 
     def read(row: int, source: Source) -> DecodedImage | Skipped:
         try:
-            image, digest = load_image(source, side)
+            image, digest = load_image(source, side, pool.pixel_ranges)
         except UnreadableImage as reason:
             return Skipped(file=pool.names[row], reason=str(reason))
         return DecodedImage(row, image, digest, measure(image), layout(image), patches(image))

@@ -153,7 +153,7 @@ class Trainer:
         return TorchClassifier(module, transform, self._classes)
 
     def _images(self, rows: np.ndarray) -> list[Image.Image]:
-        return [load_image((self._pool.sources or [])[row], USUAL_SIDE)[0] for row in rows]
+        return [load_image((self._pool.sources or [])[row], USUAL_SIDE, self._pool.pixel_ranges)[0] for row in rows]
 
     def _epoch(self, optimiser: Any, number: int) -> None:
         import torch

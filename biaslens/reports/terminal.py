@@ -23,11 +23,17 @@ _MARK_WIDTH = 4
 _ASSOCIATIONS = "These are associations: no cause has been tested. Intervals are 95%."
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which is the status of a failed gate."""
+        raise BrokenPipeError
+
+
 class Terminal:
     """Prints to stdout. Text is never read as markup, and control characters are spelt out."""
 
     def __init__(self) -> None:
-        self._console = Console(highlight=False)
+        self._console = _Console(highlight=False)
         if not self._console.is_terminal:
             self._console.width = _WIDTH_IN_A_FILE
 

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from biaslens.app.cli.arguments import parse
@@ -11,6 +12,7 @@ from biaslens.core.console import log, printable
 from biaslens.core.errors import BiaslensError, naming_flags
 
 _BAD_INPUT = 2
+_FAILED = 3
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
@@ -28,7 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         from biaslens.app.cli import commands
 
         with naming_flags():
-            return getattr(commands, options.pop("command"))(**options) or 0
+            status = getattr(commands, options.pop("command"))(**options) or 0
+        sys.stdout.flush()
+        return status
     except BiaslensError as error:
         log.error("%s", error)
         return _BAD_INPUT
@@ -41,6 +45,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.info("Interrupted. What was finished is kept. Run the command again to go on.")
         return _INTERRUPTED
+    except MemoryError:
+        log.error("The memory ran out. Close other programs, or audit a smaller pool.")
+        return _FAILED
+    except Exception:  # Python's own status would be 1, which is that of a failed gate
+        traceback.print_exc()
+        return _FAILED
 
 
 def _set_up_output() -> None:

@@ -4,7 +4,8 @@ import hashlib
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any, cast
 
@@ -12,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from biaslens.core.errors import BiaslensError, first_line
-from biaslens.inputs.images.dicom import dicom_pixels, is_dicom
+from biaslens.inputs.images.dicom import dicom_pixels, is_dicom, values_without_window
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".heic", ".heif"}
@@ -21,6 +22,11 @@ SUFFIXES = frozenset(
 MAX_PIXELS = 160_000_000
 USUAL_SIDE = 448  # twice what most models see, so that their own resizing still decides the pixels
 STORED_SIZE = "stored size"  # in the info of an image that was decoded smaller than its file
+SCALE = "scale"  # in the info of an image whose pixels depend on more than its file
+
+# By kind of image, the values that are black and white. Without one, an image's type and largest value decide.
+PixelRanges = dict[str, tuple[float, float]]
+_DICOM = "DICOM files without a window"
 
 # Pillow goes by content, and would hand an EPS file named .jpg to Ghostscript.
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000"]
@@ -43,18 +49,55 @@ def pixel_digest(image: Image.Image) -> str:
     return hashlib.sha256(f"{image.mode}{image.size}".encode() + image.tobytes()).hexdigest()
 
 
-def load_image(source: Source, side: int | None = None) -> tuple[Image.Image, str]:
+def load_image(source: Source, side: int | None = None, ranges: PixelRanges | None = None) -> tuple[Image.Image, str]:
     """The picture, and a digest of its content. A large JPEG is decoded at a fraction that keeps `side` pixels."""
     if callable(source):
         source = source()
-    try:
+    ranges = ranges or {}
+    with _decoding():
         if isinstance(source, np.ndarray):
-            source = Image.fromarray(_eight_bit(source))
+            source = Image.fromarray(_eight_bit(source, ranges.get(_kind(source))))
         if isinstance(source, Image.Image):
-            image = _as_viewed(source)
+            image = _as_viewed(source, ranges)
             return image, pixel_digest(image)
         data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
-        return _decode(data, side), hashlib.sha256(data).hexdigest()
+        if is_dicom(data):
+            image = Image.fromarray(dicom_pixels(data, ranges.get(_DICOM))).convert("RGB")
+            image.info[SCALE] = f"DICOM {ranges.get(_DICOM)}"
+        else:
+            image = _as_viewed(_stored(data, side), ranges)
+        return image, hashlib.sha256(data).hexdigest()
+
+
+def unscaled_values(source: Source) -> tuple[str, np.ndarray] | None:
+    """The kind and the values of an image of more than 8 bits whose file does not say how to show it."""
+    if callable(source):
+        source = source()
+    with _decoding():
+        if not isinstance(source, np.ndarray | Image.Image):
+            data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
+            if is_dicom(data):
+                return None if (values := values_without_window(data)) is None else (_DICOM, values)
+            source = _opened(data)
+        if isinstance(source, Image.Image) and not _is_deep(source):
+            return None
+        values = np.asarray(source)
+        normalised = isinstance(source, np.ndarray) and values.dtype.kind == "f" and values.min() < -0.1
+        return None if values.itemsize == 1 or normalised else (_kind(values), values)
+
+
+def _kind(pixels: np.ndarray) -> str:
+    return "images of floats" if pixels.dtype.kind == "f" else "images of more than 8 bits"
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode in ("I", "F") or image.mode.startswith("I;16")
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
     except (UnreadableImage, BiaslensError):
         raise
     except Exception as error:  # decoders raise nearly anything on a damaged file
@@ -76,15 +119,9 @@ def file_suffix(data: bytes) -> str:
     return {"jpeg": ".jpg", "mpo": ".jpg", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
 
 
-def _decode(data: bytes, side: int | None) -> Image.Image:
-    return _as_viewed(_stored(data, side))
-
-
-def _stored(data: bytes, side: int | None) -> Image.Image:
+def _opened(data: bytes) -> Image.Image:
     from pi_heif import register_heif_opener
 
-    if is_dicom(data):
-        return Image.fromarray(dicom_pixels(data))
     too_large = UnreadableImage(f"more than {MAX_PIXELS:,} pixels; scale it down")
     try:
         with _OPENING, warnings.catch_warnings(action="ignore"):
@@ -96,6 +133,11 @@ def _stored(data: bytes, side: int | None) -> Image.Image:
         raise too_large from error
     if image.width * image.height > MAX_PIXELS:
         raise too_large
+    return image
+
+
+def _stored(data: bytes, side: int | None) -> Image.Image:
+    image = _opened(data)
     stored = image.size
     if side and min(stored) >= 2 * side:
         image.draft(None, (side, side))
@@ -109,23 +151,28 @@ def _stored(data: bytes, side: int | None) -> Image.Image:
     return image
 
 
-def _as_viewed(image: Image.Image) -> Image.Image:
+def _as_viewed(image: Image.Image, ranges: PixelRanges) -> Image.Image:
     image = ImageOps.exif_transpose(image)
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        image = Image.fromarray(_eight_bit(np.asarray(image)))
+    if _is_deep(image):
+        values = np.asarray(image)
+        image = Image.fromarray(_eight_bit(values, ends := ranges.get(_kind(values))))
+        image.info |= {SCALE: str(ends)} if ends else {}
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-def _eight_bit(pixels: np.ndarray) -> np.ndarray:
-    """Scale by the range of the type, not of the picture: stretching each image would hide that some are dark."""
+def _eight_bit(pixels: np.ndarray, ends: tuple[float, float] | None) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
         pixels = pixels.transpose(1, 2, 0)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[:, :, 0]
     if pixels.dtype == np.uint8:
         return pixels
+    if ends and pixels.dtype.kind != "b" and not (ends[0] == 0 and pixels.dtype.kind == "f" and pixels.min() < -0.1):
+        return np.clip(np.rint(np.nan_to_num((pixels - float(ends[0])) / (ends[1] - ends[0])) * 255), 0, 255).astype(
+            np.uint8
+        )
     if pixels.dtype.kind == "f" and pixels.min() < -0.1:
         raise UnreadableImage("negative pixel values; pass the images before normalisation")
     top = pixels.max()

@@ -4,17 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.images.decoding import Source, is_image_name
 from biaslens.inputs.locations import is_location, locate
-from biaslens.inputs.paths import SPLITS, walk
+from biaslens.inputs.paths import SPLITS, images_among, walk
 from biaslens.inputs.pools.coco import coco_table, is_coco
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.tables.formats import TABLE_SUFFIXES
-from biaslens.inputs.tables.table import LABEL, Columns, Table
+from biaslens.inputs.pools.shards import shards_among
+from biaslens.inputs.tables.formats import TABLE_SUFFIXES, read_rows
+from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
 
-_TABLE_STEMS = ("metadata", "labels", "annotations")
+_TABLE_STEMS = ("metadata", "labels", "annotations", "_classes")
+_COMPANIONS = {*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".md", ".db", ".ini", ".yaml", ".npy", ".npz", ".py", ".xmp"}
 
 
 def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
@@ -29,7 +32,10 @@ def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
     if labels is not None:
         return pool_from_tables([label_table(labels, columns)], root, columns)
     files = walk(root)
-    if tables := _tables_among(files):
+    if shards := shards_among(files):
+        parts = [label_table(files[name], columns) for name in shards]
+        return pool_from_tables(parts, root, columns, [files[name].parent for name in shards])
+    if tables := _tables_among(files) if images_among(files) else []:
         found = [(files[name].parent, label_table(files[name], columns)) for name in tables]
         if (
             columns.label
@@ -45,15 +51,22 @@ def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
 def label_table(labels: Any, columns: Columns) -> Table:
     if is_location(labels) and is_coco(locate(labels)):
         return coco_table(locate(labels), every_label=columns.task == "multi-label")
-    return Table.read(labels, "the label table", columns.file)
+    if not is_location(labels):
+        return Table.read(labels, "the label table", columns.file)
+    rows = read_rows(locate(labels))
+    first = next((cells for _, cells in rows if cells), ())
+    if len(first) == 2 and is_image_name(cell_text(first[0])):  # a list of files and labels, without a header
+        rows.insert(0, (0, [columns.file or "file_name", columns.label or "label"]))
+    return Table(str(labels), rows, columns.file)
 
 
 def _tables_among(files: dict[str, Path]) -> list[str]:
-    """The label tables of a folder: one at its top or one a split; or the shards of a Parquet data set."""
+    """The label tables of a folder: one at its top, or one a split."""
     tables = [name for name, path in files.items() if path.suffix.lower() in TABLE_SUFFIXES or is_coco(path)]
-    if not any(map(is_image_name, files)):
-        return [name for name in tables if name.endswith(".parquet")]
+    if not _in_folders(files):
+        tables += [name for name in files if name.lower() in ("labels.json", "samples.json", "labels.txt")]
     usual = [name for name in tables if files[name].stem.lower() in _TABLE_STEMS or is_coco(files[name])]
+    usual = ["samples.json"] if "samples.json" in tables else usual
     top = [name for name in usual if "/" not in name]
     chosen = top or [name for name in usual if name.count("/") == 1]
     chosen = chosen or ([] if _in_folders(files) else [name for name in tables if "/" not in name])
@@ -70,12 +83,20 @@ def _in_folders(files: dict[str, Path]) -> bool:
 
 
 def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> Pool:
-    images = {name: path for name, path in files.items() if is_image_name(name)}
+    images = images_among(files)
     nested = [name for name in images if "/" in name]
+    others = [name for name in files if name not in images and files[name].suffix.lower() not in _COMPANIONS]
     if not images:
-        raise BiaslensError(f"{root} holds no images. Give the folder that holds them, or their class folders.")
+        held = f", only files such as {listing(others, 2)}" if others else ""
+        raise BiaslensError(f"{root} holds no images{held}. Unpack any archives, or give the folder of the images.")
+    notes = []
+    if others := [name for name in others if "/" in name or not nested]:
+        notes.append(f"{len(others)} files are not of an image format that is read, and are left out.")
+        log.warning("%s For example: %s.", notes[0], listing(others, 3))
     if not nested or unlabelled:
-        return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root)
+        return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root, notes=notes)
+    if {name.split("/")[0].lower() for name in nested} <= SPLITS:  # a test split is often published without labels
+        nested = [name for name in nested if name.count("/") > 1] or nested
     # The classes are the first level at which the images branch, under any splits and wrapping folders.
     paths = [name.split("/")[:-1] for name in nested]
     depth = 0
@@ -89,11 +110,10 @@ def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> P
         depth += 1
     labels = [parts[depth] for parts in paths]
     if len(set(labels)) > 1 and {label.lower() for label in labels} <= SPLITS:
-        raise BiaslensError(
-            f"Some splits of {root} have no class folders. Give one that has, or a table with --labels."
-        )
-    notes = []
+        raise BiaslensError(f"The splits of {root} have no class folders. Give a table of their labels with --labels.")
     if loose := len(images) - len(nested):
         notes.append(f"{loose} images lie outside the class folders, and are left out.")
     sources: list[Source] = [images[name] for name in nested]
-    return Pool(str(root), nested, labels, sources, columns, root, notes=notes).with_one_spelling()
+    return Pool(
+        str(root), nested, labels, sources, columns, root, notes=notes, label_source="the class folders"
+    ).with_one_spelling()

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.images.decoding import Source, is_image_name
+from biaslens.inputs.images.decoding import Source
 from biaslens.inputs.locations import locate
-from biaslens.inputs.paths import SPLITS, Locator, clean, walk
+from biaslens.inputs.paths import Locator, clean, images_among, walk
 from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.pools.shards import embedded_names, split_of
 from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
 
 _WATERBIRDS = {"img_filename", "y", "split", "place", "place_filename"}
@@ -29,11 +30,21 @@ def pool_from_tables(
     tables: Sequence[Table], root: Path | None, columns: Columns, folders: Sequence[Path | None] = ()
 ) -> Pool:
     """The images that the tables list. A table found in one of `folders` names files relative to that folder."""
-    images = {name: path for name, path in walk(root).items() if is_image_name(name)} if root else {}
+    images = images_among(walk(root)) if root else {}
     entries: dict[str, _Entry] = {}
     repeats = 0
-    for table, folder in zip(tables, folders or [root] * len(tables), strict=True):
-        for entry in _entries(table, root, folder, images, columns, several=len(tables) > 1):
+    notes = []
+    homes = folders or [root] * len(tables)
+    paths = [_path(table, folder, root) for table, folder in zip(tables, homes, strict=True)]
+    for table, path, embedded in zip(tables, paths, embedded_names(tables, paths), strict=True):
+        split = split_of(path if embedded else posixpath.dirname(path)) if len(tables) > 1 else ""
+        column = table.named(columns.label) if columns.label else table.find(LABEL)
+        if split and column is not None and columns.task is None and not any(table.texts(column)):
+            notes.append(f'{len(table)} images of the split "{split}" have no labels, and are left out.')
+            continue
+        for entry in _entries(table, root, posixpath.dirname(path) or ".", images, columns, embedded):
+            if split:
+                entry.cells.setdefault("split", split)
             earlier = entries.setdefault(entry.name, entry)
             if earlier is not entry and (earlier.label.casefold(), earlier.cells) != (
                 entry.label.casefold(),
@@ -44,7 +55,8 @@ def pool_from_tables(
                 )
             repeats += earlier is not entry
     origin = ", ".join(table.source for table in tables)
-    listed = list(entries.values())
+    if not (listed := list(entries.values())):
+        raise BiaslensError(f"{origin} have no labels. Give a split that has them, or --no-labels.")
     absent = [
         e for e in listed if e.name not in images and hasattr(e.source, "exists") and not locate(e.source).exists()
     ]
@@ -53,7 +65,7 @@ def pool_from_tables(
             f'{absent[0].where}: "{absent[0].name}" is not in {root}, nor are {len(absent) - 1} other listed images. '
             "Give as POOL the folder that the file names are relative to."
         )
-    notes = [f"{repeats} repeated rows of labels count once."] if repeats else []
+    notes += [f"{repeats} repeated rows of labels count once."] if repeats else []
     if unlisted := len(images.keys() - entries.keys()):
         notes.append(f"{unlisted} image files in the pool's folder have no row in the label table, and are left out.")
     names = dict.fromkeys(name for entry in listed for name in entry.cells)
@@ -67,19 +79,34 @@ def pool_from_tables(
         root=root,
         ordered=len(tables) == 1 and not repeats,
         notes=notes,
+        label_source=_label_source(tables[0], columns),
     )
     return pool.with_one_spelling()
 
 
+def _path(table: Table, folder: Path | None, root: Path | None) -> str:
+    """Relative to the pool, as if the table lay in the folder that its file names start from."""
+    return posixpath.join(folder.relative_to(root).as_posix() if root and folder else ".", Path(table.source).name)
+
+
+def _label_column(table: Table, columns: Columns) -> int | None:
+    found = table.named(columns.label) if columns.label else table.find(LABEL)
+    others = [column for column, name in enumerate(table.header) if name and column != table.file_column]
+    return others[0] if found is None and len(others) == 1 and columns.task is None else found
+
+
+def _label_source(table: Table, columns: Columns) -> str:
+    column = _label_column(table, columns)
+    return table.source if column is None else f'the column "{table.header[column]}" of {table.source}'
+
+
 def _entries(
-    table: Table, root: Path | None, folder: Path | None, images: dict[str, Path], columns: Columns, *, several: bool
+    table: Table, root: Path | None, prefix: str, images: dict[str, Path], columns: Columns, embedded: list[str]
 ) -> list[_Entry]:
-    label_column = table.named(columns.label) if columns.label else table.find(LABEL)
+    label_column = _label_column(table, columns)
     others = [
         column for column, name in enumerate(table.header) if name and column not in (table.file_column, label_column)
     ]
-    if label_column is None and len(others) == 1 and columns.task is None:
-        label_column = others.pop()
     texts = {table.header[column]: table.texts(column) for column in [label_column, *others] if column is not None}
     if _WATERBIRDS.issubset(table.header):
         for name, meanings in _WATERBIRDS_CODES.items():
@@ -91,11 +118,9 @@ def _entries(
     texts = {
         name: values for name, values in texts.items() if name.casefold() not in ("index", "unnamed: 0", "#", "row")
     }
-    prefix = folder.relative_to(root).as_posix() if root and folder else "."
     known = [name for name in images if prefix == "." or name.startswith(f"{prefix}/")]
     locator = Locator(known)
     entries = []
-    embedded = _embedded_names(table, several=several) if isinstance(table.cells(table.file_column)[0], dict) else []
     for row, (cell, label) in enumerate(zip(table.cells(table.file_column), labels, strict=True)):
         where = table.where(row)
         cells = {name: values[row] for name, values in texts.items()}
@@ -110,17 +135,5 @@ def _entries(
             found = locator.find(name, where)
             name = clean(posixpath.join(prefix, name)) if found is None else known[found]
             source = images.get(name, root / name)
-        if several and prefix.lower() in SPLITS:
-            cells.setdefault("split", prefix)
         entries.append(_Entry(name, label, source, cells, where))
     return entries
-
-
-def _embedded_names(table: Table, *, several: bool) -> list[str]:
-    """Images inside a table are known by a file name column, else by their own paths, else by their position."""
-    column = table.find(("filename",))
-    cells = table.cells(table.file_column if column is None else column)
-    names = [clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell)) for cell in cells]
-    if all(names) and len(set(names)) == len(names):
-        return names
-    return [f"{Path(table.source).stem}/{row}" if several else str(row) for row in range(len(table))]

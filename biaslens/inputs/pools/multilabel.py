@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, plain, stands_for
 from biaslens.inputs.scores.probabilities import negative_of
 from biaslens.inputs.tables.table import cell_text
 
@@ -19,12 +19,30 @@ _ANSWERS = (
     | dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "negative"), 0)
     | dict.fromkeys(("", "-1", "-1.0", "-1,0", "?", "na", "n/a", "nan", "none", "unknown", "uncertain"), -1)
 )
+_SIGNS = {"1", "1.0", "1,0", "-1", "-1.0", "-1,0"}
+_NO_LABEL = {"nofinding", "nofindings", "none", "nothing", "normal", "negative", "healthy", "background"}
 
 
 @dataclass(frozen=True)
 class Truth:
     labels: list[str]
     answers: np.ndarray  # (images, labels): 1 present, 0 absent, -1 unknown
+    reading: str = "lists of labels"
+
+    @property
+    def single_labels(self) -> list[str] | None:
+        """Each image's label, if the answers are one-hot."""
+        if len(self.labels) < 2 or np.any(self.answers < 0) or np.any(self.answers.sum(axis=1) != 1):
+            return None
+        return np.array(self.labels)[self.answers.argmax(axis=1)].tolist()
+
+    def unknown_note(self) -> list[str]:
+        if not (unknown := int(np.sum(self.answers < 0))):
+            return []
+        return [
+            f"{unknown:,} of the {self.answers.size:,} labels are blank or -1, and are left out as unknown. If a blank "
+            "means absent, as in CheXpert, write 0 there."
+        ]
 
     @property
     def positives(self) -> dict[str, str]:
@@ -40,7 +58,9 @@ class Truth:
             raise BiaslensError(f"{origin}: {problem}. Mark positives with 1, or audit a pool that has some.")
         log.warning("%s, so it cannot be audited and is left out.", problem)
         labels = np.array(self.labels)[kept].tolist()
-        return Truth(labels, self.answers[:, kept]), [f"{problem}, so it cannot be audited and is left out."]
+        return replace(self, labels=labels, answers=self.answers[:, kept]), [
+            f"{problem}, so it cannot be audited and is left out."
+        ]
 
 
 def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared: bool) -> Truth | None:
@@ -55,6 +75,7 @@ def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared
 
     if pool.labelled:
         lists = {text: [text] if is_scored(text) else _parts(text, is_scored) for text in set(pool.labels)}
+        lists |= {text: [] for text in lists if plain(text) in _NO_LABEL and not is_scored(text)}
         if not declared and not any(len(parts) > 1 and all(map(is_scored, parts)) for parts in lists.values()):
             return None
         labels = sorted({label for parts in lists.values() for label in parts})
@@ -64,7 +85,10 @@ def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared
     if labels and (
         declared or np.mean([text.casefold() in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
     ):
-        return Truth(labels, np.array([_answers(pool, name) for name in labels], np.int8).T)
+        cells = np.array([_answers(pool, name) for name in labels], np.int8).T
+        if all(text in _SIGNS for name in labels for text in pool.columns[name]):  # as in CelebA
+            return Truth(labels, np.maximum(cells, 0), "a column for each label, with -1 for absent")
+        return Truth(labels, cells, "a column for each label")
     if declared:
         raise BiaslensError(
             f"{pool.origin} has no column named after a scored class, such as {listing(scored, 3)}. Give each label a "

@@ -16,6 +16,7 @@ from biaslens.inputs.paths import clean
 from biaslens.inputs.pools.layouts import label_table, pool_on_disk
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.tables.formats import class_names
 from biaslens.inputs.tables.table import LABEL, Columns, cell_text, key
 
 
@@ -78,8 +79,8 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
         )
 
     def texts(name: str) -> list[str]:
-        names = dict(enumerate(getattr(features[name], "names", [])))
-        return [cell_text(names.get(value) if names else value) for value in plain[name]]
+        names = getattr(getattr(features[name], "feature", features[name]), "names", None)
+        return [cell_text(class_names(value, names) if names else value) for value in plain[name]]
 
     plain = dataset.with_format(None)
     raw = plain.select_columns([image]).cast_column(image, type(features[image])(decode=False))

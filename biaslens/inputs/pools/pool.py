@@ -11,7 +11,7 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import FEW_GROUPS
-from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
+from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
 from biaslens.inputs.tables.table import cell_text, key
 
 TRAINING = ("train", "training")
@@ -30,6 +30,8 @@ class Pool:
     root: Path | None = None  # the folder or file that later commands find the images in
     ordered: bool = False  # whether the user set the order, so that plain arrays can be lined up with it
     notes: list[str] = field(default_factory=list)
+    label_source: str = "the given labels"
+    pixel_ranges: PixelRanges = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.names)

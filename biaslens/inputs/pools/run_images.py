@@ -6,9 +6,10 @@ from PIL import Image
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
-from biaslens.inputs.images.decoding import Source, UnreadableImage, is_image_name, load_image
-from biaslens.inputs.paths import Locator, walk
+from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
+from biaslens.inputs.paths import Locator, images_among, walk
 from biaslens.inputs.pools.layouts import pool_on_disk
+from biaslens.inputs.pools.shards import shards_among
 from biaslens.inputs.tables.table import Columns
 
 _REMEDY = "Give the folder that holds the scanned images now with --pool."
@@ -26,26 +27,29 @@ class MissingImages(BiaslensError):
 class RunImages:
     """The picture of each row of a run."""
 
-    def __init__(self, records: Records, sources: list[Source]) -> None:
+    def __init__(self, records: Records, sources: list[Source], pixel_ranges: PixelRanges) -> None:
+        self._pixel_ranges = pixel_ranges
         self._records = records
         self._sources = sources
 
     @classmethod
-    def find(cls, records: Records, root: Path | None) -> "RunImages":
+    def find(cls, records: Records, root: Path | None, pixel_ranges: PixelRanges) -> "RunImages":
         if root is None:
             raise BiaslensError(f"This run was scanned without a folder of images. {_REMEDY}")
         if not root.exists():
             raise BiaslensError(f"The run's images are no longer in {root}. {_REMEDY}")
         files = walk(root)
-        found: dict[str, Source] = {name: path for name, path in files.items() if is_image_name(name)}
-        if not found and (root.is_file() or any(name.endswith(".parquet") for name in files)):
-            pool = pool_on_disk(root, None, Columns())
+        found: dict[str, Source] = dict(images_among(files))
+        if root.is_file() or (shards_among(files) and not records.row_of.keys() <= found.keys()):
+            pool = pool_on_disk(root, None, Columns(task="unlabelled"))
             found = dict(zip(pool.names, pool.sources or [], strict=False))
         locator = Locator(list(found))
         sources = list(found.values())
         rows = {name: locator.find(name, str(root)) for name in records.names.tolist()}
         images = cls(
-            records, [root / name if (row := rows[name]) is None else sources[row] for name in records.names.tolist()]
+            records,
+            [root / name if (row := rows[name]) is None else sources[row] for name in records.names.tolist()],
+            pixel_ranges,
         )
         if missing := [name for name, row in rows.items() if row is None and not (root / name).is_file()]:
             message = f"{root} lacks {len(missing)} of the run's images: {listing(missing, 3)}. {_REMEDY}"
@@ -58,7 +62,7 @@ class RunImages:
     def read(self, row: int, side: int | None = None) -> Image.Image:
         name = self._records.names[row]
         try:
-            image, digest = load_image(self._sources[row], side)
+            image, digest = load_image(self._sources[row], side, self._pixel_ranges)
         except UnreadableImage as reason:
             raise BiaslensError(f'The image "{name}" can no longer be read: {reason}. {_REMEDY}') from reason
         if self._records.digests is not None and digest != self._records.digests[row]:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from biaslens.core.errors import BiaslensError, explained
+from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, ClassMatch, match_classes, stands_for
 from biaslens.inputs.scores.probabilities import (
     Scale,
     Scores,
+    are_exclusive,
     other_class,
     scale_notes,
     scale_of,
@@ -40,10 +42,16 @@ def scores_from_array(
             array, classes or list(map(str, range(array.shape[1]))), several, mapping, "the scores", where
         )
     if array.shape[1] == 1 and not classes:
+        if label := scored_class(array[:, 0], pool.labels):
+            raise BiaslensError(
+                f'The scores look like the probability of the class "{label}", and not of each image\'s true class. If '
+                f'they are, pass classes=["{label}"]. If not, give a column for each class, and name both in classes=.'
+            )
         return true_class_only(array, pool.labels, where)
     if classes is None and not all(label.isdigit() for label in pool.labels) and not mapping:
         raise BiaslensError("The columns of the scores have no names. Pass classes=, with a name for each column.")
     names = list(classes or map(str, range(array.shape[1])))
+    refuse_sorted_rows(array, pool.labels, "the scores")
     return per_class(
         array, pool.labels, match_outputs(pool.labels, names, array.shape[1], mapping, "the scores"), where
     )
@@ -60,9 +68,15 @@ def without_one_label(
     """For images with `several` labels, or else with none."""
     check_outputs(classes, values.shape[1], whose)
     if several:
-        return sigmoid_scores(values, sigmoid_scale(values), match_classes(several, classes, mapping, whose), where)
+        scale = sigmoid_scale(values)
+        scores = sigmoid_scores(values, scale, match_classes(several, classes, mapping, whose), where)
+        return replace(scores, reading=f"{scale} for {listing(classes, 3)}, each on its own")
     probabilities = to_probabilities(values, scale := scale_of(values), where)
-    return replace(top_scores(probabilities, classes), notes=scale_notes(probabilities, scale))
+    return replace(
+        top_scores(probabilities, classes),
+        notes=scale_notes(probabilities, scale),
+        reading=f"{scale} for {listing(classes, 3)}",
+    )
 
 
 def check_outputs(classes: Sequence[str], width: int, whose: str) -> None:
@@ -90,7 +104,9 @@ def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, wher
         notes.append(
             f'The one score was read as the probability of "{match.classes[0]}", predicted from the threshold.'
         )
-    return replace(true_class_scores(probabilities, labels, match), notes=notes)
+    reading = f"{scale} for {listing(match.classes[: values.shape[1]], 3)}"
+    scores = true_class_scores(probabilities, labels, match)
+    return replace(scores, notes=notes, reading=reading, are_exclusive=are_exclusive(probabilities))
 
 
 def true_class_only(values: np.ndarray, labels: Sequence[str], where: Where) -> Scores:
@@ -99,4 +115,9 @@ def true_class_only(values: np.ndarray, labels: Sequence[str], where: Where) -> 
     # One logit of many says nothing without the others, so values outside 0 to 1 are errors here.
     scale: Scale = "percentages" if scale_of(values) == "percentages" else "probabilities"
     probabilities = to_probabilities(values, scale, where)
-    return Scores(probabilities[:, 0], None, notes=scale_notes(probabilities, scale))
+    return Scores(
+        probabilities[:, 0],
+        None,
+        notes=scale_notes(probabilities, scale),
+        reading="the probability of each image's true class",
+    )

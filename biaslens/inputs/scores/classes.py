@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from biaslens.inputs.text import read_text
 ClassMap = dict[str, list[str]]  # from the plain spelling of a label
 
 _WORDNET_ID = re.compile(r"n\d{8}")
+_NUMBERED = re.compile(r"(n?\d+)[\s:,.)]+(\D.*)")  # as in "0 cat", or "n01440764 tench"
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,21 @@ def wordnet_titles(labels: Iterable[str]) -> dict[str, str]:
     """The first word that ImageNet has for each label that is a WordNet id."""
     if not (ids := [label for label in labels if _WORDNET_ID.fullmatch(label)]):
         return {}
+    words = _imagenet() if _imagenet().keys() >= set(ids) else _imagenet("imagenet-22k") | _imagenet()
+    return {label: words[label].split(",")[0] for label in ids if label in words}
+
+
+@cache
+def _imagenet(subset: str = "imagenet-1k") -> dict[str, str]:
+    """Each class's words by its WordNet id, in the order of the outputs."""
     from timm.data import ImageNetInfo
 
-    words = ImageNetInfo("imagenet-22k").label_descriptions(as_dict=True) | ImageNetInfo().label_descriptions(
-        as_dict=True
-    )
-    return {label: words[label].split(",")[0] for label in ids if label in words}
+    return dict(ImageNetInfo(subset).label_descriptions(as_dict=True))
+
+
+@cache
+def _imagenet_finder() -> "ClassFinder":
+    return ClassFinder(list(_imagenet().values()))
 
 
 def plain(name: str) -> str:
@@ -90,7 +101,8 @@ class ClassFinder:
         for column, name in enumerate(classes):
             self._exact[name].append(column)
             self._plain[plain(name)].append(column)
-            for synonym in {plain(part) for part in name.split(",")}:
+            numbered = _NUMBERED.fullmatch(name)
+            for synonym in {plain(part) for part in (",".join(numbered.groups()) if numbered else name).split(",")}:
                 self._synonyms[synonym].append(column)
 
     def find(self, name: str) -> list[int]:
@@ -108,21 +120,29 @@ class ClassFinder:
         is_id = _WORDNET_ID.match(name)
         if not is_id and not _WORDNET_ID.fullmatch(self._classes[0]):
             return []
-        from timm.data import ImageNetInfo
-
-        info = ImageNetInfo()
-        words = info.label_descriptions(as_dict=True)
+        words = _imagenet()
         if not is_id:
             ids = list(words)
-            return [c for i in ClassFinder(list(words.values()))._by_name(name) for c in self._by_name(ids[i])]
+            return [column for row in _imagenet_finder()._by_name(name) for column in self._by_name(ids[row])]
         if is_id[0] not in words:
             return self._by_name(is_id[0])
-        found = (
-            self._by_name(is_id[0]) or self._by_name(words[is_id[0]]) or self._by_name(words[is_id[0]].split(",")[0])
+        return (
+            self._by_name(is_id[0])
+            or self._imagenet_positions.get(is_id[0])
+            or self._by_name(words[is_id[0]])
+            or self._by_name(words[is_id[0]].split(",")[0])
         )
-        # ImageNet has two classes called "crane": its own order tells them apart.
-        position = info.label_names().index(is_id[0])
-        return [position] if position in found and len(self._classes) == len(words) else found
+
+    @cached_property
+    def _imagenet_positions(self) -> dict[str, list[int]]:
+        """Empty unless the classes are ImageNet's in its order, which tells its two "crane"s apart as no name does."""
+        words = _imagenet()
+        same = [
+            plain(a.split(",")[0]) == plain(b.split(",")[0])
+            for a, b in zip(self._classes, words.values(), strict=False)
+        ]
+        in_order = len(self._classes) >= len(words) and sum(same) > 0.9 * len(words)
+        return {name: [position] for position, name in enumerate(words)} if in_order else {}
 
 
 def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> ClassMap:
@@ -162,7 +182,8 @@ def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]
             return [str(given)]
         if not (lines := [line.strip() for line in read_text(path).splitlines() if line.strip()]):
             raise BiaslensError(f"{path} is empty. Write a class name a line, in the order of the model's outputs.")
-        return lines
+        places = {int(each[1]): each[0] for each in map(_NUMBERED.fullmatch, lines) if each and each[1].isdigit()}
+        return [places[place] for place in sorted(places)] if set(places) == set(range(len(lines))) else lines
     with explained(f"{path} does not list classes", "Write a JSON list of names, in the order of the model's outputs."):
         names = json.loads(read_text(path))
         if isinstance(names, dict) and all(isinstance(value, int) for value in names.values()):

@@ -31,6 +31,9 @@ class Scores:
     notes: list[str] = field(default_factory=list)
     binary: tuple[str, str] | None = None  # the positive and the negative class, where there are no others
     top: dict[str, np.ndarray] = field(default_factory=dict)  # see `top_predictions`; empty without all classes' scores
+    reading: str = ""  # what they were taken to be, in words
+    is_explicit: bool = False  # whether the user said that they are of the true class
+    are_exclusive: bool = True  # whether the classes' probabilities sum to one
 
 
 def scale_of(values: np.ndarray) -> Scale:
@@ -60,12 +63,16 @@ def to_probabilities(values: np.ndarray, scale: Scale, where: Callable[[int], st
     return np.clip(values / top, 0, 1)
 
 
+def are_exclusive(probabilities: np.ndarray) -> bool:
+    return bool(probabilities.shape[1] == 1 or np.median(np.abs(probabilities.sum(axis=1) - 1)) <= 0.02)
+
+
 def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:
     if scale == "logits":
         link = "softmax" if probabilities.shape[1] > 1 else "sigmoid"
         return [f"The scores were read as logits, and put through a {link}."]
     notes = ["The scores were read as percentages."] if scale == "percentages" else []
-    if probabilities.shape[1] > 1 and np.median(np.abs(probabilities.sum(axis=1) - 1)) > 0.02:
+    if not are_exclusive(probabilities):
         notes.append("The rows of scores do not sum to one. Each was read as a probability of its own class.")
     return notes
 

@@ -11,16 +11,19 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.paths import Locator, clean
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.arrays import Where, match_outputs, per_class, true_class_only, without_one_label
-from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
+from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import (
     Scores,
     scale_of,
 )
-from biaslens.inputs.tables.table import CONFIDENCE, LABEL, PREDICTED, Table, key
+from biaslens.inputs.scores.top_k import Spelling, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
+from biaslens.inputs.tables.table import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, Table, key, numbers
 
 _WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confidence|class|output)"
 _DECORATED = re.compile(rf"(?:{_WORDS}[\s_:.(\[-]+)+(.+?)[)\]]?|(.+?)[\s_(\[-]+(?:{_WORDS}|%)[)\]]?", re.IGNORECASE)
 _BOOKKEEPING = {"", "index", "unnamed0", "id", "row", "no", "split", "fold", "correct", "loss", "entropy"}
+_SCORE = re.compile("prob|score|conf")
 _YES_NO = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"negative", "positive"})
 
 
@@ -33,24 +36,38 @@ def scored_classes(table: Table, *, once: bool = False) -> list[str]:
     return [*titles, *(bare for name in titles if (bare := _undecorated(name)))]
 
 
-def scores_from_table(table: Table, pool: Pool, mapping: ClassMap, several: Sequence[str] | None = None) -> Scores:
-    """Scores in the pool's order. An unreadable image needs none, and gets NaN. `several` are a pool's labels."""
+def scores_from_table(
+    table: Table,
+    pool: Pool,
+    mapping: ClassMap,
+    several: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    top_k: bool = False,
+) -> Scores:
+    """Scores in the pool's order. An unreadable image needs none, and gets NaN.
+
+    `several` are a multi-label pool's labels, and `classes` name the numbers that the table predicts.
+    """
     own, firsts, notes = _align(table, pool)
     labels = [pool.labels[row] for row in own]
 
     def where(row: int) -> str:
         return f'{table.where(firsts[row])} ("{pool.names[own[row]]}")'
 
-    scores = _interpret(table, firsts, labels, pool, mapping, several, where)
+    spelling = Spelling(labels, classes, mapping)
+    if not several and (top := ranked_columns(table, firsts, spelling)):
+        scores = top_k_scores(top, spelling, table.source, where)
+    else:
+        scores = _interpret(table, firsts, spelling, pool, mapping, several, top_k, where)
     confidence = np.full((len(pool), *scores.confidence.shape[1:]), np.nan)
     predicted = np.full(len(pool), "", dtype=object)
     confidence[own] = scores.confidence
     predicted[own] = scores.predicted
     known = None if scores.predicted is None else predicted.astype(str)
-    top = {name: np.zeros((len(pool), array.shape[1]), array.dtype) for name, array in scores.top.items()}
-    for name, array in top.items():
+    likeliest = {name: np.zeros((len(pool), array.shape[1]), array.dtype) for name, array in scores.top.items()}
+    for name, array in likeliest.items():
         array[own] = scores.top[name]
-    return replace(scores, confidence=confidence, predicted=known, top=top, notes=notes + scores.notes)
+    return replace(scores, confidence=confidence, predicted=known, top=likeliest, notes=notes + scores.notes)
 
 
 def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
@@ -96,12 +113,14 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
 def _interpret(
     table: Table,
     rows: list[int],
-    labels: list[str],
+    spelling: Spelling,
     pool: Pool,
     mapping: ClassMap,
     several: Sequence[str] | None,
+    top_k: bool,
     where: Where,
 ) -> Scores:
+    labels: list[str] = spelling.labels.tolist()
     wanted = {name for label in set(several or filter(None, labels)) for name in stands_for(label, mapping)}
     titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
     special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
@@ -137,12 +156,12 @@ def _interpret(
     if names and (several or not wanted):
         columns = sorted(matched) if matched else _summing_to_one(names, parsed)
         return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, table.source, where)
-    if confidence is not None and len(matched) < len(wanted):
-        scores = true_class_only(matrix([confidence]), labels, where)
-        predicted = table.find(PREDICTED)
-        return (
-            scores if predicted is None else _with_predictions(scores, table, predicted, rows, labels, mapping, where)
-        )
+    lone = [column for column in names if _SCORE.search(key(names[column]))] if len(names) > 1 else list(names)
+    single = confidence if confidence is not None or len(lone) != 1 else lone[0]
+    unmatched = len(matched) < len(wanted) if confidence is not None else not matched
+    if single is not None and unmatched:
+        if scores := _one_score(table, single, matrix([single]), rows, spelling, top_k, where):
+            return scores
     if not names:
         raise BiaslensError(
             f"{table.source} has no scores among {listing(table.header, 12)}. It needs a column of numbers for each "
@@ -152,7 +171,9 @@ def _interpret(
         return _one_unnamed_column(matrix(list(names)), labels, table.source, next(iter(names.values())), where)
     columns = _class_columns(names, matched, parsed, set(map(key, pool.columns)))
     match = match_outputs(labels, [names[column] for column in columns], len(columns), mapping, table.source)
-    return per_class(matrix(columns), labels, match, where)
+    values = matrix(columns)
+    refuse_sorted_rows(values, labels, table.source)
+    return per_class(values, labels, match, where)
 
 
 def _undecorated(title: str) -> str | None:
@@ -187,14 +208,7 @@ def _class_columns(
 
 
 def _numbers(table: Table, column: int, rows: list[int]) -> np.ndarray:
-    def parse(text: str) -> float:
-        try:
-            return float(text.rstrip("% \xa0").replace(",", ".").replace("−", "-")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            return np.nan
-
-    texts = table.texts(column)
-    return np.array([parse(texts[row]) for row in rows])
+    return numbers(table.texts(column))[rows]
 
 
 def _one_unnamed_column(values: np.ndarray, labels: list[str], source: str, title: str, where: Where) -> Scores:
@@ -207,29 +221,44 @@ def _one_unnamed_column(values: np.ndarray, labels: list[str], source: str, titl
     return per_class(values, labels, match_outputs(labels, present[-1:], 1, {}, source), where)
 
 
-def _with_predictions(
-    scores: Scores, table: Table, column: int, rows: list[int], labels: list[str], mapping: ClassMap, where: Where
-) -> Scores:
-    texts = np.array(table.texts(column))[rows]
+def _one_score(
+    table: Table, column: int, values: np.ndarray, rows: list[int], spelling: Spelling, top_k: bool, where: Where
+) -> Scores | None:
+    """A column that names no class: the probability of the true class, or of the predicted one. None if neither."""
+    title, labels = table.header[column], spelling.labels.tolist()
+    is_explicit, is_confidence = key(title) in OF_TRUE_CLASS, key(title) in CONFIDENCE
+    if (predictions := predicted_column(table, rows, spelling)) is None:
+        if top_k:
+            raise BiaslensError(
+                f'--top-k: {table.source} has no predicted classes. Add them as the column "predicted".'
+            )
+        if is_confidence and not is_explicit and (label := scored_class(values[:, 0], labels)):
+            raise BiaslensError(
+                f'{table.source}: "{title}" looks like the probability of the class "{label}". If it is, name the '
+                f'column "{label}"; if it is that of each image\'s true class, name it "true_class_probability".'
+            )
+        return replace(true_class_only(values, labels, where), is_explicit=is_explicit) if is_confidence else None
+    texts = np.array(table.texts(predictions))[rows]
     if "" in texts:
         raise BiaslensError(f"{where(texts.tolist().index(''))}: the predicted class is blank. Score that image again.")
-    names = sorted(set(texts.tolist()))
-    finder = ClassFinder(names)
-    as_label = {
-        names[i]: label
-        for label in sorted(set(labels))
-        for name in stands_for(label, mapping)
-        for i in finder.find(name)
-    }
-    predicted = np.array([as_label.get(text, text) for text in texts])
-    if not as_label:
-        match_classes(labels, names, mapping, f'the column "{table.header[column]}" of {table.source}')
-    wrong = np.flatnonzero(predicted != np.array(labels))
-    if len(set(labels)) > 1 and len(sure := wrong[scores.confidence[wrong] > 0.51]) > max(len(wrong) / 4, 1):
-        raise BiaslensError(
-            f"{where(sure[0])} is predicted wrongly, yet its confidence is above 0.5 ({len(sure)} such rows). "
-            'Either "confidence" is that of the predicted class, where it must be that of the true class, or the '
-            "labels and the predictions number the classes differently."
+    spelling.require_a_match(texts, f'the column "{table.header[predictions]}" of {table.source}')
+    top, predicted = TopK(texts[:, None], values), spelling(texts)
+    wrong = np.flatnonzero(predicted != spelling.labels)
+    # The true class of a wrong answer cannot have more than half.
+    sure = wrong[values[wrong, 0] > (51 if np.median(values) > 1 else 0.51)]
+    contradicted = len(set(labels)) > 1 and len(sure) > max(len(wrong) / 4, 1)
+    if top_k or (not is_explicit and is_binary(top, spelling) and (len(wrong) or not is_confidence)):
+        return top_k_scores(top, spelling, table.source, where)
+    if is_confidence and not contradicted:
+        scores = true_class_only(values, labels, where)
+        return replace(
+            scores, predicted=predicted, top={}, notes=[n for n in scores.notes if "predicted from" not in n]
         )
-    notes = [note for note in scores.notes if "predicted from" not in note]
-    return replace(scores, predicted=predicted, top={}, notes=notes)
+    if not is_confidence and len(set(labels)) <= 2 and values.min() < 0.5:
+        return None  # one class's sigmoid, beside the predictions that follow from it
+    evidence = f"{where(sure[0])} is predicted wrongly, yet has more than half. So " if len(sure) else ""
+    raise BiaslensError(
+        f'{evidence}"{title}" of {table.source} seems to be the probability of the predicted class, in '
+        f'"{table.header[predictions]}", where an audit needs that of the true class. Give a score for each class; or '
+        "add --top-k, which estimates it for the errors."
+    )

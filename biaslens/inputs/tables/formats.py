@@ -3,17 +3,23 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from biaslens.core.errors import BiaslensError, explained
+from biaslens.inputs.tables.json_exports import flattened, records_in
 from biaslens.inputs.text import read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 MAX_TABLE_BYTES = 1 << 30
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000
+
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+_SPARSEST = 20  # cells of a table for each value in its records
+_SPACED = re.compile(r"([^,;\t|]+?\.[A-Za-z]\w{1,4}) +([^,;\t|]+)")  # a file name, and what follows it
 
 Row = tuple[int, Sequence[Any]]  # the number that an editor shows for it, and its cells
 
@@ -24,6 +30,8 @@ def read_rows(path: Path) -> list[Row]:
         raise BiaslensError(f"{path} is {'a folder, not a table' if path.is_dir() else 'not there'}. Check the path.")
     if suffix in (".xls", ".ods", ".numbers", ".pkl", ".pickle", ".npy", ".npz", ".pt"):
         raise BiaslensError(f"{path}: {suffix} is not a table format that is read. Save it as CSV, .xlsx or Parquet.")
+    if suffix in _ARCHIVES:
+        raise BiaslensError(f"{path} is an archive. Unpack it, and give the folder or the table that it holds.")
     readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
         rows: list[Row] = []
@@ -44,19 +52,10 @@ def frame_rows(frame: Any) -> list[Row]:
 
 
 def record_rows(records: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Row]:
-    """Rows from JSON objects. An object of scores inside a record becomes columns of its own."""
-    flat = [
-        (
-            number,
-            {
-                k: v
-                for key, value in record.items()
-                for k, v in (value if isinstance(value, dict) else {key: value}).items()
-            },
-        )
-        for number, record in records
-    ]
+    flat = [(number, flattened(record)) for number, record in records]
     header = list(dict.fromkeys(key for _, record in flat for key in record))
+    if len(header) * len(flat) > _SPARSEST * sum(len(record) for _, record in flat) + 1_000_000:
+        raise ValueError(f"its {len(flat):,} records have {len(header):,} different keys, where each needs the same")
     return [(0, header), *((number, [record.get(key) for key in header]) for number, record in flat)]
 
 
@@ -73,10 +72,16 @@ def _delimited(path: Path) -> Iterator[Row]:
 
     text = io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None)
     sample = "".join(text.readlines(16_000))[:200_000]
+    if 2 * sum(bool(_SPACED.fullmatch(line.strip())) for line in sample.splitlines()) > len(sample.splitlines()):
+        return enumerate(map(_split_at_spaces, text.getvalue().splitlines()), 1)
     dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     text.seek(0)
     reader = csv.reader(text, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
     return ((reader.line_num, row) for row in reader)
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    return [match[1], *match[2].split()] if (match := _SPACED.fullmatch(line.strip())) else line.split()
 
 
 def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:
@@ -95,9 +100,9 @@ def _json_lines(path: Path) -> list[Row]:
 
 def _json(path: Path) -> list[Row]:
     content = json.loads(read_text(path, MAX_TABLE_BYTES))
-    if not isinstance(content, list) or not all(isinstance(record, dict) for record in content):
+    if (records := records_in(content)) is None:
         raise BiaslensError(f"{path} is not a list of JSON objects. Write one object for each image.")
-    return record_rows(enumerate(content, 1))
+    return record_rows(enumerate(records, 1))
 
 
 def _excel(path: Path) -> Iterator[Row]:
@@ -105,7 +110,16 @@ def _excel(path: Path) -> Iterator[Row]:
 
     with path.open("rb") as file:
         book = load_workbook(file, read_only=True, data_only=True)
-        yield from enumerate((book.active or book.worksheets[0]).iter_rows(values_only=True), 1)
+        sheet = book.active or book.worksheets[0]
+        sheet.reset_dimensions()  # or one stray cell pads every row out to it
+        yield from (row for row in enumerate(sheet.iter_rows(values_only=True), 1) if row[1])
+
+
+def class_names(value: Any, names: Sequence[str]) -> Any:
+    """Of a Hugging Face ClassLabel or a list of them. -1 stands for no label."""
+    if isinstance(value, list):
+        return [class_names(each, names) for each in value]
+    return names[value] if value in range(len(names)) else None
 
 
 def _parquet(path: Path) -> Iterator[Row]:
@@ -119,7 +133,9 @@ def _parquet(path: Path) -> Iterator[Row]:
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         feature = features.get(name)
-        names = dict(enumerate(feature.get("names", []))) if isinstance(feature, dict) else {}
-        columns.append([names.get(value) for value in column.to_pylist()] if names else column.to_pylist())
+        feature = feature[0] if isinstance(feature, list) else feature or {}
+        inner = feature.get("feature", feature)
+        names = inner.get("names") if isinstance(inner, dict) else None
+        columns.append([class_names(value, names) for value in column.to_pylist()] if names else column.to_pylist())
     yield 0, table.column_names
     yield from enumerate(zip(*columns, strict=True), 1)

@@ -23,13 +23,14 @@ FILE = (
 )
 LABEL = (
     *("label", "truelabel", "trueclass", "groundtruth", "gtlabel", "gt", "ytrue", "actual", "actuallabel", "labelname"),
-    *("classname", "classlabel", "class", "labels", "category", "target", "truth", "y"),
+    *("classname", "classlabel", "class", "labels", "category", "target", "truth", "y", "groundtruthlabel", "choice"),
 )
 PREDICTED = (
     *("predicted", "prediction", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass", "ypred"),
-    *("top1", "argmax"),
+    *("top1", "argmax", "predictionslabel", "predictionlabel"),
 )
-CONFIDENCE = ("confidence", "trueclassprobability", "trueclassprob", "trueprob", "probtrue", "ptrue", "conf")
+OF_TRUE_CLASS = ("trueclassprobability", "trueclassprob", "trueprob", "probtrue", "ptrue")
+CONFIDENCE = ("confidence", *OF_TRUE_CLASS, "conf")
 
 _HEADER_WITHIN = 50
 
@@ -41,6 +42,7 @@ class Columns:
     file: str | None = None
     label: str | None = None
     task: Task | None = None  # None: the labels will show
+    top_k: bool = False  # whether a single score is that of the predicted class
 
 
 def key(name: str) -> str:
@@ -53,9 +55,21 @@ def cell_text(cell: Any) -> str:
         return cell.strip()
     if isinstance(cell, list | tuple | set | np.ndarray):
         return "; ".join(map(cell_text, cell))
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)) or type(cell).__name__ in ("NAType", "NaTType"):
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+
+
+def numbers(texts: Sequence[str] | np.ndarray) -> np.ndarray:
+    """With decimal commas and percent signs. What is no number is NaN."""
+
+    def parse(text: str) -> float:
+        try:
+            return float(text.rstrip("% \xa0").replace(",", ".").replace("−", "-")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            return np.nan
+
+    return np.array(list(map(parse, texts)))
 
 
 class Table:
@@ -75,8 +89,9 @@ class Table:
         if repeated := [name for name, count in Counter(self.header).items() if name and count > 1]:
             raise BiaslensError(f"{source} has the column {listing(repeated)} twice. Rename or remove one.")
         numbered = [cell_text(cells[0]) for cells in self._rows[:2]] in (["0", "1"], ["1", "2"])
-        if numbered and len(self.header) + 1 == min(map(len, self._rows)) and cell_text(self._rows[0][-1]):
-            self.header.insert(0, "")  # R gives its row numbers no title
+        titled = not (numbered or is_image_name(cell_text(self._rows[0][0])))
+        if not titled and len(self.header) + 1 == min(map(len, self._rows)) and cell_text(self._rows[0][-1]):
+            self.header.insert(0, "")  # R and CelebA give the first column no title
         for row, cells in enumerate(self._rows):
             if len(cells) > len(self.header) and any(cell_text(cell) for cell in cells[len(self.header) :]):
                 raise BiaslensError(
@@ -105,6 +120,9 @@ class Table:
 
     def texts(self, column: int) -> list[str]:
         return [cell_text(cell) for cell in self.cells(column)]
+
+    def text(self, row: int, column: int) -> str:
+        return cell_text(self._rows[row][column]) if column < len(self._rows[row]) else ""
 
     def find(self, aliases: Sequence[str]) -> int | None:
         keys = [key(name) for name in self.header]

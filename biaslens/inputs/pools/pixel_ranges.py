@@ -1,0 +1,48 @@
+"""One scale to 8 bits for a pool's deeper images. Stretching each by itself would hide that some are dark."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from biaslens.core.vectors import strided
+from biaslens.inputs.images.decoding import UnreadableImage, unscaled_values
+from biaslens.inputs.pools.pool import Pool
+
+_SAMPLE = 100
+_VALUES_AN_IMAGE = 10_000
+_CLIPPED = 0.005  # at each end of a DICOM's values, where padding and metal lie
+_SHALLOW = (".jpg", ".jpeg", ".webp", ".gif", ".bmp")
+
+
+def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
+    """The ranges come from a sample. Each is stated in a note."""
+    sampled = defaultdict(list)
+    candidates = [
+        row for row in np.argsort(pool.names) if pool.sources and not pool.names[row].lower().endswith(_SHALLOW)
+    ]
+    for row in strided(np.array(candidates, int), _SAMPLE):
+        with suppress(UnreadableImage):
+            if found := unscaled_values((pool.sources or [])[row]):
+                kind, values = found
+                finite = values[np.isfinite(values)]
+                sampled[kind].append(np.r_[strided(finite, _VALUES_AN_IMAGE), finite.max(initial=0)])
+    ranges = {kind: _range(kind, np.concatenate(parts)) for kind, parts in sorted(sampled.items())}
+    notes = [
+        f"{kind[0].upper()}{kind[1:]} are shown to the model and the encoder with {low:g} as black and {high:g} as "
+        "white. If the model was trained on another scale, convert them to 8 bits as it expects."
+        for kind, (low, high) in ranges.items()
+        if (low, high) not in ((0, 1), (0, 255))
+    ]
+    return replace(pool, pixel_ranges=ranges), notes
+
+
+def _range(kind: str, values: np.ndarray) -> tuple[float, float]:
+    """Other images have a bit depth, which their largest value shows: 12 bits are often stored in 16."""
+    if "DICOM" in kind or values.min() < -0.1:
+        low, high = np.quantile(values, [_CLIPPED, 1 - _CLIPPED]).round().tolist()
+        return low, max(high, low + 1)
+    if "float" in kind and values.max() <= 1.5:
+        return 0, 1
+    return 0, float(2 ** max(int(np.ceil(np.log2(values.max() + 1))), 8) - 1)

@@ -1,0 +1,52 @@
+"""Hugging Face data sets as Parquet shards that hold their images."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from biaslens.core.errors import explained
+from biaslens.inputs.images.decoding import is_image_name
+from biaslens.inputs.paths import SPLITS, clean
+from biaslens.inputs.tables.table import Table, cell_text
+
+
+def shards_among(files: Mapping[str, Path]) -> list[str]:
+    """The Parquet files that are the pool. A data set's card may bring a few pictures with it."""
+    names = [name for name in files if name.lower().endswith(".parquet")]
+    images = sum(map(is_image_name, files))
+    return names if names and (not images or sum(_images_in(files[name]) for name in names) > images) else []
+
+
+def _images_in(path: Path) -> int:
+    from pyarrow.parquet import ParquetFile
+
+    with explained(f"{path} cannot be read as Parquet", "Download it again."), path.open("rb") as stream:
+        file = ParquetFile(stream)
+        return file.metadata.num_rows if "bytes" in file.schema.names else 0
+
+
+def split_of(shard: str) -> str:
+    """As in train/0000.parquet or data/train-00000-of-00002.parquet. Blank if its path names none."""
+    return next((word for word in reversed(re.split(r"[\W_]+", shard.lower())) if word in SPLITS), "")
+
+
+def embedded_names(tables: Sequence[Table], shards: Sequence[str]) -> list[list[str]]:
+    """By a file name column, else by their own paths, else by position; under the shard's path if shards share any."""
+    names = [_own_names(table, several=len(tables) > 1) for table in tables]
+    if len(set().union(*names)) == sum(map(len, names)):
+        return names
+    paths = [PurePosixPath(shard).with_suffix("") for shard in shards]
+    return [
+        [f"{path}/{name.removeprefix(f'{path.name}/')}" for name in own] for path, own in zip(paths, names, strict=True)
+    ]
+
+
+def _own_names(table: Table, *, several: bool) -> list[str]:
+    if not isinstance(table.cells(table.file_column)[0], dict):
+        return []
+    column = table.find(("filename",))
+    cells = table.cells(table.file_column if column is None else column)
+    names = [clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell)) for cell in cells]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return [f"{Path(table.source).stem}/{row}" if several else str(row) for row in range(len(table))]

@@ -1,0 +1,145 @@
+"""Tables that give only each image's likeliest classes, with their probabilities."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError
+from biaslens.inputs.scores.arrays import Where
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
+from biaslens.inputs.scores.probabilities import Scores, to_probabilities
+from biaslens.inputs.tables.table import LABEL, PREDICTED, Table, key, numbers
+
+_RANKED = re.compile(r"(\D*)(\d{1,2})(\D*)")
+_SCORE = re.compile(r"prob|score|conf")
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
+_SLACK = 0.01  # for rounded probabilities
+
+
+@dataclass(frozen=True)
+class TopK:
+    """Both arrays have a row for each image, with the likeliest class first."""
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+
+
+class Spelling:
+    """Turns the classes that a table predicts into the pool's labels. `names` are those of --classes."""
+
+    def __init__(self, labels: Sequence[str], names: Sequence[str] | None, mapping: ClassMap) -> None:
+        self.labels = np.array(labels)
+        self.names = names or []
+        self._mapping = mapping
+
+    def __call__(self, texts: np.ndarray) -> np.ndarray:
+        written, places = np.unique(texts, return_inverse=True)
+        named = [self.names[int(t)] if t.isdecimal() and int(t) < len(self.names) else t for t in written.tolist()]
+        if set(written.tolist()) & set(self.labels.tolist()):
+            named = written.tolist()
+        finder = ClassFinder(named)
+        as_label = {
+            index: label
+            for label in np.unique(self.labels).tolist()
+            for name in stands_for(label, self._mapping)
+            for index in finder.find(name)
+        }
+        return np.array([as_label.get(index, text) for index, text in enumerate(named)])[places].reshape(texts.shape)
+
+    def agreement(self, texts: np.ndarray) -> float:
+        return float(np.mean(self(texts) == self.labels))
+
+    def require_a_match(self, texts: np.ndarray, whose: str) -> None:
+        if not np.isin(self(texts), self.labels).any():
+            match_classes(self.labels.tolist(), np.unique(texts).tolist(), self._mapping, whose)
+
+
+def ranked_columns(table: Table, rows: list[int], spelling: Spelling) -> TopK | None:
+    """From numbered columns such as index_0, prob_0, index_1, or from a column of lists of each."""
+    numbered: dict[str, dict[int, int]] = defaultdict(dict)
+    series = {}
+    for column, title in enumerate(table.header):
+        if column == table.file_column:
+            continue
+        if match := _RANKED.fullmatch(key(title)):
+            numbered[match[1] + match[3]][int(match[2])] = column
+        elif len(_items(table.text(rows[0], column))) > 1:
+            lists = [_items(table.text(row, column)) for row in rows]
+            if len(set(map(len, lists))) == 1:
+                series[key(title)] = np.array(lists)
+    if len(numbered) + len(series) < 2:  # one numbered series is a score for each class
+        return None
+    for stem, columns in numbered.items():
+        series[stem] = np.array([table.texts(columns[rank]) for rank in sorted(columns)]).T[rows]
+    for stem in filter(_SCORE.search, series):
+        values = numbers(series[stem].ravel().tolist()).reshape(series[stem].shape)
+        others = [
+            texts
+            for other, texts in series.items()
+            if texts.shape == values.shape and not _SCORE.search(other) and not np.any(numbers(texts[:, 0]) % 1 > 0)
+        ]
+        if others and not np.any(np.diff(values, axis=1) > 0):
+            return TopK(max(others, key=lambda texts: spelling.agreement(texts[:, 0])), values)
+    return None
+
+
+def _items(text: str) -> list[str]:
+    """Of a list as JSON, Python or NumPy writes it."""
+    if text.startswith("["):
+        return ["".join(parts) for parts in _ITEM.findall(text)]
+    return text.split("; ")
+
+
+def predicted_column(table: Table, rows: list[int], spelling: Spelling) -> int | None:
+    """By its title; or else a column of classes, whatever its title, that does not simply repeat the labels."""
+    if (column := table.find(PREDICTED)) is not None:
+        return column
+    for column, title in enumerate(table.header):
+        if column != table.file_column and (key(title) in LABEL or re.search("pred|class|label|top", key(title))):
+            texts = np.array(table.texts(column))[rows]
+            if (
+                "" not in texts
+                and np.isin(spelling(texts), spelling.labels).mean() > 0.5
+                and spelling.agreement(texts) < 1
+            ):
+                return column
+    return None
+
+
+def top_k_scores(top: TopK, spelling: Spelling, whose: str, where: Where) -> Scores:
+    """A true class that is not listed gets an even share of what is left, and never more than the last listed."""
+    if len(blank := np.flatnonzero((top.classes == "").any(axis=1))):
+        raise BiaslensError(f"{where(blank[0])}: a predicted class is blank. Score that image again.")
+    in_percent = np.nanmedian(top.probabilities[:, 0]) > 1 and np.nanmedian(top.probabilities.sum(axis=1)) > 25
+    probabilities = to_probabilities(top.probabilities, "percentages" if in_percent else "probabilities", where)
+    count = probabilities.shape[1]
+    reading = f"the top {count} of each image"
+    if not any(spelling.labels.tolist()):
+        return Scores(probabilities[:, 0], spelling(top.classes[:, 0]), reading=reading)
+    spelling.require_a_match(top.classes, whose)
+    classes = spelling(top.classes)
+    listed = classes == spelling.labels[:, None]
+    unlisted = max(len(np.union1d(classes, spelling.labels)), len(spelling.names)) - count
+    share = np.clip((1 - probabilities.sum(axis=1)) / max(unlisted, 1), 0, probabilities[:, -1])
+    known = listed.any(axis=1)
+    confidence = np.where(known, np.minimum((probabilities * listed).sum(axis=1), 1), share)
+    notes = []
+    if not known.all() and not (count == 1 and is_binary(top, spelling)):
+        notes.append(
+            f"The scores are the top {count} of each image. For {np.sum(~known):,} of {len(known):,} images the true "
+            "class is not among them, and its probability is estimated from what is left. Errors are exact."
+        )
+    shown = {
+        "top_classes": np.char.encode(classes[:, :3], errors="backslashreplace"),
+        "top_probabilities": probabilities[:, :3].astype(np.float32),
+    }
+    return Scores(confidence, classes[:, 0], notes=notes, top=shown, reading=reading)
+
+
+def is_binary(top: TopK, spelling: Spelling) -> bool:
+    """The top probability then gives the other class's too."""
+    classes = np.union1d(spelling(top.classes), spelling.labels)
+    return len(classes) == 2 and len(spelling.names) <= 2 and top.probabilities.min() >= 0.5 - _SLACK
