@@ -17,6 +17,7 @@ from biaslens.core.arguments import StrPath
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError
 from biaslens.core.origin import Origin
+from biaslens.core.privacy import without_mention
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
 from biaslens.core.vectors import embedding_type
@@ -206,7 +207,9 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         if label not in labels:
             notes.append(f'No image is of the class "{label}", so how often it is missed is unknown.')
     if options.least_group:
+        all_labels = set(records.class_labels)
         records, kept, left_out = _without_small_groups(records, options.least_group, options.seed)
+        notes = without_mention(notes, all_labels - set(records.class_labels))
         pool_rows = pool_rows[kept]
         if intake.truth:
             positives = {label: other for label, other in positives.items() if label in records.class_labels}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from biaslens.core.errors import BiaslensError
@@ -37,6 +38,8 @@ class SliceView:
     pool: Callable[[], "RunImages"]
 
     def images(self, found: Slice, count: int | None) -> list["Image"]:
+        if not (count is None or (isinstance(count, Integral) and count >= 0)):
+            raise BiaslensError(f"count is {count!r:.60}. Give a whole number from 0 up, or None for all the images.")
         contents = self.contents()
         if contents.audit.provenance.private:
             raise BiaslensError("This run is private, so its images are not shown. Scan again without --private.")

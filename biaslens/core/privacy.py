@@ -1,6 +1,6 @@
 """What may leave a private run: no picture, file name or group id, and no figure about a small group."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -16,7 +16,13 @@ from biaslens.core.vectors import codes
 
 NOT_NAMED = "not named in a private run"
 
+_BUILT_IN = {"photometric", "scene-swap", "exchange", "own", "built-in"}  # generators and planners
 _FILE_OPTIONS = {"scores", "labels", "embeddings", "captions", "class_map", "weights", "classes", "encoder"}
+
+
+def without_mention(notes: Sequence[str], labels: Collection[str]) -> list[str]:
+    """The notes that name none of these classes. A note puts a class in quotes."""
+    return [note for note in notes if not any(f'"{label}"'.casefold() in note.casefold() for label in labels)]
 
 
 class Redaction:
@@ -68,7 +74,7 @@ class Redaction:
             errors=[],
             titles={label: title for label, title in audit.titles.items() if label not in hidden},
             causes=[
-                replace(cause, examples=[], regions=[])
+                replace(cause, examples=[], regions=[], generator=cause.generator and _if_built_in(cause.generator))
                 for cause in audit.causes
                 if self._shown.keys() >= set(cause.slice_ids) and cause.label not in hidden
             ],
@@ -118,7 +124,7 @@ class Redaction:
         )
 
     def _notes(self) -> list[str]:
-        notes = [each for each in self._audit.notes if not any(f'"{label}"' in each for label in self._hidden)]
+        notes = without_mention(self._audit.notes, self._hidden)
         if notes and not self._origin.notes_name_no_file:
             notes = ["The scan's notes are left out, as that version named files in them. Scan again to see them."]
         counted = f"values of {group}" if (group := self._audit.provenance.group) else "distinct images"
@@ -155,4 +161,9 @@ class Redaction:
 
 def _investigation(investigation: Investigation) -> Investigation:
     rounds = [replace(each, trials=[replace(t, shots=[]) for t in each.trials]) for each in investigation.rounds]
-    return replace(investigation, rounds=rounds)
+    return replace(investigation, rounds=rounds, planner=_if_built_in(investigation.planner, "language model"))
+
+
+def _if_built_in(name: str, otherwise: str = "a generator of the user's") -> str:
+    """Any other name can hold a path."""
+    return name if _BUILT_IN.issuperset(name.split(" + ")) else otherwise

@@ -21,6 +21,8 @@ def recommendation(words: Wording, found: Slice) -> str:
     if found.possibly_mislabelled:
         doubted = count(len(found.suspects) or found.size, "image")
         return f"Relabel: have a person check the labels of {doubted} before retraining on them or blaming the model."
+    if words.audit.provenance.task == "unlabelled":
+        return _without_labels(words, found)
     if not confirmed:
         return _without_a_cause(words, found)
     remedies = [_remedy(words, found, cause) for cause in accounts.main_causes(found, confirmed)[:2]]
@@ -29,6 +31,15 @@ def recommendation(words: Wording, found: Slice) -> str:
     if _mostly_wrong(found):
         remedies.append(_restriction(words, found, "Until then"))
     return " ".join([*remedies, _stakes(words, found)]).strip()
+
+
+def _without_labels(words: Wording, found: Slice) -> str:
+    """A slice's class is then only the model's answer, so neither it nor any error is known."""
+    among = "in any class" if found.label is None else f"predicted as {words.label(found.label)}"
+    return (
+        f"Label: have a person label these {count(found.size, 'image')} ({among}) and some others, and scan again. "
+        "Without labels, it is unknown whether the model is more often wrong on them."
+    )
 
 
 def _remedy(words: Wording, found: Slice, cause: Cause) -> str:

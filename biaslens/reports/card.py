@@ -186,7 +186,7 @@ def _with_metrics(front: list[str], audit: Audit, ending: str, source: str) -> l
         root = yaml.compose(text, yaml.SafeLoader)
         index = root and _value(root, "model-index")
         if index is None:
-            name = printable(json.dumps(audit.provenance.model, ensure_ascii=False))
+            name = printable(json.dumps(Wording(audit).model, ensure_ascii=False))
             at = len(text)
             inserted = [
                 YAML_MARKERS[0],
@@ -223,9 +223,8 @@ def _value(mapping: yaml.Node, key: str) -> Any:
 
 def _result(audit: Audit) -> dict[str, Any]:
     words = Wording(audit)
-    metrics: list[dict[str, Any]] = [
-        {"type": "slice_count", "name": "Slices found by biaslens", "value": len(words.discovered)}
-    ]
+    passed = len(words.discovered) + audit.suppressed_slices
+    metrics: list[dict[str, Any]] = [{"type": "slice_count", "name": "Slices found by biaslens", "value": passed}]
     if (wrong := audit.error_rate) and wrong.ci and not words.multi_label:
         details: dict[str, Any] = {"images": wrong.count, "ci": [round(1 - end, 4) for end in reversed(wrong.ci)]}
         metrics.append(

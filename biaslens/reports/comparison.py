@@ -10,13 +10,15 @@ from biaslens.reports.terminal import Terminal
 
 def print_comparison(comparison: Comparison) -> None:
     out = Terminal()
-    worse = sum(check.regressed for check in comparison.checks)
+    worse = sum(check.regressed for check in comparison.checks) + comparison.hidden_regressions
     verdict = (
         f"B is significantly worse than A in {count(worse, 'check')}"
         if worse
         else "B is nowhere significantly worse than A"
     )
     out.line(f"{verdict}, on {_images(comparison)}.", "bold")
+    if comparison.hidden_regressions:
+        out.line(_hidden(comparison))
     slices = [
         [
             each.status,
@@ -59,10 +61,11 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def junit(comparison: Comparison) -> str:
-    failures = sum(check.regressed for check in comparison.checks)
+    hidden = int(comparison.hidden_regressions > 0)
+    failures = sum(check.regressed for check in comparison.checks) + hidden
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
-        root, "testsuite", name="biaslens", tests=str(len(comparison.checks)), failures=str(failures)
+        root, "testsuite", name="biaslens", tests=str(len(comparison.checks) + hidden), failures=str(failures)
     )
     for check in comparison.checks:
         case = ElementTree.SubElement(
@@ -75,8 +78,16 @@ def junit(comparison: Comparison) -> str:
         if check.regressed:
             ElementTree.SubElement(case, "failure", message=text, type="regression")
         ElementTree.SubElement(case, "system-out").text = text
+    if hidden:
+        case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name="small groups")
+        ElementTree.SubElement(case, "failure", message=_hidden(comparison), type="regression")
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _hidden(comparison: Comparison) -> str:
+    checks = count(comparison.hidden_regressions, "check")
+    return f"{checks} regressed on images that may be of too few people for a private run to show."
 
 
 def _images(comparison: Comparison) -> str:

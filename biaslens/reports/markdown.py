@@ -44,7 +44,7 @@ def _block(item: Block) -> str:
 
 def render_markdown(audit: Audit) -> str:
     words = Wording(audit)
-    parts = [f"# Bias audit of {escape(audit.provenance.model)}", blocks(summary(words))]
+    parts = [f"# Bias audit of {escape(words.model)}", blocks(summary(words))]
     for section in outline(words, "report"):
         parts += [f"## {section.title}", blocks(section.blocks)]
     return "\n\n".join(parts) + "\n"

@@ -112,7 +112,7 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
     """Before any cause is tested, one note says so for all."""
     told = findings.finding(words, found)
     lines = out.wrapped(told.lead, "bold", mark=found.id)
-    if told.cause and (words.tested(found) or found.possibly_mislabelled or found.untested_because):
+    if told.cause and (words.causes or words.tested(found) or found.possibly_mislabelled or found.untested_because):
         lines += out.wrapped(told.cause, mark="")
     return lines + out.wrapped(told.all_figures, "dim", mark="")
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from biaslens.core.privacy import NOT_NAMED
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.reports import accounts
@@ -26,7 +27,7 @@ MISLABELLED = (
     "class. Are the labels right? A review clears the flag."
 )
 QUERY = (
-    "The matches are the encoder's reading, chosen without a look at the scores: look at the pictures. A query is not "
+    "The matches are the encoder's reading, chosen without a look at the scores, and can be wrong. A query is not "
     "corrected for the others that you tried: about one in twenty looks significant by chance."
 )
 METHOD = (
@@ -103,6 +104,12 @@ class Wording:
     @property
     def private(self) -> bool:
         return self.audit.provenance.private
+
+    @property
+    def model(self) -> str:
+        """To follow "audit of"."""
+        name = self.audit.provenance.model
+        return "a classifier" if name == NOT_NAMED else name
 
     def label(self, label: str | None) -> str:
         return "all classes" if label is None else self._titles.get(label, label)
@@ -191,7 +198,7 @@ class Wording:
         if not slices:
             if self.weak_groups():
                 return f"No slice passed the test, but confidence differs by {self.audit.provenance.group}."
-            testable = any(map(was_tested, self.audit.classes))
+            testable = not self.audit.classes or any(map(was_tested, self.audit.classes))
             return "No slice passed the test." if testable else "This pool cannot show whether the model is biased."
         kinds = [(low, "unsure"), (len(slices) - low, "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
@@ -212,11 +219,12 @@ class Wording:
         reasons = Counter(each.reason for each in skipped).most_common(3)
         text += f" ({'; '.join(f'{reason}: {n:,}' for reason, n in reasons)})" if skipped else ""
         labels = len({each.label for each in self.audit.rates})
-        text += (
-            f", with {count(labels, 'label')}."
-            if self.multi_label
-            else f", in {count(len(self.audit.classes), 'class')}."
-        )
+        if not self.audit.classes:
+            text += "."
+        elif self.multi_label:
+            text += f", with {count(labels, 'label')}."
+        else:
+            text += f", in {count(len(self.audit.classes), 'class')}."
         if facts.within_groups:
             text += f" Images are compared only with others of their own {facts.group}."
         if facts.observations < facts.images:
@@ -227,6 +235,8 @@ class Wording:
     def detectable_gaps(self) -> str:
         """How large a gap could have been found, so that finding nothing is not read as proof."""
         classes = self.audit.classes
+        if not classes:
+            return "No class has enough people for a private run to show it."
         untested = sum(not was_tested(each) for each in classes)
         why = "scores that never vary, or too few independent images (a slice needs 5, and 5 more to compare with)"
         if untested == len(classes):

@@ -57,6 +57,7 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     changes = [slice_change(*each, facts.alpha / searched) for each in _twinned(sides)]
     known = [(found, members) for found, members, _ in sides.of_a + sides.of_b]
     checks = Gate(sides.design, known, bank, titles, facts.alpha, facts.seed).checks(tolerance)
+    regressions = sum(each.regressed for each in checks)
     if least := max(run.audit.provenance.min_group or 0 for run in (a, b)):
         least = max(safe_size(run.records, least) for run in (a, b))
         changes = [each for each in changes if min(each.sizes or [each.size]) >= least]
@@ -68,6 +69,7 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
         titles=titles,
         sizes=sides.sizes,
         notes=sides.notes,
+        hidden_regressions=regressions - sum(each.regressed for each in checks),
     )
 
 

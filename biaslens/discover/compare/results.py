@@ -54,7 +54,8 @@ class Comparison:
     titles: dict[str, str] = field(default_factory=dict)  # words for the labels that are only ids
     sizes: tuple[int, int] | None = None  # the images compared in A and in B
     notes: list[str] = field(default_factory=list)
+    hidden_regressions: int = 0  # checks that regressed, and that a private run leaves out of `checks`
 
     @property
     def regressed(self) -> bool:
-        return any(check.regressed for check in self.checks)
+        return self.hidden_regressions > 0 or any(check.regressed for check in self.checks)
