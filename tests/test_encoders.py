@@ -1,14 +1,17 @@
 import json
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from huggingface_hub import constants
+from PIL import Image
 
 import biaslens
 from biaslens import BiaslensError
 from biaslens.app.demo import backdrop
 from biaslens.core.hub import cached_first, require_tokenizer_files
+from biaslens.embeddings import compiled
 from biaslens.embeddings.bank import CAPTIONS_FILE, VECTORS_FILE, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
@@ -81,6 +84,43 @@ def test_open_clip_gives_the_same_vectors_from_the_same_weights(siglip, tmp_path
     assert (images * siglip.embed_images(PHOTOS)).sum(axis=1).min() > 0.999
     assert (words * siglip.embed_texts(texts)).sum(axis=1).min() > 0.999
     assert (images @ words.T).argmax(axis=1).tolist() == [0, 1]
+
+
+def test_siglip_2_gets_lower_case_and_is_not_asked_for_a_sentencepiece_model(tmp_path, monkeypatch):
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast, SiglipConfig, SiglipModel
+
+    tower = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = SiglipConfig(text_config=tower | {"vocab_size": 256_000}, vision_config=tower)
+    letters = Tokenizer(models.BPE({letter: number for number, letter in enumerate("_aAbB")}, []))
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="_")
+    encoder = open_encoder("org/name", "fp32")
+    monkeypatch.setattr(encoder, "_load", lambda: (SiglipModel(config), SimpleNamespace(tokenizer=tokenizer)))
+    capitals, small, other = encoder.embed_texts(["AB", "ab", "ba"])
+    assert np.allclose(capitals, small, atol=1e-6) and not np.allclose(small, other, atol=1e-6)
+
+    config.save_pretrained(tmp_path)
+    asked = []
+    monkeypatch.setattr(compiled, "model_file", lambda _, name: asked.append(name) or tmp_path / name)
+    assert not compiled.compiles("org/name") and asked == ["config.json"]
+
+
+def test_a_siglip_folder_may_keep_its_image_settings_in_processor_config(tmp_path):
+    pixels = {"size": {"height": 32, "width": 32}, "resample": 3, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (tmp_path / "config.json").write_text('{"vision_config": {}}')
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": pixels}))
+    patches = compiled.CompiledSiglip(str(tmp_path), "")._patches(Image.new("RGB", (9, 9), "white"))
+    assert patches.shape == (4, 768) and (patches == 2).all()
+
+
+@pytest.mark.parametrize(("tag", "quick"), [("openai", True), ("laion2b_s34b_b79k", False)])
+def test_open_clip_gets_the_activation_that_its_weights_were_trained_with(tag, quick, monkeypatch):
+    import open_clip
+
+    monkeypatch.setattr(open_clip, "create_model_and_transforms", lambda *_, **named: (named, None, None))
+    monkeypatch.setattr(open_clip, "get_tokenizer", str)
+    encoder = open_encoder(f"ViT-B-32:{tag}", "fp32")
+    assert encoder._load()[0]["force_quick_gelu"] == ("quickgelu" in encoder.fingerprint) == quick
 
 
 @pytest.mark.parametrize("damage", ["an entry", "the file"])

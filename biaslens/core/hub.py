@@ -42,6 +42,9 @@ def model_file(source: str, name: str) -> Path:
     """A file of a model, which is a local folder or a name on the hub."""
     if Path(source).is_dir():
         return Path(source, name)
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
 
+    # Asking again for a file that the hub has said is missing would, without a network, wait through its retries.
+    if try_to_load_from_cache(source, name) is _CACHED_NO_EXIST:
+        raise FileNotFoundError(f"it has no {name}")
     return Path(cached_first(lambda: hf_hub_download(source, name)))

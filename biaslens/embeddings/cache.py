@@ -47,10 +47,15 @@ class CachedEncoder:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         with progress("Embedding captions", len(texts)) as advance:
-            # Under "text:", the caches of the other precisions can hold vectors from a wrongly configured tokenizer.
-            prefix = "text:" if self.precision == "int8" else "text.2:"
-            keys = [prefix + text for text in texts]
+            keys = [self._text_key(text) for text in texts]
             return self._through(keys, texts, self._encoder.embed_texts, _TEXT_BATCH, advance)
+
+    def _text_key(self, text: str) -> str:
+        if self.precision == "int8":
+            return f"text:{text}"
+        # Caches of the other precisions can hold wrong vectors: under "text:" from a wrongly configured tokenizer, and
+        # under "text.2:" from capitals that reached SigLIP 2.
+        return f"text.2:{text}" if text == text.lower() else f"text.3:{text}"
 
     def _through(
         self,

@@ -23,6 +23,7 @@ from biaslens.core.hub import model_file
 # Raise this when the graphs or their calibration change: it keys the compiled towers and their embeddings.
 RECIPE = 1
 
+_SIGLIP_2_VOCABULARY = 256_000
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _CALIBRATION = Path(__file__).parent / "data" / "calibration"
 _PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "page", "hubble_deep_field", "grass")
@@ -31,6 +32,9 @@ _PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "page", "hubble
 def compiles(name: str) -> bool:
     """Whether this is a fixed-size SigLIP in one safetensors file, which is what the graphs describe."""
     config = json.loads(model_file(name, "config.json").read_bytes())
+    # SigLIP 2 has no spiece.model, and without a network the hub takes long to give up on one.
+    if config.get("text_config", {}).get("vocab_size") == _SIGLIP_2_VOCABULARY:
+        return False
     activations = {
         config.get(f"{side}_config", {}).get("hidden_act", "gelu_pytorch_tanh") for side in ("vision", "text")
     }
@@ -47,7 +51,7 @@ class CompiledSiglip:
         self._name = name
         self._fingerprint = fingerprint
         self._config = json.loads(model_file(name, "config.json").read_bytes())
-        self._pixels = json.loads(model_file(name, "preprocessor_config.json").read_bytes())
+        self._pixels = _image_settings(name)
 
     def images(self, images: Sequence[Image.Image]) -> np.ndarray:
         return _run(self._image_tower, self._patches, images)
@@ -124,6 +128,14 @@ class CompiledSiglip:
         seen = zip(*(session.run(None, {SOURCE: sample}) for sample in samples), strict=True)
         spreads = {name: Spread.of(np.concatenate(inputs)) for name, inputs in zip(plain.watched, seen, strict=True)}
         return written(Graph(spreads))
+
+
+def _image_settings(name: str) -> dict[str, Any]:
+    """transformers 5 saves them inside processor_config.json, and earlier versions in a file of their own."""
+    try:
+        return dict(json.loads(model_file(name, "preprocessor_config.json").read_bytes()))
+    except Exception:  # the hub has many ways of saying that a file is missing
+        return dict(json.loads(model_file(name, "processor_config.json").read_bytes())["image_processor"])
 
 
 def _session(model: str | bytes, threads: int) -> Any:

@@ -173,6 +173,8 @@ class TransformersEncoder(_Encoder):
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, processor = parts
+        if model.config.model_type.startswith("siglip"):
+            texts = [text.lower() for text in texts]  # SigLIP 2 was trained so, but its tokenizer keeps capitals
         # SigLIP pools the last position, so it must see the padding that it was trained with.
         length = model.config.text_config.max_position_embeddings
         tokens = processor.tokenizer(
@@ -206,7 +208,9 @@ class OpenClipEncoder(_Encoder):
 
     def _revision(self) -> str:
         scheme, _, rest = self.name.partition(":")
-        return _revision(rest, "open_clip_config.json") if scheme in ("hf-hub", "local-dir") else rest
+        if scheme in ("hf-hub", "local-dir"):
+            return _revision(rest, "open_clip_config.json")
+        return f"{rest}+quickgelu" if _lacks_quick_gelu(scheme, rest) else rest
 
     def _load(self) -> tuple[Any, ...]:
         import open_clip
@@ -214,7 +218,9 @@ class OpenClipEncoder(_Encoder):
         scheme, _, rest = self.name.partition(":")
         architecture, tag = (self.name, None) if scheme in ("hf-hub", "local-dir") else (scheme, rest)
         # Without require_pretrained, a failed download gives random weights and only a log line.
-        model, _, transform = open_clip.create_model_and_transforms(architecture, tag, require_pretrained=True)
+        model, _, transform = open_clip.create_model_and_transforms(
+            architecture, tag, require_pretrained=True, force_quick_gelu=_lacks_quick_gelu(architecture, tag)
+        )
         return model, transform, open_clip.get_tokenizer(architecture)
 
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
@@ -226,6 +232,14 @@ class OpenClipEncoder(_Encoder):
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, _, tokenizer = parts
         return model.encode_text(tokenizer(texts).to(best_device()))
+
+
+def _lacks_quick_gelu(architecture: str, tag: str | None) -> bool:
+    """Whether the weights were trained with QuickGELU and the architecture has GELU. open_clip only warns of it."""
+    from open_clip import get_pretrained_cfg
+
+    config = get_pretrained_cfg(architecture.replace("/", "-"), tag) if tag else {}
+    return bool(config.get("quick_gelu")) and "quickgelu" not in architecture
 
 
 def _revision(source: str, config: str) -> str:
