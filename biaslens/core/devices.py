@@ -1,11 +1,14 @@
 """Where models run, and how they are fed."""
 
 import os
+import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 
 
@@ -15,9 +18,24 @@ def best_device() -> str:
 
     if chosen := os.environ.get("BIASLENS_DEVICE"):
         return chosen
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and _has_kernels():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@cache
+def _has_kernels() -> bool:
+    """CUDA counts as available even on a card that is older than any that this build of torch was compiled for."""
+    import torch
+
+    built = [int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+    major, minor = torch.cuda.get_device_capability()
+    if 10 * major + minor >= min(built, default=0):
+        return True
+    log.warning(
+        "This build of torch cannot use so old a GPU, so the CPU is used. Install a build for sm_%d%d.", major, minor
+    )
+    return False
 
 
 def cpu_threads() -> int:
