@@ -1,4 +1,3 @@
-from argparse import Namespace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,13 +7,18 @@ import torch
 import torchvision
 from hub import download_or_skip
 from safetensors.torch import save_file
+from torchvision import transforms as T
 
 from biaslens import BiaslensError
 from biaslens.app.demo import backdrop
+from biaslens.inputs.intake import open_inputs
 from biaslens.inputs.scores.classes import match_classes, read_class_map, read_class_names
-from biaslens.models.classifier import ModelOptions
+from biaslens.inputs.tables.table import Columns
+from biaslens.models.options import ModelOptions
+from biaslens.models.preprocessing import Preprocessing
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier
+from biaslens.pipeline.preflight import run_preflight
 
 IMAGES = [backdrop(name).convert("RGB").resize((32, 32)) for name in ("chelsea", "coffee", "brick")]
 PIXELS = torch.tensor(np.array(IMAGES) / 255).permute(0, 3, 1, 2).float()
@@ -76,10 +80,73 @@ def test_onnx_with_a_fixed_batch_size(tmp_path):
     assert confidence(tmp_path / "m.onnx", classes=CLASSES, mean=[0], std=[1]) == expected(network)
 
 
-def test_a_checkpoint_with_objects_is_not_unpickled(tmp_path):
-    torch.save({"args": Namespace()}, tmp_path / "w.pt")
-    with pytest.raises(BiaslensError, match="could run code"):
-        confidence("timm:resnet10t", weights=str(tmp_path / "w.pt"))
+def test_a_multi_label_transformers_model_gets_a_sigmoid_and_can_be_cropped_for(tmp_path):
+    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = ViTConfig(image_size=16, num_labels=3, problem_type="multi_label_classification", **sizes)
+    network = ViTForImageClassification(config).eval()
+    network.save_pretrained(tmp_path)
+    ViTImageProcessor(size=16, do_normalize=False).save_pretrained(tmp_path)
+    right = network(PIXELS[..., 8:24, 8:24]).logits.sigmoid().detach().numpy()
+    assert open_classifier(str(tmp_path), ModelOptions(crop=16))(IMAGES) == pytest.approx(right, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(61, 40), (33, 70), (20, 21)])
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ({"resize": 36, "crop": 31}, [T.Resize(36), T.CenterCrop(31)]),
+        ({"resize": 36}, [T.Resize(36), T.CenterCrop(36)]),
+        ({"crop": 27}, [T.CenterCrop(27)]),
+        ({"size": 36, "crop": 31}, [T.Resize((36, 36)), T.CenterCrop(31)]),
+        ({"size": 36}, [T.Resize((36, 36))]),
+    ],
+)
+def test_resize_and_crop_are_torchvisions(options, steps, shape):
+    image = IMAGES[0].resize(shape)
+    right = T.Compose([*steps, T.ToTensor(), T.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])])(image)
+    assert np.allclose(Preprocessing().with_options(ModelOptions(**options))(image), right, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "right"),
+    [
+        ({"pixel_range": 255}, 255 * PIXELS[0]),
+        ({"mean": [127.5], "std": [127.5]}, 2 * PIXELS[0] - 1),
+        ({"mean": [100]}, 255 * PIXELS[0] - 100),
+        ({"mean": [0], "std": [1]}, PIXELS[0]),
+    ],
+)
+def test_pixels_run_to_1_or_to_255(options, right):
+    assert np.allclose(Preprocessing().with_options(ModelOptions(size=32, **options))(IMAGES[0]), right, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"mean": [120], "std": [0.2]}, "mix numbers"), ({"crop": 0}, "crop is 0"), ({"resize": 64}, "your own code")],
+)
+def test_preprocessing_that_cannot_be_meant_is_refused(options, message):
+    with pytest.raises(BiaslensError, match=message):
+        open_classifier("model.py:model", ModelOptions(**options))
+
+
+def test_the_image_on_which_a_model_raises_is_named():
+    def model(images):
+        return [[1 / (image != IMAGES[1]), 0, 0] for image in images]
+
+    with pytest.raises(BiaslensError, match=r"failed on b\.png: division by zero"):
+        Scorer(model, "model", CLASSES, CLASSES, {})(IMAGES, CLASSES, ["a.png", "b.png", "c.png"])
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_scores_that_do_not_repeat_are_noted(noise, pool):
+    rng = np.random.default_rng(0)
+    images = open_inputs(pool.images, None, None, Columns(None, None, None), None)
+    classes = sorted(set(images.labels))
+    scorer = Scorer(lambda batch: rng.normal([2, -2], 2 * noise, (len(batch), 2)), "model", classes, classes, {})
+    notes = " ".join(run_preflight(images, scorer, 0).notes)
+    assert ("different scores for the same image" in notes) == bool(noise)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from biaslens.app.encoding import Encoding, choose_encoding
 from biaslens.app.run import Run
 from biaslens.app.scan_options import ScanOptions
 from biaslens.core import disclosure, store
-from biaslens.core.arguments import StrPath
+from biaslens.core.arguments import ModelArguments, StrPath
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError
 from biaslens.core.origin import Origin
@@ -89,7 +89,10 @@ def scan(
     weights: StrPath | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
+    pixel_range: int | None = None,
     size: int | None = None,
+    resize: int | None = None,
+    crop: int | None = None,
     transform: Callable[..., Any] | None = None,
     file_column: str | None = None,
     label_column: str | None = None,
@@ -145,9 +148,7 @@ def scan(
 
 def _read(options: ScanOptions) -> _Inputs:
     endpoint = options.endpoint()
-    model_options = ModelOptions.given(
-        options.weights, options.classes, options.mean, options.std, options.size, options.transform
-    )
+    model_options = ModelOptions.given(**{name: getattr(options, name) for name in ModelArguments.__annotations__})
     class_map = read_class_map(options.class_map)
     columns = Columns(options.file_column, options.label_column, options.declared_task)
     given_classes = model_options.classes or getattr(options.model, "classes", None)

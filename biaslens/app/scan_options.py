@@ -41,7 +41,10 @@ class ScanOptions:
     weights: StrPath | None
     mean: Sequence[float] | None
     std: Sequence[float] | None
+    pixel_range: int | None
     size: int | None
+    resize: int | None
+    crop: int | None
     transform: Any
     file_column: str | None
     label_column: str | None

@@ -17,7 +17,10 @@ class ModelArguments(TypedDict, total=False):
     weights: StrPath | None
     mean: Sequence[float] | None
     std: Sequence[float] | None
+    pixel_range: int | None
     size: int | None
+    resize: int | None
+    crop: int | None
     transform: Callable[["Image"], Any] | None
 
 

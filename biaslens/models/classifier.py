@@ -1,8 +1,6 @@
-"""The classifier protocol, and what a SPEC needs to be opened again."""
+"""The classifier protocol, and its forms for torch networks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,11 +8,11 @@ from PIL import Image
 
 from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.scores.classes import read_class_names
 from biaslens.models.anatomy import evaluating, logits
+from biaslens.models.options import ModelOptions
+from biaslens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+__all__ = ["IMAGENET_MEAN", "IMAGENET_STD", "Classifier", "ModelOptions", "ModuleClassifier", "TorchClassifier"]
 
 
 class Classifier(Protocol):
@@ -26,45 +24,19 @@ class Classifier(Protocol):
     def __call__(self, images: list[Image.Image]) -> Any: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions:
-    """What a bare architecture, a module or an ONNX file does not say about itself."""
-
-    weights: str | None = None
-    classes: list[str] | None = None
-    mean: list[float] | None = None
-    std: list[float] | None = None
-    size: int | None = None
-    transform: Callable[[Image.Image], Any] | None = None
-
-    @classmethod
-    def given(
-        cls,
-        weights: Any = None,
-        classes: Any = None,
-        mean: Any = None,
-        std: Any = None,
-        size: int | None = None,
-        transform: Any = None,
-    ) -> "ModelOptions":
-        """From the arguments of a command."""
-        return cls(
-            weights=str(Path(weights).absolute()) if weights else None,
-            classes=None if classes is None else read_class_names(classes),
-            mean=None if mean is None else [float(value) for value in mean],
-            std=None if std is None else [float(value) for value in std],
-            size=size,
-            transform=transform,
-        )
-
-    def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "transform"}
-
-
 class TorchClassifier:
-    """A network that gives logits, with the preprocessing that it expects."""
+    """A network that gives logits, with the preprocessing that it expects. `notes` say how it was read."""
 
-    def __init__(self, module: Any, preprocess: Callable[[Image.Image], Any], classes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        module: Any,
+        preprocess: Callable[[Image.Image], Any],
+        classes: Sequence[str],
+        notes: Sequence[str] = (),
+        sigmoid: bool = False,
+    ) -> None:
+        self.notes = list(notes)
+        self._sigmoid = sigmoid
         self._batches = BackOff()
         self.module = module.to(best_device()).eval()
         self.preprocess = preprocess
@@ -74,7 +46,7 @@ class TorchClassifier:
         from scipy.special import expit, softmax
 
         scores = self.logits(images)
-        return expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+        return expit(scores) if self._sigmoid or scores.shape[1] == 1 else softmax(scores, axis=1)
 
     def logits(self, images: list[Image.Image]) -> np.ndarray:
         import torch
@@ -129,13 +101,10 @@ def as_array(output: Any) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def normaliser(options: ModelOptions, size: tuple[int, int]) -> Callable[[Image.Image], np.ndarray]:
-    """Resize the whole image to (width, height) and normalise it, channels first."""
-    mean = np.array(options.mean or IMAGENET_MEAN)
-    std = np.array(options.std or IMAGENET_STD)
+def numbered(outputs: int) -> list[str]:
+    """The class names of a model that has none."""
+    return [str(index) for index in range(outputs)]
 
-    def preprocess(image: Image.Image) -> np.ndarray:
-        pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR)) / 255
-        return ((pixels - mean) / std).transpose(2, 0, 1).astype(np.float32)
 
-    return preprocess
+def normaliser(options: ModelOptions, size: tuple[int, int]) -> Preprocessing:
+    return Preprocessing(resize=size).with_options(options)

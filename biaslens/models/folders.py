@@ -13,8 +13,10 @@ from PIL import Image
 
 from biaslens.core.errors import BiaslensError
 from biaslens.core.files import replacing
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.networks import torchvision_builder
+from biaslens.models.options import ModelOptions
 from biaslens.models.specs import open_classifier
+from biaslens.models.weights import AUXILIARY
 
 _SAME_SCORE = 0.02
 
@@ -82,6 +84,7 @@ def _save(folder: Path, model: Any, sample: Sequence[Image.Image]) -> None:
 
         module.config.id2label = dict(enumerate(classes))
         module.config.label2id = {name: index for index, name in enumerate(classes)}
+        module.config.problem_type = None  # the scores to reproduce are a softmax
         module.save_pretrained(folder)
         try:
             AutoImageProcessor.from_pretrained(module.name_or_path, trust_remote_code=False).save_pretrained(folder)
@@ -103,12 +106,12 @@ def _torchvision_name(module: Any, classes: int) -> str:
     from torchvision import models
 
     def shapes(network: Any) -> dict[str, Any]:
-        return {name: tensor.shape for name, tensor in network.state_dict().items()}
+        return {name: tensor.shape for name, tensor in network.state_dict().items() if not name.startswith(AUXILIARY)}
 
     family = type(module).__module__
     for name in models.list_models(models):
         if models.get_model_builder(name).__module__ == family:
             with torch.random.fork_rng():
-                if shapes(models.get_model(name, num_classes=classes)) == shapes(module):
+                if shapes(torchvision_builder(name)(classes)) == shapes(module):
                     return name
     raise NotWritable("it is not an architecture of timm, torchvision or transformers")

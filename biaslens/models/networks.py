@@ -1,56 +1,90 @@
 """Classifiers from timm, torchvision and transformers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.models.classifier import ModelOptions, TorchClassifier, normaliser
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.models.checkpoints import Checkpoint, read_checkpoint
+from biaslens.models.classifier import TorchClassifier, numbered
+from biaslens.models.metadata import Metadata
+from biaslens.models.options import ModelOptions
+from biaslens.models.preprocessing import Preprocessing, Size, normalisation_text
+from biaslens.models.weights import Fitted, fit
+
+_OWN = "the model's own"
+_WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
+_TRANSFORM_INPUT = (
+    "A checkpoint does not say whether this network had transform_input, as it has when it starts from torchvision's "
+    "weights. With it, ImageNet's normalisation amounts to a mean and std of 0.5; give --mean and --std accordingly."
+)
 
 
 def from_timm(name: str, options: ModelOptions) -> TorchClassifier:
     import timm
-    from timm.data import ImageNetInfo, create_transform, infer_imagenet_subset, resolve_model_data_config
+    from timm.data import ImageNetInfo, infer_imagenet_subset, resolve_model_data_config
+
+    def build(size: Size | None, **arguments: Any) -> Any:
+        # timm builds a network of fixed input size, such as a ViT, for the size in its configuration.
+        overlay = {"input_size": (3, size[1], size[0])} if size else None
+        return timm.create_model(name, pretrained_cfg_overlay=overlay, **arguments)
 
     if options.weights:
-        module = _with_weights(lambda count: timm.create_model(name, num_classes=count), options.weights)
-        config = module.pretrained_cfg
-        defaults = ModelOptions(mean=options.mean or config["mean"], std=options.std or config["std"])
-        return _own_network(module, defaults, options.size or config["input_size"][-1], options.classes)
-    module = timm.create_model(name, pretrained=True)
-    config = resolve_model_data_config(module)
-    config |= {key: value for key, value in (("mean", options.mean), ("std", options.std)) if value}
-    config |= {"input_size": (3, options.size, options.size)} if options.size else {}
+        checkpoint = read_checkpoint(options.weights)
+        metadata = _metadata(checkpoint, name, options)
+        config = build(None).pretrained_cfg
+        side = config["input_size"][-1]
+        default = Preprocessing(resize=(side, side), mean=config["mean"], std=config["std"])
+        size = metadata.preprocessing(default).with_options(options).size
+        return _trained(fit(lambda count: build(size, num_classes=count), checkpoint), default, metadata, options)
+    side = options.crop or options.size or options.resize
+    module = build((side, side) if side else None, pretrained=True)
     names = module.pretrained_cfg.get("label_names")
     if not names and (subset := infer_imagenet_subset(module)):
         names = ImageNetInfo(subset).label_descriptions()
-    names = options.classes or names or [str(index) for index in range(module.num_classes)]
-    return TorchClassifier(module, create_transform(**config), names)
+    names = options.classes or names or numbered(module.num_classes)
+    return _configured(module, resolve_model_data_config(module), names, options)
 
 
 def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifier:
     from torchvision.models import get_model, get_model_weights
 
     if options.weights:
-        module = _with_weights(lambda count: get_model(architecture, num_classes=count), options.weights)
-        return _own_network(module, options, options.size or 224, options.classes)
+        return _from_torchvision_checkpoint(architecture, read_checkpoint(options.weights), options)
     weights = get_model_weights(architecture).DEFAULT
-    overrides = {"mean": options.mean, "std": options.std, "crop_size": options.size, "resize_size": options.size}
-    transform = weights.transforms(**{key: value for key, value in overrides.items() if value})
-    return TorchClassifier(
-        get_model(architecture, weights=weights), transform, options.classes or weights.meta["categories"]
-    )
+    own = weights.transforms()
+    side = options.size or own.crop_size[0]
+    steps = Preprocessing(
+        resize=options.size or own.resize_size[0],
+        crop=(side, side),
+        interpolation=own.interpolation.value,
+        mean=own.mean,
+        std=own.std,
+        geometry_from="given" if options.size else _OWN,
+        pixels_from=_OWN,
+    ).with_options(options if options.crops else replace(options, size=None))
+    return _fed(get_model(architecture, weights=weights), steps, options.classes or weights.meta["categories"])
 
 
-def from_torchvision_folder(folder: Path, config: dict[str, Any]) -> TorchClassifier:
-    from timm.data import create_transform
+def from_torchvision_folder(folder: Path, config: dict[str, Any], options: ModelOptions) -> TorchClassifier:
+    preprocessing = config["preprocessing"]
+    build = torchvision_builder(config["torchvision"], preprocessing["input_size"][-1])
+    module = fit(build, read_checkpoint(str(folder / "model.safetensors"))).module
+    cropping = ModelOptions(resize=options.resize, crop=options.crop)
+    return _configured(module, preprocessing, config["label_names"], cropping)
+
+
+def torchvision_builder(architecture: str, side: int = 224) -> Callable[[int], Any]:
+    """From a number of classes to an untrained network, without the heads that only training uses."""
     from torchvision.models import get_model
 
-    weights = str(folder / "model.safetensors")
-    module = _with_weights(lambda count: get_model(config["torchvision"], num_classes=count), weights)
-    return TorchClassifier(module, create_transform(**config["preprocessing"]), config["label_names"])
+    arguments: dict[str, Any] = {"image_size": side} if architecture.lower().startswith("vit_") else {}
+    if architecture.lower() in _WITH_AUXILIARY_HEADS:
+        arguments = {"aux_logits": False, "init_weights": False}
+    return lambda count: get_model(architecture, num_classes=count, **arguments)
 
 
 def from_transformers(name: str, options: ModelOptions) -> TorchClassifier:
@@ -65,55 +99,74 @@ def from_transformers(name: str, options: ModelOptions) -> TorchClassifier:
             f'"{name}" has no weights for {listing(untrained, 2)}, so its scores would be random. '
             "Give a checkpoint that was trained to classify."
         )
-    overrides = {key: value for key, value in (("image_mean", options.mean), ("image_std", options.std)) if value}
-    processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **overrides)
     if options.size:
         raise BiaslensError(
             f'--size does not apply to "{name}", whose preprocessor_config.json sets the size. Leave it out.'
         )
+    overrides = {f"image_{key}": (3 * values)[:3] for key, values in options.normalisation().items()}
+    if options.pixel_range:
+        overrides |= {"do_rescale": True, "do_normalize": True}
+    if options.crops:
+        overrides |= {"do_resize": False, "do_center_crop": False}
+    processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **overrides)
+    steps = Preprocessing().with_options(options)
 
     def preprocess(image: Image.Image) -> Any:
-        return processor(images=image, return_tensors="pt")["pixel_values"][0]
+        return processor(images=steps.cut(image) if options.crops else image, return_tensors="pt")["pixel_values"][0]
 
-    names = [module.config.id2label[index] for index in range(module.config.num_labels)]
-    return TorchClassifier(module, preprocess, options.classes or names)
+    said = [steps.geometry_text()] if options.crops else []
+    said.append("the model's own image processor")
+    if getattr(processor, "do_normalize", False):
+        said[-1] += f", with {normalisation_text(processor.image_mean, processor.image_std)}"
+    names = options.classes or [module.config.id2label[index] for index in range(module.config.num_labels)]
+    sigmoid = options.reads_metadata and module.config.problem_type == "multi_label_classification"
+    return TorchClassifier(module, preprocess, names, [f"Preprocessing: {'; '.join(said)}."], sigmoid)
 
 
-def _own_network(module: Any, options: ModelOptions, size: int, classes: list[str] | None) -> TorchClassifier:
+def _from_torchvision_checkpoint(architecture: str, checkpoint: Checkpoint, options: ModelOptions) -> TorchClassifier:
+    metadata = _metadata(checkpoint, architecture, options)
+    inception = architecture.lower() == "inception_v3"
+    default = Preprocessing(resize=(299, 299)) if inception else Preprocessing()
+    side = metadata.preprocessing(default).with_options(options).size[0]
+    fitted = fit(torchvision_builder(architecture, side), checkpoint)
+    if architecture.lower() in _WITH_AUXILIARY_HEADS:
+        fitted = replace(fitted, notes=[*fitted.notes, _TRANSFORM_INPUT])
+        # Most start from torchvision's weights. A GoogLeNet that does has lost its auxiliary heads.
+        if inception or not fitted.auxiliary:
+            default = replace(default, mean=[0.5], std=[0.5])
+    return _trained(fitted, default, metadata, options)
+
+
+def _metadata(checkpoint: Checkpoint, architecture: str, options: ModelOptions) -> Metadata:
+    return Metadata(checkpoint.entries if options.reads_metadata else {}, architecture)
+
+
+def _trained(fitted: Fitted, default: Preprocessing, metadata: Metadata, options: ModelOptions) -> TorchClassifier:
+    """The user's own weights. Options come before the file's metadata, and that before the default."""
+    if fitted.grey:
+        default = replace(default, grey=True, mean=[0], std=[1])
+    names = options.classes or metadata.classes(fitted.outputs) or numbered(fitted.outputs)
+    return _fed(fitted.module, metadata.preprocessing(default).with_options(options), names, fitted.notes)
+
+
+def _configured(module: Any, config: dict[str, Any], names: Sequence[str], options: ModelOptions) -> TorchClassifier:
+    """A network with the settings of timm's transform."""
+    from timm.data import create_transform
+
+    steps = Preprocessing(mean=config["mean"], std=config["std"], pixels_from=_OWN).with_options(options)
+    if options.crops:
+        return _fed(module, steps, names)
+    _, height, width = config["input_size"]
+    note = (
+        f"Preprocessing: timm's {config['interpolation']} resize to {width}x{height}, with crop_mode "
+        f"{config['crop_mode']} and crop_pct {config['crop_pct']:.3g}; "
+        f"{normalisation_text(steps.mean, steps.std)} ({steps.pixels_from})."
+    )
+    return TorchClassifier(module, create_transform(**config | options.normalisation()), names, [note])
+
+
+def _fed(module: Any, steps: Preprocessing, names: Sequence[str], notes: Sequence[str] = ()) -> TorchClassifier:
     import torch
 
-    normalise = normaliser(options, (size, size))
-    classifier = TorchClassifier(module, lambda image: torch.from_numpy(normalise(image)), classes or [])
-    classifier.classes = classes or [str(index) for index in range(classifier([Image.new("RGB", (8, 8))]).shape[1])]
-    return classifier
-
-
-def _with_weights(build: Callable[[int], Any], path: str) -> Any:
-    """Build the network with as many outputs as the checkpoint's last layer has, and load every weight."""
-    state = _state_dict(path)
-    # The last layer is the one whose shape follows the number of classes. Wrappers put a prefix before its name.
-    shapes = [{key: tensor.shape for key, tensor in build(count).state_dict().items()} for count in (1, 2)]
-    head = next(key for key in reversed(shapes[0]) if shapes[0][key] != shapes[1][key])
-    prefix = next((key.removesuffix(head) for key in state if key.endswith(head)), "")
-    state = {key.removeprefix(prefix): tensor for key, tensor in state.items() if key.startswith(prefix)}
-    module = build(len(state[head]) if head in state else 2)
-    with explained(f"{path} does not fit that architecture", "Check ARCH against the code that trained it."):
-        module.load_state_dict(state)
-    return module
-
-
-def _state_dict(path: str) -> dict[str, Any]:
-    import torch
-    from safetensors.torch import load_file
-
-    if not Path(path).is_file():
-        raise BiaslensError(f"{path} is not there. Check the path of --weights.")
-    try:
-        state = load_file(path) if path.endswith(".safetensors") else torch.load(path, "cpu", weights_only=True)
-    except Exception as error:  # torch's own message advises unpickling
-        raise BiaslensError(
-            f"{path} is damaged, or holds Python objects beside its weights; loading those could run code. "
-            "Save model.state_dict() alone, as .safetensors or with torch.save."
-        ) from error
-    inner: Any = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
-    return {key: value for key, value in inner.items() if isinstance(value, torch.Tensor)}
+    notes = [f"Preprocessing: {steps}.", *notes]
+    return TorchClassifier(module, lambda image: torch.from_numpy(steps(image)), names, notes)

@@ -25,7 +25,8 @@ from biaslens.inputs.scores.probabilities import (
     top_scores,
     true_class_scores,
 )
-from biaslens.models.classifier import ModuleClassifier, TorchClassifier, as_array
+from biaslens.models.classifier import ModuleClassifier, TorchClassifier, as_array, numbered
+from biaslens.models.specs import notes_of
 
 _BATCH = 16
 _FOR_A_MODULE = " For a torch.nn.Module that takes tensors, give its preprocessing as transform=."
@@ -55,6 +56,8 @@ class Scorer:
         self.notes: list[str] = []
         self.scale: Scale | None = None
         self.binary: tuple[str, str] | None = None
+        self.model_notes = notes_of(model)
+        named = bool(classes or mapping)
         classes = classes or getattr(model, "classes", None)
         self._remedy = _FOR_A_MODULE if hasattr(model, "named_modules") else ""
         if not callable(model) or classes is None:
@@ -63,7 +66,12 @@ class Scorer:
                 f"columns in .classes or in --classes.{self._remedy}"
             )
         names = [str(each) for each in classes]
-        self._width = self._outputs([Image.new("RGB", (224, 224), "gray")] * 2).shape[1]
+        self._width = self._outputs([Image.new("RGB", (224, 224), "gray")] * 2, "a grey test image").shape[1]
+        if not named and names == numbered(self._width) and labels and not any(map(str.isdigit, labels)):
+            raise BiaslensError(
+                f'The model "{name}" does not name its {self._width} outputs, so they cannot be matched to labels such '
+                f'as "{labels[0]}". Name them, in order, with --classes.'
+            )
         if task == "single-label":
             self.match = match_outputs(labels, names, self._width, mapping, f'the model "{name}"')
         else:
@@ -73,13 +81,14 @@ class Scorer:
     def __call__(
         self, images: Sequence[Image.Image], labels: Sequence[str], names: Sequence[str] | None = None
     ) -> Scores:
-        batches = [self._outputs(list(images[start : start + _BATCH])) for start in range(0, len(images), _BATCH)]
-        values = np.concatenate(batches)
+        names = names or ["an edited image"] * len(images)
+        parts = [slice(start, start + _BATCH) for start in range(0, len(images), _BATCH)]
+        values = np.concatenate([self._batch(images[part], names[part]) for part in parts])
         first = self.scale is None
         self.scale = self.scale or (sigmoid_scale if self.task == "multi-label" else scale_of)(values)
 
         def where(row: int) -> str:
-            return f'The model "{self.name}", on {names[row] if names else "an edited image"}'
+            return f'The model "{self.name}", on {names[row]}'
 
         if self.task == "multi-label":
             scores = sigmoid_scores(values, self.scale, self.match, where)
@@ -119,13 +128,24 @@ class Scorer:
             return replace(top, confidence=np.where(top.predicted == labels, top.confidence, 1 - top.confidence))
         return replace(top, confidence=(probabilities * (classes == np.array(labels)[:, None])).max(axis=1))
 
-    def _outputs(self, images: list[Image.Image]) -> np.ndarray:
+    def _batch(self, images: Sequence[Image.Image], names: Sequence[str]) -> np.ndarray:
+        """If the model raises, each image is tried without the others, to name the one at fault."""
+        try:
+            return self._outputs(images, f"a batch of {len(images)} that starts with {names[0]}")
+        except BiaslensError:
+            for image, name in zip(images, names, strict=True):
+                self._outputs([image] * min(len(images), 2), name)  # many models mishandle a batch of one
+            raise
+
+    def _outputs(self, images: Sequence[Image.Image], what: str) -> np.ndarray:
         own_logits = self.task == "multi-label" and isinstance(self.model, TorchClassifier)
         call = self.model.logits if own_logits else self.model
         remedy = f"It must take a list of PIL images and return their scores.{self._remedy}"
         if isinstance(self.model, ModuleClassifier):
             remedy = "Check that transform= makes of one PIL image the tensor that the module takes."
-        with explained(f'The model "{self.name}" failed', remedy):
+        elif self.model_notes:
+            remedy = "Check that the size of its input is what --size, or --resize and --crop, make."
+        with explained(f'The model "{self.name}" failed on {what}', remedy):
             # Copies, because preprocessing such as thumbnail() changes an image in place.
             values = as_array(call([image.copy() for image in images]))
         if len(values) != len(images):

@@ -8,7 +8,7 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.store import Contents
 from biaslens.inputs.pools.run_images import RunImages
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, classifier_of, is_code
 
@@ -53,11 +53,13 @@ def _reopened(contents: Contents, model: Any, given: ModelOptions) -> Scorer:
         model = origin.model
     spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
 
-    stored = origin.model_options
+    # Only a scan that opened a SPEC settled whether its metadata counts.
+    stored = origin.model_options | ({} if origin.model else {"reads_metadata": True})
     if origin.model is not None and (spec and absolute(spec)) != origin.model:
-        stored = {"classes": stored.get("classes")}  # the weights and preprocessing belong to the scanned model
+        # The weights and preprocessing belong to the scanned model.
+        stored = {name: stored.get(name) for name in ("classes", "reads_metadata")}
     with explained("The run's origin.json is damaged", "Restore the run from a copy, or scan again."):
-        options = ModelOptions(**(stored | {key: value for key, value in vars(given).items() if value is not None}))
+        options = given.over(stored)
 
     labels = contents.records.class_labels
     if facts.task == "multi-label":

@@ -14,6 +14,7 @@ from biaslens.pipeline.reading import DecodedImage, decode_images
 _SAMPLE = 48
 _COMPARED = 6
 _SAME_SCORE = 0.01  # on average
+_REPEATED_SCORE = 0.02  # at most; half precision and another batch size move a score by less
 
 
 @dataclass(frozen=True)
@@ -25,23 +26,43 @@ class Preflight:
 
 
 def run_preflight(pool: Pool, scorer: Scorer | None, seed: int) -> Preflight:
-    """Print the model's accuracy on a sample, and see whether it scores reduced JPEGs as it does whole ones."""
+    """Print the model's accuracy on a sample, and see whether its scores repeat, on reduced JPEGs too."""
     order = np.argsort(pool.names)[np.random.default_rng(seed).permutation(len(pool))[:_SAMPLE]]
     if not scorer or not (sample := list(decode_images(pool, order.tolist(), [], USUAL_SIDE))):
         return Preflight(USUAL_SIDE, [], np.zeros(0), [])
+    if not scorer.model_notes:
+        log.info("Preprocessing: none, as the model's own code gets each image in RGB.")
     labels = [pool.labels[each.row] for each in sample]
     scores = scorer([each.image for each in sample], labels, [pool.names[each.row] for each in sample])
     notes = _accuracy_notes(np.array(labels) == scores.predicted, scorer) if scorer.task == "single-label" else []
+
+    def differences(indices: list[int], images: list[DecodedImage]) -> np.ndarray:
+        names = [pool.names[each.row] for each in images]
+        again = scorer([each.image for each in images], [labels[index] for index in indices], names)
+        return np.abs(again.confidence - scores.confidence[indices])
+
     # The least certain images are the ones that show a difference.
-    doubt = np.abs(scores.confidence - 0.5).reshape(len(sample), -1).min(axis=1)
-    reduced = [index for index in np.argsort(doubt) if STORED_SIZE in sample[index].image.info][:_COMPARED]
+    doubtful = np.argsort(np.abs(scores.confidence - 0.5).reshape(len(sample), -1).min(axis=1)).tolist()
+    repeated = doubtful[:_COMPARED]
+    notes += _repeat_notes(differences(repeated, [sample[index] for index in repeated]).max()) + scorer.model_notes
+    reduced = [index for index in doubtful if STORED_SIZE in sample[index].image.info][:_COMPARED]
     if reduced:
-        whole = [each.image for each in decode_images(pool, [sample[index].row for index in reduced], [], None)]
-        exact = scorer(whole, [labels[index] for index in reduced]).confidence
-        if np.abs(exact - scores.confidence[reduced]).mean() > _SAME_SCORE:
+        whole = list(decode_images(pool, [sample[index].row for index in reduced], [], None))
+        if differences(reduced, whole).mean() > _SAME_SCORE:
             log.info("The model sees detail that a reduced JPEG lacks, so images are decoded at their full size.")
             return Preflight(None, [], scores.confidence, notes)
     return Preflight(USUAL_SIDE, sample, scores.confidence, notes)
+
+
+def _repeat_notes(difference: float) -> list[str]:
+    if difference <= _REPEATED_SCORE:
+        return []
+    warning = (
+        f"The model gives different scores for the same image, up to {difference:.2f} apart, so part of this audit is "
+        "noise. Call .eval() on the network, and take random augmentation out of its preprocessing."
+    )
+    log.warning("%s", warning)
+    return [warning]
 
 
 def _accuracy_notes(hits: np.ndarray, scorer: Scorer) -> list[str]:
@@ -53,8 +74,8 @@ def _accuracy_notes(hits: np.ndarray, scorer: Scorer) -> list[str]:
     if low > max(chance, 1 / len(scorer.match.columns) if len(scorer.match.columns) > 1 else 0):
         return []
     warning = (
-        f"The model's accuracy is near chance: {accuracy}. Wrong normalisation or class order gives a plausible but "
-        "false audit: check --mean, --std, --size and --classes."
+        f"The model's accuracy is near chance: {accuracy}. Wrong preprocessing or class order gives a plausible but "
+        "false audit: check --mean, --std, --pixel-range, --size, --resize, --crop and --classes."
     )
     log.warning("%s", warning)
     return [warning]

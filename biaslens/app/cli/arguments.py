@@ -142,11 +142,16 @@ def _column_options(add: Callable[..., Any]) -> None:
 
 def _model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("for timm:ARCH, torchvision:ARCH and ONNX").add_argument
-    add("--weights", metavar="FILE", help="a state dict (.safetensors, .pt or .pth)")
+    add("--weights", metavar="FILE", help="a state dict or training checkpoint (.safetensors, .pt, .pth or .ckpt)")
     add("--classes", metavar="NAMES", help="the outputs in order: a,b,c or a file with a name a line")
-    add("--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1")
+    add(
+        "--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1 or to 255"
+    )
     add("--std", nargs="+", action=_Numbers, metavar="S", help="of the normalisation")
-    add("--size", type=int, metavar="PIXELS", help="the side of the model's input")
+    add("--pixel-range", type=int, metavar="N", help="1 or 255: a white pixel's value, before any --mean and --std")
+    add("--size", type=int, metavar="PIXELS", help="the side of the model's input, to which the whole image is resized")
+    add("--resize", type=int, metavar="PIXELS", help="resize the shorter side to this, as torchvision's Resize(N)")
+    add("--crop", type=int, metavar="PIXELS", help="then keep the middle, as torchvision's CenterCrop(N)")
 
 
 def _on_a_run(parser: ArgumentParser) -> None:

@@ -1,0 +1,95 @@
+"""From an image to a network's input, and the same in words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from biaslens.models.options import ModelOptions
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+Size = tuple[int, int]  # width and height
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """torchvision's Resize, CenterCrop, ToTensor and Normalize, in NumPy."""
+
+    resize: Size | int | None = (224, 224)  # one number is the shorter side
+    crop: Size | None = None
+    interpolation: str = "bilinear"
+    mean: Sequence[float] = IMAGENET_MEAN  # for pixels from 0 to 1
+    std: Sequence[float] = IMAGENET_STD
+    grey: bool = False
+    geometry_from: str = "assumed"
+    pixels_from: str = "assumed"
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        """Channels first."""
+        pixels = np.asarray(self.cut(image.convert("L") if self.grey else image)) / 255
+        normalised = (np.atleast_3d(pixels) - self.mean) / self.std
+        return normalised.transpose(2, 0, 1)[: 1 if self.grey else 3].astype(np.float32)
+
+    def cut(self, image: Image.Image) -> Image.Image:
+        if size := self.resize:
+            if isinstance(size, int):
+                size = size * image.width // min(image.size), size * image.height // min(image.size)
+            image = image.resize(size, Image.Resampling[self.interpolation.upper()])
+        if self.crop:
+            spare = image.width - self.crop[0], image.height - self.crop[1]
+            # A crop larger than the image pads it with black, and torchvision then rounds in another way.
+            left, top = (round(each / 2) if each > 0 else int(each / 2) for each in spare)
+            image = image.crop((left, top, left + self.crop[0], top + self.crop[1]))
+        return image
+
+    @property
+    def size(self) -> Size:
+        size = self.crop or self.resize
+        assert isinstance(size, tuple)
+        return size
+
+    def with_options(self, options: ModelOptions, fixed: Size | None = None) -> "Preprocessing":
+        """With what the user gave in its place. `fixed` is the only size that the model takes."""
+        steps = self
+        if given := options.normalisation():
+            whole = len(given) == 2 or self.pixels_from == "given"
+            steps = replace(steps, **given, pixels_from="given" if whole else f"partly given, else {self.pixels_from}")
+        size = (options.size, options.size) if options.size else None
+        if options.crops:
+            side = options.crop or options.size or options.resize or 0
+            crop = fixed if fixed and not options.crop else (side, side)
+            steps = replace(steps, resize=options.resize or size, crop=crop)
+        elif size:
+            steps = replace(steps, resize=fixed or size, crop=None)
+        else:
+            return steps
+        return replace(steps, interpolation="bilinear", geometry_from="given")
+
+    def __str__(self) -> str:
+        pixels = normalisation_text(self.mean, self.std)
+        return f"{self.geometry_text()}; {'grey ' if self.grey else ''}{pixels} ({self.pixels_from})"
+
+    def geometry_text(self) -> str:
+        steps = []
+        if isinstance(self.resize, int):
+            steps.append(f"shorter side resized to {self.resize}")
+        elif self.resize:
+            steps.append(f"whole image squashed to {self.resize[0]}x{self.resize[1]}")
+        if self.resize and self.interpolation != "bilinear":
+            steps.append(self.interpolation)
+        if self.crop:
+            steps.append(f"centre crop of {self.crop[0]}x{self.crop[1]}")
+        return f"{', '.join(steps)} ({self.geometry_from})"
+
+
+def normalisation_text(mean: Sequence[float], std: Sequence[float]) -> str:
+    if np.allclose(mean, IMAGENET_MEAN, atol=1e-4) and np.allclose(std, IMAGENET_STD, atol=1e-4):
+        return "pixels normalised with ImageNet's mean and std"
+    white = 255 if np.allclose(std, 1 / 255) else 1
+    if not any(mean) and np.allclose(std, 1 / white):
+        return f"pixels from 0 to {white}, not normalised"
+    means, stds = (" ".join(f"{value * white:.4g}" for value in values) for values in (mean, std))
+    return f"pixels from 0 to {white}, normalised with mean {means} and std {stds}"

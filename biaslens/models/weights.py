@@ -1,0 +1,91 @@
+"""Fit a checkpoint's tensors to an architecture. Every weight is loaded, or the checkpoint is refused."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.models.checkpoints import Checkpoint
+
+AUXILIARY = ("AuxLogits.", "aux1.", "aux2.")  # heads that only training uses
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    module: Any
+    outputs: int
+    grey: bool
+    auxiliary: bool  # whether the checkpoint had such heads
+    notes: list[str]
+
+
+def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
+    """`build` makes the network for a number of classes."""
+    one, two = ({key: tensor.shape for key, tensor in build(count).state_dict().items()} for count in (1, 2))
+    # The last layer is the one whose shape follows the number of classes.
+    head = [key for key in one if one[key] != two[key]]
+    prefix, *others = _prefixes(checkpoint.tensors, one)
+    notes = [f'The checkpoint holds several networks. The one under "{prefix[:-1]}" was used.'] if others else []
+    found = {key.removeprefix(prefix): tensor for key, tensor in checkpoint.tensors.items() if key.startswith(prefix)}
+    state = {key: tensor for key, tensor in found.items() if key in one or not key.startswith(AUXILIARY)}
+    if moved := _moved_head(head, one, state):
+        state = {moved.get(key, key): tensor for key, tensor in state.items()}
+        notes.append("The last layer was in a head of its own, whose other layers were taken to be dropout.")
+    outputs = len(state[head[-1]]) if head[-1] in state else 2
+    module = build(outputs)
+    grey = _narrow_to_grey(module, state)
+    if problem := _load(module, state):
+        raise BiaslensError(
+            f"{checkpoint.path} does not fit that architecture: {problem}. Check ARCH and --size against the code that "
+            "trained it. If that code changed the network, export it to ONNX, or give it as --model file.py:name."
+        )
+    return Fitted(module, outputs, grey, any(key.startswith(AUXILIARY) for key in found), notes)
+
+
+def _prefixes(keys: Collection[str], wanted: Collection[str]) -> list[str]:
+    """What wrappers and dictionaries put before the network's own keys. Of several, the usual one comes first."""
+    first = next(iter(wanted))
+    prefixes = [key.removesuffix(first) for key in keys if f".{key}".endswith(f".{first}")]
+    counts = {prefix: sum(prefix + key in keys for key in wanted) for prefix in prefixes}
+
+    def rank(prefix: str) -> int:
+        outer = prefix.partition(".")[0]
+        return _USUAL_KEYS.index(outer) if outer in _USUAL_KEYS else len(_USUAL_KEYS) + ("ema" in outer)
+
+    return sorted((prefix for prefix in counts if counts[prefix] == max(counts.values())), key=rank) or [""]
+
+
+def _moved_head(head: list[str], wanted: Collection[str], state: Collection[str]) -> dict[str, str]:
+    """From the checkpoint's keys to the network's, if all that differs is the last layer's place: fc.1 for fc."""
+    extra = sorted(key for key in state if key not in wanted)
+    ends, head_ends = ([(key.split(".")[0], key.split(".")[-1]) for key in keys] for keys in (extra, sorted(head)))
+    same = ends == head_ends and not any(key in state for key in head)
+    return dict(zip(extra, sorted(head), strict=True)) if same else {}
+
+
+def _narrow_to_grey(module: Any, state: dict[str, Any]) -> bool:
+    """Give the first convolution one input channel, if the checkpoint's has."""
+    import torch
+
+    for name, layer in module.named_modules():
+        if isinstance(layer, torch.nn.Conv2d) and layer.in_channels == 3:
+            if state.get(f"{name}.weight", layer.weight).shape[1:2] != (1,):
+                break
+            layer.in_channels = 1
+            layer.weight = torch.nn.Parameter(layer.weight.detach()[:, :1].clone())
+            return True
+    return False
+
+
+def _load(module: Any, state: dict[str, Any]) -> str:
+    """Returns what does not fit, if anything. torch matches the keys, since some layers know their former names."""
+    own = module.state_dict()
+    if resized := [key for key in own if key in state and state[key].shape != own[key].shape]:
+        return f"it has another shape for {listing(resized, 2)}"
+    versioned: Any = OrderedDict(state)
+    versioned._metadata = {"": own._metadata[""]}  # MNASNet refuses weights that have no version
+    missing, extra = module.load_state_dict(versioned, strict=False)
+    problems = {"it lacks {}": missing, "it also has {}": extra}
+    return "; ".join(text.format(listing(keys, 2)) for text, keys in problems.items() if keys)

@@ -1,0 +1,187 @@
+"""The files in which people save a model, and the scores that the model itself gives."""
+
+import json
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import timm
+import torch
+from onnx import TensorProto, helper
+from safetensors.torch import save_file
+from torchvision import models
+from torchvision import transforms as T
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.app.demo import backdrop
+from biaslens.models.options import ModelOptions
+from biaslens.models.scorer import Scorer
+from biaslens.models.specs import open_classifier
+
+IMAGES = [backdrop("chelsea").convert("RGB").resize((90, 60)), backdrop("coffee").convert("RGB").resize((50, 70))]
+CLASSES = ["red", "green", "blue"]
+IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+ULTRALYTICS = {"author": "Ultralytics", "task": "classify", "names": str(dict(enumerate(CLASSES)))}
+
+
+class Settings(dict):
+    pass
+
+
+class Touches:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def tiny(**options):
+    return timm.create_model("test_resnet", num_classes=3, **options).eval()
+
+
+def fed(*steps, pixels=IMAGENET):
+    return T.Compose([*steps, T.ToTensor(), T.Normalize(*pixels)])
+
+
+def scores(network, transform):
+    with torch.no_grad():
+        return pytest.approx(network.eval()(torch.stack(list(map(transform, IMAGES)))).softmax(1).numpy(), abs=1e-6)
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_saved(content, spec="timm:test_resnet", **options):
+        torch.save(content, tmp_path / "w.pth")
+        return open_classifier(spec, ModelOptions(weights=str(tmp_path / "w.pth"), **options))
+
+    return open_saved
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda state: {"net": state, "best": np.float64(0.9), "history": defaultdict(list, loss=[1]), "dir": Path()},
+        lambda state: {"ema": tiny().state_dict(), "student": {f"_orig_mod.module.{k}": v for k, v in state.items()}},
+        lambda state: {"state_dict": {f"model.{k}": v for k, v in state.items()}, "hyper_parameters": Settings(a=1)},
+        lambda state: {key.replace("fc.", "fc.1."): value for key, value in state.items()},
+    ],
+)
+def test_weights_are_found_wherever_they_lie(wrap, opened):
+    network = tiny()
+    found = opened(wrap(network.state_dict()), resize=40, crop=32, mean=[0.5], std=[0.2])
+    assert found(IMAGES) == scores(network, fed(T.Resize(40), T.CenterCrop(32), pixels=(0.5, 0.2)))
+
+
+def test_a_head_of_several_layers_is_not_guessed(opened):
+    network = tiny()
+    network.fc = torch.nn.Sequential(torch.nn.Linear(network.num_features, 3), torch.nn.ReLU(), torch.nn.Linear(3, 3))
+    with pytest.raises(BiaslensError, match=r'lacks "fc.weight".*also has "fc.0.weight".*file\.py:name'):
+        opened(network.state_dict())
+
+
+def test_pickled_code_is_not_run(opened, tmp_path):
+    for content in ({"model": tiny().state_dict(), "hook": Touches(tmp_path / "ran")}, tiny()):
+        with pytest.raises(BiaslensError, match="could run code"):
+            opened(content)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_named_and_its_remedy_works(opened, tmp_path):
+    network, path = tiny(), str(tmp_path / "m.pt")
+    torch.jit.trace(network, torch.zeros(1, 3, 32, 32), check_trace=False).save(path)
+    for spec, weights in ((path, None), ("timm:test_resnet", path)):
+        with pytest.raises(BiaslensError, match=r"m\.pt is TorchScript.*state_dict"):
+            open_classifier(spec, ModelOptions(weights=weights))
+    found = opened(torch.jit.load(path).state_dict(), size=32, pixel_range=1)
+    assert found(IMAGES) == scores(network, fed(T.Resize((32, 32)), pixels=(0, 1)))
+
+
+def test_timms_training_arguments_set_the_preprocessing_unless_options_do(opened):
+    network = tiny()
+    args = Namespace(model="resnet18.a1_in1k", img_size=48, crop_pct=None, mean=None, std=None, interpolation="")
+    content = {"state_dict": network.state_dict(), "args": args}
+    own = timm.data.create_transform(48, interpolation="bicubic", crop_pct=0.95)
+    assert opened(content)(IMAGES) == scores(network, own)
+    assert opened(content, size=32)(IMAGES) == scores(network, fed(T.Resize((32, 32))))
+
+
+def test_a_safetensors_header_gives_classes_and_preprocessing(tmp_path):
+    network = tiny()
+    header = {"id2label": {2: "blue", 0: "red", 1: "green"}, "mean": [51], "std": [102], "resize": 40, "crop": 32}
+    save_file(network.state_dict(), tmp_path / "w.safetensors", {k: json.dumps(v) for k, v in header.items()})
+    found = open_classifier("timm:test_resnet", ModelOptions(weights=str(tmp_path / "w.safetensors")))
+    assert found.classes == CLASSES
+    assert found(IMAGES) == scores(network, fed(T.Resize(40), T.CenterCrop(32), pixels=(0.2, 0.4)))
+
+
+def test_one_input_channel_and_a_vit_of_another_size(opened):
+    network = timm.create_model("test_vit", num_classes=3, in_chans=1, img_size=32)
+    found = opened(network.state_dict(), "timm:test_vit", size=32)
+    assert found(IMAGES) == scores(network, fed(T.Grayscale(), T.Resize((32, 32)), pixels=(0, 1)))
+
+
+@pytest.mark.parametrize(("name", "auxiliary"), [("inception_v3", True), ("googlenet", False)])
+def test_networks_with_auxiliary_heads(name, auxiliary, opened):
+    network = models.get_model(name, num_classes=3, aux_logits=auxiliary, transform_input=True, init_weights=False)
+    found = opened(network.state_dict(), f"torchvision:{name}", size=80)
+    transform = fed(T.Resize((80, 80)))
+    assert np.allclose(found.preprocess(IMAGES[0]), network._transform_input(transform(IMAGES[0])[None])[0], atol=1e-5)
+    assert found(IMAGES) == scores(network, transform) and "transform_input" in found.notes[-1]
+
+
+def write_onnx(path, metadata, kind=TensorProto.FLOAT, outputs=("scores",)):
+    """Its scores are the mean of each channel."""
+    nodes = [
+        helper.make_node("Cast", ["x"], ["real"], to=TensorProto.FLOAT),
+        helper.make_node("Flatten", ["real"], ["features"]),
+        helper.make_node("ReduceMean", ["real"], ["scores"], axes=[2, 3], keepdims=0),
+    ]
+    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+    graph = helper.make_graph(nodes, "means", [helper.make_tensor_value_info("x", kind, ["n", 3, 16, 16])], ends)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return str(path)
+
+
+def means(transform):
+    return pytest.approx(np.array([transform(image).mean((1, 2)) for image in IMAGES]), abs=1e-3)
+
+
+def test_an_ultralytics_export_brings_its_names_and_preprocessing(tmp_path):
+    found = open_classifier(write_onnx(tmp_path / "m.onnx", ULTRALYTICS), ModelOptions())
+    assert found.classes == CLASSES
+    assert found(IMAGES) == means(fed(T.Resize(16), T.CenterCrop(16), pixels=(0, 1)))
+    with pytest.raises(BiaslensError, match="does not classify"):
+        open_classifier(write_onnx(tmp_path / "m.onnx", ULTRALYTICS | {"task": "detect"}), ModelOptions())
+
+
+def test_onnx_with_bytes_in_and_features_before_its_scores(tmp_path):
+    path = write_onnx(tmp_path / "m.onnx", {}, TensorProto.UINT8, ("features", "scores"))
+    found = open_classifier(path, ModelOptions(resize=20))
+    assert found(IMAGES) == means(fed(T.Resize(20), T.CenterCrop(16), pixels=(0, 1 / 255)))
+    with pytest.raises(BiaslensError, match=r"does not name its 3 outputs.*classes="):
+        Scorer(found, "m", CLASSES, None, {})
+
+
+def test_a_run_keeps_the_preprocessing_that_it_was_made_with(pool, tmp_path, without_simulation):
+    given = {"classes": ["cat", "dog", "other"], "embeddings": pool.embeddings}
+    path = write_onnx(tmp_path / "m.onnx", {})
+    old = biaslens.scan(pool.images, model=path, **given, out=tmp_path / "old")
+    assert "squashed to 16x16 (assumed); pixels normalised with ImageNet's" in " ".join(old.audit.notes)
+    [origin] = old.path.glob("*/origin.json")
+    content = json.loads(origin.read_text())
+    content["model_options"] = {key: content["model_options"][key] for key in ("weights", "classes", "mean", "size")}
+    origin.write_text(json.dumps(content))
+
+    write_onnx(path, ULTRALYTICS)
+    new = biaslens.scan(pool.images, model=path, **given, resize=24, out=tmp_path / "new")
+    expected = {old: fed(T.Resize((16, 16))), new: fed(T.Resize(24), T.CenterCrop(16), pixels=(0, 1))}
+    for run, transform in expected.items():
+        assert biaslens.System(run.path, "cat")._scorer.model(IMAGES) == means(transform)
