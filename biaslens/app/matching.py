@@ -11,6 +11,7 @@ import numpy as np
 from biaslens.core.arguments import StrPath
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.files import real
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.discover.match.matcher import Images
@@ -154,5 +155,5 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
 
 
 def warn_if_inside(out: Path, pool: StrPath | None) -> None:
-    if pool and out.resolve().is_relative_to(Path(str(pool)).resolve()):
+    if pool and real(out).is_relative_to(real(str(pool))):
         log.warning("%s is inside the pool %s. Move it before you scan that folder again.", out, pool)

@@ -14,7 +14,7 @@ from biaslens.core import store
 from biaslens.core.arguments import EditArguments, ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
-from biaslens.core.files import write_text
+from biaslens.core.files import real, write_text
 from biaslens.core.investigation import Investigation
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.embeddings.own import OBJECT, Encoder, OwnEncoder
@@ -356,7 +356,7 @@ class Run:
             raise BiaslensError(f'This run is private, and "{table}" lists files. Export "slices" or "groups".')
         text = renderers[format]()
         if out is not None:
-            if self.path and Path(out).resolve() == (self.path / store.AUDIT).resolve():
+            if self.path and real(out) == real(self.path / store.AUDIT):
                 raise BiaslensError(f"{out} is the run itself. Choose another --out.")
             write_text(Path(out), text)
             if format == "csv" and table is None and Path(out).is_file() and not private:

@@ -98,6 +98,7 @@ def scan(
     file_column: str | None = None,
     label_column: str | None = None,
     split: str | None = None,
+    top_k: bool = False,
     multi_label: bool = False,
     no_labels: bool = False,
     threshold: float | None = None,
@@ -151,7 +152,7 @@ def _read(options: ScanOptions) -> _Inputs:
     endpoint = options.endpoint()
     model_options = ModelOptions.given(**{name: getattr(options, name) for name in ModelArguments.__annotations__})
     class_map = read_class_map(options.class_map)
-    columns = Columns(options.file_column, options.label_column, options.declared_task)
+    columns = Columns(options.file_column, options.label_column, options.declared_task, options.top_k)
     given_classes = model_options.classes or getattr(options.model, "classes", None)
     pool = open_inputs(options.pool, options.labels, options.scores, columns, given_classes)
     needs_images = options.model is not None or (options.embeddings is None and not len(options.attribute))
@@ -216,10 +217,11 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
             positives = {label: other for label, other in positives.items() if label in records.class_labels}
         notes += left_out
     in_use = {*records.class_labels, *([] if records.predicted is None else np.unique(records.predicted).tolist())}
+    sources = intake.pool.sources and [intake.pool.sources[row] for row in pool_rows]
     return _Pass(
         records=records,
         pool_rows=pool_rows,
-        images=RunImages(records, [intake.pool.sources[row] for row in pool_rows]) if intake.pool.sources else None,
+        images=RunImages(records, sources, intake.pool.pixel_ranges) if sources else None,
         skipped=sorted(processed.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
@@ -353,6 +355,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
         attributes=list(inputs.intake.known_columns),
         usual=inputs.intake.usual,
         notes_name_no_file=True,
+        pixel_ranges=pool.pixel_ranges,
     )
     pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
     run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)

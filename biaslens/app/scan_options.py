@@ -49,6 +49,7 @@ class ScanOptions:
     file_column: str | None
     label_column: str | None
     split: str | None
+    top_k: bool
     multi_label: bool
     no_labels: bool
     threshold: float | None
@@ -79,6 +80,8 @@ class ScanOptions:
             raise BiaslensError(f"--threshold is {self.threshold}. Give a probability from 0 to 1.")
         if self.no_labels and (self.multi_label or self.threshold is not None):
             raise BiaslensError("--multi-label and --threshold need labels. Leave them out, or leave out --no-labels.")
+        if self.top_k and (self.scores is None or self.multi_label):
+            raise BiaslensError("--top-k describes a table of --scores with one label an image. Leave it out.")
         if self.min_group is not None and (self.min_group < 1 or not self.private):
             raise BiaslensError("--min-group takes a size of 1 or more, and goes with --private.")
         columns = [self.attribute] if isinstance(self.attribute, str) else self.attribute

@@ -8,7 +8,7 @@ from biaslens.app.arguments import checked
 from biaslens.core import store
 from biaslens.core.arguments import ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import write_text
+from biaslens.core.files import real, write_text
 from biaslens.explain.rationales.agreement import Agreement, agreement
 from biaslens.explain.rationales.attributions import all_attributions
 from biaslens.inputs.pools.objects import open_pool
@@ -87,7 +87,7 @@ def rationales(
         raise BiaslensError('Give --method as "rollout" or "gradient", and --seed from 0.')
     marks = read_annotations(Path(annotations))
     given = ModelOptions.given(**options)
-    if out and any(Path(out).resolve() == Path(each).resolve() for each in (annotations, *files)):
+    if out and any(real(out) == real(each) for each in (annotations, *files)):
         raise BiaslensError(f"{out} is one of the inputs. Choose another --out.")
     scores = all_attributions(marks, files, models, method, given)
     result = agreement(marks, scores, seed)

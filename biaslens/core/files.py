@@ -17,10 +17,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("BIASLENS_CACHE") or user_cache_path("biaslens"))
 
 
+def real(path: str | os.PathLike[str]) -> Path:
+    """As `Path.resolve`, which raises on a loop of links. Reading or writing such a path then gives the error."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a temporary file that takes the place of `path` if the block ends well."""
-    target = path.resolve()
+    target = real(path)
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         if path.exists() and not path.is_file() and not path.is_dir():  # a pipe or a device, such as /dev/stdout

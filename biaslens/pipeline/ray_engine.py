@@ -18,6 +18,7 @@ from biaslens.core.files import cache_folder, replacing
 from biaslens.core.results import Skipped
 from biaslens.core.version import __version__
 from biaslens.embeddings.cache import CachedEncoder
+from biaslens.inputs.images.decoding import PixelRanges
 from biaslens.inputs.locations import locate
 from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
@@ -45,12 +46,12 @@ class RayEngine:
         """`load` opens the models on a worker. `identity` changes whenever they would give other results."""
         size = int(np.clip(2 ** int(np.log2(len(pool) / 64 + 1)), *_SHARD_SIZES))
         parts = {start: pool.take(range(start, min(start + size, len(pool)))) for start in range(0, len(pool), size)}
-        paths = {start: _shard_path(part, f"{identity}:{side}") for start, part in parts.items()}
+        paths = {start: _shard_path(part, f"{identity}:{side}:{pool.pixel_ranges}") for start, part in parts.items()}
         shards = {start: shard for start, path in paths.items() if (shard := _stored(path))}
         log.info("Reusing %d of %d shards.", len(shards), len(parts))
         if missing := {start: part for start, part in parts.items() if start not in shards}:
             with progress("Processing shards", len(missing)) as advance, self._connected() as ray:
-                for result in self._results(ray, missing, load, side):
+                for result in self._results(ray, missing, (load, side, pool.pixel_ranges)):
                     with replacing(paths[result["start"]]) as file:
                         file.write(result["shard"])
                     shards[result["start"]] = _unpacked(io.BytesIO(result["shard"]))
@@ -77,12 +78,13 @@ class RayEngine:
             if own:
                 ray.shutdown()
 
-    def _results(self, ray: Any, parts: dict[int, Pool], load: Callable[[], Models], side: int | None) -> Iterator[Any]:
+    def _results(self, ray: Any, parts: dict[int, Pool], of_worker: tuple[Any, ...]) -> Iterator[Any]:
         resources = ray.cluster_resources()
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         workers = min(self.workers or int(resources.get("GPU") or resources["CPU"]), len(parts))
+        on_gpus = resources.get("GPU", 0) >= workers
         # Workers run in another folder, and perhaps on another machine.
         jobs = [
             {
@@ -97,23 +99,32 @@ class RayEngine:
             ray.data.from_items(jobs, override_num_blocks=len(jobs))
             .map(
                 _Worker,
-                fn_constructor_args=(load, side),
+                fn_constructor_args=of_worker,
                 compute=ray.data.ActorPoolStrategy(size=workers),
-                num_cpus=1,
-                num_gpus=int(resources.get("GPU", 0) >= workers),
+                # Ray limits an actor's threads to its CPUs, and one decoding thread cannot feed a GPU.
+                num_cpus=self._cpus_a_gpu(ray) if on_gpus else 1,
+                num_gpus=int(on_gpus),
             )
             .iter_rows()
         )
 
+    @staticmethod
+    def _cpus_a_gpu(ray: Any) -> int:
+        """On the node with the fewest, so that every GPU gets a worker. One CPU is left for Ray's own tasks."""
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+        return max(1, min(int((node.get("CPU", 0) - 1) // node["GPU"]) for node in nodes))
+
 
 class _Worker:
-    def __init__(self, load: Callable[[], Models], side: int | None) -> None:
+    def __init__(self, load: Callable[[], Models], side: int | None, pixel_ranges: PixelRanges) -> None:
         self._models = load()
+        self._pixel_ranges = pixel_ranges
         self._side = side
 
     def __call__(self, job: dict[str, Any]) -> dict[str, Any]:
         names, labels, files = (list(map(str, job[key])) for key in ("names", "labels", "files"))
-        done = process(Pool("the pool", names, labels, [locate(file) for file in files]), *self._models, self._side)
+        pool = Pool("the pool", names, labels, [locate(file) for file in files], pixel_ranges=self._pixel_ranges)
+        done = process(pool, *self._models, self._side)
         buffer = io.BytesIO()
         skipped = np.array([(each.file, each.reason) for each in done.skipped], str)
         arrays: dict[str, Any] = done.arrays

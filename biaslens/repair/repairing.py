@@ -13,7 +13,7 @@ from biaslens.causes.setup import Editing
 from biaslens.core.csv_text import csv_text
 from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import write_text
+from biaslens.core.files import real, write_text
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, Cause
@@ -42,7 +42,7 @@ def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any,
     source = model or contents.origin.model
     weights = weights or contents.origin.model_options.get("weights")
     places = [Path(source)] if isinstance(source, str | os.PathLike) else []
-    if out.resolve() in [place.resolve() for place in [*places, *([Path(weights).parent] if weights else [])]]:
+    if real(out) in [real(place) for place in [*places, *([Path(weights).parent] if weights else [])]]:
         raise BiaslensError(f"{out} holds the model itself, which is never changed in place. Choose another --out.")
     check_free(out, overwrite, _WEIGHTS, _RESULT)
     if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:

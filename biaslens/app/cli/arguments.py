@@ -95,6 +95,7 @@ def _scan(parser: ArgumentParser) -> None:
     _column_options(add)
 
     add = parser.add_argument_group("other kinds of audit").add_argument
+    add("--top-k", action="store_true", help="the one score in --scores is of the predicted class, not the true one")
     add("--multi-label", action="store_true", help="an image may have several labels, each with a sigmoid score")
     add("--threshold", type=float, metavar="P", help="from which a yes-or-no score counts as yes (default: 0.5)")
     add("--no-labels", action="store_true", help="group by predicted class, and test the top probability")

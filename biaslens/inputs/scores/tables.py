@@ -159,9 +159,9 @@ def _interpret(
     lone = [column for column in names if _SCORE.search(key(names[column]))] if len(names) > 1 else list(names)
     single = confidence if confidence is not None or len(lone) != 1 else lone[0]
     unmatched = len(matched) < len(wanted) if confidence is not None else not matched
-    if single is not None and unmatched:
-        if scores := _one_score(table, single, matrix([single]), rows, spelling, top_k, where):
-            return scores
+    one = single is not None and unmatched and _one_score(table, single, matrix([single]), rows, spelling, top_k, where)
+    if one:
+        return one
     if not names:
         raise BiaslensError(
             f"{table.source} has no scores among {listing(table.header, 12)}. It needs a column of numbers for each "
