@@ -37,9 +37,9 @@ def test_the_planner_outlasts_faults_and_cannot_set_a_verdict(stage, server, cap
     assert caplog.text.count("Pictures from the pool") == 1
     path, authorisation, last = server.requests[-1]
     assert (path, authorisation, last["model"]) == ("/v1/chat/completions", f"Bearer {KEY}", "m")
-    assert [each["role"] for each in last["messages"]] == ["system", "user", *["assistant", "tool"] * 2, "user"]
-    assert last["messages"][4]["tool_calls"][0]["id"] == last["messages"][5]["tool_call_id"]
-    assert json.loads(last["messages"][5]["content"])["predictiveness"] == 1
+    assert [each["role"] for each in last["messages"]] == ["system", "user", *["assistant", "user"] * 2]
+    result = json.loads(last["messages"][5]["content"][1]["text"])
+    assert (result["tested"]["attributes"], result["predictiveness"]) == (["grayscale"], 1)
     assert last["messages"][1]["content"][2]["image_url"]["url"].startswith("data:image/jpeg;base64,")
     assert not any(KEY.encode() in file.read_bytes() for file in run.path.rglob("*") if file.is_file())
 
@@ -53,6 +53,19 @@ def test_finished_rounds_outlive_a_failed_endpoint(stage, server):
     assert (kept.finished, len(kept.rounds)) == (False, 1)
     found = run.investigate("disc", masks=stage.masks, llm=server.url)
     assert (found.rounds[:1], found.hypotheses[0].name, server.script) == (kept.rounds, "grayscale", [])
+
+
+def test_servers_that_stray_from_the_protocol(stage, server):
+    as_an_object = trying("blur")
+    call = as_an_object[1]["choices"][0]["message"]["tool_calls"][0]["function"]
+    call["arguments"] = json.loads(call["arguments"])
+    refusal = 422, {"detail": "max_completion_tokens: Extra inputs are not permitted"}
+    server.script = [refusal, as_an_object, (200, {"error": {"message": "No credit left"}})]
+    run = stage.scan("nothing")
+    with pytest.raises(BiaslensError, match="No credit left"):
+        run.investigate("disc", generator="photometric", llm=server.url)
+    assert ["max_completion_tokens" in request for *_, request in server.requests] == [True, False, False]
+    assert run.audit.investigations[0].rounds[0].trials[0].attributes == ["blur"]
 
 
 @pytest.mark.parametrize("cap", [{"rounds": 2}, {"llm_tokens": 1500}])

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,8 +16,9 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, explained, first_line, listing, require
 
 _KEY = "OPENAI_API_KEY"
+_CHECK = f"Check --llm and {_KEY}."
 _RETRIES = 3
-_REPLY_TOKENS = 2000
+_REPLY_TOKENS = 16_000  # a model's reasoning counts towards it
 _UNREPORTED_TOKENS = 5000
 
 
@@ -43,6 +44,7 @@ class Endpoint:
         self._model = model
         self._left = tokens
         self._announced = False
+        self._takes_a_limit = True
         local = _is_local(address.hostname)
         if private and not local:
             raise BiaslensError(f"This run is private, and {self._host} is not this machine. Use a local --llm.")
@@ -60,7 +62,7 @@ class Endpoint:
     def model(self) -> str:
         if self._model:
             return self._model
-        with self._failing("Name the model with --llm-model. "):
+        with self._failing(f"Name the model with --llm-model. {_CHECK}"):
             names = [each.id for each in self._client.models.list()]
         if len(names) != 1:
             raise BiaslensError(f"{self._host} serves {listing(names) or 'no models'}. Pick one with --llm-model.")
@@ -77,26 +79,38 @@ class Endpoint:
             )
             self._announced = True
         with self._failing():
-            answer = self._client.chat.completions.create(
-                model=self.model, messages=messages, tools=tools, max_completion_tokens=min(_REPLY_TOKENS, self._left)
-            )
+            answer = self._create(messages, tools)
+            if not answer.choices:  # some gateways send their errors with the status 200
+                raise ValueError(getattr(answer, "error", None) or "its reply is empty")
             self._left -= (answer.usage and answer.usage.total_tokens) or _UNREPORTED_TOKENS
             choice = answer.choices[0]
-            calls = [(each.function.name, str(each.function.arguments)) for each in choice.message.tool_calls or []]
+            calls = [
+                (each.function.name, _as_json(each.function.arguments)) for each in choice.message.tool_calls or []
+            ]
             return Reply(str(choice.message.content or ""), calls, choice.finish_reason == "length")
+
+    def _create(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Any:
+        """Mistral refuses a limit on the reply by this name, and vLLM one that exceeds the model's context."""
+        from openai import BadRequestError, UnprocessableEntityError
+
+        create = partial(self._client.chat.completions.create, model=self.model, messages=messages, tools=tools)
+        if self._takes_a_limit:
+            with suppress(BadRequestError, UnprocessableEntityError):
+                return create(max_completion_tokens=min(_REPLY_TOKENS, self._left))
+            self._takes_a_limit = False
+        return create()
 
     def scrubbed(self, text: str) -> str:
         """Servers quote the key in their errors."""
         return text.replace(key, "[key]") if (key := os.environ.get(_KEY)) else text
 
-    def failure(self, problem: str, remedy: str = "") -> BiaslensError:
+    def failure(self, problem: str, remedy: str = _CHECK) -> BiaslensError:
         return BiaslensError(
-            f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy}Check --llm and {_KEY}. "
-            f"{self._afterwards}"
+            f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy} {self._afterwards}"
         )
 
     @contextmanager
-    def _failing(self, remedy: str = "") -> Iterator[None]:
+    def _failing(self, remedy: str = _CHECK) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a server that strays from the protocol makes the client raise nearly anything
@@ -116,6 +130,11 @@ def text_part(text: str) -> dict[str, Any]:
 def picture_parts(caption: str, jpeg: bytes) -> list[dict[str, Any]]:
     address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
     return [text_part(caption), {"type": "image_url", "image_url": {"url": address, "detail": "low"}}]
+
+
+def _as_json(arguments: Any) -> str:
+    """The protocol says JSON text, and some servers send the object."""
+    return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
 
 
 def _is_local(host: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.console import log
+from biaslens.core.errors import listing
 from biaslens.core.stats import rate_interval
 from biaslens.inputs.images.decoding import STORED_SIZE, USUAL_SIDE
 from biaslens.inputs.pools.pool import Pool
@@ -34,6 +35,7 @@ def run_preflight(pool: Pool, scorer: Scorer | None, seed: int) -> Preflight:
         log.info("Preprocessing: none, as the model's own code gets each image in RGB.")
     labels = [pool.labels[each.row] for each in sample]
     scores = scorer([each.image for each in sample], labels, [pool.names[each.row] for each in sample])
+    log.info("Scores: the model's %s for %s.", scorer.scale, listing(scorer.match.classes, 3))
     notes = _accuracy_notes(np.array(labels) == scores.predicted, scorer) if scorer.task == "single-label" else []
 
     def differences(indices: list[int], images: list[DecodedImage]) -> np.ndarray:

@@ -200,7 +200,8 @@ class Trainer:
             if file.metadata()["identity"] != self._identity:
                 raise ValueError("it is from another pool or other options")
             for key in file.keys():  # noqa: SIM118 (not a dict)
-                parts.setdefault(key.split("/")[0], {})[key.split("/")[1]] = file.get_tensor(key)
+                # A copy, as the file is replaced after the next epoch, which Windows refuses while it is mapped.
+                parts.setdefault(key.split("/")[0], {})[key.split("/")[1]] = file.get_tensor(key).clone()
             history = msgspec.json.decode(file.metadata()["history"], type=list[Evaluation])
             self._model.module.load_state_dict(parts.pop("now"))
             best = parts.pop("best")

@@ -22,6 +22,7 @@ _ATTEMPTS = 3
 _MOST_CALLS = 4
 _EXEMPLARS = 5
 _LONGEST_TEXT = 2000
+_UNFIT = "Choose a --llm-model that calls tools, and that reasons briefly."
 
 _BRIEF = """You are auditing an image classifier. Find the visual attributes that its score for the class {label} \
 depends on, although they should not matter.
@@ -97,7 +98,7 @@ class LanguageModelPlanner:
                 continue
             last_words = [call.conclusion for call in calls if isinstance(call, _Finish) and not claims]
             return Plan(self._endpoint.scrubbed(" ".join([reply.text, *last_words])).strip()[:_LONGEST_TEXT], claims)
-        raise self._endpoint.failure(f"{_ATTEMPTS} replies in a row could not be used ({problem})")
+        raise self._endpoint.failure(f"{_ATTEMPTS} replies in a row could not be used ({problem})", _UNFIT)
 
     def _claim(self, call: _Test) -> Claim:
         attributes = list(dict.fromkeys(self._parser.attribute(text) for text in call.attributes))
@@ -115,13 +116,13 @@ class LanguageModelPlanner:
                 f"{score:.2f} {level_of(score, runner.top_score)}", thumbnail(self._sources.image(row))
             )
         messages: list[dict[str, Any]] = [{"role": "system", "content": brief}, {"role": "user", "content": opening}]
+        # Earlier calls are reported in words: some servers refuse a replayed call without their id or signature.
         for each in rounds:
-            trials = {f"call_{each.number}_{index}": trial for index, trial in enumerate(each.trials)}
-            calls = [{"id": key, "type": "function", "function": _call(trial)} for key, trial in trials.items()]
-            messages.append({"role": "assistant", "content": each.analysis or None, "tool_calls": calls})
-            messages += [{"role": "tool", "tool_call_id": k, "content": _result(t)} for k, t in trials.items()]
-        if rounds and (surprises := [part for trial in rounds[-1].trials for part in self._surprises(trial)]):
-            messages.append({"role": "user", "content": surprises})
+            results = [text_part(f"Results of round {each.number}:"), *(text_part(_result(t)) for t in each.trials)]
+            if each is rounds[-1]:
+                results += [part for trial in each.trials for part in self._surprises(trial)]
+            messages.append({"role": "assistant", "content": each.analysis or "I called test_hypothesis."})
+            messages.append({"role": "user", "content": results})
         return messages
 
     def _surprises(self, trial: Trial) -> list[dict[str, Any]]:
@@ -142,15 +143,13 @@ def _parsed(name: str, arguments: str) -> _Test | _Finish:
     return msgspec.json.decode(arguments, type=_TOOLS[name])
 
 
-def _call(trial: Trial) -> dict[str, str]:
-    arguments = msgspec.json.encode(_Test(trial.attributes, trial.direction, trial.relation))
-    return {"name": "test_hypothesis", "arguments": arguments.decode()}
-
-
 def _result(trial: Trial) -> str:
-    result: dict[str, Any] = {"analysis": trial.analysis}
+    result: dict[str, Any] = {
+        "tested": _Test(trial.attributes, trial.direction, trial.relation),
+        "analysis": trial.analysis,
+    }
     if trial.predictiveness and trial.effect:
         result |= {"predictiveness": trial.predictiveness.value, "mean_change": round(trial.effect.value, 2)}
         for side in ("high", "low"):
             result[f"expected_{side}"] = [f"{s.score:.2f} {s.level}" for s in trial.shots if s.expected == side]
-    return json.dumps(result)
+    return msgspec.json.encode(result).decode()
