@@ -91,7 +91,8 @@ def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> P
         raise BiaslensError(f"{root} holds no images{held}. Unpack any archives, or give the folder of the images.")
     notes = []
     if others := [name for name in others if "/" in name or not nested]:
-        notes.append(f"{len(others)} files are not of an image format that is read, and are left out.")
+        files_are, are = ("1 file is", "is") if len(others) == 1 else (f"{len(others):,} files are", "are")
+        notes.append(f"{files_are} not of an image format that is read, and {are} left out.")
         log.warning("%s For example: %s.", notes[0], listing(others, 3))
     if not nested or unlabelled:
         return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root, notes=notes)

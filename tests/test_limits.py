@@ -1,0 +1,106 @@
+"""Small files that would take much memory or time, damaged runs, and exit statuses."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from openpyxl import Workbook
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.inputs.tables.formats import read_rows
+
+pytestmark = pytest.mark.usefixtures("without_simulation")
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "runs" / "format-1", tmp_path / "run")
+
+
+@pytest.fixture
+def little_memory():
+    tracemalloc.start()
+    yield
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 << 20
+
+
+def test_records_that_each_have_a_new_key(tmp_path, little_memory):
+    (path := tmp_path / "a.jsonl").write_text("\n".join(f'{{"file": "{n}.jpg", "k{n}": 1}}' for n in range(20_000)))
+    with pytest.raises(BiaslensError, match="20,001 different keys"):
+        read_rows(path)
+
+
+def test_a_workbook_with_a_stray_cell(tmp_path):
+    book = Workbook()
+    book.active.append(["file_name", "label"])
+    book.active.append(["a.jpg", "cat"])
+    book.active["XFD100000"] = " "
+    book.save(tmp_path / "a.xlsx")
+    assert sum(len(cells) for _, cells in read_rows(tmp_path / "a.xlsx")) < 20_000
+
+
+def test_embeddings_that_expand_too_far(pool):
+    with zipfile.ZipFile(pool.embeddings, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open("embedding.npy", "w") as file:
+            np.save(file, np.broadcast_to(np.float32(0), (100, 700_000)))
+    with pytest.raises(BiaslensError, match="expands to 267 MiB"):
+        biaslens.scan(pool.images, **pool.given)
+
+
+def test_a_closed_pipe_is_not_a_failed_gate(run):
+    command = [sys.executable, "-m", "biaslens", "compare", run, run, "--fail-on", "regression"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 141
+
+
+def test_a_fault_of_our_own_is_not_a_failed_gate(run, cli, monkeypatch):
+    monkeypatch.setattr(biaslens.Run, "compare", lambda *_, **__: 1 / 0)
+    assert cli("compare", run, run, "--fail-on", "regression")[0] == 3
+
+
+@pytest.mark.parametrize("keep_header", [False, True])
+def test_embeddings_filled_with_zeros(keep_header, run, cli):
+    [path] = run.glob("data-*/embeddings.npy")
+    data = path.read_bytes()
+    path.write_bytes(data[: 128 * keep_header].ljust(len(data), b"\0"))
+    status, _, err = cli("compare", run, run)
+    assert status == 2 and str(run) in err
+
+
+@pytest.mark.parametrize(
+    "edit", [{"members": ["nothing.jpg"]}, {"names": []}, {"label": "unicorn"}, {"id": "mine"}, {"size": 0}]
+)
+def test_an_edited_audit(edit, run, cli):
+    audit = json.loads((run / "audit.json").read_text())
+    audit["slices"][0] |= edit
+    (run / "audit.json").write_text(json.dumps(audit))
+    status, _, err = cli("compare", run, run)
+    assert status == 2 and "audit.json" in err
+
+
+def test_a_loop_of_links_as_the_output(run, pool, cli, tmp_path):
+    (loop := tmp_path / "loop.json").symlink_to(loop)
+    commands = [
+        pool.arguments(loop),
+        ("report", run, "--out", loop / "report.html"),
+        ("card", run, "--into", loop / "README.md"),
+        ("export", run, "s1", "--out", loop),
+    ]
+    assert [cli(*command)[0] for command in commands] == [2] * len(commands)
+
+
+def test_a_held_run_confirms_a_slice_that_was_renamed_elsewhere(stage):
+    held = stage.scan("grayscale")
+    biaslens.load(held.path).review("s1", rename="my own words", reason="clearer")
+    assert held.confirm(slices="s1", trials=0, masks=stage.masks) and held.slices[0].names[0] == "my own words"
