@@ -11,6 +11,7 @@ from pools import write_csv, write_pool
 import biaslens
 from biaslens.core import disclosure, store
 from biaslens.core.records import Records
+from biaslens.reports.comparison import junit, print_comparison
 
 pytestmark = pytest.mark.usefixtures("without_simulation")
 
@@ -106,3 +107,37 @@ def test_a_refused_query_is_not_kept(pool, cli, tmp_path):
     before = (tmp_path / "run" / "audit.json").read_bytes()
     status, _, err = cli("search", tmp_path / "run", "a dark photo", "--label", "dog", "--keep", "why not")
     assert status == 2 and "private" in err and (tmp_path / "run" / "audit.json").read_bytes() == before
+
+
+def test_a_regression_that_cannot_be_shown_still_fails_the_gate(capsys):
+    rng = np.random.default_rng(0)
+    labels = np.repeat(["cat", "dog"], [600, 60])
+    patients = np.r_[np.arange(600) // 20, 100 + np.arange(60)]
+    before = rng.uniform(0.8, 1, 660)
+    after = before + np.where(labels == "dog", -0.3, 0.03) + rng.uniform(-0.01, 0.01, 660)
+    given = {"labels": labels, "embeddings": rng.normal(size=(660, 32)), "group": patients, "private": True}
+    a, b = (biaslens.scan(scores=0.9 * each, **given) for each in (before, after))
+    result = a.compare(b)
+    assert result.regressed and not any(each.regressed or each.label == "dog" for each in result.checks)
+    assert 'failures="1"' in junit(result)
+    print_comparison(result)
+    assert "B is significantly worse" in capsys.readouterr().out
+
+
+def test_no_note_names_a_class_that_was_left_out(pool, tmp_path):
+    labels = [*pool.labels[:97], "Okapi", "okapi", "okapi"]
+    run = biaslens.scan(labels=labels, scores=pool.confidence, embeddings=pool.vectors, private=True)
+    assert "okapi" not in published(run, tmp_path).lower()
+
+
+def test_a_run_without_a_class_to_show_says_so(pool, tmp_path):
+    run = biaslens.scan(labels=pool.labels, scores=pool.confidence, embeddings=pool.vectors, private=True, min_group=60)
+    text = published(run, tmp_path)
+    assert "No class has 60 people" in text and "0 classes" not in text and "can be judged" not in text
+
+
+def test_a_generator_is_not_named_by_its_path(tmp_path):
+    causes = [replace(each, generator="/home/Jane/inpainter + photometric") for each in STORED.audit.causes]
+    audit = replace(STORED.audit, provenance=replace(STORED.audit.provenance, min_group=2), causes=causes)
+    run = biaslens.Run(replace(STORED, audit=audit, pictures={}))
+    assert len(run.to_pandas("causes")) and "Jane" not in published(run, tmp_path)

@@ -68,3 +68,9 @@ def test_many_findings_fit_one_screen(capsys):
     print_audit(replace(STORED, slices=many, causes=[]), ["Report: run/report.html", "Next: biaslens confirm run"])
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 100 and lines[-1] == "Next: biaslens confirm run"
+
+
+def test_advice_without_labels_does_not_take_the_answer_for_the_class():
+    unlabelled = replace(STORED, provenance=replace(STORED.provenance, task="unlabelled"))
+    said = advice.recommendation(Wording(unlabelled), SLICE)
+    assert said.startswith("Label:") and "predicted as throwing" in said and "training images" not in said
