@@ -87,8 +87,10 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
     assert found.verdict == "inconclusive" and 0.1 < found.explained < 0.4
     left = f"{1 - found.explained:.0%}"
     run.card(tmp_path / "card.md")
-    for text in (run.report("html"), run.report("md"), (tmp_path / "card.md").read_text()):
-        assert "partly explained" in text and f"In all, {left} (" in text
+    texts = {kind: run.report(kind) for kind in ("html", "md")} | {"card": (tmp_path / "card.md").read_text()}
+    assert all(f"Colour causes {found.explained:.0%} of the gap" in text for text in texts.values())
+    assert f"partly explained: colour; {left} (" in texts["md"]
+    assert all("Most of the gap is unexplained" in texts[kind] for kind in ("html", "card"))
     [row, *_] = csv.DictReader(io.StringIO(run.report("csv")))
     assert float(row["unexplained"]) == pytest.approx(1 - found.explained, abs=1e-3)
     assert json.loads(run.report("json"))["slices"][0]["explained"] == found.explained
@@ -97,7 +99,8 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
 def test_the_largest_cause_leads_the_advice(stage):
     run = scan(stage, Costs(sea=0.65, grayscale=0.15))
     run.confirm(masks=stage.masks, slices="s1", generator="photometric", trials=0)
-    assert "in which the background does not give" in run.report("md") and run.slices[0].matched is None
+    assert "Augment: train on disc with backgrounds like these" in run.report() and run.slices[0].matched is None
+    assert "its colours shifted" not in run.report()
 
 
 def test_two_causes_are_counted_together(stage):
@@ -123,7 +126,7 @@ def test_scores_that_belong_to_the_files_alone_have_no_cause(stage, cleaner):
     assert "confirmed" not in {cause.verdict for cause in run.causes}
     assert bool(parts(run)["texture"].on_members) == cleaner
     assert (run.slices[0].verdict, run.slices[0].explained) == ("inconclusive", 0)
-    assert "all of the gap is unexplained" in run.report("md")
+    assert "inconclusive; all unexplained" in run.report("md")
 
 
 def test_blur_is_exchanged_as_texture(stage):

@@ -82,7 +82,7 @@ def test_less_sure_is_told_from_more_often_wrong_and_a_lone_error_is_shown(tmp_p
     assert run.slices[0].more_often_wrong is False and "not clearly more often wrong" in run.report()
     assert [each.file for each in run.audit.errors] == ["dog/099.png"]
     assert all("dog/099.png" in text for text in (run.report(), run.report("md"), run.report("csv", table="errors")))
-    assert "right on 99%" in " ".join(out.split())
+    assert "right on 99.0% (94.6% to 99.8%) of 100 images" in " ".join(out.split())
 
 
 def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
@@ -119,7 +119,8 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
     texts = [*outputs(run, tmp_path).values(), run.report("csv", table="groups"), *(out for _, out, _ in printed)]
     for text in [*texts, *(file.read_text() for file in files)]:
         assert not any(word in text for word in ("SECRET", "RAREWARD", "image/jpeg"))
-    assert [status for status, _, _ in printed] == [0, 0, 0, 0, 2, 0]  # this model has no layer to refit
+    # The dark dogs are all of ward east's but one, whom a search would give away. This model has no layer to refit.
+    assert [status for status, _, _ in printed] == [0, 0, 2, 0, 2, 0] and "single out" in printed[2][2]
     assert len(set(run.slices[0].members) & pool.truth) > 14 and "ward = east" in run.report()
     assert [cli(*each)[0] for each in (("serve", path), ("report", path, "--format", "csv", "--table", "members"))] == [
         2,

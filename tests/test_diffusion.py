@@ -160,7 +160,7 @@ def test_klein_keeps_its_precision_when_it_inpaints(tmp_path, monkeypatch):
 def test_one_step_edits_an_image(stable):
     editor = generator(f"edit:{stable}", steps=1)
     assert editor.apply(JOB, IMAGE, [SEA]).image != editor.apply(JOB, IMAGE, [SEA.at(0)]).image
-    with pytest.raises(BiaslensError, match=r"--steps is 0\. Give 1 or more"):
+    with pytest.raises(BiaslensError, match=r"^steps is 0\. Give 1 or more"):
         generator(stable, steps=0)
 
 

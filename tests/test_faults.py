@@ -15,13 +15,13 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 # Sends itself a signal at the given call of a function, as if the user had at that moment.
 STOPPED = """
 import os, signal, sys
-from importlib import import_module
+from pkgutil import resolve_name
 from biaslens.app.cli import main
 
 # A job that a shell starts in the background inherits an ignored SIGINT, which one at a terminal does not.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 module, name, stop_at, number = sys.argv[1:5]
-owner, calls = import_module(module), []
+owner, calls = resolve_name(module), []
 original = getattr(owner, name)
 
 def counted(*arguments, **options):
@@ -96,7 +96,8 @@ def test_a_restarted_scan_embeds_only_the_rest_and_two_scans_share_a_cache(pool,
         arguments = "scan", pool.images, "--scores", pool.scores, "--encoder", tiny_encoder, "--out", tmp_path / out
         return start(*arguments, env={"BIASLENS_CACHE": str(tmp_path / cache)}, **options)
 
-    finish(scan("a", "first", prefix=("-c", STOPPED, "biaslens.pipeline.process", "Processed", 3, int(signal.SIGKILL))))
+    third_batch = "biaslens.embeddings.cache:CachedEncoder", "embed_images", 3
+    finish(scan("a", "first", prefix=("-c", STOPPED, *third_batch, int(signal.SIGKILL))))
     assert "Embedded 68 images; 32 came from the cache" in finish(scan("a", "first"))[1]
     together = [scan(out, "second") for out in "bc"]
     assert [(status, "Warning" in err) for status, err in map(finish, together)] == [(0, False)] * 2

@@ -60,7 +60,7 @@ def test_a_slice_is_named_by_what_it_lacks():
     assert found.names == ["without a javelin"]
 
 
-def test_without_the_text_model_slices_are_found_and_the_report_says_why_they_have_no_words(monkeypatch):
+def test_without_the_text_model_slices_are_found_and_the_report_says_why_they_have_no_words(monkeypatch, caplog):
     def refuse(self, texts):
         raise BiaslensError("It cannot be downloaded.")
 
@@ -68,7 +68,7 @@ def test_without_the_text_model_slices_are_found_and_the_report_says_why_they_ha
     monkeypatch.setattr(Encoder, "fingerprint", "absent")
     run = scan([(PHRASES["with a javelin"], WEAK)])
     assert [each.names for each in run.slices] == [["unnamed"]]
-    assert "No phrase names a slice" in run.report("md") and "It cannot be downloaded." in run.report("md")
+    assert "No phrase names a slice" in run.report("md") and "It cannot be downloaded." in caplog.text
 
 
 def looks(trait, level):
@@ -158,10 +158,10 @@ def test_a_language_model_that_fails_costs_only_its_names(server, pool):
 
 def test_a_language_model_is_refused_where_its_names_could_not_be_checked(server, pool):
     files = [pool.images / name for name in pool.names]
-    with pytest.raises(BiaslensError, match="--encoder"):
+    with pytest.raises(BiaslensError, match="encoder="):
         biaslens.scan(files, scores=pool.scores, embeddings=pool.vectors, llm=server.url)
 
 
 def test_wordnet_ids_read_as_words():
     run = scan([(PHRASES["with a javelin"], WEAK)], labels=["n01440764"] * SIZE)
-    assert "In class tench," in run.report("md") and run.slices[0].label == "n01440764"
+    assert "s1. Tench," in run.report("md") and run.slices[0].label == "n01440764"

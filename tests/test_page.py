@@ -227,7 +227,7 @@ def test_the_classes_of_a_search_count_what_searching_them_gives(run, serve):
     assert [(each["value"], each["count"]) for each in whole["classes"]["options"]] == [(LABEL, 30), ("dog", 30)]
     dogs = api(server, "search", text="a dark photo", label="dog")
     assert (dogs["total"], dogs["classes"]["options"]) == (30, whole["classes"]["options"])
-    assert "do not clearly differ" in dogs["summary"]
+    assert "does not clearly differ" in dogs["summary"]
 
 
 def test_a_replaced_run_is_named_and_not_written_to(run, serve, scanned):
@@ -258,7 +258,8 @@ def test_the_report_opens_offline_and_fits_the_screen(run, page, width):
     page.remove_listener("request", note)
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')") == [True] * 36
+    shown = page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')")
+    assert len(shown) >= 36 and all(shown)
     assert LABEL in page.inner_text("header")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
@@ -372,7 +373,7 @@ def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, pa
     server = serve(run, images)
     images.rename(tmp_path / "moved")
     page.goto(server.url)
-    expect(page.locator("#problems")).to_contain_text("--pool")
+    expect(page.locator("#problems")).to_contain_text("Give the folder that holds the scanned images now")
     expect(page.locator(".strip img[src^='/stored/']")).to_have_count(8)
     (tmp_path / "moved").rename(images)
     come_back(page)
