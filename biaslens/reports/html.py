@@ -2,6 +2,9 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,8 @@ _CAUSES_IN_FULL = 24
 _MAP_POINTS = 1500
 _MAP_SLICES = 4
 _TRIALS_PICTURED = 24
+
+_ids: ContextVar[Iterator[int]] = ContextVar("ids")  # of the elements in the page that is being rendered
 
 
 def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
@@ -55,6 +60,12 @@ def render_html(contents: Contents) -> str:
 
 
 def render(template: str, **values: Any) -> str:
+    _ids.set(itertools.count(1))
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("biaslens.reports"),
         autoescape=True,
@@ -67,10 +78,10 @@ def render(template: str, **values: Any) -> str:
         each.__name__.rpartition(".")[2]: each for each in (accounts, advice, findings, sections, tables, wording)
     }
     environment.globals.update(
-        modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=itertools.count(1).__next__
+        modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=lambda: next(_ids.get())
     )
     environment.tests["instance_of"] = isinstance
-    return environment.get_template(template).render(values)
+    return environment
 
 
 def _slices_by_image(slices: list[Slice]) -> dict[str, list[Slice]]:
