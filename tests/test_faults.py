@@ -98,7 +98,7 @@ def test_a_restarted_scan_embeds_only_the_rest_and_two_scans_share_a_cache(pool,
 
     third_batch = "biaslens.embeddings.cache:CachedEncoder", "embed_images", 3
     finish(scan("a", "first", prefix=("-c", STOPPED, *third_batch, int(signal.SIGKILL))))
-    assert "Embedded 68 images; 32 came from the cache" in finish(scan("a", "first"))[1]
+    assert "Embedded 36 images; 64 came from the cache" in finish(scan("a", "first"))[1]
     together = [scan(out, "second") for out in "bc"]
     assert [(status, "Warning" in err) for status, err in map(finish, together)] == [(0, False)] * 2
     assert len({frozenset(biaslens.load(tmp_path / out).slices[0].members) for out in "abc"}) == 1

@@ -107,7 +107,7 @@ def test_the_repaired_folder_is_a_model_and_the_source_is_untouched(library, tmp
     assert all(torch.equal(tensor, model.module.state_dict()[name]) for name, tensor in before.items())
     assert {path.suffix for path in (tmp_path / "fixed").iterdir()} == {".json", ".safetensors", ".csv"}
     assert biaslens.scan(tmp_path / "images", model=tmp_path / "fixed", **given).audit.error_rate.value == 0
-    with pytest.raises(BiaslensError, match="--overwrite"):
+    with pytest.raises(BiaslensError, match="overwrite=True"):
         run.repair(tmp_path / "fixed")
 
 

@@ -60,6 +60,8 @@ def parse(text: str) -> Request:
             side[-1].append(", ")
     side[-1].append(text[position:])
     request = Request(_phrases(wanted), _phrases(unwanted))
+    if not (request.wanted or unwanted) and _ANY_IMAGE.match(text.lower()):  # "a photo" as against a drawing
+        return Request([text.lower()], [])
     if not (request.wanted or request.unwanted) or (unwanted and not request.unwanted):
         raise BiaslensError(f'"{text}" does not say what to look for. Write it like "a dog" or "not in the snow".')
     return request
