@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -49,9 +48,7 @@ def test_a_workbook_with_a_stray_cell(tmp_path):
 
 
 def test_embeddings_that_expand_too_far(pool):
-    with zipfile.ZipFile(pool.embeddings, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("embedding.npy", "w") as file:
-            np.save(file, np.broadcast_to(np.float32(0), (100, 700_000)))
+    np.savez_compressed(pool.embeddings, embedding=np.broadcast_to(np.float32(0), (100, 700_000)))
     with pytest.raises(BiaslensError, match="expands to 267 MiB"):
         biaslens.scan(pool.images, **pool.given)
 
@@ -95,7 +92,7 @@ def test_a_loop_of_links_as_the_output(run, pool, cli, tmp_path):
         pool.arguments(loop),
         ("report", run, "--out", loop / "report.html"),
         ("card", run, "--into", loop / "README.md"),
-        ("export", run, "s1", "--out", loop),
+        ("export", run, "--slice", "s1", "--out", loop),
     ]
     assert [cli(*command)[0] for command in commands] == [2] * len(commands)
 

@@ -123,7 +123,7 @@ def test_a_detector_needs_only_its_confidence(read):
         (CLEAN.replace("cat,dog", "cat,dgo"), '"dog" matches no class.*"dgo"'),
         (CLEAN.split("\n", 1)[1], "no header"),
         (table(score=CATS), 'cannot tell what "score" is the score of'),
-        (table(confidence=[0.9, 0.8, 0.75], predicted=["dog", "dog", "cat"]), "that of the predicted class"),
+        (table(confidence=[0.9, 0.8, 0.75], predicted=["dog", "fox", "cat"]), "of the predicted class.*top_k"),
         ("", "is empty"),
     ],
 )

@@ -78,8 +78,10 @@ def _tables_among(files: dict[str, Path]) -> list[str]:
 
 
 def _in_folders(files: dict[str, Path]) -> bool:
-    folders = {name.split("/")[0] for name in files if "/" in name and is_image_name(name)}
-    return bool(folders - {"images", "img", "imgs", "data"})
+    """Whether a folder at the top, or at the top of a split, could be a class."""
+    paths = (name.lower().split("/")[:-1] for name in files if is_image_name(name))
+    folders = {next((folder for folder in path if folder not in SPLITS), "") for path in paths}
+    return bool(folders - {"", "images", "img", "imgs", "data"})
 
 
 def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> Pool:

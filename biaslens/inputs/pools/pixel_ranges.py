@@ -45,4 +45,4 @@ def _range(kind: str, values: np.ndarray) -> tuple[float, float]:
         return low, max(high, low + 1)
     if "float" in kind and values.max() <= 1.5:
         return 0, 1
-    return 0, float(2 ** max(int(np.ceil(np.log2(values.max() + 1))), 8) - 1)
+    return 0, float(2 ** max(int(values.max()).bit_length(), 8) - 1)
