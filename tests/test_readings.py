@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from pools import write_csv
 
+import biaslens
 from biaslens import BiaslensError
 from biaslens.inputs.intake import open_inputs, take_in
 from biaslens.inputs.tables.table import Columns
@@ -105,7 +106,19 @@ def test_sorted_rows_are_refused(scores):
 
 
 def test_columns_in_another_order_are_doubted():
-    assert "not clearly better than chance" in " ".join(read(per_class(np.roll(PROBABILITIES, 1, axis=1))).notes)
+    assert "not clearly better than chance" in " ".join(read(per_class(RNG.dirichlet([1] * 4, 80))).notes)
+    sure = np.eye(4)[TRUTH] * 0.8 + 0.05
+    assert '20 of the 20 images of "cow" are predicted as "doe"' in " ".join(
+        read(per_class(sure[:, [0, 1, 3, 2]])).notes
+    )
+    one_class_lost = np.eye(4)[np.minimum(TRUTH, 2)] * 0.8 + 0.05  # a real failure, which no order mends
+    assert not read(per_class(one_class_lost)).notes
+
+
+def test_a_class_of_one_image_among_large_ones():
+    rng = np.random.default_rng(0)
+    given = {"labels": ["ant"] * 120 + ["zebra"], "scores": rng.random(121), "embeddings": rng.normal(size=(121, 8))}
+    assert [len(biaslens.scan(**given, seed=seed).audit.classes) for seed in range(4)] == [2] * 4
     assert not read(per_class(PROBABILITIES)).notes
 
 

@@ -32,6 +32,7 @@ from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
 from biaslens.inputs.pools.pool import NAMED_GROUP
 from biaslens.inputs.pools.run_images import RunImages
+from biaslens.inputs.scores.checks import mixed_up_classes
 from biaslens.inputs.scores.classes import ClassMap, read_class_map, wordnet_titles
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD
 from biaslens.inputs.tables.table import Columns
@@ -205,6 +206,10 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     if intake.task == "single-label" and scored.binary and set(labels) <= set(scored.binary):
         positives = dict([scored.binary])
     notes = [*intake.notes, *preflight.notes, *scored.notes, *encoding.notes, *bank_warnings(records, encoding.bank)]
+    if scorer and intake.task == "single-label" and records.predicted is not None:
+        for warning in mixed_up_classes(records.labels, records.predicted):
+            log.warning("%s", warning)
+            notes.append(warning)
     for label in positives:
         if label not in labels:
             notes.append(f'No image is of the class "{label}", so how often it is missed is unknown.')

@@ -62,7 +62,7 @@ def fitted_slices(
     sample = strided(rows, LARGE)
     residual = centred(records.search_space[sample].astype(np.float32), records.blocks[sample])
     coherent = coherence(candidates.members[:, sample], residual, classes[sample], classes.max() + 1) >= COHERENT
-    allowed &= coherent
+    allowed &= coherent[:, [*range(allowed.shape[1] - 1), ACROSS]]  # the half may lack the last classes
     layers = np.unique(strata[held], return_inverse=True)[1]
     bonus = np.zeros(len(candidates), np.float32)
     maxima = null_maxima(tested, allowed, bonus, half, layers, alpha, rng)

@@ -1,5 +1,6 @@
 """Check a reading of the scores against the data. A misreading usually gives a model that no one would ship."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from biaslens.core.stats import rate_interval
 from biaslens.inputs.scores.probabilities import Scores
 
 _FEWEST = 20  # images, for a pattern to be no coincidence
+_FEWEST_OF_A_CLASS = 5
 _MOSTLY = 0.75
 
 
@@ -30,7 +32,7 @@ def scored_class(values: np.ndarray, labels: Sequence[str]) -> str | None:
     low, high = sorted(names, key=lambda name: np.nanmean(values[np.array(labels) == name]))
     half = 50 if np.nanmax(values) > 50 else 0.5
     others = values[np.array(labels) == low]
-    return high if len(others) >= 5 and np.mean(others < half) >= _MOSTLY else None
+    return high if len(others) >= _FEWEST_OF_A_CLASS and np.mean(others < half) >= _MOSTLY else None
 
 
 def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
@@ -48,13 +50,35 @@ def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
             "read as the true class's: if it is not, add the predicted class as a column, or give every class's score."
         ]
     predicted = scores.predicted[scored]
+    if warnings := mixed_up_classes(truth, predicted):
+        return warnings
     low, high = rate_interval(predicted == truth, np.arange(len(truth)))
     if low > 1 / classes and len(np.unique(predicted)) > 1:
         return []
     accuracy = f"{np.mean(predicted == truth):.0%} ({low:.0%} to {high:.0%}) of {len(truth):,} images"
     problem = "predict one class for every image" if low > 1 / classes else "are not clearly better than chance"
-    order = " Numbered folders are sorted as text, 0, 1, 10, 2, by torchvision and Keras." if classes > 10 else ""
     return [
         f"As read, the scores {problem}: right on {accuracy}. A wrong order or meaning of the columns gives a "
-        f"plausible but false audit.{order if np.char.isdigit(truth).all() else ''}"
+        "plausible but false audit."
+    ]
+
+
+def mixed_up_classes(truth: np.ndarray, predicted: np.ndarray) -> list[str]:
+    """A warning if a class is nearly always taken for another that fares the same: its column is then misnamed."""
+    sizes = Counter(truth.tolist())
+    taken_for = {
+        label: (answer, times)
+        for (label, answer), times in Counter(zip(truth.tolist(), predicted.tolist(), strict=True)).items()
+        if label != answer and times >= max(_MOSTLY * sizes[label], _FEWEST_OF_A_CLASS)
+    }
+    label = next((label for label, (answer, _) in sorted(taken_for.items()) if answer in taken_for), None)
+    if label is None:
+        return []
+    answer, times = taken_for[label]
+    as_text = len(sizes) > 10 and all(map(str.isdigit, sizes))
+    return [
+        f'The classes seem to be in another order than the scores: {times:,} of the {sizes[label]:,} images of "{label}" '
+        f'are predicted as "{answer}", and {len(taken_for)} classes are nearly always taken for one other. Check the '
+        "names of the outputs, or this audit is false."
+        + (" torchvision and Keras sort numbered folders as text: 0, 1, 10, 11, 2." if as_text else "")
     ]
