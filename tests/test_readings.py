@@ -115,6 +115,13 @@ def test_columns_in_another_order_are_doubted():
     assert not read(per_class(one_class_lost)).notes
 
 
+def test_one_hot_labels_with_a_hole_are_doubted():
+    labels = per_class(np.char.mod("%e", np.eye(4)[TRUTH]))  # as np.savetxt writes them
+    assert read(per_class(PROBABILITIES), labels).task == "single-label"
+    labels.loc[0, "ant"] = ""
+    assert "sum to one as a softmax's do" in " ".join(read(per_class(PROBABILITIES), labels).notes)
+
+
 def test_a_class_of_one_image_among_large_ones():
     rng = np.random.default_rng(0)
     given = {"labels": ["ant"] * 120 + ["zebra"], "scores": rng.random(121), "embeddings": rng.normal(size=(121, 8))}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from biaslens.inputs.pools.objects import is_table, open_pool
 from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.pools.pool import TRAINING, Pool
 from biaslens.inputs.scores.arrays import scores_from_array
-from biaslens.inputs.scores.checks import doubts
+from biaslens.inputs.scores.checks import doubts, softmax_doubts
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
@@ -74,7 +75,9 @@ def take_in(
     scored = scored_classes(table) if table else classes or []
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
     task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
-    as_given = whole
+    given_for_all: dict[str, Any] = {"scores": scores, "embeddings": embeddings, "group": group, "attribute": attribute}
+    as_multi_label = partial(take_in, whole, classes=classes, mapping=mapping, split=split, **given_for_all)
+    one_hot = None
     if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
         whole = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
         task, truth = "single-label", None
@@ -106,16 +109,8 @@ def take_in(
         given = scores_from_table(table, pool, mapping, several, classes, columns.top_k)
     elif scores is not None:
         given = scores_from_array(part(scores), pool, classes, mapping, several)
-    if given and whole.labelled and not as_given.labelled and not given.are_exclusive:
-        # A sigmoid for each label, on images that happen to have one each.
-        again: dict[str, Any] = {
-            "scores": scores,
-            "classes": classes,
-            "embeddings": embeddings,
-            "group": group,
-            "attribute": attribute,
-        }
-        return take_in(as_given, mapping=mapping, split=split, columns=replace(columns, task="multi-label"), **again)
+    if one_hot and given and not given.are_exclusive:  # a sigmoid for each label, on images that happen to have one
+        return as_multi_label(columns=replace(columns, task="multi-label"))
     pool, scaled = with_pixel_ranges(pool)
     notes += scaled
     notes += _checked_reading(pool, truth, given)
@@ -145,7 +140,7 @@ def _checked_reading(pool: Pool, truth: Truth | None, scores: Scores | None) -> 
     if scores is None:
         return []
     log.info("Scores: %s.", scores.reading)
-    warnings = doubts(scores, pool.labels) if pool.labelled else []
+    warnings = softmax_doubts(scores, truth.answers) if truth else doubts(scores, pool.labels)
     for warning in warnings:
         log.warning("%s", warning)
     return warnings

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,13 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, plain, stands_for
 from biaslens.inputs.scores.probabilities import negative_of
-from biaslens.inputs.tables.table import cell_text
+from biaslens.inputs.tables.table import cell_text, numbers
 
 _ANSWERS = (
-    dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "positive"), 1)
-    | dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", "negative"), 0)
-    | dict.fromkeys(("", "-1", "-1.0", "-1,0", "?", "na", "n/a", "nan", "none", "unknown", "uncertain"), -1)
+    dict.fromkeys(("1", "true", "yes", "y", "positive"), 1)
+    | dict.fromkeys(("0", "false", "no", "n", "negative"), 0)
+    | dict.fromkeys(("", "-1", "?", "na", "n/a", "nan", "none", "unknown", "uncertain"), -1)
 )
-_SIGNS = {"1", "1.0", "1,0", "-1", "-1.0", "-1,0"}
 _NO_LABEL = {"nofinding", "nofindings", "none", "nothing", "normal", "negative", "healthy", "background"}
 
 
@@ -83,10 +83,10 @@ def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared
         return Truth(labels, np.array([answers[text] for text in pool.labels], np.int8))
     labels = [name for name in pool.columns if is_scored(name)]
     if labels and (
-        declared or np.mean([text.casefold() in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
+        declared or np.mean([_word(text) in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
     ):
         cells = np.array([_answers(pool, name) for name in labels], np.int8).T
-        if all(text in _SIGNS for name in labels for text in pool.columns[name]):  # as in CelebA
+        if all(_word(text) in ("1", "-1") for name in labels for text in pool.columns[name]):  # as in CelebA
             return Truth(labels, np.maximum(cells, 0), "a column for each label, with -1 for absent")
         return Truth(labels, cells, "a column for each label")
     if declared:
@@ -118,8 +118,15 @@ def _parts(text: str, is_scored: Any) -> list[str]:
 
 def _answers(pool: Pool, label: str) -> list[int]:
     for name, text in zip(pool.names, pool.columns[label], strict=True):
-        if text.casefold() not in _ANSWERS:
+        if _word(text) not in _ANSWERS:
             raise BiaslensError(
                 f'{pool.origin}: "{label}" is "{text}" for "{name}". Write 1 or 0, or leave it blank if it is unknown.'
             )
-    return [_ANSWERS[text.casefold()] for text in pool.columns[label]]
+    return [_ANSWERS[_word(text)] for text in pool.columns[label]]
+
+
+@lru_cache
+def _word(text: str) -> str:
+    """One spelling for 1, 1.0 and 1e+00, and for Yes and YES."""
+    [number] = numbers([text])
+    return str(int(number)) if number in (-1, 0, 1) else text.casefold()

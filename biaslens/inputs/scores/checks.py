@@ -7,7 +7,7 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError
 from biaslens.core.stats import rate_interval
-from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.probabilities import Scores, are_exclusive
 
 _FEWEST = 20  # images, for a pattern to be no coincidence
 _FEWEST_OF_A_CLASS = 5
@@ -63,6 +63,18 @@ def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
     ]
 
 
+def softmax_doubts(scores: Scores, answers: np.ndarray) -> list[str]:
+    """A warning about labels that were read as several an image, where neither they nor the scores show that."""
+    scored = scores.confidence[np.isfinite(scores.confidence).all(axis=1)]
+    counts = np.sum(answers == 1, axis=1)
+    if scored.shape[1] < 2 or counts.max() > 1 or not are_exclusive(scored):
+        return []
+    return [
+        "The labels were read as several an image, yet no image has two, and the scores sum to one as a softmax's do. "
+        "If each image has one class, give every row one 1 and otherwise 0, or put the classes in one column."
+    ]
+
+
 def mixed_up_classes(truth: np.ndarray, predicted: np.ndarray) -> list[str]:
     """A warning if a class is nearly always taken for another that fares the same: its column is then misnamed."""
     sizes = Counter(truth.tolist())
@@ -77,8 +89,8 @@ def mixed_up_classes(truth: np.ndarray, predicted: np.ndarray) -> list[str]:
     answer, times = taken_for[label]
     as_text = len(sizes) > 10 and all(map(str.isdigit, sizes))
     return [
-        f'The classes seem to be in another order than the scores: {times:,} of the {sizes[label]:,} images of "{label}" '
-        f'are predicted as "{answer}", and {len(taken_for)} classes are nearly always taken for one other. Check the '
-        "names of the outputs, or this audit is false."
+        f"The classes seem to be in another order than the scores: {times:,} of the {sizes[label]:,} images of "
+        f'"{label}" are predicted as "{answer}", and {len(taken_for)} classes are nearly always taken for one other. '
+        "Check the names of the outputs, or this audit is false."
         + (" torchvision and Keras sort numbered folders as text: 0, 1, 10, 11, 2." if as_text else "")
     ]
