@@ -42,7 +42,8 @@ from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, classifier_of
 from biaslens.pipeline.preflight import run_preflight
 from biaslens.pipeline.process import process
-from biaslens.pipeline.records import ModelLoader, digest, process_pool, records_of, thumbnails
+from biaslens.pipeline.recorder import ModelLoader, Recorded, Recorder
+from biaslens.pipeline.records import digest, thumbnails
 from biaslens.reports.pictures import shown_sides
 
 
@@ -64,6 +65,7 @@ class _Pass:
 
     records: Records
     pool_rows: np.ndarray  # each record's row in the pool
+    whole: Recorded | None  # where the records are a sample: every image, without embeddings
     images: RunImages | None
     skipped: list[Skipped]
     encoding: Encoding
@@ -105,6 +107,7 @@ def scan(
     threshold: float | None = None,
     private: bool = False,
     min_group: int | None = None,
+    sample: int | None = None,
     precision: str = "auto",
     engine: str = "local",
     ray_address: str | None = None,
@@ -195,9 +198,14 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         raise BiaslensError(
             "The names from --llm are checked by the encoder. Name it with --encoder, or leave out --llm."
         )
-    processed = process_pool(intake.pool, (encoding.encoder, scorer), preflight, loader, options.ray_engine)
     naming = replace(intake, vectors=None) if encoding.encoder else intake
-    records, pool_rows = records_of(naming, processed, options.threshold, options.seed)
+    recorder = Recorder(naming, (encoding.encoder, scorer), preflight, loader, options.ray_engine, options.seed)
+    whole = None
+    if options.sample is not None and options.sample < len(intake.pool):
+        recorded, whole = recorder.sample(options.sample)
+    else:
+        recorded = recorder.everything()
+    records, pool_rows = recorded.records, recorded.pool_rows
     records = replace(records, features=_features(encoding, intake, pool_rows))
 
     scored = intake.scores or scorer
@@ -206,8 +214,9 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     if intake.task == "single-label" and scored.binary and set(labels) <= set(scored.binary):
         positives = dict([scored.binary])
     notes = [*intake.notes, *preflight.notes, *scored.notes, *encoding.notes, *bank_warnings(records, encoding.bank)]
-    if scorer and intake.task == "single-label" and records.predicted is not None:
-        for warning in mixed_up_classes(records.labels, records.predicted):
+    if scorer and intake.task == "single-label":
+        everyone = (whole or recorded).records
+        for warning in mixed_up_classes(everyone.labels, np.asarray(everyone.predicted)):
             log.warning("%s", warning)
             notes.append(warning)
     for label in positives:
@@ -226,8 +235,9 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     return _Pass(
         records=records,
         pool_rows=pool_rows,
+        whole=whole,
         images=RunImages(records, sources, intake.pool.pixel_ranges) if sources else None,
-        skipped=sorted(processed.skipped, key=lambda each: each.file),
+        skipped=sorted(recorded.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
         titles=wordnet_titles(in_use) | (scored.match.titles if isinstance(scored, Scorer) else scored.titles),
@@ -272,15 +282,14 @@ def _features(encoding: Encoding, intake: Intake, pool_rows: np.ndarray) -> np.n
 def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpoint | None) -> tuple[Audit, Records]:
     """The audit, and the records with their places on the map."""
     records = done.records
-    known_columns = {}
-    if records.attributes is not None:
-        known_columns = dict(zip(intake.known_columns, records.attributes.T, strict=True))
+    whole = done.whole.records if done.whole else None
     suggestions = Suggestions(endpoint, done.images.__getitem__) if endpoint and done.images else None
     log.info("Looking for slices among %d images.", len(records.row_of))
     findings = discover(
         records,
         done.encoding.bank,
-        known_columns=known_columns,
+        whole=whole,
+        columns=list(intake.known_columns),
         titles=done.titles,
         encoder=done.encoding.for_texts,
         suggest=suggestions,
@@ -290,9 +299,10 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
         seed=options.seed,
     )
     records = replace(records, positions=map_positions(records, findings.slices), features=None)
-    error_rate, errors = mistakes(records)
+    error_rate, errors = mistakes(records, whole or records)
     groups, group_notes = _by_group(options, intake, done)
     audit = Audit(
+        format=store.format_for(records),
         data=store.data_name(records),
         provenance=_provenance(options, intake, done, findings.candidates),
         classes=findings.classes,
@@ -311,11 +321,12 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
 
 def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[KnownGroup], list[str]]:
     """The figures of each of a few groups. A private run has a note in their place, as a group may be one person."""
-    if not done.records.has_few_groups:
+    everyone = done.whole or done
+    if not everyone.records.has_few_groups:
         return [], []
-    texts = enumerate(np.unique(np.asarray(intake.groups)[done.pool_rows]).tolist())
+    texts = enumerate(np.unique(np.asarray(intake.groups)[everyone.pool_rows]).tolist())
     names = {number: text.removeprefix(NAMED_GROUP) for number, text in texts if text.startswith(NAMED_GROUP)}
-    groups = group_summaries(done.records, str(options.group_name), names, options.alpha)
+    groups = group_summaries(everyone.records, str(options.group_name), names, options.alpha)
     if not options.private:
         return groups, []
     note = f"Confidence differs by {options.group_name}. A private run shows no figures for its values."
@@ -323,7 +334,7 @@ def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[K
 
 
 def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: int) -> Provenance:
-    records = done.records
+    records = (done.whole or done).records
     encoding = done.encoding
     recorded = options.recorded(inspect.unwrap(scan).__kwdefaults__)
     threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
@@ -337,8 +348,9 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         images=len(records.row_of),
         observations=len(np.unique(records.independent)),
         candidates=candidates,
+        sample=len(done.records.row_of) if done.whole else None,
         group=options.group_name,
-        within_groups=records.has_few_groups,
+        within_groups=done.records.has_few_groups,
         precision=encoding.encoder.precision if encoding.encoder else None,
         image_encoder=encoding.finder_name,
         task=intake.task,

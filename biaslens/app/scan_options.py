@@ -16,6 +16,7 @@ from biaslens.models.endpoint import Endpoint
 from biaslens.pipeline.ray_engine import RayEngine
 
 _PRIVATE_GROUP = 10
+_LEAST_SAMPLE = 20
 _FILE_OPTIONS = ("scores", "labels", "embeddings", "captions", "class_map", "weights", "classes")
 _NOT_RECORDED = ("out", "overwrite", "model", "ray_address", "llm")
 _LLM_TOKENS = 200_000
@@ -55,6 +56,7 @@ class ScanOptions:
     threshold: float | None
     private: bool
     min_group: int | None
+    sample: int | None
     precision: str
     engine: str
     ray_address: str | None
@@ -82,6 +84,10 @@ class ScanOptions:
             raise BiaslensError("--multi-label and --threshold need labels. Leave them out, or leave out --no-labels.")
         if self.top_k and (self.scores is None or self.multi_label):
             raise BiaslensError("--top-k describes a table of --scores with one label an image. Leave it out.")
+        if self.sample is not None and self.sample < _LEAST_SAMPLE:
+            raise BiaslensError(f"--sample is {self.sample}. Give the most images to embed, from {_LEAST_SAMPLE} up.")
+        if self.sample is not None and self.private:
+            raise BiaslensError("A sample's estimates can give small groups away. Leave out --sample or --private.")
         if self.min_group is not None and (self.min_group < 1 or not self.private):
             raise BiaslensError("--min-group takes a size of 1 or more, and goes with --private.")
         columns = [self.attribute] if isinstance(self.attribute, str) else self.attribute

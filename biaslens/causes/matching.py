@@ -41,6 +41,9 @@ def matched_gap(found: Slice, detector: AttributeDetector) -> MatchedGap | None:
     kept = np.bincount(strata, ~members)[strata] >= _LEAST_MATCHES
     if kept[members].mean() < _LEAST_MATCHED:
         return None
-    gap = gap_estimate(records.confidence[rows[kept]], members[kept], strata[kept], records.independent[rows[kept]])
+    pooled = np.searchsorted(rows, records.in_pool(rows[kept]))
+    gap = gap_estimate(
+        records.confidence[rows[pooled]], members[pooled], strata[pooled], records.independent[rows[pooled]]
+    )
     on = [*dict.fromkeys(columns.values()), *(["setting"] if settings else [])]
-    return MatchedGap(gap=gap.value, ci=gap.interval(), size=int((members & kept).sum()), on=on) if gap else None
+    return MatchedGap(gap=gap.value, ci=gap.interval(), size=int(members[pooled].sum()), on=on) if gap else None

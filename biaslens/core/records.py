@@ -36,6 +36,7 @@ class Records:
     # The likeliest few classes, the likeliest first. In UTF-8, three names take less room than `predicted` does.
     top_classes: np.ndarray | None = None
     top_probabilities: np.ndarray | None = None
+    weights: np.ndarray | None = None  # in a sample, how many of the pool's images each stands for
     features: np.ndarray | None = None  # from an image-only encoder. Only the search uses them, and no run keeps them
 
     def __len__(self) -> int:
@@ -87,10 +88,29 @@ class Records:
     def arrays(self) -> dict[str, np.ndarray]:
         return {each.name: array for each in fields(self) if (array := getattr(self, each.name)) is not None}
 
+    def in_pool(self, rows: np.ndarray | slice) -> np.ndarray:
+        """The rows, each as often as its weight. Copies share a unit, so they do not narrow an interval."""
+        if isinstance(rows, slice) or rows.dtype == bool:
+            rows = np.arange(len(self))[rows]
+        return rows if self.weights is None else np.repeat(rows, self.weights[rows])
+
+    def gap_in_blocks(
+        self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> Estimate | None:
+        """Over the pool. Only `rows` are compared."""
+        rows = rows if self.weights is None else self.in_pool(rows)
+        gap = gap_estimate(values[rows], members[rows], self.blocks[rows], self.independent[rows])
+        if gap is None or self.weights is None:
+            return gap
+        # A sample may miss a small slice's few usual scores altogether, so the error allows for one more of those.
+        heaviest = np.quantile(self.weights[rows], 0.9)
+        return replace(gap, error=float(np.hypot(gap.error, gap.value * heaviest / (members[rows].sum() + heaviest))))
+
     def gap(self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate | None:
-        """Within blocks; or between groups, if the members are whole groups. Only `rows` are compared."""
-        within = gap_estimate(values[rows], members[rows], self.blocks[rows], self.independent[rows])
+        """Within blocks; or between groups, if the members are whole groups."""
+        within = self.gap_in_blocks(values, members, rows)
         if within is None and self.has_few_groups:
+            rows = self.in_pool(rows)
             return gap_estimate(values[rows], members[rows], self.classes[rows], self.units[rows])
         return within
 

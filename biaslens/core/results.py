@@ -8,7 +8,7 @@ from biaslens.core.investigation import Investigation
 from biaslens.core.linked import LinkedToRun
 from biaslens.core.types import Direction, Figure, Interval, PicturePart, Task, Verdict
 
-FORMAT = 1
+FORMAT = 2  # the newest. A run that needs nothing of it is written in format 1, which earlier versions read
 UNNAMED = "unnamed"
 MAX_CAPTION_LENGTH = 300  # characters in a caption, a name or a query
 
@@ -26,6 +26,7 @@ class Provenance:
     images: int
     observations: int  # independent ones: near-duplicates count once, as do the images of a group
     candidates: int
+    sample: int | None = None  # how many of the images were embedded, where --sample left some out
     group: str | None = None
     within_groups: bool = False  # whether the groups are so few that images are compared only within their own
     precision: str | None = None  # of the encoder; None where the embeddings were given
@@ -123,6 +124,7 @@ class Slice(LinkedToRun):
     p_value: float
     accuracy: float | None
     accuracy_ci: Interval | None
+    size_ci: Interval | None = None  # with --sample, sizes are estimates for the pool, and `members` those embedded
     possibly_mislabelled: bool = False
     verdict: Verdict = "untested"
     source: Literal["discovered", "fitted", "attribute", "query"]
@@ -276,7 +278,7 @@ class Skipped:
 class Audit:
     """Everything that a run found. Slices come with the most important first."""
 
-    format: int = FORMAT
+    format: int = 1
     data: str  # the folder beside audit.json that holds the arrays and pictures
     provenance: Provenance
     classes: list[ClassSummary]

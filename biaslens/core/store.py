@@ -51,6 +51,13 @@ class Contents:
             return self
         return replace(self, audit=Redaction(self.audit, self.records, self.origin).audit())
 
+    def require_whole_pool(self, what: str) -> None:
+        if sample := self.audit.provenance.sample:
+            raise BiaslensError(
+                f"{what} needs every image, and the run of {self.audit.provenance.model} has {sample:,} that were "
+                "chosen by their scores. Scan again without --sample, which embeds only the others."
+            )
+
     def showable(self, slices: Sequence[Slice]) -> list[Slice]:
         """Those of the run's own slices that reports show, with their members."""
         if not self.audit.provenance.private:
@@ -58,6 +65,11 @@ class Contents:
         audit = self.shared.audit
         shown = {each.id for each in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]}
         return [each for each in slices if each.id in shown]
+
+
+def format_for(records: Records) -> int:
+    """Format 2 has a sample's weights, and one embedding for all of a multi-label image's rows."""
+    return 1 if records.weights is None and records.images is None else 2
 
 
 def data_name(records: Records) -> str:
@@ -106,8 +118,11 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
     with locked(folder):
         check_free(folder, overwrite)
         arrays: dict[str, Any] = dict(contents.records.arrays)
+        embeddings = arrays.pop("embeddings")
+        if contents.audit.format > 1 and "images" in arrays:
+            embeddings = embeddings[np.unique(arrays["images"], return_index=True)[1]]
         with replacing(data / "embeddings.npy") as file:
-            np.save(file, arrays.pop("embeddings").astype(np.float16, copy=False))
+            np.save(file, embeddings.astype(np.float16, copy=False))
         with replacing(data / "records.npz") as file:
             np.savez_compressed(file, **arrays)
         with replacing(data / "origin.json") as file:
@@ -164,9 +179,11 @@ def read(folder: Path) -> Contents:
     with explained(f"The run's data in {data} is missing or damaged", _RESCAN):
         mapped = np.load(data / "embeddings.npy", mmap_mode="r")
         with np.load(data / "records.npz") as stored:
-            embeddings = np.asarray(mapped, embedding_type(len(mapped)))
-            arrays: dict[str, Any] = {"predicted": None, **stored, "embeddings": embeddings}
-        records = Records(**arrays)
+            arrays: dict[str, Any] = {"predicted": None, **stored}
+        embeddings = np.asarray(mapped, embedding_type(len(arrays["names"])))
+        if audit.format > 1 and "images" in arrays:
+            embeddings = embeddings[arrays["images"]]
+        records = Records(**arrays, embeddings=embeddings)
         _check_records(records, audit)
         origin = msgspec.json.decode((data / "origin.json").read_bytes(), type=Origin)
         contents = Contents(audit, records, origin, _read_pictures(data / "pictures.zip"))
@@ -176,7 +193,10 @@ def read(folder: Path) -> Contents:
 
 
 def _check_records(records: Records, audit: Audit) -> None:
-    if len(records.row_of) != audit.provenance.images or len(set(map(len, records.arrays.values()))) > 1:
+    if (
+        len(records.row_of) != (audit.provenance.sample or audit.provenance.images)
+        or len(set(map(len, records.arrays.values()))) > 1
+    ):
         raise ValueError("it does not have a row for each image")
     lengths = np.linalg.norm(strided(records.embeddings, _CHECKED_ROWS).astype(np.float32), axis=1)
     if records.embeddings.shape[1] and not np.allclose(lengths, 1, atol=0.05):
@@ -193,7 +213,11 @@ def _check_findings(audit: Audit, records: Records) -> None:
     for found in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]:
         if not (re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram):
             raise ValueError(f'the slice "{found.id}" lacks a number, a name or its figures')
-        if not 0 < found.size == len(found.members) or found.rest_size < 1:
+        if (
+            not 0 < len(found.members) <= found.size
+            or (found.size > len(found.members) and not facts.sample)
+            or found.rest_size < 1
+        ):
             raise ValueError(f"the size of {found.id} is not that of its members")
         if found.label is not None and found.label not in records.class_labels:
             raise ValueError(f'{found.id} is of the unknown class "{found.label}"')

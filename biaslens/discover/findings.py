@@ -1,6 +1,6 @@
 """Discovery from end to end: propose, test, name and rank the slices of a pool."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,9 +48,10 @@ def discover(
     records: Records,
     bank: Bank | None = None,
     *,
+    whole: Records | None = None,
     encoder: NamedEncoder | None = None,
     suggest: Suggest | None = None,
-    known_columns: Mapping[str, np.ndarray] | None = None,
+    columns: Sequence[str] = (),
     titles: Mapping[str, str] | None = None,
     positives: Mapping[str, str] | None = None,
     alpha: float = 0.05,
@@ -61,11 +62,13 @@ def discover(
 
     `encoder` checks the names, and without it they come from the pixels alone. `positives` has the yes-or-no labels,
     each with the class of its negatives. `simulate` adds each slice's stability and each class's detectable gap.
+    `columns` names the records' attributes. Where the records are a sample, `whole` has every image's score and label.
     """
     rng = np.random.default_rng(seed)
     titles = titles or {}
     words = [titles.get(label, label) for label in records.class_labels]
-    known = KnownGroups(records, known_columns or {})
+    known_columns = _known_columns(records, columns)
+    known = KnownGroups(records, known_columns)
     search = Search(records, proposals(records, bank, rng, words), known, alpha, rng)
     found = findings_among(search.passed(), records)
 
@@ -84,25 +87,33 @@ def discover(
 
     if simulate and main and len(records) <= LARGE:
         log.info("Searching again on parts of the pool, to see which slices come back.")
-        shares = stability(list(main), records, bank, words, known_columns or {}, alpha, search.selection.maxima, rng)
+        shares = stability(list(main), records, bank, words, known_columns, alpha, search.selection.maxima, rng)
         main = {key: replace(each, stability=share) for (key, each), share in zip(main.items(), shares, strict=True)}
 
     tested = np.flatnonzero(search.selection.allowed[:, :ACROSS].any(axis=0)).tolist()
-    simulated = tested if simulate and len(tested) <= _MOST_SIMULATED and len(records) <= LARGE else []
+    simulated = tested if simulate and len(tested) <= _MOST_SIMULATED and len(records) <= LARGE and not whole else []
     gaps = {label: detectable_gap(search, label, rng) for label in simulated}
+    p_values = {(known.name(group), scope): p for (group, scope), p in search.known_p_values().items()}
+    in_pool = KnownGroups(whole, _known_columns(whole, columns)) if whole else known
     classes = [
-        class_summary(records, label, titles.get(label), tested=index in tested, detectable_gap=gaps.get(index))
+        class_summary(
+            whole or records, label, titles.get(label), tested=index in tested, detectable_gap=gaps.get(index)
+        )
         for index, label in enumerate(records.class_labels)
     ]
     return Findings(
         classes,
         list(main.values()),
         list(minor.values()),
-        list(known.figures(search.known_p_values())),
-        list(known.rates(positives or {})),
+        list(in_pool.figures(p_values)),
+        list(in_pool.rates(positives or {})),
         search.candidates,
         notes,
     )
+
+
+def _known_columns(records: Records, names: Sequence[str]) -> dict[str, np.ndarray]:
+    return {} if records.attributes is None else dict(zip(names, records.attributes.T, strict=False))
 
 
 def _described(
@@ -148,6 +159,7 @@ def _described(
             theirs = namer.names(side.members, own=side.passed.name, phrases=_PHRASES[0])
             name = theirs[0].caption.text if theirs and theirs[0].caption.category != "demographic" else UNNAMED
             slices[each] = replace(
-                slices[each], other_side=OtherSide(name=name, size=side.size, gap=side.gap, ci=side.ci)
+                slices[each],
+                other_side=OtherSide(name=name, size=len(records.in_pool(side.members)), gap=side.gap, ci=side.ci),
             )
     return slices

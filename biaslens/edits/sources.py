@@ -47,7 +47,8 @@ class SourceImages:
         rng = np.random.default_rng(seed)
         units = records.units.max() + 1
         self.held_out = (rng.permutation(units) >= _SEARCH_SHARE * units)[records.units]
-        self._order = rng.permutation(len(records))
+        shuffled = rng.permutation(records.in_pool(slice(None)))  # so that a sample's images come by their weights
+        self._order = shuffled[np.sort(np.unique(shuffled, return_index=True)[1])]
         self.image = _cached(self._image, 256)
         self.mask = _cached(self._mask, 512)
         self.scenery = _cached(self._scenery, 64)

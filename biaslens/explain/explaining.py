@@ -99,8 +99,8 @@ class Explainer:
 
     def _groups(self, column: str | None, values: np.ndarray, usual: Mapping[str, str]) -> Groups | None:
         records = self._records
-        known = values != ""
-        if records.correct is None or not known.any():
+        known = records.in_pool(values != "")
+        if records.correct is None or not len(known):
             return None
         return group_table(
             records.labels[known], values[known], records.correct[known], records.units[known], column, usual

@@ -1,87 +1,22 @@
-"""Pass over the pool, and gather what was given and what was computed into the run's records."""
+"""Gather what was given and what was computed into the run's records."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from biaslens.core.console import log, progress
-from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.store import thumbnail_key
 from biaslens.core.vectors import codes, embedding_type
-from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.duplicates import find_bursts
-from biaslens.embeddings.encoders import open_encoder
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.pools.multilabel import Truth
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.scores.classes import ClassMap
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD, negative_of, predicted_at
-from biaslens.models.classifier import ModelOptions
-from biaslens.models.scorer import Scorer
-from biaslens.models.specs import open_classifier
-from biaslens.pipeline.preflight import Preflight
-from biaslens.pipeline.process import Processed, process
-from biaslens.pipeline.ray_engine import Models, RayEngine
+from biaslens.pipeline.process import Processed
 from biaslens.pipeline.reading import decode_images
 from biaslens.pipeline.thumbnails import thumbnail
-
-
-@dataclass(frozen=True)
-class ModelLoader:
-    """How a worker opens the scan's models again."""
-
-    encoder: tuple[str, str] | None  # its name and precision
-    model: Any  # a SPEC, a callable, or None
-    options: ModelOptions
-    labels: list[str]
-    mapping: ClassMap
-    task: Any
-    threshold: float | None
-    scale: Any = None
-
-    def scorer(self, model: Any, name: str) -> Scorer:
-        scorer = Scorer(model, name, self.labels, self.options.classes, self.mapping, self.task, self.threshold)
-        scorer.scale = self.scale
-        return scorer
-
-    def __call__(self) -> Models:
-        model = open_classifier(self.model, self.options) if isinstance(self.model, str) else self.model
-        encoder = CachedEncoder(open_encoder(*self.encoder)) if self.encoder else None
-        return encoder, None if model is None else self.scorer(model, "model")
-
-
-def process_pool(
-    pool: Pool, models: Models, preflight: Preflight, loader: ModelLoader, ray_engine: RayEngine | None
-) -> Processed:
-    encoder, scorer = models
-    if not pool.sources:
-        return Processed(np.arange(len(pool)), {}, [])
-    if ray_engine:
-        # A model is known by what it gives on the sample, as its weights can change under the same name.
-        identity = encoder and encoder.fingerprint, preflight.scores.round(4).tolist(), loader.threshold, loader.labels
-        loader = replace(
-            loader, encoder=(encoder.name, encoder.precision) if encoder else None, scale=scorer and scorer.scale
-        )
-        done = ray_engine.process(pool, loader, preflight.side, repr(identity))
-    else:
-        task = "Scoring images" if scorer else "Reading images"
-        if encoder:
-            task = "Embedding images"
-        before = encoder.embedded if encoder else 0
-        with progress(task, len(pool)) as advance:
-            done = process(pool, *models, preflight.side, ready=preflight.decoded, advance=advance)
-        if encoder and len(done.rows):
-            fresh = encoder.embedded - before
-            log.info("Embedded %d images; %d came from the cache.", fresh, len(done.rows) - fresh)
-    if not len(done.rows):
-        raise BiaslensError(
-            f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
-            f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
-        )
-    return done
 
 
 def records_of(intake: Intake, done: Processed, threshold: float | None, seed: int) -> tuple[Records, np.ndarray]:

@@ -45,6 +45,7 @@ def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any,
     if real(out) in [real(place) for place in [*places, *([Path(weights).parent] if weights else [])]]:
         raise BiaslensError(f"{out} holds the model itself, which is never changed in place. Choose another --out.")
     check_free(out, overwrite, _WEIGHTS, _RESULT)
+    contents.require_whole_pool("A repair")
     if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:
         raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
 

@@ -2,7 +2,7 @@
 
 from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.reports import accounts, findings
-from biaslens.reports.formatting import count, joined
+from biaslens.reports.formatting import about, count, joined
 from biaslens.reports.wording import WITHHELD, Wording
 
 AUDIT_AGAIN = "Audit again on images from where the model will be used: this pool shows only what it contains."
@@ -84,8 +84,9 @@ def _restriction(words: Wording, found: Slice, opening: str) -> str:
 def _stakes(words: Wording, found: Slice) -> str:
     """How much of the trouble lies in the slice."""
     whose = "their classes" if found.label is None else words.label(found.label)
-    text = f"They are {found.size:,} of the {found.size + found.rest_size:,} images of {whose}"
+    text = f"They are {about(found)}{found.size:,} of the {found.size + found.rest_size:,} images of {whose}"
     wrong = findings.errors(found)
     if not wrong or found.rest_accuracy is None:
         return f"{text}."
-    return f"{text}, and {wrong:,} of the {wrong + round((1 - found.rest_accuracy) * found.rest_size):,} errors there."
+    others = round((1 - found.rest_accuracy) * found.rest_size)
+    return f"{text}, and {about(found)}{wrong:,} of the {wrong + others:,} errors there."

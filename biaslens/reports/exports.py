@@ -17,7 +17,7 @@ SLICE_HEADER = [
     *("id", "label", "direction", "name", "other_names", "category", "size", "gap", "ci_low", "ci_high", "p_value"),
     *("accuracy", "accuracy_low", "accuracy_high", "verdict", "images_used", "images_skipped", "more_often_wrong"),
     *("possibly_mislabelled", "stability", "review", "review_reason", "parent", "name_share", "explained"),
-    *("unexplained", "source"),
+    *("unexplained", "source", "size_low", "size_high"),
 ]
 
 
@@ -30,6 +30,7 @@ def slice_row(audit: Audit, found: Slice) -> list[Any]:
         *((found.review.decision, found.review.reason) if found.review else (None, None)),
         *(found.parent, found.name_share and found.name_share.value),
         *(found.explained, None if found.explained is None else 1 - found.explained, found.source),
+        *(found.size_ci or (None, None)),
     ]
 
 

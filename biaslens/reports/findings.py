@@ -7,7 +7,7 @@ from math import inf
 from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.reports import accounts
-from biaslens.reports.formatting import bare_percent, change, count, joined, rate
+from biaslens.reports.formatting import about, bare_percent, change, count, joined, rate, size_of
 from biaslens.reports.wording import WITHHELD, Wording, unseen
 
 _CLASSES_NAMED = 4
@@ -98,7 +98,7 @@ def answer(words: Wording, found: Slice) -> str:
 
 
 def _result(words: Wording, found: Slice) -> str:
-    matches = f"“{found.names[0]}” matches {count(found.size, 'image')}{_classes_of(words, found)}"
+    matches = f"“{found.names[0]}” matches {about(found)}{count(found.size, 'image')}{_classes_of(words, found)}"
     if found.no_gap_because == "whole class":
         if found.label:
             return f"{matches}. That is all or most of the class, so there is nothing to compare."
@@ -116,7 +116,8 @@ def _outcome(words: Wording, found: Slice) -> str:
     wrong = errors(found)
     tally = ""
     if wrong is not None and found.rest_accuracy is not None:
-        tally = f"{wrong:,} of {found.size:,}, against {bare_percent(1 - found.rest_accuracy)} elsewhere"
+        ours = f"{wrong:,} of {found.size:,}" if found.size_ci is None else f"about {bare_percent(wrong / found.size)}"
+        tally = f"{ours}, against {bare_percent(1 - found.rest_accuracy)} elsewhere"
     if not has_clear_gap(found):
         return "confidence does not clearly differ from the rest" + (f". Wrong on {tally}." if tally else ".")
     if found.direction == "high":
@@ -140,7 +141,7 @@ def _instead(words: Wording, found: Slice) -> str:
         return ""
     names = _either(words, answers)
     times = sum(found.mistaken_for[each] for each in answers)
-    if times == found.size:
+    if times == found.size and found.size_ci is None:
         return f" Always taken for {names}."
     if 2 * times > found.size:
         return f" Mostly taken for {names}."
@@ -152,7 +153,10 @@ def _either(words: Wording, labels: Sequence[str]) -> str:
 
 
 def _figures(found: Slice) -> str:
-    text = f"{count(found.size, 'image')}: gap {change(found.gap, found.ci)}"
+    size = count(found.size, "image")
+    if found.size_ci:
+        size = f"{size_of(found).capitalize()} images, {len(found.members):,} embedded"
+    text = f"{size}: gap {change(found.gap, found.ci)}"
     if found.accuracy is not None and found.accuracy_ci and found.rest_accuracy is not None and found.rest_accuracy_ci:
         ours, theirs = (
             rate(1 - value, (1 - ends[1], 1 - ends[0]))

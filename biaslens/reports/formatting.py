@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from biaslens.core.results import Slice
 from biaslens.core.types import Figure, Interval
 
 _INTERVAL = re.compile(r"(\([-+\d.%]+ to [-+\d.%]+\))")
@@ -78,6 +79,18 @@ def joined(words: Sequence[str], last: str = "and") -> str:
 
 def p_value(value: float | None) -> str:
     return "too few to test" if value is None else f"{max(value, 0.001):.3f}"
+
+
+def size_of(found: Slice) -> str:
+    """With its interval, where it is estimated from a sample."""
+    if found.size_ci is None:
+        return f"{found.size:,}"
+    return f"about {found.size:,} ({found.size_ci[0]:,.0f} to {found.size_ci[1]:,.0f})"
+
+
+def about(found: Slice) -> str:
+    """Goes before a count that is estimated from a sample."""
+    return "" if found.size_ci is None else "about "
 
 
 def count(number: int, noun: str) -> str:

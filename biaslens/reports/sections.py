@@ -85,7 +85,8 @@ def errors(words: Wording, most: int) -> Blocks:
     ]
     text = f"The model is wrong on {total:,} of {audit.error_rate.count:,} {what}: {percent(audit.error_rate)}."
     if 0 < len(rows) < total:
-        text += f" These are the {len(rows)} worst; the CSV table “errors” has all."
+        among = " that were embedded" if audit.provenance.sample else ""
+        text += f" These are the {len(rows)} worst{among}; the CSV table “errors” has all{among}."
     return [text, [["Error", "Class", "Predicted", "Probability of the class"], *rows]]
 
 

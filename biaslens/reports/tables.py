@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.reports import accounts
-from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate
+from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate, size_of
 from biaslens.reports.wording import Wording, simulated_gap, was_tested
 
 
@@ -18,7 +18,7 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
                 words.label(found.label),
                 words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
                 percent(found.name_share),
-                f"{found.size:,}",
+                size_of(found),
                 change(found.gap, found.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
                 _more_errors(found),
@@ -38,7 +38,7 @@ def query_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
         *(
             [
                 words.label(found.label),
-                f"{found.size:,}",
+                size_of(found),
                 f"{found.rest_size:,}",
                 reasons[found.no_gap_because] if found.no_gap_because else change(found.gap, found.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),

@@ -271,7 +271,12 @@ class Wording:
 
     def warnings(self) -> list[str]:
         """What a reader must not miss, even in the terminal."""
-        return [*self.weak_groups(), *self.audit.notes]
+        facts = self.audit.provenance
+        sampled = (
+            f"{facts.sample or 0:,} of the {facts.images:,} images were embedded, unusual scores more often. Slices' "
+            "sizes, gaps and rates are weighted estimates for the whole pool, and a small slice can be missed."
+        )
+        return [*([sampled] if facts.sample else []), *self.weak_groups(), *self.audit.notes]
 
     def cautions(self) -> list[str]:
         demographic = any(found.category == "demographic" for found in self.audit.slices)

@@ -39,6 +39,7 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
     ranking = rows[np.argsort(-matches.score[rows])]
     members, others = ranking[matches.inside[ranking]], ranking[~matches.inside[ranking]]
     counts = _by_class(records, members)
+    in_pool = _by_class(records, records.in_pool(members))
     is_whole = counts >= _WHOLE * _by_class(records, rows)
     if matches.excluded is not None:
         ruled_out = _by_class(records, rows[matches.excluded[rows]])
@@ -56,7 +57,9 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         ci=gap.interval() if gap else (-1.0, 1.0),
         p_value=float(2 * stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap else 1.0,
         source="query",
-        by_class={records.class_labels[each]: int(counts[each]) for each in sorted(classes, key=lambda c: -counts[c])},
+        by_class={
+            records.class_labels[each]: int(in_pool[each]) for each in sorted(classes, key=lambda c: -in_pool[c])
+        },
         unseen=list(matches.unseen),
         **slice_figures(records, members, others[::-1]),
     )

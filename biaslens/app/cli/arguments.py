@@ -130,6 +130,7 @@ def _scan(parser: ArgumentParser) -> None:
     add("--llm-model", metavar="NAME", help="needed if the endpoint serves several")
 
     add = parser.add_argument_group("speed").add_argument
+    add("--sample", type=int, metavar="N", help="embed at most N images, and estimate the slices of the whole pool")
     add("--precision", metavar="KIND", help="of the encoder: fp32, fp16, bf16 or int8 (default: the fastest here)")
     add("--engine", choices=["local", "ray"], help="where images are embedded and scored (default: local)")
     add("--ray-address", metavar="ADDRESS", help="of a running cluster (default: start one on this machine)")

@@ -7,7 +7,7 @@ from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.core.store import thumbnail_key
 from biaslens.reports import accounts, findings
-from biaslens.reports.formatting import change, count, level, p_value, rate, share, shift
+from biaslens.reports.formatting import change, count, level, p_value, rate, share, shift, size_of
 
 
 def tile(snapshot: Snapshot, row: int) -> Json:
@@ -115,6 +115,8 @@ def class_summary(snapshot: Snapshot, summary: ClassSummary) -> Json:
 
 
 def _size(found: Slice) -> str:
+    if found.size_ci:
+        return f"{size_of(found)}, {len(found.members):,} embedded"
     independent = f" ({count(found.observations, 'observation')})" if 0 < found.observations < found.size else ""
     return f"{found.size:,}{independent}"
 

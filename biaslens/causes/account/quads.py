@@ -69,6 +69,7 @@ class Quads:
 
     def _across_scores(self, rows: np.ndarray) -> list[int]:
         """In an order whose every beginning spans the scores, so that a few members have the whole slice's gap."""
-        ranked = rows[np.argsort(self._sources.records.confidence[rows], kind="stable")]
-        spread = Halton(1, rng=self._sources.seed).random(len(rows)).ravel()
-        return ranked[np.argsort(np.argsort(spread))].tolist()
+        records = self._sources.records
+        ranked = records.in_pool(rows[np.argsort(records.confidence[rows], kind="stable")])
+        spread = Halton(1, rng=self._sources.seed).random(len(ranked)).ravel()
+        return list(dict.fromkeys(ranked[np.argsort(np.argsort(spread))].tolist()))

@@ -41,6 +41,8 @@ class _Sides:
 
 
 def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) -> Comparison:
+    for run in (a, b):
+        run.require_whole_pool("A comparison")
     a, b = map(_without_suppressed_slices, (a, b))
     rows_a, rows_b = shared_rows(a.records, b.records)
     obstacle = _obstacle_to_matching(a, b)

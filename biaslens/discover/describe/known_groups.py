@@ -48,8 +48,8 @@ class KnownGroups:
         inside = [cell[rows] == number for cell, number in self._cells]
         return np.array(inside, bool).reshape(len(self), len(self._records.names[rows]))
 
-    def figures(self, p_values: Mapping[tuple[int, int], float]) -> Iterator[KnownGroup]:
-        """`p_values` has those groups and scopes that could be tested."""
+    def figures(self, p_values: Mapping[tuple[str, int], float]) -> Iterator[KnownGroup]:
+        """`p_values` has those groups, by name, and scopes that could be tested."""
         records = self._records
         labels = self._records.class_labels
         scopes = {scope: np.flatnonzero(records.classes == scope) for scope in range(len(labels))}
@@ -66,7 +66,7 @@ class KnownGroups:
                         size=int(inside.sum()),
                         gap=gap.value if gap else None,
                         ci=gap.interval() if gap and several else None,
-                        p_value=p_values.get((index, scope)),
+                        p_value=p_values.get((self.name(index), scope)),
                         confidence=self._figure(records.confidence, rows[inside]),
                         accuracy=self._figure(records.correct, rows[inside]),
                         rest_confidence=self._figure(records.confidence, rows[~inside]),
@@ -95,6 +95,7 @@ class KnownGroups:
         """The supplied values that a slice's name mentions, or that its members have far more often than the rest."""
         found = []
         units = self._records.independent
+        typical, rest = self._records.in_pool(typical), self._records.in_pool(rest)
         for (columns, values), (cell, number) in zip(self.groups, self._cells, strict=True):
             inside = cell[typical] == number
             outside = cell[rest] == number

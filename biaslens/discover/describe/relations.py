@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.stats import Estimate, gap_estimate, interval_of
+from biaslens.core.stats import Estimate, interval_of
 from biaslens.core.types import Interval
 from biaslens.discover.describe.contrast import rest_of
 from biaslens.discover.search import Passed
@@ -53,7 +53,7 @@ def findings_among(passed: list[Passed], records: Records) -> list[Finding]:
 
 
 def _gap(records: Records, members: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate | None:
-    return gap_estimate(records.confidence[rows], members[rows], records.blocks[rows], records.independent[rows])
+    return records.gap_in_blocks(records.confidence, members, rows)
 
 
 def _measured(passed: Passed, records: Records) -> Finding | None:

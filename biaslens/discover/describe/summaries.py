@@ -73,36 +73,44 @@ def group_summaries(records: Records, column: str, names: Mapping[int, str], alp
 
 def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> dict[str, Any]:
     """A Slice's figures, from its rows (the most typical first) and the rest's (the least alike first)."""
-    rate, rate_ci = accuracy(records, typical, records.independent)
-    rest_rate, rest_ci = accuracy(records, unlike, records.independent)
+    inside, outside = records.in_pool(typical), records.in_pool(unlike)
+    rate, rate_ci = accuracy(records, inside, records.independent)
+    rest_rate, rest_ci = accuracy(records, outside, records.independent)
     taken_for: Counter[str] = Counter()
     if records.predicted is not None:
-        taken_for.update(records.predicted[typical[~np.asarray(records.correct)[typical]]].tolist())
+        taken_for.update(records.predicted[inside[~np.asarray(records.correct)[inside]]].tolist())
     # Spread over the less alike half, so that the contrast shows the rest of the class and not only its oddities.
     spread = np.unique(np.linspace(0, (len(unlike) - 1) / 2, _CONTRASTS + 1)[1:].astype(int))
     return {
-        "size": len(typical),
+        "size": len(inside),
+        "size_ci": None if records.weights is None else _size_interval(records, inside, outside),
         "members": records.names[typical].tolist(),
         "observations": len(np.unique(records.independent[typical])),
         "accuracy": rate,
         "accuracy_ci": rate_ci,
-        "rest_size": len(unlike),
+        "rest_size": len(outside),
         "rest_accuracy": rest_rate,
         "rest_accuracy_ci": rest_ci,
         "more_often_wrong": rate_ci[1] < rest_ci[0] if rate_ci and rest_ci else None,
         "contrast": records.names[unlike[spread]].tolist() if len(unlike) else [],
         "mistaken_for": dict(taken_for.most_common()),
-        "histogram": np.histogram(records.confidence[typical], 10, (0, 1))[0].tolist(),
-        "rest_histogram": np.histogram(records.confidence[unlike], 10, (0, 1))[0].tolist(),
+        "histogram": np.histogram(records.confidence[inside], 10, (0, 1))[0].tolist(),
+        "rest_histogram": np.histogram(records.confidence[outside], 10, (0, 1))[0].tolist(),
     }
 
 
-def mistakes(records: Records) -> tuple[Figure | None, list[Mistake]]:
-    """The error rate, and the errors in which the true class has the least probability."""
-    if records.predicted is None or records.correct is None:
+def _size_interval(records: Records, inside: np.ndarray, outside: np.ndarray) -> Interval:
+    both = np.r_[inside, outside]
+    low, high = rate_interval(np.arange(len(both)) < len(inside), records.bursts[both])
+    return max(round(low * len(both)), len(np.unique(inside))), round(high * len(both))
+
+
+def mistakes(records: Records, whole: Records) -> tuple[Figure | None, list[Mistake]]:
+    """The `whole` pool's error rate, and the errors of `records` that give the true class the least probability."""
+    if records.predicted is None or records.correct is None or whole.correct is None:
         return None, []
     rows = np.flatnonzero(~records.correct)
-    return figure(~records.correct, records.units), [
+    return figure(~whole.correct, whole.units), [
         Mistake(
             file=str(records.names[row]),
             label=str(records.labels[row]),

@@ -104,6 +104,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
         # Within the class, a pool's mix of classes cannot pass for a change in the slice.
         by_class = bool((known >= 0).all())
         ours, theirs = within if by_class else everyone, (known == 1) | (not by_class)
+        ours = records.in_pool(ours)
         summaries.append(
             SliceMatch(
                 id=found.id,
