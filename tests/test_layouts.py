@@ -109,6 +109,37 @@ def test_deep_images_share_one_scale(dtype, suffix, values, shown, tmp_path):
     assert [each[0, 0] for each in images] == shown and bool(notes) == (dtype != "float32")
 
 
+@pytest.mark.parametrize(("top", "stray"), [(1, 1.7), (3, 3), (255, 255)])
+def test_floats_are_not_turned_black(top, stray, tmp_path):
+    values = np.linspace(0, top, 2500, dtype="float32").reshape(50, 50)
+    values[0, 0] = stray
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert pixels(opened(tmp_path))[0][0].mean() == pytest.approx(127.5, abs=2)
+
+
+@pytest.mark.parametrize(("name", "text"), [("labels.txt", b"cat\ndog\n"), ("labels.json", b'{"0": "cat"}')])
+def test_a_list_of_classes_is_no_label_table(name, text, tmp_path):
+    write(tmp_path / "a.png", png(0))
+    write(tmp_path / name, text)
+    assert opened(tmp_path).labels == [""]
+
+
+def test_a_listed_label_may_hold_spaces(tmp_path):
+    for name in "ab":
+        write(tmp_path / f"{name}.png", png(0))
+    write(tmp_path / "labels.txt", b"a.png golden retriever\nb.png pug\n")
+    assert opened(tmp_path).labels == ["golden retriever", "pug"]
+
+
+def test_padding_does_not_set_the_window_of_a_ct(tmp_path):
+    file = sample("CT_small.dcm")
+    padded = file.pixel_array.copy()
+    padded[:40] = -2000
+    file.PixelData = padded.tobytes()
+    file.save_as(tmp_path / "ct.dcm")
+    assert len(np.unique(pixels(opened(tmp_path))[0][0])) > 200
+
+
 def sample(name):
     return pydicom.dcmread(get_testdata_file(name, download=False))
 

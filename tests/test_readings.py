@@ -115,6 +115,31 @@ def test_columns_in_another_order_are_doubted():
     assert not read(per_class(one_class_lost)).notes
 
 
+@pytest.mark.parametrize("top_k", [False, True])
+@pytest.mark.parametrize("threshold", [0.5, 0.8])
+def test_a_sigmoid_called_confidence_is_known_by_its_predictions(threshold, top_k):
+    truth, sigmoid = TRUTH % 2, 1 / (1 + np.exp(LOGITS[:, 0] - 3 * (TRUTH % 2)))
+    scores = table(predicted=(sigmoid > threshold).astype(int), confidence=sigmoid)
+    found = read(scores, table(label=truth), top_k=top_k).scores
+    assert found.confidence == pytest.approx(np.where(truth, sigmoid, 1 - sigmoid))
+    assert list(found.predicted) == list(scores["predicted"].astype(str))
+
+
+def test_a_weak_sigmoid_is_doubted():
+    sigmoid = np.where(TRUTH % 2, 0.9, np.where(np.arange(80) < 50, 0.2, 0.7))
+    assert 'wrong on most images that are not "1"' in " ".join(read(sigmoid, table(label=TRUTH % 2)).notes)
+
+
+def test_an_unsure_answer_is_not_the_true_class_either():
+    unsure = table(predicted=CLASSES[RANKS[:, 0]], confidence=np.minimum(SORTED[:, 0], 0.45))
+    assert "No confidence falls below one in 4" in " ".join(read(unsure).notes)
+
+
+def test_positions_are_named_by_classes_that_are_numbers():
+    scores = ranked(4, "index_{}", "p{}", np.arange(4))
+    assert read(scores, table(label=TRUTH + 1), list("1234")).scores.confidence == pytest.approx(OWN)
+
+
 def test_one_hot_labels_with_a_hole_are_doubted():
     labels = per_class(np.char.mod("%e", np.eye(4)[TRUTH]))  # as np.savetxt writes them
     assert read(per_class(PROBABILITIES), labels).task == "single-label"

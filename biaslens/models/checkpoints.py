@@ -44,7 +44,7 @@ class _Value:
 def _stand_in(name: str) -> Any:
     if name == "collections.defaultdict":
         return lambda *_: OrderedDict()
-    return _Value if name.startswith(("numpy.", "datetime.")) or name.endswith("Path") else _Object
+    return _Value if name.startswith(("numpy.", "datetime.")) or name.endswith(("Path", "Mode")) else _Object
 
 
 def read_checkpoint(path: str) -> Checkpoint:

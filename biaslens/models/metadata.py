@@ -66,7 +66,13 @@ class Metadata:
         if geometry := self._geometry(fixed):
             if (name := str(self._entries.get("interpolation"))).upper() in Image.Resampling.__members__:
                 geometry["interpolation"] = name.lower()
-            steps = replace(steps, **geometry, geometry_from=_SOURCE if "crop" in geometry else default.geometry_from)
+            steps = replace(
+                steps,
+                **geometry,
+                geometry_from=_SOURCE
+                if "crop" in geometry or geometry["resize"] != default.resize
+                else default.geometry_from,
+            )
         return steps
 
     def _normalisation(self) -> dict[str, Any]:
@@ -118,4 +124,4 @@ def _parsed(value: Any) -> Any:
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 return parse(value)
-    return value
+    return value.flatten().tolist() if hasattr(value, "numel") and value.numel() <= 3 else value

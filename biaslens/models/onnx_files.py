@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError
 from biaslens.models.classifier import numbered
 from biaslens.models.metadata import Metadata
 from biaslens.models.options import ModelOptions
 from biaslens.models.preprocessing import Preprocessing
 
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(double)": np.float64}
-_SCORES = re.compile("logit|prob|score|softmax|sigmoid", re.IGNORECASE)
+_NOT_SCORES = re.compile("aux|feat|embed|hidden|pool", re.IGNORECASE)
 
 
 class OnnxClassifier:
@@ -60,25 +60,16 @@ class OnnxClassifier:
         return replace(steps, mean=[0], std=[1 / 255], pixels_from="the input is uint8")
 
     def _scores_output(self, metadata: Metadata, options: ModelOptions) -> tuple[str, int]:
-        """The name and width of the output that holds the scores. Others may hold features or the predicted class."""
+        """The name and width of the first output that fits the classes, and whose name does not rule it out."""
         outputs = self._session.get_outputs()[: None if options.reads_metadata else 1]
         names = [each.name for each in outputs if each.type.startswith(("tensor(float", "tensor(double"))]
         if not names:
             raise BiaslensError(f"{self._path} has no output of real numbers. Export it with its scores as an output.")
         arrays = self._run(names, [Image.new("RGB", (8, 8))])
         widths = {name: array.shape[1] for name, array in zip(names, arrays, strict=True)}
-        fitting = [
-            name
-            for name, width in widths.items()
-            if (len(options.classes) == width if options.classes else metadata.classes(width))
-        ]
-        likely = fitting or names
-        likely = [name for name in likely if _SCORES.search(name)] or likely
-        if len({widths[name] for name in likely}) > 1:
-            raise BiaslensError(
-                f"{self._path} has the outputs {listing(likely)}, and any may hold the scores. Name the classes with "
-                "--classes, whose number picks one."
-            )
+        sizes = {len(options.classes), *([1] if len(options.classes) == 2 else [])} if options.classes else set()
+        likely = [name for name, width in widths.items() if width in sizes or metadata.classes(width)] or names
+        likely = [name for name in likely if not _NOT_SCORES.search(name)] or likely
         if len(names) > 1:
             self.notes.append(f'The scores were taken from the output "{likely[0]}".')
         return likely[0], widths[likely[0]]

@@ -1,5 +1,6 @@
-"""Fit a checkpoint's tensors to an architecture. Every weight is loaded, or the checkpoint is refused."""
+"""Fit a checkpoint's tensors to an architecture. Every weight of the network is loaded, or the file is refused."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.models.checkpoints import Checkpoint
 
 AUXILIARY = ("AuxLogits.", "aux1.", "aux2.")  # heads that only training uses
+_LAYER = re.compile(r"^(?!.*(loss|criterion|optim)).*\.(weight|mean|std)$")
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -29,6 +31,11 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
     prefix, *others = _prefixes(checkpoint.tensors, one)
     notes = [f'The checkpoint holds several networks. The one under "{prefix[:-1]}" was used.'] if others else []
     found = {key.removeprefix(prefix): tensor for key, tensor in checkpoint.tensors.items() if key.startswith(prefix)}
+    if unused := [key for key in checkpoint.tensors if not key.startswith((prefix, *others)) and _LAYER.search(key)]:
+        notes.append(
+            f"The checkpoint also holds {listing(unused, 2)}, which the network has no place for. If they are part of "
+            "your model, this audit is of another: export it to ONNX, or give it as --model file.py:name."
+        )
     state = {key: tensor for key, tensor in found.items() if key in one or not key.startswith(AUXILIARY)}
     if moved := _moved_head(head, one, state):
         state = {moved.get(key, key): tensor for key, tensor in state.items()}

@@ -1,5 +1,6 @@
 """Pools on disk: class folders, split folders, and folders with a table of labels."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from biaslens.inputs.pools.coco import coco_table, is_coco
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.shards import shards_among
-from biaslens.inputs.tables.formats import TABLE_SUFFIXES, read_rows
+from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, TABLE_SUFFIXES, read_rows
 from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
+from biaslens.inputs.text import read_text
 
 _TABLE_STEMS = ("metadata", "labels", "annotations", "_classes")
+_EXPORTS = ("labels.json", "samples.json", "labels.txt")
 _COMPANIONS = {*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".md", ".db", ".ini", ".yaml", ".npy", ".npz", ".py", ".xmp"}
 
 
@@ -63,8 +66,8 @@ def label_table(labels: Any, columns: Columns) -> Table:
 def _tables_among(files: dict[str, Path]) -> list[str]:
     """The label tables of a folder: one at its top, or one a split."""
     tables = [name for name, path in files.items() if path.suffix.lower() in TABLE_SUFFIXES or is_coco(path)]
-    if not _in_folders(files):
-        tables += [name for name in files if name.lower() in ("labels.json", "samples.json", "labels.txt")]
+    if not tables and not _in_folders(files):
+        tables = [name for name in files if name.lower() in _EXPORTS and _lists_images(files[name])]
     usual = [name for name in tables if files[name].stem.lower() in _TABLE_STEMS or is_coco(files[name])]
     usual = ["samples.json"] if "samples.json" in tables else usual
     top = [name for name in usual if "/" not in name]
@@ -75,6 +78,12 @@ def _tables_among(files: dict[str, Path]) -> list[str]:
             f"Any of {listing(files[name] for name in chosen)} could hold the labels. Pick one with --labels."
         )
     return chosen
+
+
+def _lists_images(path: Path) -> bool:
+    """A file of the same name often holds just the names of the classes."""
+    words = re.split(r"[\s\",]+", read_text(path, MAX_TABLE_BYTES))
+    return any(map(is_image_name, words)) or {"labels", "classes"} <= set(words)
 
 
 def _in_folders(files: dict[str, Path]) -> bool:

@@ -12,7 +12,8 @@ from biaslens.inputs.pools.pool import Pool
 
 _SAMPLE = 100
 _VALUES_AN_IMAGE = 10_000
-_CLIPPED = 0.005  # at each end of a DICOM's values, where padding and metal lie
+_CLIPPED = 0.005  # at each end of a DICOM's values, where metal lies
+_PADDED = 0.05  # the share of a scan at its lowest value, from which that is the fill around its field of view
 _SHALLOW = (".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 
 
@@ -27,6 +28,8 @@ def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
             if found := unscaled_values((pool.sources or [])[row]):
                 kind, values = found
                 finite = values[np.isfinite(values)]
+                if "DICOM" in kind and _PADDED < np.mean(finite == finite.min()) < 1:
+                    finite = finite[finite > finite.min()]
                 sampled[kind].append(np.r_[strided(finite, _VALUES_AN_IMAGE), finite.max(initial=0)])
     ranges = {kind: _range(kind, np.concatenate(parts)) for kind, parts in sorted(sampled.items())}
     notes = [
@@ -41,8 +44,9 @@ def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
 def _range(kind: str, values: np.ndarray) -> tuple[float, float]:
     """Other images have a bit depth, which their largest value shows: 12 bits are often stored in 16."""
     if "DICOM" in kind or values.min() < -0.1:
-        low, high = np.quantile(values, [_CLIPPED, 1 - _CLIPPED]).round().tolist()
-        return low, max(high, low + 1)
-    if "float" in kind and values.max() <= 1.5:
-        return 0, 1
+        low, high = (float(f"{each:.4g}") for each in np.quantile(values, [_CLIPPED, 1 - _CLIPPED]))
+        return low, high if high > low else low + 1
+    if "float" in kind:
+        high = float(f"{np.quantile(values, 1 - _CLIPPED):.4g}")
+        return 0, 1 if high <= 1.5 else 255 if 64 <= high <= 255 else high
     return 0, float(2 ** max(int(values.max()).bit_length(), 8) - 1)

@@ -24,7 +24,7 @@ def refuse_sorted_rows(values: np.ndarray, labels: Sequence[str], whose: str) ->
         )
 
 
-def scored_class(values: np.ndarray, labels: Sequence[str]) -> str | None:
+def scored_class(values: np.ndarray, labels: Sequence[str], most: float = _MOSTLY) -> str | None:
     """The one of two classes whose probability a single column seems to be, as it is low for most of the other."""
     names = sorted(set(labels))
     if len(names) != 2:
@@ -32,7 +32,16 @@ def scored_class(values: np.ndarray, labels: Sequence[str]) -> str | None:
     low, high = sorted(names, key=lambda name: np.nanmean(values[np.array(labels) == name]))
     half = 50 if np.nanmax(values) > 50 else 0.5
     others = values[np.array(labels) == low]
-    return high if len(others) >= _FEWEST_OF_A_CLASS and np.mean(others < half) >= _MOSTLY else None
+    return high if len(others) >= _FEWEST_OF_A_CLASS and np.mean(others < half) >= most else None
+
+
+def thresholded_class(values: np.ndarray, predicted: np.ndarray, labels: np.ndarray) -> str | None:
+    """The one of two classes that is predicted wherever a single column is high, and nowhere else: its sigmoid."""
+    names = np.unique(predicted).tolist()
+    if len(values) < _FEWEST or len(names) != 2 or set(names) != set(labels.tolist()):
+        return None
+    low, high = sorted(names, key=lambda name: values[predicted == name].mean())
+    return high if values[predicted == low].max() <= values[predicted == high].min() and np.ptp(values) else None
 
 
 def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
@@ -42,13 +51,10 @@ def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
     classes = len(np.unique(truth))
     if len(truth) < _FEWEST or classes < 2:
         return []
+    if not scores.top and not scores.is_explicit and (warnings := _not_of_the_true_class(scores, truth, scored)):
+        return warnings
     if scores.predicted is None:
-        if scores.confidence[scored].min() < 1 / classes or scores.is_explicit:
-            return []
-        return [
-            f"No confidence falls below one in {classes}, which is true of the predicted class's by definition. It was "
-            "read as the true class's: if it is not, add the predicted class as a column, or give every class's score."
-        ]
+        return []
     predicted = scores.predicted[scored]
     if warnings := mixed_up_classes(truth, predicted):
         return warnings
@@ -60,6 +66,24 @@ def doubts(scores: Scores, labels: Sequence[str]) -> list[str]:
     return [
         f"As read, the scores {problem}: right on {accuracy}. A wrong order or meaning of the columns gives a "
         "plausible but false audit."
+    ]
+
+
+def _not_of_the_true_class(scores: Scores, truth: np.ndarray, scored: np.ndarray) -> list[str]:
+    """Warnings about a single score that was read as the true class's."""
+    confidence = scores.confidence[scored]
+    classes = len(np.unique(truth))
+    if scores.predicted is None and (label := scored_class(confidence, truth.tolist(), 0.5)):
+        return [
+            f'As read, the model is wrong on most images that are not "{label}". If the scores are the probability of '
+            f'"{label}", and not of each image\'s true class, this audit is false: name their column after that class.'
+        ]
+    errors = _FEWEST if scores.predicted is None else np.sum(scores.predicted[scored] != truth)
+    if confidence.min() < 1 / classes or errors < _FEWEST:
+        return []
+    return [
+        f"No confidence falls below one in {classes}, which is true of the predicted class's by definition. It was "
+        "read as the true class's: if it is not, give every class's score, or the predicted class and --top-k."
     ]
 
 

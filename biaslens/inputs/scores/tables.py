@@ -11,7 +11,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.paths import Locator, clean
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.arrays import Where, match_outputs, per_class, true_class_only, without_one_label
-from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class
+from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class, thresholded_class
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import (
     Scores,
@@ -244,21 +244,25 @@ def _one_score(
     spelling.require_a_match(texts, f'the column "{table.header[predictions]}" of {table.source}')
     top, predicted = TopK(texts[:, None], values), spelling(texts)
     wrong = np.flatnonzero(predicted != spelling.labels)
-    # The true class of a wrong answer cannot have more than half.
+    if not is_explicit and (label := thresholded_class(values[:, 0], predicted, spelling.labels)):
+        scores = per_class(values, labels, match_outputs(labels, [label], 1, {}, table.source), where)
+        return replace(scores, predicted=predicted, top={}, notes=[])
+    # The true class of a wrong answer cannot have more than half, unless one of two classes has its own threshold.
     sure = wrong[values[wrong, 0] > (51 if np.median(values) > 1 else 0.51)]
-    contradicted = len(set(labels)) > 1 and len(sure) > max(len(wrong) / 4, 1)
+    tolerated = len(wrong) * (0.25 if len(set(labels)) == 2 else 0.02)
+    contradicted = len(set(labels)) > 1 and len(sure) > max(tolerated, 1)
     if top_k or (not is_explicit and is_binary(top, spelling) and (len(wrong) or not is_confidence)):
         return top_k_scores(top, spelling, table.source, where)
-    if is_confidence and not contradicted:
+    if is_explicit or (is_confidence and not contradicted):
         scores = true_class_only(values, labels, where)
-        return replace(
-            scores, predicted=predicted, top={}, notes=[n for n in scores.notes if "predicted from" not in n]
-        )
+        notes = [note for note in scores.notes if "predicted from" not in note]
+        return replace(scores, predicted=predicted, top={}, notes=notes, is_explicit=is_explicit)
     if not is_confidence and len(set(labels)) <= 2 and values.min() < 0.5:
         return None  # one class's sigmoid, beside the predictions that follow from it
     evidence = f"{where(sure[0])} is predicted wrongly, yet has more than half. So " if len(sure) else ""
     raise BiaslensError(
         f'{evidence}"{title}" of {table.source} seems to be the probability of the predicted class, in '
         f'"{table.header[predictions]}", where an audit needs that of the true class. Give a score for each class; or '
-        "add --top-k, which estimates it for the errors."
+        "add --top-k, which estimates it for the errors. If it is the true class's, name it "
+        '"true_class_probability".'
     )

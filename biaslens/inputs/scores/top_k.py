@@ -14,7 +14,7 @@ from biaslens.inputs.scores.probabilities import Scores, to_probabilities
 from biaslens.inputs.tables.table import LABEL, PREDICTED, Table, key, numbers
 
 _RANKED = re.compile(r"(\D*)(\d{1,2})(\D*)")
-_SCORE = re.compile(r"prob|score|conf")
+_SCORE = re.compile(r"prob|score|conf|logit|^p$")
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 _SLACK = 0.01  # for rounded probabilities
 
@@ -38,7 +38,9 @@ class Spelling:
     def __call__(self, texts: np.ndarray) -> np.ndarray:
         written, places = np.unique(texts, return_inverse=True)
         named = [self.names[int(t)] if t.isdecimal() and int(t) < len(self.names) else t for t in written.tolist()]
-        if set(written.tolist()) & set(self.labels.tolist()):
+        labels = set(self.labels.tolist())
+        are_positions = all(t.isdecimal() and int(t) < len(self.names) for t in written.tolist())
+        if labels & set(written.tolist()) and not (are_positions and labels & set(named)):
             named = written.tolist()
         finder = ClassFinder(named)
         as_label = {

@@ -52,7 +52,8 @@ def frame_rows(frame: Any) -> list[Row]:
 
 
 def record_rows(records: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Row]:
-    flat = [(number, flattened(record)) for number, record in records]
+    records = list(records)
+    flat = list(zip([number for number, _ in records], flattened([record for _, record in records]), strict=True))
     header = list(dict.fromkeys(key for _, record in flat for key in record))
     if len(header) * len(flat) > _SPARSEST * sum(len(record) for _, record in flat) + 1_000_000:
         raise ValueError(f"its {len(flat):,} records have {len(header):,} different keys, where each needs the same")
@@ -81,7 +82,10 @@ def _delimited(path: Path) -> Iterator[Row]:
 
 
 def _split_at_spaces(line: str) -> list[str]:
-    return [match[1], *match[2].split()] if (match := _SPACED.fullmatch(line.strip())) else line.split()
+    """After a file name come numbers, or else one label, which may hold spaces."""
+    if not (match := _SPACED.fullmatch(line.strip())):
+        return line.split()
+    return [match[1], *(match[2].split() if re.search(r"(^| )[-+.\d]\S*$", match[2]) else [match[2]])]
 
 
 def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:

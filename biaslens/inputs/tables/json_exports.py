@@ -1,7 +1,7 @@
 """JSON as labelling tools and inference pipelines write it, as one flat record for each image."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 
@@ -41,13 +41,20 @@ def _label_studio(tasks: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
                 yield {**task["data"], "label": choices}
 
 
-def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
+def flattened(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """An inner object becomes columns, under its own name too where two would clash. A list of them is numbered."""
-    cells: list[tuple[str, str, Any]] = []
+    cells = [list(_cells(record)) for record in records]
+    uses = Counter(name for _, name in {(outer, name) for own in cells for outer, name, _ in own})
+    return [
+        {name if uses[name] == 1 or name == outer else f"{outer}.{name}": cell for outer, name, cell in own}
+        for own in cells
+    ]
+
+
+def _cells(record: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     for outer, value in record.items():
         if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
-            cells += [(outer, f"{name}_{rank}", cell) for rank, each in enumerate(value) for name, cell in each.items()]
+            for rank, each in enumerate(value):
+                yield from ((outer, f"{name}_{rank}", cell) for name, cell in each.items())
         else:
-            cells += [(outer, *pair) for pair in (value if isinstance(value, dict) else {outer: value}).items()]
-    uses = Counter(name for _, name, _ in cells)
-    return {name if uses[name] == 1 or name == outer else f"{outer}.{name}": cell for outer, name, cell in cells}
+            yield from ((outer, *pair) for pair in (value if isinstance(value, dict) else {outer: value}).items())
