@@ -94,6 +94,11 @@ class Records:
             rows = np.arange(len(self))[rows]
         return rows if self.weights is None else np.repeat(rows, self.weights[rows])
 
+    def usual_weight(self, rows: np.ndarray | slice) -> float:
+        """That of an image with a usual score in the classes of these rows. Such images are drawn least often."""
+        classes = np.bincount(self.classes[rows], minlength=len(self.class_labels)) > 0
+        return 1.0 if self.weights is None else float(np.quantile(self.weights[classes[self.classes]], 0.75))
+
     def gap_in_blocks(
         self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)
     ) -> Estimate | None:
@@ -103,7 +108,7 @@ class Records:
         if gap is None or self.weights is None:
             return gap
         # A sample may miss a small slice's few usual scores altogether, so the error allows for one more of those.
-        heaviest = np.quantile(self.weights[rows], 0.9)
+        heaviest = self.usual_weight(rows)
         return replace(gap, error=float(np.hypot(gap.error, gap.value * heaviest / (members[rows].sum() + heaviest))))
 
     def gap(self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate | None:

@@ -46,10 +46,10 @@ def rate_interval(hits: np.ndarray, units: np.ndarray) -> Interval:
     count = effective_count(units)
     if (estimate := mean_estimate(hits.astype(float), units)) and estimate.error > 0:
         count = float(np.clip(rate * (1 - rate) / estimate.error**2, count, len(hits)))
-    return _wilson(rate, count)
+    return wilson(rate, count)
 
 
-def _wilson(rate: float, count: float) -> Interval:
+def wilson(rate: float, count: float) -> Interval:
     z = float(ndtri(0.975))
     reach = z * np.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
     low, high = (rate + z**2 / (2 * count) + np.array([-reach, reach])) / (1 + z**2 / count)
@@ -79,7 +79,7 @@ def auroc(scores: np.ndarray, positive: np.ndarray, units: np.ndarray) -> Figure
     area = float(sides[0][0].mean())
     least = min(effective_count(own) for _, own in sides)
     variance = sum(estimate.error**2 for side in sides if (estimate := mean_estimate(*side)))
-    return Figure(area, _wilson(area, max(area * (1 - area) / variance, least) if variance else least), len(scores))
+    return Figure(area, wilson(area, max(area * (1 - area) / variance, least) if variance else least), len(scores))
 
 
 def gap_estimate(values: np.ndarray, members: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Estimate | None:

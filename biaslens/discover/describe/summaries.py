@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, KnownGroup, Mistake
-from biaslens.core.stats import figure, gap_estimate, mean_estimate, rate_interval
+from biaslens.core.stats import figure, gap_estimate, mean_estimate, rate_interval, wilson
 from biaslens.core.types import Figure, Interval
 
 _CONTRASTS = 4
@@ -18,7 +18,11 @@ _MOST_MISTAKES = 200
 def accuracy(records: Records, rows: np.ndarray, units: np.ndarray) -> tuple[float | None, Interval | None]:
     if records.correct is None or not len(rows):
         return None, None
-    return float(records.correct[rows].mean()), rate_interval(records.correct[rows], units[rows])
+    rate = float(records.correct[rows].mean())
+    low, high = rate_interval(records.correct[rows], units[rows])
+    if records.weights is not None:  # right answers are drawn least often, so their number is the least certain
+        high = max(high, wilson(rate, len(rows) / records.usual_weight(rows))[1])
+    return rate, (low, high)
 
 
 def class_summary(

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.images.decoding import Source
 from biaslens.inputs.locations import locate
@@ -107,6 +109,7 @@ def _entries(
     others = [
         column for column, name in enumerate(table.header) if name and column not in (table.file_column, label_column)
     ]
+    others = [column for column in others if not (table.is_compact(column) and np.any(table.numbers(column) % 1 > 0))]
     texts = {table.header[column]: table.texts(column) for column in [label_column, *others] if column is not None}
     if _WATERBIRDS.issubset(table.header):
         for name, meanings in _WATERBIRDS_CODES.items():

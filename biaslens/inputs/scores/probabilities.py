@@ -60,7 +60,8 @@ def to_probabilities(values: np.ndarray, scale: Scale, where: Callable[[int], st
         )
     if scale == "logits":
         return expit(values) if values.shape[1] == 1 else softmax(values, axis=1)
-    return np.clip(values / top, 0, 1)
+    shares = values / top
+    return np.clip(shares, 0, 1, out=shares)
 
 
 def are_exclusive(probabilities: np.ndarray) -> bool:
@@ -139,7 +140,8 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
         total = np.minimum(probabilities[:, columns].sum(axis=1), 1)
         merged[:, columns] = total[:, None]
         names[columns] = label
-        confidence[label_array == label] = total[label_array == label]
+        rows = label_array == label
+        confidence[rows] = total[rows]
     predicted = names[merged.argmax(axis=1)]
     # Where two labels share a class, or two classes tie, the image's own label is not counted as a mistake.
     right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))

@@ -18,7 +18,7 @@ from biaslens.inputs.scores.probabilities import (
     scale_of,
 )
 from biaslens.inputs.scores.top_k import Spelling, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
-from biaslens.inputs.tables.table import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, Table, key, numbers
+from biaslens.inputs.tables.table import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, Table, key
 
 _WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confidence|class|output)"
 _DECORATED = re.compile(rf"(?:{_WORDS}[\s_:.(\[-]+)+(.+?)[)\]]?|(.+?)[\s_(\[-]+(?:{_WORDS}|%)[)\]]?", re.IGNORECASE)
@@ -85,18 +85,10 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
         else:
             problem = f'"{name}" is not in {pool.root}' if name else "the file name is blank"
             raise BiaslensError(f"{table.where(row)}: {problem}. Write paths relative to the pool, or remove the row.")
-    compared = (
-        [
-            table.texts(c)
-            for c, name in enumerate(table.header)
-            if c != table.file_column and key(name) not in _BOOKKEEPING
-        ]
-        if repeats
-        else []
-    )
+    compared = [c for c, name in enumerate(table.header) if c != table.file_column and key(name) not in _BOOKKEEPING]
     for earlier, row in repeats:
-        if any(texts[earlier] != texts[row] for texts in compared):
-            name = table.texts(table.file_column)[row]
+        if any(_differ(table, column, earlier, row) for column in compared):
+            name = table.text(row, table.file_column)
             raise BiaslensError(f'{table.where(earlier, row)} give "{name}" different scores. Keep the right one.')
     missing = [row for row in range(len(pool)) if row not in first]
     if not first or any(pool.readable(row) for row in missing):
@@ -108,6 +100,12 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
     notes = [f"{len(repeats)} repeated rows of scores count once."] if repeats else []
     notes += [f"{extra} rows of scores are for other images than those audited, and are left out."] if extra else []
     return list(first), list(first.values()), notes
+
+
+def _differ(table: Table, column: int, one: int, other: int) -> bool:
+    if table.is_compact(column):
+        return not np.array_equal(*table.numbers(column)[[one, other]], equal_nan=True)
+    return table.text(one, column) != table.text(other, column)
 
 
 def _interpret(
@@ -143,7 +141,7 @@ def _interpret(
     def matrix(columns: Sequence[int]) -> np.ndarray:
         values = np.column_stack([parsed[c] if c in parsed else _numbers(table, c, rows) for c in columns])
         for row, index in np.argwhere(np.isnan(values))[:1]:
-            text = table.texts(columns[index])[rows[row]]
+            text = table.text(rows[row], columns[index])
             title = table.header[columns[index]]
             problem = f'"{text}", which is not a score' if text else "blank"
             raise BiaslensError(f'{where(row)}: "{title}" is {problem}. Score that image again.')
@@ -190,7 +188,7 @@ def _class_columns(
     names: dict[int, str], matched: set[int], parsed: dict[int, np.ndarray], known: set[str]
 ) -> list[int]:
     """The labels' own columns, and the others that score classes which the pool lacks (and are not, say, an age)."""
-    if not matched:
+    if len(matched) in (0, len(names)):
         return list(names)
     own = np.column_stack([parsed[column] for column in matched])
     totals = np.nansum(own, axis=1)
@@ -208,7 +206,8 @@ def _class_columns(
 
 
 def _numbers(table: Table, column: int, rows: list[int]) -> np.ndarray:
-    return numbers(table.texts(column))[rows]
+    values = table.numbers(column)
+    return values if len(rows) == len(values) else values[rows]  # the rows ascend
 
 
 def _one_unnamed_column(values: np.ndarray, labels: list[str], source: str, title: str, where: Where) -> Scores:

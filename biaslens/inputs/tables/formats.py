@@ -5,19 +5,24 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.inputs.tables.json_exports import flattened, records_in
-from biaslens.inputs.text import read_text
+from biaslens.inputs.tables.wide_rows import compacted
+from biaslens.inputs.text import open_text, read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-MAX_TABLE_BYTES = 1 << 30
+MAX_TABLE_BYTES = 2 << 30
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+_ROWS_AT_ONCE = 2000
 _SPARSEST = 20  # cells of a table for each value in its records
 _SPACED = re.compile(r"([^,;\t|]+?\.[A-Za-z]\w{1,4}) +([^,;\t|]+)")  # a file name, and what follows it
 
@@ -36,10 +41,10 @@ def read_rows(path: Path) -> list[Row]:
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
         rows: list[Row] = []
         cells = 0
-        for number, row in readers.get(suffix, _delimited)(path):
+        for number, row in compacted(readers.get(suffix, _delimited)(path)):
             cells += len(row)
             _check_size(path, len(row), cells)
-            rows.append((number, tuple(row)))  # the garbage collector leaves tuples of text alone
+            rows.append((number, row))
         return rows
 
 
@@ -47,8 +52,9 @@ def frame_rows(frame: Any) -> list[Row]:
     """The rows of a pandas DataFrame, with its index as a column unless that only counts the rows."""
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index()
-    cells = frame.astype(object).where(frame.notna(), None)
-    return list(enumerate([list(frame.columns), *cells.to_numpy().tolist()]))
+    parts = (frame.iloc[start : start + _ROWS_AT_ONCE] for start in range(0, len(frame), _ROWS_AT_ONCE))
+    rows = (row for part in parts for row in np.where(part.notna(), part.to_numpy(object), None).tolist())
+    return list(compacted(enumerate(chain([list(frame.columns)], rows))))
 
 
 def record_rows(records: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Row]:
@@ -71,14 +77,15 @@ def _check_size(path: Path, columns: int, cells: int) -> None:
 def _delimited(path: Path) -> Iterator[Row]:
     from clevercsv import Detector
 
-    text = io.StringIO(read_text(path, MAX_TABLE_BYTES), newline=None)
-    sample = "".join(text.readlines(16_000))[:200_000]
-    if 2 * sum(bool(_SPACED.fullmatch(line.strip())) for line in sample.splitlines()) > len(sample.splitlines()):
-        return enumerate(map(_split_at_spaces, text.getvalue().splitlines()), 1)
-    dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    text.seek(0)
-    reader = csv.reader(text, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader)
+    with open_text(path, MAX_TABLE_BYTES) as text:
+        first = text.readlines(16_000)
+        lines = chain(first, text)
+        if 2 * sum(bool(_SPACED.fullmatch(line.strip())) for line in first) > len(first):
+            yield from enumerate(map(_split_at_spaces, lines), 1)
+            return
+        dialect = Detector().detect("".join(first)[:200_000], delimiters=[",", ";", "\t", "|"])
+        reader = csv.reader(lines, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
+        yield from ((reader.line_num, row) for row in reader)
 
 
 def _split_at_spaces(line: str) -> list[str]:
@@ -131,15 +138,22 @@ def _parquet(path: Path) -> Iterator[Row]:
 
     with path.open("rb") as stream, ParquetFile(stream) as file:
         _check_size(path, file.metadata.num_columns, file.metadata.num_columns * file.metadata.num_rows)
-        table = file.read()
-    # Hugging Face stores class labels as integers, and their names in the schema.
-    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        feature = features.get(name)
-        feature = feature[0] if isinstance(feature, list) else feature or {}
-        inner = feature.get("feature", feature)
-        names = inner.get("names") if isinstance(inner, dict) else None
-        columns.append([class_names(value, names) for value in column.to_pylist()] if names else column.to_pylist())
-    yield 0, table.column_names
-    yield from enumerate(zip(*columns, strict=True), 1)
+        # Hugging Face stores class labels as integers, and their names in the schema.
+        schema = file.schema_arrow
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        names = [_label_names(features.get(name)) for name in schema.names]
+        yield 0, schema.names
+        number = 1
+        for batch in file.iter_batches(_ROWS_AT_ONCE):
+            columns = [
+                [class_names(value, own) for value in column.to_pylist()] if own else column.to_pylist()
+                for own, column in zip(names, batch.columns, strict=True)
+            ]
+            yield from enumerate(zip(*columns, strict=True), number)
+            number += len(batch)
+
+
+def _label_names(feature: Any) -> list[str] | None:
+    feature = feature[0] if isinstance(feature, list) else feature or {}
+    inner = feature.get("feature", feature)
+    return inner.get("names") if isinstance(inner, dict) else None

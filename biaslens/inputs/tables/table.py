@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from biaslens.core.types import Task
 from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.tables.formats import Row, frame_rows, read_rows
+from biaslens.inputs.tables.wide_rows import EDGE, WideRow
 
 # What export scripts call each column, the surest first, without case or punctuation.
 FILE = (
@@ -120,6 +122,33 @@ class Table:
 
     def texts(self, column: int) -> list[str]:
         return [cell_text(cell) for cell in self.cells(column)]
+
+    def numbers(self, column: int) -> np.ndarray:
+        """NaN for what is no number."""
+        if self.is_compact(column):
+            return self._compact[column - EDGE]
+        values = numbers(self.texts(column))
+        return values.astype(np.float32) if self._compact.size else values
+
+    def is_compact(self, column: int) -> bool:
+        """Whether it is in the middle of a wide table of numbers."""
+        return 0 <= column - EDGE < len(self._compact)
+
+    @cached_property
+    def _compact(self) -> np.ndarray:
+        """A row for each such column."""
+        width = len(self.header)
+        is_wide = [isinstance(cells, WideRow) and len(cells) == width for cells in self._rows]
+        if not any(is_wide):
+            return np.zeros((0, 0), np.float32)
+        middle = np.empty((len(self), width - 2 * EDGE), np.float32)
+        for row, cells in enumerate(self._rows):
+            if isinstance(cells, WideRow) and is_wide[row]:
+                middle[row] = cells.middle
+                cells.middle = middle[row]  # one copy is enough
+            else:
+                middle[row] = numbers([self.text(row, column) for column in range(EDGE, width - EDGE)])
+        return middle.T
 
     def text(self, row: int, column: int) -> str:
         return cell_text(self._rows[row][column]) if column < len(self._rows[row]) else ""
