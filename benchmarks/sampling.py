@@ -73,9 +73,7 @@ def real(pool, scores, full, size):
         before = plain_loop(files[:64])
         seconds, _ = timed("scan", pool, "--scores", scores, "--sample", size, "--out", folder / "run", cache=cache)
         plain = len(files) * 2 / (before + plain_loop(files[-64:]))
-        print(
-            f"--sample {size}: {seconds:.0f} s. A plain loop: {plain:.0f} s, {plain / seconds:.1f} times as long"
-        )
+        print(f"--sample {size}: {seconds:.0f} s. A plain loop: {plain:.0f} s, {plain / seconds:.1f} times as long")
         agreement(biaslens.load(full), biaslens.load(folder / "run"))
 
 

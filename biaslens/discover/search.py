@@ -6,19 +6,21 @@ from itertools import islice
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import strided
+from biaslens.core.vectors import codes, strided
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import CROSSING_WEIGHT, LARGE, NAMED_WEIGHT, Candidates
 from biaslens.discover.propose.memberships import Memberships
 from biaslens.discover.propose.proposals import Proposals
 from biaslens.discover.test.held_out import fitted_slices
 from biaslens.discover.test.max_t import Pick
-from biaslens.discover.test.observations import ACROSS, choose_observations
+from biaslens.discover.test.observations import ACROSS, choose_observations, representatives
+from biaslens.discover.test.scan_statistic import rare_slices
 from biaslens.discover.test.stepwise import Selection
 from biaslens.inputs.captions import Caption
 
-BLIND_SHARE = 0.9  # of alpha; the proposer that sees half of the scores has the rest
+BLIND_SHARE = 0.9  # of alpha; the search that sees half of the scores, and that for rare slices, share the rest
 _MOST_PICKS = 300
+_MOST_RARE = 100
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Search:
         if not fitted_too:
             return found
         share = 1 - BLIND_SHARE
+        if len(self._records) > LARGE and self._space.shape[1]:
+            share /= 2
+            found += self._rare(share)
         fitted, picks, held_out = fitted_slices(
             self._space,
             self._records,
@@ -107,6 +112,21 @@ class Search:
         for pick in picks[:_MOST_PICKS]:
             members = self._within(fitted.members[pick.candidate], pick.scope)
             found.append(Passed(members, pick, min(pick.p_value / share, 1), tested_on=held_out))
+        return found
+
+    def _rare(self, share: float) -> list[Passed]:
+        units = self.observations.units
+        one_each = representatives(units, self.observations.classes * (not self.observations.across), self._rng)
+        strata = codes(self.selection.strata[one_each])
+        slices, candidates = rare_slices(
+            self._records, self.rows[one_each], self.observations.take(one_each), strata, self._alpha * share
+        )
+        self.candidates += candidates
+        records = self._records
+        found = []
+        for each in slices[:_MOST_RARE]:
+            members = self._within(np.isin(records.bursts, records.bursts[each.rows]), each.pick.scope)
+            found.append(Passed(members, each.pick, min(each.pick.p_value / share, 1), vague=each.vague))
         return found
 
     def marks(self) -> list[tuple[Caption, np.ndarray]]:

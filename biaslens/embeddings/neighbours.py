@@ -1,6 +1,7 @@
 """Nearest neighbours, by FAISS where it can share a process with torch."""
 
 import sys
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,6 +20,18 @@ def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -
 
     squared, rows = faiss.knn(queries, points, count)
     return np.sqrt(np.maximum(squared, 0)), rows
+
+
+def most_alike(queries: np.ndarray, parts: Iterable[np.ndarray], count: int) -> np.ndarray:
+    """For each unit vector, the rows of the `count` nearest points, of which only a part is in memory at a time."""
+    distances, rows, start = [], [], 0
+    for part in parts:
+        own = nearest(part, count, queries)
+        distances.append(own[0])
+        rows.append(own[1] + start)
+        start += len(part)
+    best = np.argsort(np.hstack(distances), axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(np.hstack(rows), best, axis=1)
 
 
 def best_matches(points: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
