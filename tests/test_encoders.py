@@ -100,16 +100,17 @@ def test_siglip_2_gets_lower_case_and_is_not_asked_for_a_sentencepiece_model(tmp
     assert np.allclose(capitals, small, atol=1e-6) and not np.allclose(small, other, atol=1e-6)
 
     config.save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text("{}")
     asked = []
     monkeypatch.setattr(compiled, "model_file", lambda _, name: asked.append(name) or tmp_path / name)
-    assert not compiled.compiles("org/name") and asked == ["config.json"]
+    assert not compiled.CompiledEncoder("org/name", "").has_texts and "spiece.model" not in asked
 
 
 def test_a_siglip_folder_may_keep_its_image_settings_in_processor_config(tmp_path):
     pixels = {"size": {"height": 32, "width": 32}, "resample": 3, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
     (tmp_path / "config.json").write_text('{"vision_config": {}}')
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": pixels}))
-    patches = compiled.CompiledSiglip(str(tmp_path), "")._patches(Image.new("RGB", (9, 9), "white"))
+    patches = compiled.CompiledEncoder(str(tmp_path), "")._patches(Image.new("RGB", (9, 9), "white"))
     assert patches.shape == (4, 768) and (patches == 2).all()
 
 

@@ -42,8 +42,28 @@ def test_each_precision_has_its_own_cache_and_is_recorded(pool, tiny_encoder):
     assert [run.audit.provenance.precision for run in runs] == ["fp32", "bf16"]
     cosines = np.sum(runs[0]._contents.records.embeddings * runs[1]._contents.records.embeddings, axis=1)
     assert cosines.min() > 0.98 and not np.array_equal(*(run._contents.records.embeddings for run in runs))
-    with pytest.raises(BiaslensError, match="only for SigLIP"):
-        biaslens.scan(pool.images, scores=pool.scores, encoder=tiny_encoder, precision="int8")
+
+
+@pytest.mark.parametrize(("size", "least"), [(32, 0.995), (112, 0.95)])
+def test_clip_compiles_when_asked(size, least, tiny_encoder, tmp_path):
+    """From 196 patches, tokens are merged."""
+    from transformers import CLIPConfig, CLIPModel, CLIPProcessor
+
+    config, processor = CLIPConfig.from_pretrained(tiny_encoder), CLIPProcessor.from_pretrained(tiny_encoder)
+    config.vision_config.image_size, config.vision_config.num_hidden_layers = size, 12
+    processor.image_processor = type(processor.image_processor)(size={"shortest_edge": size}, crop_size=size)
+    torch.manual_seed(0)
+    CLIPModel(config).save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    photos = [backdrop(name).convert("RGB").resize((150, 211)) for name in ("brick", "coffee", "gravel")]
+    fast, exact = (open_encoder(str(tmp_path), precision) for precision in ("int8", "fp32"))
+    ours, theirs = (unit(each - each.mean(axis=0)) for each in (fast.embed_images(photos), exact.embed_images(photos)))
+    assert (ours * theirs).sum(axis=1).min() > least
+    assert np.allclose(fast.embed_texts(["a cat"]), exact.embed_texts(["a cat"]))
+    assert open_encoder(str(tmp_path)).precision != "int8"
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(BiaslensError, match="takes a SigLIP or CLIP"):
+        open_encoder(str(tmp_path), "int8").embed_images(photos)
 
 
 def test_batches_halve_when_memory_runs_out():

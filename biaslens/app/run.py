@@ -521,7 +521,7 @@ class Run:
             return self._own_encoder
         if facts.encoder is None:
             raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
-        return open_encoder(facts.encoder, "fp32" if facts.precision == "fp32" else "auto")
+        return open_encoder(facts.encoder, facts.precision if facts.precision in ("fp32", "bf16") else "auto")
 
     @property
     def _encoder_if_known(self) -> "NamedEncoder | None":

@@ -1,4 +1,4 @@
-"""SigLIP in 8-bit integers on ONNX Runtime. Each tower is built once, and kept in the cache."""
+"""SigLIP and CLIP in 8-bit integers on ONNX Runtime. Each tower is built once, and kept in the cache."""
 
 import hashlib
 import json
@@ -23,35 +23,42 @@ from biaslens.core.hub import model_file
 # Raise this when the graphs or their calibration change: it keys the compiled towers and their embeddings.
 RECIPE = 1
 
+_ACTIVATIONS = {"siglip": {"gelu_pytorch_tanh"}, "clip": {"quick_gelu", "gelu"}}
 _SIGLIP_2_VOCABULARY = 256_000
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _CALIBRATION = Path(__file__).parent / "data" / "calibration"
 _PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "page", "hubble_deep_field", "grass")
 
 
-def compiles(name: str) -> bool:
-    """Whether this is a fixed-size SigLIP in one safetensors file, which is what the graphs describe."""
+def compiled_family(name: str) -> str | None:
+    """Its model type, if it is a SigLIP or CLIP of a fixed size in one safetensors file, as the graphs describe."""
     config = json.loads(model_file(name, "config.json").read_bytes())
-    # SigLIP 2 has no spiece.model, and without a network the hub takes long to give up on one.
-    if config.get("text_config", {}).get("vocab_size") == _SIGLIP_2_VOCABULARY:
-        return False
-    activations = {
-        config.get(f"{side}_config", {}).get("hidden_act", "gelu_pytorch_tanh") for side in ("vision", "text")
-    }
-    if config.get("model_type") == "siglip" and activations == {"gelu_pytorch_tanh"}:
+    family = config.get("model_type")
+    activations = {config.get(f"{side}_config", {}).get("hidden_act") for side in ("vision", "text")} - {None}
+    if activations <= _ACTIVATIONS.get(family, set()) and family in _ACTIVATIONS:
         with suppress(Exception):  # the hub has many ways of saying that a file is missing
-            return all(model_file(name, file).is_file() for file in ("spiece.model", "model.safetensors"))
-    return False
+            return family if model_file(name, "model.safetensors").is_file() else None
+    return None
 
 
-class CompiledSiglip:
+class CompiledEncoder:
     """Each thread runs whole images, one at a time, so a vector never depends on the rest of its batch."""
 
-    def __init__(self, name: str, fingerprint: str) -> None:
+    def __init__(self, name: str, fingerprint: str, merges: Sequence[float] | None = None) -> None:
         self._name = name
         self._fingerprint = fingerprint
+        self._merges = merges
         self._config = json.loads(model_file(name, "config.json").read_bytes())
+        self._is_clip = self._config.get("model_type") == "clip"
         self._pixels = _image_settings(name)
+
+    @cached_property
+    def has_texts(self) -> bool:
+        """Only the first SigLIP's text tower is compiled. Without a network, the hub is slow to deny a spiece.model."""
+        if not self._is_clip and self._config.get("text_config", {}).get("vocab_size") != _SIGLIP_2_VOCABULARY:
+            with suppress(Exception):
+                return model_file(self._name, "spiece.model").is_file()
+        return False
 
     def images(self, images: Sequence[Image.Image]) -> np.ndarray:
         return _run(self._image_tower, self._patches, images)
@@ -60,14 +67,23 @@ class CompiledSiglip:
         return _run(self._text_tower, np.asarray, self._tokens(texts))
 
     def _patches(self, image: Image.Image) -> np.ndarray:
-        size = self._pixels["size"]
-        patch = self._config["vision_config"].get("patch_size", 16)
-        rows = size["height"] // patch
-        columns = size["width"] // patch
-        pixels = np.asarray(image.resize((size["width"], size["height"]), self._pixels["resample"]), np.float32) / 255
+        patch = self._config["vision_config"].get("patch_size", 32 if self._is_clip else 16)
+        pixels = np.asarray(self._sized(image), np.float32) / 255
+        rows, columns = (side // patch for side in pixels.shape[:2])
         pixels = (pixels - np.float32(self._pixels["image_mean"])) / np.float32(self._pixels["image_std"])
         tiles = pixels[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch, 3)
         return tiles.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
+
+    def _sized(self, image: Image.Image) -> Image.Image:
+        """SigLIP squashes the whole image, and CLIP keeps its middle."""
+        size = self._pixels["size"]
+        if not self._is_clip:
+            return image.resize((size["width"], size["height"]), self._pixels["resample"])
+        shorter = size if isinstance(size, int) else size["shortest_edge"]
+        width, height = (shorter * side // min(image.size) for side in image.size)
+        kept = self._config["vision_config"].get("image_size", 224)
+        left, top = (width - kept) // 2, (height - kept) // 2
+        return image.resize((width, height), self._pixels["resample"]).crop((left, top, left + kept, top + kept))
 
     def _tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
         """As SigLIP's tokenizer: lower case, no punctuation, and the end token as padding."""
@@ -111,16 +127,17 @@ class CompiledSiglip:
         from safetensors import safe_open
 
         from biaslens.embeddings.graph import Graph, Spread
-        from biaslens.embeddings.towers import SOURCE, Tower
+        from biaslens.embeddings.towers import MERGES, SOURCE, ClipTower, Tower
 
         def written(graph: Graph) -> bytes:
             with safe_open(model_file(self._name, "model.safetensors"), "numpy") as file:
-                tower = Tower(
-                    graph,
-                    lambda name: file.get_tensor(f"{side}_model.{name}").astype(np.float32, copy=False),
-                    self._config[f"{side}_config"],
-                )
-                output = tower.image() if side == "vision" else tower.text()
+
+                def weights(name: str) -> np.ndarray:
+                    key = name if name.startswith("visual_projection") else f"{side}_model.{name}"
+                    return file.get_tensor(key).astype(np.float32, copy=False)
+
+                tower = (ClipTower if self._is_clip else Tower)(graph, weights, self._config[f"{side}_config"])
+                output = tower.image(self._merges or MERGES) if side == "vision" else tower.text()
             return graph.serialised(SOURCE, samples[0].dtype.type, list(graph.watched.values()) or [output])
 
         plain = Graph(None)

@@ -15,7 +15,7 @@ from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.hub import cached_first, model_file, require_tokenizer_files
 from biaslens.core.vectors import unit
-from biaslens.embeddings.compiled import RECIPE, CompiledSiglip, compiles
+from biaslens.embeddings.compiled import RECIPE, CompiledEncoder, compiled_family
 from biaslens.embeddings.own import OBJECT
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
@@ -83,10 +83,13 @@ class _Encoder:
         if self._wanted == "auto" and best_device() != "cpu":
             return "fp16"
         with self._explained():
-            if self._compiles():
+            # What quantising costs has been measured for SigLIP alone, so CLIP gets it only when asked.
+            if (family := self._compiled_family()) and (family == "siglip" or self._wanted == "int8"):
                 return "int8"
         if self._wanted == "int8":
-            raise BiaslensError(f'--precision int8 is only for SigLIP models, not "{self.name}". Leave it out.')
+            raise BiaslensError(
+                f'--precision int8 takes a SigLIP or CLIP model.safetensors, and "{self.name}" has none. Leave it out.'
+            )
         return "bf16" if has_bfloat16() else "fp32"
 
     @cached_property
@@ -106,7 +109,8 @@ class _Encoder:
         texts = [text.replace("_", " ").replace("-", " ") for text in texts]
         if self.precision == "int8":
             with self._explained():
-                return unit(self._compiled.texts(texts))
+                if self._compiled.has_texts:
+                    return unit(self._compiled.texts(texts))
         return self._run(self._text_features, texts)
 
     def _run(self, tower: Any, items: list[Any]) -> np.ndarray:
@@ -119,8 +123,8 @@ class _Encoder:
             return unit(self._batches.run(lambda batch: tower(parts, batch).float().cpu().numpy(), items))
 
     @cached_property
-    def _compiled(self) -> CompiledSiglip:
-        return CompiledSiglip(self.name, self.fingerprint)
+    def _compiled(self) -> CompiledEncoder:
+        return CompiledEncoder(self.name, self.fingerprint)
 
     @cached_property
     def _parts(self) -> tuple[Any, ...]:
@@ -128,8 +132,8 @@ class _Encoder:
             model, *others = cached_first(self._load)
             return model.to(best_device()).eval(), *others
 
-    def _compiles(self) -> bool:
-        return False
+    def _compiled_family(self) -> str | None:
+        return None
 
     def _explained(self) -> Any:
         return explained(f'The encoder "{self.name}" cannot be loaded', _REMEDY)
@@ -150,8 +154,8 @@ class _Encoder:
 class TransformersEncoder(_Encoder):
     """A CLIP-like model from the Hugging Face hub or a local folder."""
 
-    def _compiles(self) -> bool:
-        return compiles(self.name)
+    def _compiled_family(self) -> str | None:
+        return compiled_family(self.name)
 
     def _revision(self) -> str:
         return _revision(self.name, "config.json")

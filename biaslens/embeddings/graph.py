@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-_CONTRIB = ("DynamicQuantizeMatMul", "FastGelu")
+_CONTRIB = ("DynamicQuantizeMatMul", "FastGelu", "QuickGelu", "Gelu")
 _SMOOTHING = 0.6  # the share of a channel's range that moves from the activations into the weights
 
 

@@ -1,6 +1,6 @@
-"""SigLIP's two towers as ONNX graphs, written from the checkpoint's weights."""
+"""SigLIP's two towers and CLIP's image tower as ONNX graphs, written from the checkpoint's weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,19 @@ import numpy as np
 from biaslens.embeddings.graph import Graph
 
 SOURCE = "source"
+ACTIVATIONS = {"gelu_pytorch_tanh": "FastGelu", "quick_gelu": "QuickGelu", "gelu": "Gelu"}  # ONNX Runtime's names
 
 # The share of an image's tokens that is merged away in each layer of twelve. Faint cues live in the early ones.
-_MERGES = (0, 0, 0, 0, 0.1, 0.2, 0.3, 0.3, 0.2, 0, 0, 0)
+MERGES = (0, 0, 0, 0, 0.1, 0.2, 0.3, 0.3, 0.2, 0, 0, 0)
+_FEWEST_MERGED = 196  # tokens. With larger patches, each already covers much
 
 
 class Tower:
     """`weights` gives a tensor by its name within the tower, and `config` is the tower's part of config.json."""
+
+    _ACTIVATION = "gelu_pytorch_tanh"
+    _EPSILON = 1e-6
+    _APART = 0  # the first tokens, which are never merged
 
     def __init__(self, graph: Graph, weights: Callable[[str], np.ndarray], config: dict[str, Any]) -> None:
         self._graph = graph
@@ -22,23 +28,29 @@ class Tower:
         # config.json leaves out what equals the base model's values.
         self._layers = config.get("num_hidden_layers", 12)
         self._heads = config.get("num_attention_heads", 12)
-        self._epsilon = config.get("layer_norm_eps", 1e-6)
+        self._epsilon = config.get("layer_norm_eps", self._EPSILON)
+        self._activation = config.get("hidden_act", self._ACTIVATION)
         self._positions = weights("embeddings.position_embedding.weight")
         self._count, self._width = self._positions.shape
 
-    def image(self) -> str:
+    def image(self, merges: Sequence[float]) -> str:
         """From a row of normalised pixels for each patch, channels first."""
-        op = self._graph.op
         kernel, bias = self._pair("embeddings.patch_embedding")
-        x = op("Gemm", SOURCE, kernel.reshape(self._width, -1), self._positions + bias, transB=1)
+        x = self._graph.op("Gemm", SOURCE, kernel.reshape(self._width, -1), self._positions + bias, transB=1)
+        x, sizes = self._encoded(x, merges)
+        return self._pooled(self._normed(x, "post_layernorm"), sizes)
+
+    def _encoded(self, x: str, merges: Sequence[float]) -> tuple[str, str | None]:
+        """The tokens after the last layer, and how many patches each holds."""
+        merges = merges if self._count >= _FEWEST_MERGED else [0]
         sizes: Any = None
         for layer in range(self._layers):
             x, keys = self._attention(x, f"encoder.layers.{layer}", sizes)
-            share = _MERGES[layer * len(_MERGES) // self._layers] * min(len(_MERGES) / self._layers, 1)
+            share = merges[layer * len(merges) // self._layers] * min(len(merges) / self._layers, 1)
             if gone := round(share * self._count):
                 x, sizes = self._merged(x, keys, sizes, gone)
             x = self._perceptron(x, f"encoder.layers.{layer}")
-        return self._pooled(self._normed(x, "post_layernorm"), sizes)
+        return x, sizes
 
     def text(self) -> str:
         """From token ids, padded to the full length."""
@@ -78,7 +90,8 @@ class Tower:
     def _perceptron(self, x: str, layer: str) -> str:
         graph = self._graph
         norm = (*self._pair(f"{layer}.layer_norm2"), self._epsilon)
-        hidden = graph.op("FastGelu", graph.linear(f"{layer}.fc1", x, *self._pair(f"{layer}.mlp.fc1"), norm))
+        hidden = graph.linear(f"{layer}.fc1", x, *self._pair(f"{layer}.mlp.fc1"), norm)
+        hidden = graph.op(ACTIVATIONS[self._activation], hidden)
         return graph.op("Add", x, graph.linear(f"{layer}.fc2", hidden, *self._pair(f"{layer}.mlp.fc2")))
 
     def _merged(self, x: str, keys: str, sizes: Any, gone: int) -> tuple[str, str]:
@@ -88,8 +101,8 @@ class Tower:
         """
         op = self._graph.op
         count = self._count
-        even = np.arange(0, count, 2)
-        odd = np.arange(1, count, 2)
+        even = np.arange(self._APART, count, 2)
+        odd = np.arange(self._APART + 1, count, 2)
         self._count -= gone
         sizes = sizes or np.ones((count, 1), np.float32)
         metric = op("LpNormalization", op("ReduceMean", keys, axes=[0], keepdims=0))
@@ -101,7 +114,8 @@ class Tower:
         def summed(values: Any) -> str:
             evens = op("Gather", values, even)
             odds = op("ScatterND", op("Gather", values, odd), targets, op("Gather", evens, leaving), reduction="add")
-            return op("Concat", op("Gather", evens, staying), odds, axis=0)
+            apart = [op("Gather", values, np.arange(self._APART))] if self._APART else []
+            return op("Concat", *apart, op("Gather", evens, staying), odds, axis=0)
 
         total = summed(sizes)
         return op("Div", summed(op("Mul", x, sizes)), total), total
@@ -119,3 +133,20 @@ class Tower:
         x = op("Gemm", mixed, *self._pair("head.attention.out_proj"), transB=1)
         hidden = op("FastGelu", op("Gemm", self._normed(x, "head.layernorm"), *self._pair("head.mlp.fc1"), transB=1))
         return op("Add", x, op("Gemm", hidden, *self._pair("head.mlp.fc2"), transB=1))
+
+
+class ClipTower(Tower):
+    """Its output is its class token's, projected. `weights` also gives "visual_projection.weight"."""
+
+    _ACTIVATION = "quick_gelu"
+    _EPSILON = 1e-5
+    _APART = 1
+
+    def image(self, merges: Sequence[float]) -> str:
+        op = self._graph.op
+        kernel = self._weights("embeddings.patch_embedding.weight").reshape(self._width, -1)
+        patches = op("Gemm", SOURCE, kernel, self._positions[1:], transB=1)
+        x = op("Concat", self._weights("embeddings.class_embedding") + self._positions[:1], patches, axis=0)
+        x, _ = self._encoded(self._normed(x, "pre_layrnorm"), merges)  # sic
+        first = self._normed(op("Gather", x, [0]), "post_layernorm")
+        return op("Gemm", first, self._weights("visual_projection.weight"), transB=1)

@@ -104,7 +104,8 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
 
 def _differ(table: Table, column: int, one: int, other: int) -> bool:
     if table.is_compact(column):
-        return not np.array_equal(*table.numbers(column)[[one, other]], equal_nan=True)
+        values = table.numbers(column)
+        return not np.array_equal(values[one], values[other], equal_nan=True)
     return table.text(one, column) != table.text(other, column)
 
 

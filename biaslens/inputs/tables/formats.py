@@ -9,8 +9,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.inputs.tables.json_exports import flattened, records_in
 from biaslens.inputs.tables.wide_rows import compacted
@@ -53,7 +51,7 @@ def frame_rows(frame: Any) -> list[Row]:
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index()
     parts = (frame.iloc[start : start + _ROWS_AT_ONCE] for start in range(0, len(frame), _ROWS_AT_ONCE))
-    rows = (row for part in parts for row in np.where(part.notna(), part.to_numpy(object), None).tolist())
+    rows = (row for part in parts for row in part.to_numpy(object, na_value=None).tolist())
     return list(compacted(enumerate(chain([list(frame.columns)], rows))))
 
 

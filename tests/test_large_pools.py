@@ -1,0 +1,57 @@
+"""Rare slices in many images, and tables with a column for each of many classes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+from simulated import World, f1
+
+from biaslens import BiaslensError
+from biaslens.discover.findings import discover
+from biaslens.inputs.intake import open_inputs, take_in
+from biaslens.inputs.tables.table import Columns
+
+
+@pytest.mark.parametrize(("classes", "size", "rare"), [(3, 10_000, 24), (300, 50, 10)])
+def test_rare_slices_are_found_however_large_the_pool(classes, size, rare):
+    world = World.make(0, classes=classes, size=size)
+    truths = [(world.classes == label) & (np.arange(classes * size) % size < rare) for label in range(3)]
+    for truth in truths:
+        world.vectors[truth] += 0.13 * world.rng.normal(size=world.vectors.shape[1])
+    records = world.records(1.5 - 7 * np.any(truths, axis=0))
+    found = discover(records).slices
+    assert [each.label for each in sorted(found, key=lambda each: each.label)] == ["c00", "c01", "c02"]
+    assert all(max(f1(records.mask(each), truth) for each in found) > 0.85 for truth in truths)
+
+    unrelated = world.records(1.5 - 7 * (world.rng.random(classes * size) < 0.05))
+    assert not discover(unrelated).slices
+
+
+def read(scores):
+    pool = open_inputs(None, None, scores, Columns(), None)
+    nothing = {"classes": None, "embeddings": None, "group": None, "attribute": (), "split": None}
+    return take_in(pool, scores=scores, mapping={}, columns=Columns(), **nothing)
+
+
+@pytest.mark.parametrize("form", ["csv", "decimal commas", "parquet", "frame"])
+def test_a_wide_table_keeps_its_values_and_its_labels(form, tmp_path):
+    rng = np.random.default_rng(0)
+    truth = np.arange(240) % 120
+    scores = softmax(rng.normal(size=(240, 120)) + 6 * np.eye(120)[truth], axis=1)
+    table = pd.DataFrame(scores, columns=[f"{each:03}" for each in range(120)])
+    table.insert(0, "file_name", [f"{row}.jpg" for row in range(240)])
+    table["label"] = [f"{each:03}" for each in truth]
+    table = pd.concat([table, table[:1]])  # a repeat of a row that is kept as text
+    given = table
+    if form == "parquet":
+        table.to_parquet(given := tmp_path / "scores.parquet", index=False)
+    elif form != "frame":
+        style = {"sep": ";", "decimal": ","} if form == "decimal commas" else {}
+        table.to_csv(given := tmp_path / "scores.csv", index=False, **style)
+    intake = read(given)
+    assert intake.pool.labels == table["label"].tolist()[:240]
+    assert intake.scores.confidence == pytest.approx(scores[np.arange(240), truth], abs=1e-6)
+
+    table.iloc[200, 60] = np.nan
+    with pytest.raises(BiaslensError, match=r'"200.jpg"\): "059" is blank'):
+        read(table)
