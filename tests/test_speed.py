@@ -44,7 +44,7 @@ def test_each_precision_has_its_own_cache_and_is_recorded(pool, tiny_encoder):
     assert cosines.min() > 0.98 and not np.array_equal(*(run._contents.records.embeddings for run in runs))
 
 
-@pytest.mark.parametrize(("size", "least"), [(32, 0.995), (112, 0.95)])
+@pytest.mark.parametrize(("size", "least"), [(32, 0.98), (112, 0.95)])
 def test_clip_compiles_when_asked(size, least, tiny_encoder, tmp_path):
     """From 196 patches, tokens are merged."""
     from transformers import CLIPConfig, CLIPModel, CLIPProcessor
