@@ -7,6 +7,7 @@ from scipy.special import softmax
 from simulated import World, f1
 
 from biaslens import BiaslensError
+from biaslens.core.vectors import single
 from biaslens.discover.findings import discover
 from biaslens.inputs.intake import open_inputs, take_in
 from biaslens.inputs.tables.table import Columns
@@ -25,6 +26,12 @@ def test_rare_slices_are_found_however_large_the_pool(classes, size, rare):
 
     unrelated = world.records(1.5 - 7 * (world.rng.random(classes * size) < 0.05))
     assert not discover(unrelated).slices
+
+
+def test_every_finite_half_is_widened_exactly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    assert np.array_equal(single(halves), halves.astype(np.float32))
 
 
 def read(scores):

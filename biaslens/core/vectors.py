@@ -23,10 +23,22 @@ def chunks(count: int) -> Iterator[slice]:
     return (slice(start, start + _CHUNK) for start in range(0, max(count, 1), _CHUNK))
 
 
+def single(values: np.ndarray) -> np.ndarray:
+    """In float32. For finite float16, moving the bits is several times faster than NumPy's cast, and exact."""
+    if values.dtype != np.float16:
+        return values.astype(np.float32, copy=False)
+    bits = values.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000  # the copies of the sign
+    widened = bits.view(np.float32)
+    widened *= np.float32(2.0**112)  # the difference of the exponents' biases
+    return widened
+
+
 def product(vectors: np.ndarray, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """`vectors[rows] @ matrix` in float32, without a whole copy of the vectors."""
     parts = (vectors[part if rows is None else rows[part]] for part in chunks(len(vectors if rows is None else rows)))
-    return np.concatenate([part.astype(np.float32, copy=False) @ matrix for part in parts])
+    return np.concatenate([single(part) @ matrix for part in parts])
 
 
 def strided(rows: np.ndarray, most: int) -> np.ndarray:
@@ -55,9 +67,8 @@ def sums_by(code: np.ndarray, values: np.ndarray) -> np.ndarray:
     def summed(part: slice) -> np.ndarray:
         count = len(code[part])
         shape = code.max() + 1, count
-        return csr_array((np.ones(count, np.float32), (code[part], np.arange(count))), shape) @ values[part].astype(
-            kind, copy=False
-        )
+        cells = single(values[part]) if kind == np.float32 else values[part].astype(kind, copy=False)
+        return csr_array((np.ones(count, np.float32), (code[part], np.arange(count))), shape) @ cells
 
     kind = np.result_type(values, np.float32)
     return summed(slice(None)) if values.dtype == kind else np.asarray(sum(map(summed, chunks(len(code)))))

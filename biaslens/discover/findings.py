@@ -131,7 +131,7 @@ def _described(
     people = bank.shows_a_person(records.embeddings) if bank else np.zeros(len(records), bool)
     groups = search.marks()
     if bank:
-        impressions = people_candidates(records, words, bank, None, np.zeros(0, int))
+        impressions = people_candidates(records, words, bank, people, None, np.zeros(0, int))
         groups += zip(impressions.names, impressions.members, strict=True)
     namer = Namer(records, judge, groups, people)
     phrases = int(np.clip(_TEXTS // len(found), *_PHRASES))

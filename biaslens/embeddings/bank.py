@@ -9,7 +9,7 @@ import numpy as np
 
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
-from biaslens.core.vectors import chunks, product, unit
+from biaslens.core.vectors import chunks, product, single, unit
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, NamedEncoder, open_encoder
 from biaslens.embeddings.people import A_PERSON, PROMPTS, Trait
@@ -43,19 +43,22 @@ class Bank:
     def of_people(self, texts: Sequence[str]) -> np.ndarray:
         return self.people[[PROMPTS.index(f"a photo of {text}") for text in texts]]
 
-    def levels(self, trait: Trait, embeddings: np.ndarray) -> np.ndarray:
+    def levels(self, trait: Trait, embeddings: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """For each picture, the position of the level whose words fit it best."""
         vectors = unit(np.array([self.of_people(texts).mean(axis=0) for texts in trait.levels.values()]))
-        return product(embeddings, vectors.T).argmax(axis=1)
+        return product(embeddings, vectors.T, rows).argmax(axis=1)
 
     def shows_a_person(self, embeddings: np.ndarray) -> np.ndarray:
         """Whether each picture is mainly of a person: hardly any caption about something else fits it better."""
         others = self.vectors[[caption.category != "demographic" for caption in self.captions]]
-        shown = []
+        most = _BETTER_THAN_A_PERSON * len(others)
+        shown = np.zeros(len(embeddings), bool)
         for part in chunks(len(embeddings)):
-            person = product(embeddings[part], self.of_people(A_PERSON).T).max(axis=1, keepdims=True)
-            shown.append((product(embeddings[part], others.T) > person).mean(axis=1) <= _BETTER_THAN_A_PERSON)
-        return np.concatenate(shown)
+            vectors = single(embeddings[part])
+            person = (vectors @ self.of_people(A_PERSON).T).max(axis=1, keepdims=True)
+            may_be = (vectors @ others[::8].T > person).sum(axis=1) <= most  # a few captions rule out most pictures
+            shown[part][may_be] = (vectors[may_be] @ others.T > person[may_be]).sum(axis=1) <= most
+        return shown
 
 
 def load_bank(encoder: NamedEncoder, extra: Sequence[Caption] = ()) -> Bank:

@@ -1,9 +1,10 @@
 """Nearest neighbours, by FAISS where it can share a process with torch."""
 
 import sys
-from collections.abc import Iterable
 
 import numpy as np
+
+_MOST_IN_TWO_CELLS = 250_000  # points, up to which each is also looked for in the second nearest cell
 
 
 def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -22,18 +23,6 @@ def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -
     return np.sqrt(np.maximum(squared, 0)), rows
 
 
-def most_alike(queries: np.ndarray, parts: Iterable[np.ndarray], count: int) -> np.ndarray:
-    """For each unit vector, the rows of the `count` nearest points, of which only a part is in memory at a time."""
-    distances, rows, start = [], [], 0
-    for part in parts:
-        own = nearest(part, count, queries)
-        distances.append(own[0])
-        rows.append(own[1] + start)
-        start += len(part)
-    best = np.argsort(np.hstack(distances), axis=1, kind="stable")[:, :count]
-    return np.take_along_axis(np.hstack(rows), best, axis=1)
-
-
 def best_matches(points: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
     """The rows of the unit vectors most like one query, the best first."""
     return nearest(points, count, query[None])[1][0] if len(points) else np.zeros(0, int)
@@ -50,7 +39,7 @@ def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
     index.cp.niter = 3
     index.cp.max_points_per_centroid = 40
-    index.nprobe = 2
+    index.nprobe = 2 if len(points) <= _MOST_IN_TWO_CELLS else 1
     index.train(points)
     # The points are their own queries, so their cells are looked up once, for both.
     distances, homes = index.quantizer.search(points, index.nprobe)

@@ -1,9 +1,11 @@
 """Embeddings that the user brings, as an .npz file or an array."""
 
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.vectors import chunks, embedding_type, unit
@@ -21,11 +23,13 @@ _REMEDY = (
 def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     """Unit vectors in the pool's order, and the encoder that made them. An unreadable image needs none."""
     if not isinstance(given, str | os.PathLike):
-        return _checked(pool.aligned(given, "embeddings"), np.arange(len(pool)), pool, "The embeddings"), None
+        array = pool.aligned(given, "embeddings")
+        parts = (array[part] for part in chunks(len(array)))
+        return _checked(array.shape, parts, np.arange(len(pool)), pool, "The embeddings"), None
     if not os.path.isfile(given):  # noqa: PTH113
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
-        with np.load(given, allow_pickle=False) as stored:
+        with np.load(given, allow_pickle=False) as stored, stored.zip.open("embedding.npy") as file:
             for member in stored.zip.infolist():
                 if member.file_size > _LARGE and member.file_size > _MOST_COMPRESSED * member.compress_size:
                     raise BiaslensError(
@@ -33,43 +37,62 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
                         f"size never do. {_REMEDY}"
                     )
             names = stored["file_name"].astype(str).tolist()
-            vectors = stored["embedding"]
             encoder = str(stored["encoder"].astype(str).ravel()[0]) if "encoder" in stored else None
+            shape, parts = _in_parts(file)
+            if shape[:1] != (len(names),):
+                raise BiaslensError(f"{given} has {len(names)} file names and embeddings of shape {shape}. {_REMEDY}")
+            return _checked(shape, parts, _images(names, pool, str(given)), pool, str(given)), encoder
     except (BiaslensError, MemoryError):
         raise
     except Exception as error:  # NumPy's own messages advise allowing pickles
         raise BiaslensError(f'{given} is not an .npz of "file_name" and "embedding" arrays. {_REMEDY}') from error
-    if vectors.shape[:1] != (len(names),):
-        raise BiaslensError(f"{given} has {len(names)} file names and embeddings of shape {vectors.shape}. {_REMEDY}")
+
+
+def _in_parts(file: IO[bytes]) -> tuple[tuple[int, ...], Iterator[np.ndarray]]:
+    """The shape of an .npy array, and its rows in parts: whole, a million float32 vectors take 3 GB."""
+    if npy.read_magic(file) == (1, 0):
+        shape, by_columns, dtype = npy.read_array_header_1_0(file)
+        if len(shape) == 2 and not by_columns and dtype.kind == "f":
+            sizes = (len(range(shape[0])[part]) * shape[1] * dtype.itemsize for part in chunks(shape[0]))
+            return shape, (np.frombuffer(file.read(size), dtype).reshape(-1, shape[1]) for size in sizes)
+    file.seek(0)
+    array = npy.read_array(file)
+    return array.shape, (array[part] for part in chunks(len(array)))
+
+
+def _images(names: list[str], pool: Pool, source: str) -> np.ndarray:
+    """Each name's row in the pool, or -1."""
     locator = Locator(pool.names)
-    found: dict[int, int] = {}
-    for row, name in enumerate(names):
-        image = locator.find(name, f"{given} row {row}")
-        if image is None or found.setdefault(image, row) == row:
-            continue
-        if not np.array_equal(vectors[found[image]], vectors[row]):
-            raise BiaslensError(
-                f'{given} has two embeddings for "{pool.names[image]}": "{names[found[image]]}" and "{name}". Keep one.'
-            )
-    missing = [row for row in range(len(pool)) if row not in found]
-    if not found or any(pool.readable(row) for row in missing):
+    found = (locator.find(name, f"{source} row {row}") for row, name in enumerate(names))
+    images = np.array([-1 if image is None else image for image in found], int)
+    missing = np.setdiff1d(np.arange(len(pool)), images).tolist()
+    if len(missing) == len(pool) or any(pool.readable(row) for row in missing):
         absent = listing((pool.names[row] for row in missing), 3)
-        raise BiaslensError(f"{given} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
-    return _checked(vectors, np.array([found.get(row, -1) for row in range(len(pool))]), pool, str(given)), encoder
+        raise BiaslensError(f"{source} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
+    return images
 
 
-def _checked(vectors: np.ndarray, rows: np.ndarray, pool: Pool, source: str) -> np.ndarray:
-    """The unit vectors of `rows`, a chunk at a time. Row -1 gets zeros."""
-    if vectors.ndim != 2 or vectors.shape[1] < 2:
-        raise BiaslensError(f"{source}: the shape is {vectors.shape}. Give one vector for each image.")
-    embeddings = np.zeros((len(rows), vectors.shape[1]), embedding_type(len(rows)))
-    for part in chunks(len(rows)):
+def _checked(
+    shape: tuple[int, ...], parts: Iterator[np.ndarray], images: np.ndarray, pool: Pool, source: str
+) -> np.ndarray:
+    """The unit vectors by their `images`' rows in the pool. An image without one gets zeros."""
+    if len(shape) != 2 or shape[1] < 2:
+        raise BiaslensError(f"{source}: the shape is {shape}. Give one vector for each image.")
+    embeddings = np.zeros((len(pool), shape[1]), embedding_type(len(pool)))
+    is_first = np.zeros(len(images), bool)
+    is_first[np.unique(images, return_index=True)[1]] = True
+    for part, values in zip(chunks(len(images)), parts, strict=True):
+        used = images[part] >= 0
+        own, first = images[part][used], is_first[part][used]
         with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
-            chunk = vectors[rows[part]].astype(np.float32)
-            given = rows[part] >= 0
-        for row in np.flatnonzero(given & (~np.isfinite(chunk).all(axis=1) | ~chunk.any(axis=1)))[:1]:
+            vectors = values[used].astype(np.float32, copy=False)
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        for image in own[~(np.isfinite(lengths) & (lengths > 0))][:1]:
             raise BiaslensError(
-                f'{source}: the vector of "{pool.names[part][row]}" is NaN, infinite or all zero. Embed it again.'
+                f'{source}: the vector of "{pool.names[image]}" is NaN, infinite or all zero. Embed it again.'
             )
-        embeddings[part][given] = unit(chunk[given])
+        vectors = unit(vectors).astype(embeddings.dtype, copy=False)
+        embeddings[own[first]] = vectors[first]
+        for image in own[~first][(embeddings[own[~first]] != vectors[~first]).any(axis=1)][:1]:
+            raise BiaslensError(f'{source} has two embeddings for "{pool.names[image]}". Keep one.')
     return embeddings

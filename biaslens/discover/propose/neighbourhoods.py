@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import chunks, means_by, strided, unit
+from biaslens.core.vectors import chunks, means_by, single, strided, unit
 from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, principal_axes
-from biaslens.embeddings.neighbours import most_alike
 
 SEED_SIZE = 8
 VARIANTS = 2  # of an image's candidate: after the first round of sharpening, and after the last
@@ -42,6 +41,7 @@ class Neighbourhoods:
         lengths = np.linalg.norm(scaled, axis=0)
         self._axes = scaled / lengths
         self._damping = 1 - lengths / lengths.max(initial=0)
+        self._lengths = np.concatenate([self._damped_lengths(part) for part in chunks(len(records))])
 
     def seeds(self, centres: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For each of the `centres`, the rows of `among` that are most like it, itself included."""
@@ -76,14 +76,33 @@ class Neighbourhoods:
                 kept.append(Neighbourhood(near[members], float(distance / spread)))
         return kept
 
-    def _residuals(self, rows: np.ndarray) -> np.ndarray:
-        return self._embeddings[rows].astype(np.float32, copy=False) - self._means[self._blocks[rows]]
+    def _residuals(self, rows: np.ndarray | slice) -> np.ndarray:
+        return single(self._embeddings[rows]) - self._means[self._blocks[rows]]
+
+    def _damped(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors - (vectors @ self._axes * self._damping) @ self._axes.T
+
+    def _damped_lengths(self, rows: slice) -> np.ndarray:
+        residuals = self._residuals(rows)
+        lost = np.square(residuals @ self._axes) @ (1 - np.square(1 - self._damping))
+        return np.sqrt(np.maximum(np.einsum("ij,ij->i", residuals, residuals) - lost, 1e-12))
 
     def _points(self, rows: np.ndarray) -> np.ndarray:
-        residuals = self._residuals(rows)
-        residuals -= (residuals @ self._axes * self._damping) @ self._axes.T
-        return unit(residuals)
+        return self._damped(self._residuals(rows)) / self._lengths[rows, None]
 
     def _nearest(self, queries: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
-        parts = (self._points(among[part]) for part in chunks(len(among)))
-        return among[most_alike(queries, parts, min(count, len(among)))]
+        """Damping is symmetric, so it is applied to the few queries again, and not to the many images."""
+        queries = self._damped(queries)
+        cosines, rows = [], []
+        for part in (among[part] for part in chunks(len(among))):
+            own = queries @ self._residuals(part).T
+            own /= self._lengths[part]
+            best = _largest(own, count)
+            cosines.append(np.take_along_axis(own, best, axis=1))
+            rows.append(part[best])
+        return np.take_along_axis(np.hstack(rows), _largest(np.hstack(cosines), count), axis=1)
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    count = min(count, values.shape[1])
+    return np.argpartition(values, -count, axis=1)[:, -count:].copy()

@@ -19,16 +19,15 @@ _AGREES = 0.6  # the Jaccard index that a sharpened group must keep with what th
 
 
 def people_candidates(
-    records: Records, labels: Sequence[str], bank: Bank, space: np.ndarray | None, fit: np.ndarray
+    records: Records, labels: Sequence[str], bank: Bank, shown: np.ndarray, space: np.ndarray | None, fit: np.ndarray
 ) -> Candidates:
     """A trait that the labels speak of is left out, so that no name can contradict a person's label.
 
-    So is one that labels such as 0 and 1 seem to stand for.
+    So is one that labels such as 0 and 1 seem to stand for. `shown` marks the pictures of people.
     Without the whitened `space`, the groups are what the words alone give.
     """
     embeddings = records.embeddings
     are_codes = not any(re.search(r"[^\W\d]{3}", re.sub("(?i)class|label", "", label)) for label in labels)
-    shown = bank.shows_a_person(embeddings)
     members = []
     names = []
     weights = []
@@ -59,7 +58,8 @@ def _groups(
     trait: Trait, embeddings: np.ndarray, bank: Bank, shown: np.ndarray, space: np.ndarray | None, fit: np.ndarray
 ) -> list[tuple[str, np.ndarray]]:
     """Words place the boundary roughly. The pictures themselves then move it, as for any other seed."""
-    nearest = bank.levels(trait, embeddings)
+    nearest = np.full(len(shown), -1)
+    nearest[shown] = bank.levels(trait, embeddings, np.flatnonzero(shown))
     groups = []
     for index, word in enumerate(trait.levels):
         by_words = shown & (nearest == index)

@@ -41,7 +41,8 @@ def proposals(records: Records, bank: Bank | None, rng: np.random.Generator, lab
     if len(fit) >= 2 * MIN_SIZE and records.patches is not None:
         parts.append(mark_candidates(records.patches, fit))
     if bank and space.shape[1]:
-        parts.append(people_candidates(records, labels or records.class_labels, bank, space, fit))
+        shown = bank.shows_a_person(records.embeddings)
+        parts.append(people_candidates(records, labels or records.class_labels, bank, shown, space, fit))
     named = Candidates.join(parts)
 
     captions = bank.directions if bank and records.features is None else None

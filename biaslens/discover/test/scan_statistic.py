@@ -19,6 +19,7 @@ from biaslens.discover.test.observations import ACROSS, Observations
 from biaslens.discover.test.saddlepoint import Saddlepoint
 
 _PAIRS = 150_000_000  # of a centre and another image, that are compared in each of the two searches
+_FEWEST_CENTRES = 500  # for the search across classes to be worth its time
 _MOST_CENTRES = 20_000
 _MOST_SHARPENED = 1500
 _LOW = -1  # standard deviations, for an image to be a centre
@@ -53,7 +54,7 @@ def rare_slices(
         rows[np.argsort(observations.classes, kind="stable")], np.cumsum(np.bincount(observations.classes))
     )
     searches = [dict(enumerate(by_class[:-1]))]
-    if observations.across and len(by_class) > 2:
+    if observations.across and len(by_class) > 2 and len(rows) <= _PAIRS / _FEWEST_CENTRES:
         searches.append({ACROSS: rows})
     tests = VARIANTS * len(rows) * len(searches)
     critical = -float(ndtri(alpha / tests))

@@ -113,9 +113,9 @@ class Table:
         return len(self._rows)
 
     def where(self, *rows: int) -> str:
-        return (
-            f"{self.source} row{'s' if len(rows) > 1 else ''} {' and '.join(str(self._numbers[row]) for row in rows)}"
-        )
+        if len(rows) == 1:
+            return f"{self.source} row {self._numbers[rows[0]]}"
+        return f"{self.source} rows {' and '.join(str(self._numbers[row]) for row in rows)}"
 
     def cells(self, column: int) -> list[Any]:
         return [cells[column] if column < len(cells) else None for cells in self._rows]
