@@ -9,10 +9,14 @@ import fsspec
 import numpy as np
 import pytest
 from pools import write_csv
+from scipy.special import expit
+from simulated import f1, large_pool
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.pipeline.ray_engine import RayEngine, _Worker
+from biaslens.core import scratch
+from biaslens.discover.propose import memberships
+from biaslens.pipeline.ray_engine import RayEngine, _Cluster, _Worker
 
 # Notes the process that scores each batch. The first worker to score a second one dies before it can answer.
 DYING = """
@@ -48,9 +52,9 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
     assert spread.slices and replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
 
     # A restart makes again only the shard with the unreadable image, which needs no cluster to show.
-    def in_this_process(_, __, parts, load, side):
+    def in_this_process(_, __, parts, of_worker):
         for start, part in parts.items():
-            yield _Worker(load, side)(
+            yield _Worker(*of_worker)(
                 {"start": start, "names": part.names, "labels": part.labels, "files": part.sources}
             )
 
@@ -58,6 +62,33 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
     monkeypatch.setattr(RayEngine, "_results", in_this_process)
     again = biaslens.scan(pool.images, **options, engine="ray", workers=2)
     assert "Reusing 6 of 7 shards" in caplog.text and again.audit == spread.audit
+
+
+def test_candidates_applied_and_counted_on_ray_give_the_local_findings(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    labels, vectors, has, logits = large_pool(12_000, 3, 0, width=64)
+    truth = has & (labels == 0)
+    given = {"labels": labels, "scores": expit(logits - 2 * truth), "embeddings": vectors}
+    given["attribute"] = {"site": np.arange(len(labels)) % 3}
+    monkeypatch.setattr(memberships, "_SHARD", 2500)
+    alone = biaslens.scan(**given)
+
+    tasks = []
+    submit = _Cluster.submit
+    monkeypatch.setattr(_Cluster, "submit", lambda *job: tasks.append(job[1].__name__) or submit(*job))
+    monkeypatch.setattr(scratch, "_MOST_IN_MEMORY", 10_000)
+    spread = biaslens.scan(**given, engine="ray", workers=2, out=tmp_path / "run")
+    assert tasks.count("_with_rules") == 5 and tasks.count("_sums") > 5
+    assert isinstance(spread._contents.records.embeddings.base, np.memmap)
+    assert f1(np.isin(range(len(labels)), list(map(int, spread.slices[0].members))), truth) > 0.9
+    assert replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
+    assert biaslens.load(spread.path).slices == alone.slices
+
+
+def test_an_array_that_neither_memory_nor_disk_can_hold(monkeypatch, tmp_path):
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path))
+    with pytest.raises(BiaslensError, match=r"too full\. Set BIASLENS_CACHE"):
+        scratch.zeros((10**13, 768), np.float16)
 
 
 def test_ray_needs_files():

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from biaslens.core import scratch
+
 _CHUNK = 8192
 _MOST_IN_FLOAT32 = 250_000  # rows; a larger pool's embeddings are held in float16
 
@@ -37,8 +39,21 @@ def single(values: np.ndarray) -> np.ndarray:
 
 def product(vectors: np.ndarray, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """`vectors[rows] @ matrix` in float32, without a whole copy of the vectors."""
-    parts = (vectors[part if rows is None else rows[part]] for part in chunks(len(vectors if rows is None else rows)))
-    return np.concatenate([single(part) @ matrix for part in parts])
+    count = len(vectors if rows is None else rows)
+    result = scratch.zeros((count, *matrix.shape[1:]), np.result_type(matrix, np.float32))
+    for part in chunks(count):
+        result[part] = single(vectors[part if rows is None else rows[part]]) @ matrix
+    return result
+
+
+def taken(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`, which need not fit in memory."""
+    if np.array_equal(rows, np.arange(len(array))):
+        return array
+    result = scratch.zeros((len(rows), *array.shape[1:]), array.dtype)
+    for part in chunks(len(rows)):
+        result[part] = array[rows[part]]
+    return result
 
 
 def strided(rows: np.ndarray, most: int) -> np.ndarray:

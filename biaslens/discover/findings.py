@@ -9,6 +9,7 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, ClassSummary, ErrorRates, KnownGroup, OtherSide, Slice
+from biaslens.core.workers import HERE, Workers
 from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.describe.mislabels import suspects
@@ -57,6 +58,7 @@ def discover(
     alpha: float = 0.05,
     seed: int = 0,
     simulate: bool = False,
+    workers: Workers = HERE,
 ) -> Findings:
     """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
@@ -69,7 +71,7 @@ def discover(
     words = [titles.get(label, label) for label in records.class_labels]
     known_columns = _known_columns(records, columns)
     known = KnownGroups(records, known_columns)
-    search = Search(records, proposals(records, bank, rng, words), known, alpha, rng)
+    search = Search(records, proposals(records, bank, rng, words), known, alpha, rng, workers=workers)
     found = findings_among(search.passed(), records)
 
     notes = []

@@ -7,9 +7,9 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.vectors import codes, strided
+from biaslens.core.workers import HERE, Workers
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import CROSSING_WEIGHT, LARGE, NAMED_WEIGHT, Candidates
-from biaslens.discover.propose.memberships import Memberships
 from biaslens.discover.propose.proposals import Proposals
 from biaslens.discover.test.held_out import fitted_slices
 from biaslens.discover.test.max_t import Pick
@@ -47,6 +47,7 @@ class Search:
         alpha: float,
         rng: np.random.Generator,
         maxima: np.ndarray | None = None,
+        workers: Workers = HERE,
     ) -> None:
         self._records = records
         self._space = proposed.space
@@ -54,9 +55,7 @@ class Search:
         self._rng = rng
         self._known = len(known)
         self.rows, self.observations = choose_observations(records, rng)
-        self._everyone = Memberships.build(
-            len(records), lambda part: np.r_[known.members(part), proposed.members(part)]
-        )
+        self._everyone = proposed.memberships(known.members, workers)
 
         weights = [NAMED_WEIGHT if len(columns) == 1 else CROSSING_WEIGHT for columns, _ in known.groups]
         names = [Caption(known.name(index)) for index in range(len(known))]

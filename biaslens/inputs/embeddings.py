@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from biaslens.core import scratch
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.vectors import chunks, embedding_type, unit
 from biaslens.inputs.paths import Locator
@@ -24,8 +25,8 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     """Unit vectors in the pool's order, and the encoder that made them. An unreadable image needs none."""
     if not isinstance(given, str | os.PathLike):
         array = pool.aligned(given, "embeddings")
-        parts = (array[part] for part in chunks(len(array)))
-        return _checked(array.shape, parts, np.arange(len(pool)), pool, "The embeddings"), None
+        slices = (array[part] for part in chunks(len(array)))
+        return _checked(array.shape, slices, np.arange(len(pool)), pool, "The embeddings"), None
     if not os.path.isfile(given):  # noqa: PTH113
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
@@ -78,7 +79,7 @@ def _checked(
     """The unit vectors by their `images`' rows in the pool. An image without one gets zeros."""
     if len(shape) != 2 or shape[1] < 2:
         raise BiaslensError(f"{source}: the shape is {shape}. Give one vector for each image.")
-    embeddings = np.zeros((len(pool), shape[1]), embedding_type(len(pool)))
+    embeddings = scratch.zeros((len(pool), shape[1]), embedding_type(len(pool)))
     is_first = np.zeros(len(images), bool)
     is_first[np.unique(images, return_index=True)[1]] = True
     for part, values in zip(chunks(len(images)), parts, strict=True):

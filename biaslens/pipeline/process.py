@@ -1,12 +1,13 @@
 """The pass over a pool. Each image is decoded once, for the measures, the encoder and the classifier."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
+from biaslens.core import scratch
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
@@ -25,18 +26,27 @@ class Processed:
     skipped: list[Skipped]
 
     @classmethod
-    def join(cls, parts: Sequence["Processed"]) -> "Processed":
-        arrays = defaultdict(list)
+    def join(cls, parts: Iterable["Processed"], most: int) -> "Processed":
+        """Of up to `most` images. Tables of numbers are filled in part by part, and need not fit in memory."""
+        tables: dict[str, np.ndarray] = {}
+        pieces = defaultdict(list)
+        rows = [np.zeros(0, int)]
+        skipped = []
+        count = 0
         for part in parts:
             for name, array in part.arrays.items():
-                arrays[name].append(array)
-        rows = np.concatenate([part.rows for part in parts])
-        kinds = {"embeddings": embedding_type(len(rows))}
-        return cls(
-            rows,
-            {name: np.concatenate(pieces, dtype=kinds.get(name)) for name, pieces in arrays.items()},
-            [each for part in parts for each in part.skipped],
-        )
+                if array.ndim == 1 or array.dtype.kind not in "fu":
+                    pieces[name].append(array)
+                    continue
+                if name not in tables:
+                    kind = embedding_type(most) if name == "embeddings" else array.dtype
+                    tables[name] = scratch.zeros((most, *array.shape[1:]), kind)
+                tables[name][count : count + len(array)] = array
+            rows.append(part.rows)
+            skipped += part.skipped
+            count += len(part.rows)
+        arrays = {name: table[:count] for name, table in tables.items()}
+        return cls(np.concatenate(rows), arrays | {name: np.concatenate(own) for name, own in pieces.items()}, skipped)
 
 
 def process(
@@ -49,28 +59,36 @@ def process(
     advance: Callable[[int], None] = lambda _: None,
 ) -> Processed:
     """`ready` holds pictures that are already decoded."""
-    parts = [Processed(np.zeros(0, int), {}, [])]
+    skipped: list[Skipped] = []
     done = {each.row for each in ready}
-    others = decode_images(pool, (row for row in range(len(pool)) if row not in done), parts[0].skipped, side)
-    for batch in batches(chain(ready, others)):
-        rows = [each.row for each in batch]
-        images = [each.image for each in batch]
-        arrays = {
-            "digests": np.array([each.digest for each in batch]),
-            "measures": np.array([each.measures for each in batch]),
-            "patches": np.array([each.patches for each in batch]),
-            "layouts": np.array([each.layout for each in batch], np.float16),
-        }
-        if scorer:
-            scores = scorer(images, [pool.labels[row] for row in rows], [pool.names[row] for row in rows])
-            arrays |= {"confidence": scores.confidence, **scores.top}
-            arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
-        if encoder:
-            keys = list(map(_cache_key, batch))
-            arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
-        parts.append(Processed(np.array(rows), arrays, []))
-        advance(len(batch))
-    return Processed.join(parts)
+    others = decode_images(pool, (row for row in range(len(pool)) if row not in done), skipped, side)
+
+    def parts() -> Iterator[Processed]:
+        for batch in batches(chain(ready, others)):
+            yield _processed(batch, pool, encoder, scorer)
+            advance(len(batch))
+
+    return replace(Processed.join(parts(), len(pool)), skipped=skipped)
+
+
+def _processed(
+    batch: Sequence[DecodedImage], pool: Pool, encoder: CachedEncoder | None, scorer: Scorer | None
+) -> Processed:
+    rows = [each.row for each in batch]
+    images = [each.image for each in batch]
+    arrays = {
+        "digests": np.array([each.digest for each in batch]),
+        "measures": np.array([each.measures for each in batch]),
+        "patches": np.array([each.patches for each in batch]),
+        "layouts": np.array([each.layout for each in batch], np.float16),
+    }
+    if scorer:
+        scores = scorer(images, [pool.labels[row] for row in rows], [pool.names[row] for row in rows])
+        arrays |= {"confidence": scores.confidence, **scores.top}
+        arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
+    if encoder:
+        arrays["embeddings"] = encoder.embed_images(images, list(map(_cache_key, batch))).astype(np.float16)
+    return Processed(np.array(rows), arrays, [])
 
 
 def _cache_key(decoded: DecodedImage) -> str:

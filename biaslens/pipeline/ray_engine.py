@@ -1,11 +1,14 @@
-"""The pass over a pool on Ray Data. Workers send back shards, which this process stores, so a restart reuses them."""
+"""Ray: the pass over a pool, and a cluster for the tasks of the search.
+
+Workers send back the pass in shards, which this process stores, so a restart reuses them.
+"""
 
 import hashlib
 import io
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from biaslens.core.errors import BiaslensError, explained, require
 from biaslens.core.files import cache_folder, replacing
 from biaslens.core.results import Skipped
 from biaslens.core.version import __version__
+from biaslens.core.workers import Workers
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.inputs.images.decoding import PixelRanges
 from biaslens.inputs.locations import locate
@@ -37,7 +41,7 @@ class RayEngine:
 
     def check(self, pool: Pool) -> None:
         require("ray.data", "ray")
-        if not pool.sources or not all(hasattr(source, "stat") for source in pool.sources):
+        if not all(hasattr(source, "stat") for source in pool.sources or []):
             raise BiaslensError("--engine ray needs a pool of files, on a shared disk or at a URL. Leave it out.")
         if self.workers is not None and self.workers < 1:
             raise BiaslensError(f"--workers is {self.workers}. Give 1 or more.")
@@ -47,16 +51,21 @@ class RayEngine:
         size = int(np.clip(2 ** int(np.log2(len(pool) / 64 + 1)), *_SHARD_SIZES))
         parts = {start: pool.take(range(start, min(start + size, len(pool)))) for start in range(0, len(pool), size)}
         paths = {start: _shard_path(part, f"{identity}:{side}:{pool.pixel_ranges}") for start, part in parts.items()}
-        shards = {start: shard for start, path in paths.items() if (shard := _stored(path))}
-        log.info("Reusing %d of %d shards.", len(shards), len(parts))
-        if missing := {start: part for start, part in parts.items() if start not in shards}:
-            with progress("Processing shards", len(missing)) as advance, self._connected() as ray:
+        missing = {start: part for start, part in parts.items() if not _is_stored(paths[start])}
+        log.info("Reusing %d of %d shards.", len(parts) - len(missing), len(parts))
+        if missing:
+            with progress("Processing shards", len(missing)) as advance, self._connected() as ray, _failures():
                 for result in self._results(ray, missing, (load, side, pool.pixel_ranges)):
                     with replacing(paths[result["start"]]) as file:
                         file.write(result["shard"])
-                    shards[result["start"]] = _unpacked(io.BytesIO(result["shard"]))
                     advance(1)
-        return Processed.join([replace(shards[start], rows=shards[start].rows + start) for start in parts])
+        with _failures():
+            return Processed.join((_unpacked(path, start) for start, path in paths.items()), len(pool))
+
+    @contextmanager
+    def cluster(self) -> Iterator[Workers]:
+        with self._connected() as ray:
+            yield _Cluster(ray)
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -69,11 +78,11 @@ class RayEngine:
             "_node_ip_address": "127.0.0.1",
         }
         try:
-            with explained("The Ray job failed", "Check --ray-address and the workers. Finished shards are kept."):
-                if own:
-                    options = {} if self.address else local
+            if own:
+                options = {} if self.address else local
+                with _failures():
                     ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
-                yield ray
+            yield ray
         finally:
             if own:
                 ray.shutdown()
@@ -115,6 +124,33 @@ class RayEngine:
         return max(1, min(int((node.get("CPU", 0) - 1) // node["GPU"]) for node in nodes))
 
 
+class _Cluster(Workers):
+    """Results stay in Ray's object store, which spills to disk, and a task runs near its arguments."""
+
+    def __init__(self, ray: Any) -> None:
+        self._ray = ray
+        self._run = ray.remote(_call)
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        with _failures():
+            return self._run.remote(task, *arguments)
+
+    def fetch(self, handle: Any) -> Any:
+        with _failures():
+            return self._ray.get(handle)
+
+    def map(self, task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        return map(self.fetch, [self.submit(task, *arguments) for arguments in jobs])
+
+
+def _call(task: Callable[..., Any], *arguments: Any) -> Any:
+    return task(*arguments)
+
+
+def _failures() -> AbstractContextManager[None]:
+    return explained("The Ray job failed", "Check --ray-address and the workers. Finished shards are kept.")
+
+
 class _Worker:
     def __init__(self, load: Callable[[], Models], side: int | None, pixel_ranges: PixelRanges) -> None:
         self._models = load()
@@ -147,15 +183,15 @@ def _shard_path(part: Pool, identity: str) -> Path:
     return cache_folder() / "shards" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
 
 
-def _stored(path: Path) -> Processed | None:
+def _is_stored(path: Path) -> bool:
     """A shard with skipped images is made again: the network may have been to blame."""
     with suppress(Exception):  # missing or damaged
-        return None if (shard := _unpacked(path)).skipped else shard
-    return None
+        return not _unpacked(path, 0).skipped
+    return False
 
 
-def _unpacked(file: Any) -> Processed:
-    with np.load(file, allow_pickle=False) as stored:
+def _unpacked(path: Path, start: int) -> Processed:
+    with np.load(path, allow_pickle=False) as stored:
         arrays = dict(stored)
     skipped = [Skipped(file=name, reason=reason) for name, reason in arrays.pop("skipped").tolist()]
-    return Processed(arrays.pop("rows"), arrays, skipped)
+    return Processed(arrays.pop("rows") + start, arrays, skipped)

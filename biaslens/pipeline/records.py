@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.store import thumbnail_key
-from biaslens.core.vectors import codes, embedding_type
+from biaslens.core.vectors import codes, embedding_type, taken
 from biaslens.embeddings.duplicates import find_bursts
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.pools.multilabel import Truth
@@ -33,8 +33,8 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
         moved = threshold is not None and intake.task == "single-label"
         predicted = predicted_at(threshold or 0, scores, np.array(intake.pool.labels)) if moved else scores.predicted
         given |= {"confidence": scores.confidence, "predicted": predicted, **scores.top}
-    arrays: dict[str, Any] = {name: _taken(array, rows) for name, array in given.items()}
-    arrays |= {name: _taken(array, order) for name, array in done.arrays.items()}
+    arrays: dict[str, Any] = {name: None if array is None else taken(array, rows) for name, array in given.items()}
+    arrays |= {name: taken(array, order) for name, array in done.arrays.items()}
     if intake.task == "unlabelled":
         arrays |= {"labels": arrays["predicted"], "predicted": None}
     arrays["groups"] = None if intake.groups is None else codes(arrays["groups"])
@@ -44,10 +44,6 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
         return records, rows
     records, images = _by_label(records, replace(intake.truth, answers=intake.truth.answers[rows]), threshold)
     return records, rows[images]
-
-
-def _taken(array: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return array if array is None or np.array_equal(rows, np.arange(len(array))) else array[rows]
 
 
 def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[Records, np.ndarray]:

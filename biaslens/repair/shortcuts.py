@@ -34,7 +34,7 @@ def shortcuts(
     blind = replace(records, labels=np.full(len(records), ""), groups=None)
     proposed = proposals(blind, bank, np.random.default_rng(seed), records.class_labels)
     candidates = proposed.candidates
-    memberships = Memberships.build(len(records), proposed.members)
+    memberships = proposed.memberships()
     found: dict[str, np.ndarray] = {}
     strata = records.classes
 

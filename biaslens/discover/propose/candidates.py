@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biaslens.core.vectors import means_by, product
+from biaslens.core.vectors import chunks, means_by, product
 from biaslens.inputs.captions import Caption
 
 MIN_SIZE = 5
@@ -113,7 +113,9 @@ def reduced(embeddings: np.ndarray, classes: np.ndarray, fit: np.ndarray, most: 
     means = means_by(classes, embeddings)
     axes = principal_axes(embeddings[fit] - means[classes[fit]], most)
     space = product(embeddings, axes)
-    space -= (means @ axes)[classes]
+    centres = means @ axes
+    for part in chunks(len(space)):
+        space[part] -= centres[classes[part]]
     return space
 
 

@@ -1,6 +1,5 @@
 """Candidates for a large pool: each is a direction and a threshold, fitted on a sample and applied to every image."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from biaslens.core.records import Records
 from biaslens.core.vectors import centred, strided, unit
 from biaslens.discover.propose.candidates import LARGE, Candidates, distinct
 from biaslens.discover.propose.cuts import tail_cuts
+from biaslens.discover.propose.memberships import Rules
 from biaslens.discover.propose.seeds import cell_seeds, tight_seeds, top_seeds
 from biaslens.discover.propose.small_pools import by_prior_weight, crossings, sharpened
 
@@ -23,8 +23,8 @@ def sample_size(images: int) -> int:
 
 def propose_rules(
     records: Records, space: np.ndarray, fit: np.ndarray, captions: np.ndarray | None, rng: np.random.Generator
-) -> tuple[Candidates, Callable[[slice], np.ndarray]]:
-    """Candidates over the `fit` rows, and a function that gives their members among any rows."""
+) -> tuple[Candidates, Rules]:
+    """Candidates over the `fit` rows, and their rules, which apply to the whitened embeddings and the measures."""
     points = space[fit]
     residual = centred(records.search_space[fit].astype(np.float32), records.classes[fit])
     seeds = [cell_seeds(points, rng), tight_seeds(points)]
@@ -52,12 +52,5 @@ def propose_rules(
     best = by_prior_weight(found, 2 * _MOST)
     best = best[distinct(found.members[best], 0.7, _MOST)]
     found = found.take(best)
-    directions = directions[best]
-    cuts = cuts[best]
     crossed, parents = crossings(found)
-
-    def members(rows: slice) -> np.ndarray:
-        inside = np.c_[space[rows], measures[rows]] @ directions.T > cuts
-        return np.c_[inside, inside[:, parents[:, 0]] & inside[:, parents[:, 1]]].T
-
-    return Candidates.join([found, crossed]), members
+    return Candidates.join([found, crossed]), Rules(directions[best], cuts[best], parents)

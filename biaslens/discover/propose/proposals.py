@@ -7,10 +7,11 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.vectors import centred, codes
+from biaslens.core.workers import HERE, Workers
 from biaslens.discover.propose.candidates import LARGE, MIN_SIZE, Candidates, reduced
 from biaslens.discover.propose.large_pools import propose_rules, sample_size
 from biaslens.discover.propose.marks import mark_candidates
-from biaslens.discover.propose.memberships import Memberships
+from biaslens.discover.propose.memberships import Memberships, Rules
 from biaslens.discover.propose.people import people_candidates
 from biaslens.discover.propose.small_pools import propose
 from biaslens.discover.propose.worded import worded_candidates
@@ -23,7 +24,13 @@ _COMPONENTS = 96
 class Proposals:
     space: np.ndarray  # the whitened embeddings
     candidates: Candidates  # in a large pool, with their members among a sample only
-    members: Callable[[slice], np.ndarray]  # (candidates, rows) for a run of rows
+    listed: Callable[[slice], np.ndarray]  # the first candidates' members in a run of rows, as (candidates, rows)
+    ruled: tuple[Rules, Callable[[slice], np.ndarray]] | None = None  # the others, and the points of a run of rows
+
+    def memberships(self, first: Callable[[slice], np.ndarray] | None = None, workers: Workers = HERE) -> Memberships:
+        """Over all rows. `first` lists other groups, to go before the candidates."""
+        listed = (lambda part: np.r_[first(part), self.listed(part)]) if first else self.listed
+        return Memberships.build(len(self.space), listed, self.ruled, workers)
 
 
 def proposals(records: Records, bank: Bank | None, rng: np.random.Generator, labels: Sequence[str] = ()) -> Proposals:
@@ -47,9 +54,12 @@ def proposals(records: Records, bank: Bank | None, rng: np.random.Generator, lab
 
     captions = bank.directions if bank and records.features is None else None
     if len(records) > LARGE and space.shape[1]:
-        rules, members = propose_rules(records, space, fit, captions, rng)
-        found = Candidates.join([replace(named, members=named.members[:, fit]), rules])
-        return Proposals(space, found, lambda part: np.r_[named.members[:, part], members(part)])
+        ruled, rules = propose_rules(records, space, fit, captions, rng)
+        found = Candidates.join([replace(named, members=named.members[:, fit]), ruled])
+        measures = space[:, :0] if records.measures is None else records.measures
+        return Proposals(
+            space, found, lambda part: named.members[:, part], (rules, lambda part: np.c_[space[part], measures[part]])
+        )
     found = named
     if space.shape[1]:
         is_fit = np.isin(np.arange(len(records)), fit)
@@ -67,5 +77,5 @@ def _by_image(records: Records, images: np.ndarray, bank: Bank | None, rng: np.r
     """In a multi-label run, each image is looked at once, and its candidates apply to all its rows."""
     once = records.take(np.unique(images, return_index=True)[1])
     own = proposals(replace(once, labels=np.full(len(once), ""), images=None), bank, rng, records.class_labels)
-    packed = Memberships.build(len(once), own.members)
+    packed = own.memberships()
     return Proposals(own.space[images], own.candidates, lambda part: packed.dense(images[part]))
