@@ -43,7 +43,7 @@ def compiled(name, schedule):
 
 
 def from_libraries(name, images, folder):
-    """Each runs an image on each thread, as the compiled tower does."""
+    """The 8-bit ones run several images at once, as the compiled tower does."""
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
 
@@ -71,13 +71,24 @@ def from_libraries(name, images, folder):
 
     samples = nncf.Dataset(list(map(pixels, images[:16])))
     graph = nncf.quantize(openvino.Core().read_model(exported), samples, model_type=nncf.ModelType.TRANSFORMER)
-    runner = openvino.compile_model(graph, "CPU", {"NUM_STREAMS": cpu_threads()})
-    yield "OpenVINO, NNCF", threaded(lambda x: runner.create_infer_request().infer([x])[0])
+    runner = openvino.compile_model(graph, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
+    queue = openvino.AsyncInferQueue(runner, cpu_threads())
+    vectors = {}
+    queue.set_callback(lambda request, row: vectors.update({row: request.get_output_tensor().data.copy()}))
+
+    def queued(batch):
+        for row, image in enumerate(batch):
+            queue.start_async([pixels(image)], row)
+        queue.wait_all()
+        return np.concatenate([vectors[row] for row in range(len(batch))])
+
+    yield "OpenVINO, NNCF", queued
 
 
 def compare(name, files):
     images = [Image.open(file).convert("RGB") for file in files]
     plain = plain_loop(files)
+    results = []
     exact = None
     with tempfile.TemporaryDirectory() as folder:
         own = ((f"Compiled, {schedule}", compiled(name, schedule)) for schedule in SCHEDULES)
@@ -89,7 +100,11 @@ def compare(name, files):
                 rate = len(images) / (time.perf_counter() - started)
                 exact = vectors if exact is None else exact
                 cosine = np.sum(vectors * exact, axis=1).mean()
-                print(f"{title}: {rate:.1f} a second, {rate / plain:.1f} times the plain loop, cosine {cosine:.3f}")
+                results.append((title, rate, cosine))
+    plain = max(plain, plain_loop(files))
+    print(f"The plain loop, the faster of one before and one after: {plain:.1f} a second")
+    for title, rate, cosine in results:
+        print(f"{title}: {rate:.1f} a second, {rate / plain:.1f} times the plain loop, cosine {cosine:.3f}")
 
 
 def write(name, schedule, bench, out):

@@ -102,9 +102,10 @@ def tiny_encoder(tmp_path_factory):
     return str(folder)
 
 
-@pytest.fixture
-def without_simulation(monkeypatch):
-    """For tests of what follows a scan. Stability and detectable gaps would be most of its time."""
-    module = importlib.import_module("biaslens.app.scan")
-    discover = module.discover
-    monkeypatch.setattr(module, "discover", lambda *given, **named: discover(*given, **named | {"simulate": False}))
+@pytest.fixture(autouse=True)
+def without_simulation(request, monkeypatch):
+    """Stability and detectable gaps are most of a small scan's time, so only tests marked `simulation` get them."""
+    if not request.node.get_closest_marker("simulation"):
+        module = importlib.import_module("biaslens.app.scan")
+        discover = module.discover
+        monkeypatch.setattr(module, "discover", lambda *given, **named: discover(*given, **named | {"simulate": False}))

@@ -20,8 +20,6 @@ from biaslens.edits.region import RegionFinder
 from biaslens.inputs.images.decoding import pixel_digest
 from biaslens.repair.last_layer import _pairs
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 class Costs:
     """Loses so much of the probability of a disc for each thing that `seen` finds in an image."""

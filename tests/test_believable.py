@@ -21,8 +21,6 @@ from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit
 from biaslens.edits.texture import texture_difference
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def embeddings(pool):
     return unit(np.load(pool / "embeddings.npz")["embedding"])

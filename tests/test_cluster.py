@@ -66,7 +66,7 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
 
 def test_candidates_applied_and_counted_on_ray_give_the_local_findings(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    labels, vectors, has, logits = large_pool(12_000, 3, 0, width=64)
+    labels, vectors, has, logits = large_pool(12_000, 3, 0, width=256)
     truth = has & (labels == 0)
     given = {"labels": labels, "scores": expit(logits - 2 * truth), "embeddings": vectors}
     given["attribute"] = {"site": np.arange(len(labels)) % 3}

@@ -9,8 +9,6 @@ from simulated import NOISE, World
 
 import biaslens
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 WORLD = World.make(0, classes=2)
 WIDER = World.make(1, classes=2, size=500)
 IN_B = np.arange(1000) % 2 == 1

@@ -21,8 +21,6 @@ from biaslens.edits.patch_encoder import PATCH_ENCODER
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def verdicts(run):
     return {" and ".join(c.attributes): c.verdict for c in run.causes if "s1" in c.slice_ids and not c.part}

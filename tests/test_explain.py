@@ -16,8 +16,6 @@ from biaslens.explain.interventions import INTERVENTIONS, centre_box
 from biaslens.explain.saliency import GradCam
 from biaslens.models.classifier import TorchClassifier
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def scanned(folder, model):
     write_squares(folder)

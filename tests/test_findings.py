@@ -14,6 +14,8 @@ from biaslens.discover.findings import discover
 from biaslens.discover.search import Passed
 from biaslens.discover.test.max_t import Pick
 
+pytestmark = pytest.mark.simulation
+
 
 def scan(world, shift=0.0, **options):
     scores = expit(world.logits + shift)

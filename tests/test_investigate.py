@@ -15,8 +15,6 @@ from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
 from biaslens.models.captioner import CAPTIONER, Captioner
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def verdicts(found):
     return {each.name: each.verdict for each in reversed(found.hypotheses)}

@@ -15,8 +15,6 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.inputs.tables.formats import read_rows
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 @pytest.fixture
 def run(tmp_path):

@@ -8,8 +8,6 @@ from chat_server import KEY, reply
 import biaslens
 from biaslens import BiaslensError
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def trying(attribute):
     return reply(("test_hypothesis", {"attributes": [attribute], "direction": "low"}))

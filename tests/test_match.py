@@ -18,8 +18,6 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.discover.match.columns import by_columns
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 WORLD = World.make(0, classes=2, size=400)
 AUDITED = np.arange(800) % 2 == 0
 PLANTED = WORLD.has[:, 0] & (WORLD.classes == 0)

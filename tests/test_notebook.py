@@ -15,8 +15,6 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.core.store import as_json
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 DOCS = Path(__file__).parents[1] / "docs"
 
 

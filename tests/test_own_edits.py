@@ -11,8 +11,6 @@ from biaslens.edits.generator import Edit, Job
 from biaslens.edits.own import OwnEdits
 from biaslens.inputs.images.decoding import STORED_SIZE
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def add_mark(image):
     ImageDraw.Draw(image).rectangle((39, 3, 44, 8), "#ff1010")

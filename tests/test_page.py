@@ -57,7 +57,7 @@ def scan_once(folder):
 
 
 @pytest.fixture
-def scanned(tmp_path_factory, without_simulation):
+def scanned(tmp_path_factory):
     """Two classes of 90 images. The slice s1 is the 30 dark ones of the first, which are all taken for dogs."""
     return scan_once(tmp_path_factory.getbasetemp() / "page")
 

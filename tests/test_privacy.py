@@ -13,8 +13,6 @@ from biaslens.core import disclosure, store
 from biaslens.core.records import Records
 from biaslens.reports.comparison import junit, print_comparison
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 STORED = store.read(Path(__file__).parent / "runs" / "format-1")
 ROWS = np.arange(100)
 

@@ -49,7 +49,7 @@ def test_two_lines_say_how_they_were_read(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("biaslens"), "propagate", True)
     with caplog.at_level(logging.INFO, "biaslens"):
         assert read(per_class(LOGITS)).scores.confidence == pytest.approx(OWN)
-    labels, scores = caplog.messages
+    labels, scores = dict.fromkeys(caplog.messages)  # pytest listens to this logger and to the root
     assert labels.startswith("Labels: one an image") and 'the column "label"' in labels
     assert scores.startswith('Scores: logits for "ant", "bee"')
 

@@ -23,8 +23,6 @@ from biaslens.repair import refit
 from biaslens.repair.shortcuts import shortcuts
 from biaslens.repair.training import Trainer
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 def confounded(seed, conflicts):
     """Two classes that differ a little, and an attribute that differs a lot and goes with one of them."""

@@ -79,7 +79,7 @@ def test_the_report_stays_small_however_much_was_found(run):
         ("audit.json", None, "is not a run"),
         ("audit.json", lambda data: data[:200], "audit.json is damaged"),
         ("audit.json", lambda data: data.replace(b'"gap"', b'"gone"'), "gap"),
-        ("audit.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "Upgrade biaslens"),
+        ("audit.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "Upgrade biaslens"),
         ("records.npz", lambda data: data[:200], "missing or damaged"),
         ("embeddings.npy", None, "missing or damaged"),
     ],

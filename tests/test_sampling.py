@@ -13,8 +13,6 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.pipeline import recorder, sampling
 
-pytestmark = pytest.mark.usefixtures("without_simulation")
-
 
 @pytest.fixture(scope="module")
 def large():

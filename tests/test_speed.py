@@ -81,7 +81,7 @@ def test_batches_halve_when_memory_runs_out():
 
 def test_each_image_is_decoded_once_and_again_only_for_the_report(pool, tiny_encoder, monkeypatch):
     decoded = []
-    monkeypatch.setattr(reading, "load_image", lambda source, side: decoded.append(source) or load_image(source, side))
+    monkeypatch.setattr(reading, "load_image", lambda source, *how: decoded.append(source) or load_image(source, *how))
     pictured = len(biaslens.scan(pool.images, model=pool.model, encoder=tiny_encoder)._contents.pictures)
     assert 0 < pictured < 50 and len(decoded) - pictured == len(set(decoded)) == len(pool.names)
 

@@ -116,7 +116,7 @@ class Wording:
 
     def parent(self, found: Slice) -> str | None:
         """The id of the slice that it is part of, unless that was dismissed."""
-        return found.parent if any(each.id == found.parent for each in self.audit.slices) else None
+        return found.parent if found.parent and any(each.id == found.parent for each in self.audit.slices) else None
 
     def name(self, found: Slice) -> str:
         return found.names[0] + (
