@@ -16,8 +16,10 @@ from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
+import pandas as pd
+import pyarrow.csv
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
-from scipy.special import expit
+from scipy.special import expit, softmax
 from simulated import f1, large_pool
 from threadpoolctl import threadpool_limits
 
@@ -130,9 +132,10 @@ def faint_cues(bench, **_):
 
 
 def scale(folder, **_):
-    for rows, classes in ((50_000, 1000), (100_000, 10), (1_000_000, 10)):
+    classes = 10
+    for rows in (100_000, 1_000_000):
         labels, vectors, has, logits = large_pool(rows, classes, 0)
-        truth = has & ((labels == 0) | (classes > 10))
+        truth = has & (labels == 0)
         names = np.char.add(np.arange(rows).astype(str), ".jpg")
         confidence = expit(logits - 2 * truth)
         predicted = np.where(confidence > 0.5, labels, (labels + 1) % classes)
@@ -148,6 +151,28 @@ def scale(folder, **_):
         print(
             f"{rows:,} rows, {classes} classes: {seconds:.0f} s, {memory:.1f} GiB, F1 {found:.2f}, {len(slices)} slices"
         )
+
+
+def imagenet_shape(folder, **_):
+    """WordNet ids as labels, and a column of scores for each."""
+    from timm.data import ImageNetInfo
+
+    classes = np.array(ImageNetInfo().label_names())
+    labels, vectors, has, logits = large_pool(50_000, 1000, 0)
+    scores = np.random.default_rng(0).standard_normal((len(labels), 1000), np.float32)
+    scores[np.arange(len(labels)), labels] = 7.4 + logits - 2 * has
+    names = np.char.add(np.arange(len(labels)).astype(str), ".jpg")
+    np.savez(folder / "embeddings.npz", file_name=names, embedding=vectors, encoder=DEFAULT_ENCODER)
+    pd.DataFrame({"file_name": names, "label": classes[labels]}).to_csv(folder / "labels.csv", index=False)
+    table = pd.DataFrame(softmax(scores, axis=1), pd.Index(names, name="file_name"), classes).reset_index()
+    table.to_parquet(folder / "scores.parquet")
+    pyarrow.csv.write_csv(pyarrow.table(table), folder / "scores.csv")
+    os.sync()
+    given = "--labels", folder / "labels.csv", "--embeddings", folder / "embeddings.npz", "--overwrite"
+    for name in ("scores.csv", "scores.parquet"):
+        seconds, memory = timed("scan", *given, "--scores", folder / name, "--out", folder / "wide")
+        found = f1(np.isin(names, biaslens.load(folder / "wide").slices[0].members), has)
+        print(f"50,000 rows of 1,000 scores in {name}: {seconds:.0f} s, {memory:.1f} GiB, F1 {found:.2f}")
 
 
 def _records(labels, vectors, confidence):
@@ -235,7 +260,17 @@ def hardware():
 
 PARTS = {
     each.__name__: each
-    for each in (embedding, large_photos, faint_cues, on_ray, scale, against_peer, false_alarms, queries)
+    for each in (
+        embedding,
+        large_photos,
+        faint_cues,
+        on_ray,
+        scale,
+        imagenet_shape,
+        against_peer,
+        false_alarms,
+        queries,
+    )
 }
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from biaslens import BiaslensError
 from biaslens.core.vectors import single
 from biaslens.discover.findings import discover
 from biaslens.inputs.intake import open_inputs, take_in
-from biaslens.inputs.tables.table import Columns
+from biaslens.inputs.tables.table import Columns, Table
 
 
 @pytest.mark.parametrize(("classes", "size", "rare"), [(3, 10_000, 24), (300, 50, 10)])
@@ -62,3 +62,21 @@ def test_a_wide_table_keeps_its_values_and_its_labels(form, tmp_path):
     table.iloc[200, 60] = np.nan
     with pytest.raises(BiaslensError, match=r'"200.jpg"\): "059" is blank'):
         read(table)
+
+
+@pytest.mark.parametrize("form", ["frame", "joined files"])
+def test_ids_and_codes_in_the_middle_of_a_wide_table_stay_as_written(form, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).dirichlet(np.ones(120), 120)).rename(columns=str)
+    table.insert(0, "file_name", [f"{row}.jpg" for row in range(120)])
+    columns = {"patient": 20_000_001 + np.arange(120), "site": ["007", "000"] * 60}
+    if form == "frame":
+        columns["flag"] = [True, False] * 60
+    given = pd.concat([table.iloc[:, :40], pd.DataFrame(columns), table.iloc[:, 40:]], axis=1)
+    if form == "joined files":
+        (path := tmp_path / "scores.csv").write_text(given[:60].to_csv(index=False) + given[60:].to_csv(index=False))
+        given = path
+    ours = Table.read(given, "the table")
+    assert {name: ours.texts(ours.named(name)) for name in columns} == {
+        name: list(map(str, values)) for name, values in columns.items()
+    }
+    assert len(Table.read(pd.concat([table[:60], table.columns.to_frame().T, table[60:]]), "the table")) == 120

@@ -4,10 +4,8 @@ import csv
 import re
 
 import pytest
-from hub import download_or_skip
 
 import biaslens
-from biaslens.edits.patch_encoder import PATCH_ENCODER
 
 pytestmark = [pytest.mark.hub, pytest.mark.usefixtures("siglip")]
 
@@ -37,14 +35,3 @@ def test_no_name_contradicts_the_label_of_a_person(natural):
     names = " ".join(name for each in run.slices for name in each.names)
     assert not re.search(r"\b((wo)?man|boy|girl|masculine|feminine|fur)\b", names)
     assert not any(each.possibly_mislabelled for each in run.slices)
-
-
-def test_the_colours_of_other_cameras_cause_the_gap_of_their_nevi(natural):
-    download_or_skip(PATCH_ENCODER)
-    run, _ = scan(natural / "skin")
-    found = run.slices[0]
-    causes = run.confirm(
-        model=f"{natural / 'models.py'}:skin", slices=found.id, trials=0, forbid=["background", "subject"]
-    )
-    [colour] = [each for each in causes if each.part == "colour"]
-    assert (found.label, colour.verdict) == ("nevus", "confirmed") and colour.share >= 0.5

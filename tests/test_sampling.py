@@ -11,6 +11,7 @@ from simulated import World
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.edits.sources import SourceImages
 from biaslens.pipeline import recorder, sampling
 
 
@@ -90,3 +91,27 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
     stored = json.loads((folder / "audit.json").read_text())["slices"][0]
     assert (run.slices[0].size, len(run.slices[0].to_pandas())) == (stored["size"], len(stored["members"]))
     assert run.slices[0].size > len(run.slices[0].members) and "estimates for the whole pool" in run.report()
+
+
+def test_known_groups_are_tested_on_the_whole_pool(large):
+    rare = np.arange(4000) < 60
+    scores = large["scores"][np.arange(4000), (large["labels"] == "dog").astype(int)] * np.where(rare, 0.75, 1)
+    run = biaslens.scan(**large | {"scores": scores, "classes": None, "attribute": {"rare": rare}}, sample=100)
+    assert min(each.p_value or 1 for each in run.audit.attributes if each.size == 60) < 0.01
+
+
+def test_near_duplicates_count_once_or_are_mentioned():
+    whole = World.make(0, classes=2, size=100).records()
+    given = {"labels": whole.labels, "scores": whole.confidence, "embeddings": whole.embeddings}
+    run = biaslens.scan(**{name: np.repeat(array, 5, axis=0) for name, array in given.items()}, sample=300)
+    assert run.audit.provenance.observations == 200
+    [note] = sampling.unseen_duplicates(run._contents.records, whole)
+    assert "too narrow" in note and not sampling.unseen_duplicates(whole, whole)
+
+
+def test_images_that_are_drawn_for_edits_stand_for_the_pool(large):
+    run = biaslens.scan(**large, sample=1000)
+    records = run._contents.records
+    drawn = SourceImages(records, None, None, 0).draw(np.ones(1000, bool), 1000)
+    assert records.correct.mean() < 1 - run.audit.error_rate.value - 0.08
+    assert records.correct[drawn].mean() == pytest.approx(1 - run.audit.error_rate.value, abs=0.03)

@@ -47,6 +47,7 @@ from biaslens.pipeline.preflight import run_preflight
 from biaslens.pipeline.process import process
 from biaslens.pipeline.recorder import ModelLoader, Recorded, Recorder
 from biaslens.pipeline.records import digest, thumbnails
+from biaslens.pipeline.sampling import unseen_duplicates
 from biaslens.reports.pictures import shown_sides
 
 
@@ -204,10 +205,11 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     naming = replace(intake, vectors=None) if encoding.encoder else intake
     recorder = Recorder(naming, (encoding.encoder, scorer), preflight, loader, options.ray_engine, options.seed)
     whole = None
-    if options.sample is not None and options.sample < len(intake.pool):
+    has_embeddings = encoding.encoder is not None or naming.vectors is not None
+    if options.sample is not None and options.sample < len(intake.pool) and has_embeddings:
         recorded, whole = recorder.sample(options.sample)
     else:
-        recorded = recorder.everything()
+        recorded = recorder.everything(advise=not options.private)
     records, pool_rows = recorded.records, recorded.pool_rows
     records = replace(records, features=_features(encoding, intake, pool_rows))
 
@@ -217,6 +219,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     if intake.task == "single-label" and scored.binary and set(labels) <= set(scored.binary):
         positives = dict([scored.binary])
     notes = [*intake.notes, *preflight.notes, *scored.notes, *encoding.notes, *bank_warnings(records, encoding.bank)]
+    notes += unseen_duplicates(records, whole.records) if whole else []
     if scorer and intake.task == "single-label":
         everyone = (whole or recorded).records
         for warning in mixed_up_classes(everyone.labels, np.asarray(everyone.predicted)):
@@ -352,7 +355,7 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         seed=options.seed,
         alpha=options.alpha,
         images=len(records.row_of),
-        observations=len(np.unique(records.independent)),
+        observations=len(np.unique(records.bursts if done.records.has_few_groups else records.units)),
         candidates=candidates,
         sample=len(done.records.row_of) if done.whole else None,
         group=options.group_name,

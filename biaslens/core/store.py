@@ -26,7 +26,7 @@ from biaslens.core.origin import Origin
 from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
 from biaslens.core.results import FORMAT, Audit, Slice
-from biaslens.core.vectors import embedding_type, strided
+from biaslens.core.vectors import embedding_type, strided, taken
 
 AUDIT = "audit.json"
 REPORT = "report.html"
@@ -182,7 +182,7 @@ def read(folder: Path) -> Contents:
             arrays: dict[str, Any] = {"predicted": None, **stored}
         embeddings = np.asarray(mapped, embedding_type(len(arrays["names"])))
         if audit.format > 1 and "images" in arrays:
-            embeddings = embeddings[arrays["images"]]
+            embeddings = taken(embeddings, arrays["images"])
         records = Records(**arrays, embeddings=embeddings)
         _check_records(records, audit)
         origin = msgspec.json.decode((data / "origin.json").read_bytes(), type=Origin)

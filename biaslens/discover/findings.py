@@ -95,8 +95,10 @@ def discover(
     tested = np.flatnonzero(search.selection.allowed[:, :ACROSS].any(axis=0)).tolist()
     simulated = tested if simulate and len(tested) <= _MOST_SIMULATED and len(records) <= LARGE and not whole else []
     gaps = {label: detectable_gap(search, label, rng) for label in simulated}
-    p_values = {(known.name(group), scope): p for (group, scope), p in search.known_p_values().items()}
-    in_pool = KnownGroups(whole, _known_columns(whole, columns)) if whole else known
+    in_pool, of_known = known, search
+    if whole and len(in_pool := KnownGroups(whole, _known_columns(whole, columns))):
+        of_known = Search(whole, proposals(replace(whole, patches=None), None, rng), in_pool, alpha, rng)
+    p_values = {(in_pool.name(group), scope): p for (group, scope), p in of_known.known_p_values().items()}
     classes = [
         class_summary(
             whole or records, label, titles.get(label), tested=index in tested, detectable_gap=gaps.get(index)

@@ -47,8 +47,10 @@ class SourceImages:
         rng = np.random.default_rng(seed)
         units = records.units.max() + 1
         self.held_out = (rng.permutation(units) >= _SEARCH_SHARE * units)[records.units]
-        shuffled = rng.permutation(records.in_pool(slice(None)))  # so that a sample's images come by their weights
-        self._order = shuffled[np.sort(np.unique(shuffled, return_index=True)[1])]
+        self._order = rng.permutation(len(records))
+        # In a sample, each image is drawn with a chance that follows its weight (sequential Poisson sampling).
+        self._keys = None if records.weights is None else rng.random(len(records)) / records.weights
+        self._order = self._order if self._keys is None else np.argsort(self._keys)
         self.image = _cached(self._image, 256)
         self.mask = _cached(self._mask, 512)
         self.scenery = _cached(self._scenery, 64)
@@ -104,6 +106,9 @@ class SourceImages:
     def draw(self, eligible: np.ndarray, count: int) -> np.ndarray:
         """Up to `count` eligible rows, from as many groups as possible. Draws overlap, so that the cache serves."""
         rows = self._order[eligible[self._order]]
+        if self._keys is not None and len(rows):
+            # Past this, the heavy images are used up, and the draw would lean to unusual scores.
+            rows = rows[self._keys[rows] * np.quantile(np.asarray(self.records.weights)[rows], 0.9) < 1]
         rows = rows[np.sort(np.unique(self.records.bursts[rows], return_index=True)[1])]
         units = self.records.units[rows]
         by_unit = np.argsort(units, kind="stable")

@@ -69,16 +69,17 @@ class Recorder:
     ray_engine: RayEngine | None
     seed: int
 
-    def everything(self) -> Recorded:
-        return self._recorded(self.intake, self._process(self.intake.pool, self.models, advise=True))
+    def everything(self, *, advise: bool) -> Recorded:
+        """`advise` allows a notice that --sample would be sooner."""
+        return self._recorded(self.intake, self._process(self.intake.pool, self.models, advise=advise))
 
     def sample(self, size: int) -> tuple[Recorded, Recorded]:
         """Score every image, and embed `size` of them. Returns those, and all images without embeddings."""
         pool = self.intake.pool
         encoder, scorer = self.models
-        unembedded = replace(self.intake, vectors=None)
         scored = self._process(pool, (None, scorer)) if scorer else Processed(np.arange(len(pool)), {}, [])
-        whole = self._recorded(unembedded, scored)
+        whole = self._recorded(self.intake, scored)  # given embeddings serve to find the near-duplicates
+        whole = replace(whole, records=replace(whole.records, embeddings=whole.records.embeddings[:, :0]))
         drawn = sampling.draw(whole.records, whole.pool_rows, size, self.seed)
 
         second = replace(self, preflight=replace(self.preflight, decoded=[]), loader=replace(self.loader, model=None))
@@ -126,7 +127,7 @@ class Recorder:
         before = encoder.embedded if encoder else 0
         with progress(task, len(pool)) as advance:
             if encoder and advise:
-                advance = _with_advice(advance, encoder, len(pool))
+                advance = _with_advice(advance, encoder, len(pool), len(set(pool.labels)))
             done = process(pool, *models, self.preflight.side, ready=self.preflight.decoded, advance=advance)
         if encoder and len(done.rows):
             fresh = encoder.embedded - before
@@ -134,7 +135,9 @@ class Recorder:
         return done
 
 
-def _with_advice(advance: Callable[[int], None], encoder: CachedEncoder, total: int) -> Callable[[int], None]:
+def _with_advice(
+    advance: Callable[[int], None], encoder: CachedEncoder, total: int, classes: int
+) -> Callable[[int], None]:
     """Name --sample if the first batches foretell a long wait. The very first is not timed, as it loads the encoder."""
     unused = encoder.embedded
     done = 0
@@ -151,7 +154,7 @@ def _with_advice(advance: Callable[[int], None], encoder: CachedEncoder, total: 
             judged = True
             rate = (done - start[1]) / max(time.monotonic() - start[0], 1e-9)
             if (total - done) / rate > _LONG:
-                size = int(float(f"{min(rate * _LONG / 2, total / 2):.1g}"))
+                size = max(int(float(f"{min(rate * _LONG / 2, total / 2):.1g}")), min(5 * classes, total // 2))
                 log.warning(
                     "Embedding %s images will take about %d minutes. For estimates sooner, stop and add --sample %d; "
                     "what is embedded stays in the cache.",

@@ -55,7 +55,8 @@ def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[
     no = np.array(list(map(negative_of, truth.labels)))[columns]
     compact = records.embeddings.astype(embedding_type(len(images)), copy=False)
     return replace(
-        replace(records, embeddings=compact, images=np.arange(len(records))).take(images),
+        replace(records, embeddings=compact[:, :0], images=np.arange(len(records))).take(images),
+        embeddings=taken(compact, images),
         labels=np.where(present, yes, no),
         confidence=np.where(present, score, 1 - score),
         predicted=np.where(score >= (DEFAULT_THRESHOLD if threshold is None else threshold), yes, no),

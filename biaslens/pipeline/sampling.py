@@ -12,6 +12,7 @@ from biaslens.core.vectors import centred, codes
 # weights of a class within a factor of about four: past that, a small slice often has no usual score in the sample.
 _LEAST_DISTANCE = 0.7
 _MOST_DISTANCE = 3
+_FEW_COPIES = 0.02
 
 
 @dataclass(frozen=True)
@@ -68,3 +69,15 @@ def weighted(records: Records, chances: np.ndarray, whole: Records) -> Records:
     weights = np.ones(len(records), int)
     weights[order] += np.diff(np.rint(np.cumsum(shares[order])), prepend=0).astype(int)
     return replace(records, weights=weights)
+
+
+def unseen_duplicates(records: Records, whole: Records) -> list[str]:
+    """A note, if the sample has near-duplicates that the whole pool's figures cannot allow for."""
+    images = len(records.row_of)
+    copies = images - len(np.unique(records.bursts))
+    if whole.groups is not None or len(np.unique(whole.bursts)) < len(whole.row_of) or copies < _FEW_COPIES * images:
+        return []
+    return [
+        f"{copies:,} of the {images:,} embedded images are near-duplicates. The others were not checked, so the "
+        "intervals of classes and known groups are too narrow. Give --group, or leave out --sample."
+    ]

@@ -36,8 +36,9 @@ def recommendation(words: Wording, found: Slice) -> str:
 def _without_labels(words: Wording, found: Slice) -> str:
     """A slice's class is then only the model's answer, so neither it nor any error is known."""
     among = "in any class" if found.label is None else f"predicted as {words.label(found.label)}"
+    listed = len(found.members) if found.size_ci else found.size
     return (
-        f"Label: have a person label these {count(found.size, 'image')} ({among}) and some others, and scan again. "
+        f"Label: have a person label these {count(listed, 'image')} ({among}) and some others, and scan again. "
         "Without labels, it is unknown whether the model is more often wrong on them."
     )
 

@@ -243,6 +243,8 @@ def _result(audit: Audit) -> dict[str, Any]:
             if value is not None and ci:
                 name = f"{title} on {words.name(found)} ({words.label(found.label)})"
                 details = {"images": found.size, "ci": [round(end, 4) for end in ci], "verdict": found.verdict}
+                if found.size_ci:
+                    details["images_ci"] = list(found.size_ci)
                 if found.explained is not None:
                     details["unexplained"] = round(1 - found.explained, 4)
                 details |= {"flags": tags} if (tags := words.tags(found)) else {}

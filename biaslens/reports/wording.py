@@ -8,7 +8,7 @@ from biaslens.core.privacy import NOT_NAMED
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.reports import accounts
-from biaslens.reports.formatting import change, count, percent, rate, share
+from biaslens.reports.formatting import about, change, count, percent, rate, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
 ASSOCIATION = "A slice shows association. Only a confirmed cause has been tested by editing images."
@@ -147,8 +147,8 @@ class Wording:
         if side := found.other_side:
             name = "" if side.name == UNNAMED else f" (“{side.name}”)"
             texts.append(
-                f"Its other side is {count(side.size, 'image')}{name} on which the model is surer, mainly in contrast "
-                f"with these: a gap of {change(side.gap, side.ci)}."
+                f"Its other side is {about(found)}{count(side.size, 'image')}{name} on which the model is surer, "
+                f"mainly in contrast with these: a gap of {change(side.gap, side.ci)}."
             )
         for each in found.columns:
             verdict = ""
@@ -293,7 +293,7 @@ class Wording:
     def method(self) -> str:
         facts = self.audit.provenance
         return (
-            f"{count(facts.candidates, 'candidate slice')} were proposed and tested under one correction. "
+            f"One correction allows for all {count(facts.candidates, 'candidate slice')}. "
             f"If the scores had nothing to do with the images, any slice would be reported in at most "
             f"{facts.alpha * 100:g}% of scans."
         )

@@ -83,6 +83,8 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
         _write(as_json({"slices": slices, "note": QUERY}).decode())
     else:
         print_matches(opened.audit, slices, options.get("text", "like the example"), options.get("label"))
+        if sample := opened.audit.provenance.sample:
+            Terminal().line(f"Only the {sample:,} embedded images were searched. Figures are estimates for the pool.")
 
 
 def match(run: str, other: str, json: bool = False, **options: Any) -> None:
@@ -98,8 +100,11 @@ def match(run: str, other: str, json: bool = False, **options: Any) -> None:
 def export(run: str, out: str, **options: Any) -> None:
     from biaslens.inputs.pools.class_folders import TABLE, UNLABELLED
 
-    files = biaslens.load(run).export(out=out, **options)
+    opened = biaslens.load(run)
+    files = opened.export(out=out, **options)
     Terminal().line(f"Copied {count(len(files), 'image')} to {out}. Table: {Path(out, TABLE)}")
+    if opened.audit.provenance.sample and not options.get("source"):
+        Terminal().line("The run is a sample, and these are its members. For the whole pool's, add --from POOL.")
     if blank := sum(file.parent.name == UNLABELLED for file in files):
         Terminal().line(f"Without a label: {blank:,}, in {Path(out, UNLABELLED)}. Fill in the table before training.")
 

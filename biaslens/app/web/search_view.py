@@ -10,7 +10,7 @@ from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Slice
 from biaslens.reports import findings, wording
-from biaslens.reports.formatting import change, count
+from biaslens.reports.formatting import about, change, count
 
 _NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test"}
 
@@ -66,4 +66,4 @@ def _class_options(snapshot: Snapshot, sizes: dict[str, int] | None, chosen: str
 
 def _in_class(snapshot: Snapshot, found: Slice) -> Json:
     gap = _NO_GAP[found.no_gap_because] if found.no_gap_because else f"a gap of {change(found.gap, found.ci)}"
-    return items.class_link(snapshot, found.label) | {"figures": f"{count(found.size, 'image')}: {gap}"}
+    return items.class_link(snapshot, found.label) | {"figures": f"{about(found)}{count(found.size, 'image')}: {gap}"}

@@ -157,10 +157,11 @@ def one_image(run: LiveRun, parameters: Parameters) -> Json:
 
 def _confusion(run: LiveRun, snapshot: Snapshot, label: str, predicted: str) -> Json:
     records = run.index.records
-    rows = run.index.of_class(label)
+    rows = records.in_pool(run.index.of_class(label))
+    about = "" if records.weights is None else "about "
     mistaken = np.asarray(records.predicted)[rows] == predicted
     return {
         "label": items.class_link(snapshot, label),
         "predicted": items.class_link(snapshot, predicted),
-        "share": f"{count(int(mistaken.sum()), 'image')}: {share(figure(mistaken, records.units[rows]))}",
+        "share": f"{about}{count(int(mistaken.sum()), 'image')}: {share(figure(mistaken, records.units[rows]))}",
     }

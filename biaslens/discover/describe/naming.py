@@ -144,5 +144,7 @@ class Namer:
         return names
 
     def _name(self, caption: Caption, holds: np.ndarray, rows: np.ndarray, inside: np.ndarray) -> Name:
+        if (weights := self._records.weights) is not None:
+            holds, inside, rows = (np.repeat(each, weights[rows]) for each in (holds, inside, rows))
         bursts = self._records.bursts[rows]
         return Name(caption, figure(holds[inside], bursts[inside]), figure(holds[~inside], bursts[~inside]))

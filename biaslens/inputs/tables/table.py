@@ -83,7 +83,12 @@ class Table:
         start = self._header_row(rows, file_column)
         self.header = [cell_text(cell) for cell in rows[start][1]]
         # Files joined end to end repeat their header.
-        body = [row for row in rows[start + 1 :] if row[1] != rows[start][1]]
+        titles = rows[start][1]
+        body = [
+            (number, cells)
+            for number, cells in rows[start + 1 :]
+            if not (cells.repeats(titles) if isinstance(cells, WideRow) else cells == titles)
+        ]
         self._numbers = [number for number, _ in body]
         self._rows = [cells for _, cells in body]
         if not body:
