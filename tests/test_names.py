@@ -44,6 +44,12 @@ def test_a_phrase_from_beyond_the_bank_names_a_slice_with_its_share():
     assert "“with a javelin” holds of" in run.report("md")
 
 
+def test_in_a_sample_a_share_is_counted_on_the_images_that_were_judged():
+    [found] = scan([(PHRASES["with a javelin"], WEAK)], sample=150).slices
+    assert found.name_share.count == len(found.members) < found.size
+    assert found.rest_name_share.count == 150 - len(found.members)
+
+
 def test_a_phrase_that_few_members_show_is_no_name():
     """The slice's mean leans its way, and that of the rest does not."""
     [found] = scan([(1.5 * UNSPOKEN, WEAK), (0.6 * PHRASES["with a javelin"], ROWS < 9)]).slices

@@ -1,7 +1,7 @@
 """Name a slice by what is true of most of its images, and of few others in their classes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -144,7 +144,10 @@ class Namer:
         return names
 
     def _name(self, caption: Caption, holds: np.ndarray, rows: np.ndarray, inside: np.ndarray) -> Name:
-        if (weights := self._records.weights) is not None:
-            holds, inside, rows = (np.repeat(each, weights[rows]) for each in (holds, inside, rows))
-        bursts = self._records.bursts[rows]
-        return Name(caption, figure(holds[inside], bursts[inside]), figure(holds[~inside], bursts[~inside]))
+        return Name(caption, self._share(holds[inside], rows[inside]), self._share(holds[~inside], rows[~inside]))
+
+    def _share(self, holds: np.ndarray, rows: np.ndarray) -> Figure:
+        """In a sample it is weighted to the pool, and its count is of the images that were judged."""
+        weights = 1 if self._records.weights is None else self._records.weights[rows]
+        weighted = figure(np.repeat(holds, weights), np.repeat(self._records.bursts[rows], weights))
+        return replace(weighted, count=len(rows))
