@@ -33,6 +33,7 @@ class Pooled(torch.nn.Module):
     def __init__(self, name):
         super().__init__()
         self.tower = AutoModel.from_pretrained(name, attn_implementation="eager").vision_model.eval()
+        self.requires_grad_(False)
 
     def forward(self, pixels):
         return self.tower(pixel_values=pixels).pooler_output
@@ -56,8 +57,7 @@ def from_libraries(name, images, folder):
         return lambda batch: np.concatenate(list(ThreadPoolExecutor(cpu_threads()).map(run, map(pixels, batch))))
 
     model = Pooled(name)
-    with torch.inference_mode():
-        yield "float32", lambda batch: model(torch.tensor(np.concatenate(list(map(pixels, batch))))).numpy()
+    yield "float32", lambda batch: model(torch.tensor(np.concatenate(list(map(pixels, batch))))).numpy()
     exported, quantised = folder / "float.onnx", folder / "int8.onnx"
     torch.onnx.export(model, (torch.tensor(pixels(images[0])),), exported, input_names=["x"], dynamo=False)
     quantize_dynamic(exported, quantised, ["MatMul"], per_channel=True)
@@ -86,24 +86,24 @@ def from_libraries(name, images, folder):
 
 
 def compare(name, files):
+    """The variants take turns, three times over, as the machine's speed drifts. Each is given its median."""
     images = [Image.open(file).convert("RGB") for file in files]
-    plain = plain_loop(files)
-    results = []
-    exact = None
     with tempfile.TemporaryDirectory() as folder:
-        own = ((f"Compiled, {schedule}", compiled(name, schedule)) for schedule in SCHEDULES)
-        for rows in (from_libraries(name, images, Path(folder)), own):
-            for title, embed in rows:
-                embed(images[:2])
-                started = time.perf_counter()
-                vectors = unit(embed(images))
-                rate = len(images) / (time.perf_counter() - started)
-                exact = vectors if exact is None else exact
-                cosine = np.sum(vectors * exact, axis=1).mean()
-                results.append((title, rate, cosine))
-    plain = max(plain, plain_loop(files))
-    print(f"The plain loop, the faster of one before and one after: {plain:.1f} a second")
-    for title, rate, cosine in results:
+        variants = dict(from_libraries(name, images, Path(folder)))
+    variants |= {f"Compiled, {schedule}": compiled(name, schedule) for schedule in SCHEDULES}
+    vectors = {title: unit(embed(images)) for title, embed in variants.items()}
+    exact = vectors.pop("float32")
+    plains, rates = [], {title: [] for title in vectors}
+    for _ in range(3):
+        plains.append(plain_loop(files))
+        for title, measured in rates.items():
+            started = time.perf_counter()
+            variants[title](images)
+            measured.append(len(images) / (time.perf_counter() - started))
+    plain = np.median(plains)
+    print(f"The plain loop: {plain:.1f} a second")
+    for title, measured in rates.items():
+        rate, cosine = np.median(measured), np.sum(vectors[title] * exact, axis=1).mean()
         print(f"{title}: {rate:.1f} a second, {rate / plain:.1f} times the plain loop, cosine {cosine:.3f}")
 
 
