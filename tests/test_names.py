@@ -136,6 +136,27 @@ def test_what_the_encoder_cannot_see_is_found_and_named_from_the_pixels(change, 
     assert name in found.names and f1(members(found), WEAK) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("gains", "green"),
+    [
+        pytest.param((1, 1, 0.6), [], id="yellow"),
+        pytest.param((0.6, 1, 1), [], id="cyan"),
+        pytest.param((0.7, 1, 0.7), ["greener than the rest"], id="green"),
+        pytest.param((1, 0.7, 1), ["less green than the rest"], id="magenta"),
+    ],
+)
+def test_a_tint_is_named_for_green_only_if_green_moves_against_both_red_and_blue(gains, green):
+    """Each picture has a white patch, which shows the light, and colours that vary more than the tint moves them."""
+    rng = np.random.default_rng(0)
+    colours = rng.integers(0, 256, (SIZE, 2, 2, 3))
+    colours[:, 0, 0] = rng.integers(235, 256, (SIZE, 3))
+    colours[WEAK] = colours[WEAK] * gains
+    images = [Image.fromarray(np.uint8(each)).resize((96, 96), Image.Resampling.NEAREST) for each in colours]
+    found = scan([(UNSPOKEN, WEAK)], pool=images).slices[0]
+    assert f1(members(found), WEAK) > 0.9
+    assert [name for name in found.names if "green" in name] == green
+
+
 def test_a_language_model_proposes_names_that_are_checked_like_any_other(server, tmp_path, monkeypatch):
     pool = write_pool(tmp_path)
     vectors = pool.vectors + ANY_TEXT / 2 + 3 * np.outer(pool.dark, UNSPOKEN)

@@ -14,6 +14,7 @@ class Measure:
     """A quantity, with the words for images that have less or more of it than the rest of their class.
 
     `under` and `over` are a limit, and a name that is true of any image past it, whatever the rest are like.
+    `net_of` is an earlier measure on the same scale. The words hold only as far as this one differs more than that.
     """
 
     key: str
@@ -21,6 +22,7 @@ class Measure:
     more: str | None
     under: tuple[float, str] | None = None
     over: tuple[float, str] | None = None
+    net_of: str | None = None
 
     @property
     def ends(self) -> list[tuple[int, str | None, tuple[float, str] | None]]:
@@ -47,7 +49,8 @@ MEASURES = (
     Measure("corners", "darker in the corners", None),
     Measure("clipping", None, "more overexposed"),
     Measure("cast", "cooler in colour", "warmer in colour"),
-    Measure("tinge", "less green", "greener"),
+    # Yellow or cyan light also raises green over the mean of red and blue, but changes the cast twice as much.
+    Measure("tinge", "less green", "greener", net_of="cast"),
     Measure("vividness", "less colourful", "more colourful"),
     Measure("plainness", "with less plain background", "with more plain background"),
 )

@@ -132,14 +132,18 @@ class Namer:
             return []
         names = []
         # A run from an earlier version lacks the later measures.
-        for measure, values in zip(MEASURES, self._records.measures[rows].T, strict=False):
-            relative = against_rest(values, self._records.classes[rows], inside)
+        stored = list(zip(MEASURES, self._records.measures[rows].T, strict=False))
+        classes = self._records.classes[rows]
+        relative = {measure.key: against_rest(values, classes, inside) for measure, values in stored}
+        for measure, values in stored:
+            margin = np.abs(relative[measure.net_of]) if measure.net_of else 0
             for sign, words, limit in measure.ends:
                 if limit:
                     holds = sign * values > sign * limit[0]
                     names.append(self._name(Caption(limit[1], "technical"), holds, rows, inside))
                 if words:
-                    holds = sign * relative > np.quantile(sign * relative[~inside], _BEYOND, method="higher")
+                    excess = sign * relative[measure.key] - margin
+                    holds = excess > np.quantile(excess[~inside], _BEYOND, method="higher")
                     names.append(self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside))
         return names
 
