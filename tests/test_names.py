@@ -136,6 +136,10 @@ def test_what_the_encoder_cannot_see_is_found_and_named_from_the_pixels(change, 
     assert name in found.names and f1(members(found), WEAK) > 0.9
 
 
+def patches(colours):
+    return [Image.fromarray(np.uint8(each)).resize((96, 96), Image.Resampling.NEAREST) for each in colours]
+
+
 @pytest.mark.parametrize(
     ("gains", "green"),
     [
@@ -151,10 +155,18 @@ def test_a_tint_is_named_for_green_only_if_green_moves_against_both_red_and_blue
     colours = rng.integers(0, 256, (SIZE, 2, 2, 3))
     colours[:, 0, 0] = rng.integers(235, 256, (SIZE, 3))
     colours[WEAK] = colours[WEAK] * gains
-    images = [Image.fromarray(np.uint8(each)).resize((96, 96), Image.Resampling.NEAREST) for each in colours]
-    found = scan([(UNSPOKEN, WEAK)], pool=images).slices[0]
+    found = scan([(UNSPOKEN, WEAK)], pool=patches(colours)).slices[0]
     assert f1(members(found), WEAK) > 0.9
     assert [name for name in found.names if "green" in name] == green
+
+
+def test_neutral_light_among_warm_and_cool_is_neither_greener_nor_less_green():
+    rng = np.random.default_rng(0)
+    colours = rng.integers(0, 150, (SIZE, 2, 2, 3))
+    colours[:, 0, 0] = 200 + np.outer(rng.uniform(-40, 40, SIZE) * ~WEAK, [1, 0, -1])
+    found = scan([(UNSPOKEN, WEAK)], pool=patches(colours)).slices[0]
+    assert f1(members(found), WEAK) > 0.9
+    assert not [name for name in found.names if "green" in name]
 
 
 def test_a_language_model_proposes_names_that_are_checked_like_any_other(server, tmp_path, monkeypatch):

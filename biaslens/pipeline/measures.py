@@ -14,7 +14,7 @@ class Measure:
     """A quantity, with the words for images that have less or more of it than the rest of their class.
 
     `under` and `over` are a limit, and a name that is true of any image past it, whatever the rest are like.
-    `net_of` is an earlier measure on the same scale. The words hold only as far as this one differs more than that.
+    `net_of` is an earlier measure on the same scale: an image must differ from the rest more in this one than in it.
     """
 
     key: str

@@ -143,7 +143,8 @@ class Namer:
                     names.append(self._name(Caption(limit[1], "technical"), holds, rows, inside))
                 if words:
                     excess = sign * relative[measure.key] - margin
-                    holds = excess > np.quantile(excess[~inside], _BEYOND, method="higher")
+                    cut = np.quantile(excess[~inside], _BEYOND, method="higher")
+                    holds = excess > (max(cut, 0) if measure.net_of else cut)
                     names.append(self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside))
         return names
 
