@@ -70,6 +70,20 @@ def test_a_setting_that_brings_a_person_confirms_nothing(stage, monkeypatch, tmp
     assert experiment.estimate.value < -0.5 and '"people" came with' in experiment.flaws[0]
 
 
+@pytest.mark.parametrize("looks_peopled", ["sea", "grayscale"])
+def test_in_a_combination_only_the_setting_can_bring_a_person(stage, monkeypatch, tmp_path, looks_peopled):
+    plain = Encoder._vector
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        Encoder, "_vector", lambda self, im: plain(self, im) + looks(im)[looks_peopled] * WORDS["with a person"]
+    )
+    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
+    edits = tuple(Edit(editing.attributes.named(name), 1) for name in ("sea", "grayscale"))
+    experiment = editing.experimenter.run("disc", edits, 16)
+    assert experiment.pairs == 16
+    assert any('"people" came with' in flaw for flaw in experiment.flaws) == (looks_peopled == "sea")
+
+
 def test_a_forbidden_axis_covers_an_attribute_that_is_made_later(stage, monkeypatch):
     editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks, "forbid": "setting"})
     monkeypatch.setattr(Encoder, "embed_texts", lambda *_: BANK.vectors[[c.text == "in a cave" for c in BANK.captions]])

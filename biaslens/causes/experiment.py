@@ -91,7 +91,7 @@ class Experimenter:
         flaws = [
             None if self._guards.realism.accepts(edited, made.rows) else UNREALISTIC,
             self._guards.lost_subject if any(each.uses_masks for each in chain) else None,
-            self._came_along(attributes, controls, edited),
+            self._came_along(edits, made.rows, controls, edited),
         ]
         measures = self._quality(edits, label, made, controls, edited)
         seen = measures["effectiveness"].get("seen", {}).get("value", 1.0)
@@ -135,16 +135,25 @@ class Experimenter:
             > np.ptp(np.quantile(pool, [0.25, 0.75])) / 2 + 1e-3
         )
 
-    def _came_along(self, attributes: list[Attribute], controls: np.ndarray, edited: np.ndarray) -> str | None:
-        """A flaw if a new setting brings a person or a fence with it, which the controls do not have."""
+    def _came_along(self, edits: Edits, rows: np.ndarray, controls: np.ndarray, edited: np.ndarray) -> str | None:
+        """A flaw if a new setting brings a person or a fence with it, which the controls do not have.
+
+        It is judged without the pixel edits: they bring nobody, yet a dark photo is nearer to the words for a person.
+        """
         detector = self._detector
-        if any(each.axis == SETTING for each in attributes):
-            for other in (
-                each for each in detector.space.declared if each.axis == "objects" and each not in attributes
-            ):
-                rise = np.mean(detector.likeness(other, edited) - detector.likeness(other, controls))
-                if rise > _CAME_ALONG * detector.score(other).std():
-                    return f'"{other.name}" came with the new backgrounds, and may be what the model reacts to.'
+        attributes = [edit.attribute for edit in edits]
+        if all(each.axis != SETTING for each in attributes):
+            return None
+        scene = tuple(
+            edit.at(0) if isinstance(self._pair_maker.generator(edit.attribute), Photometric | OwnEdits) else edit
+            for edit in edits
+        )
+        if scene != edits:
+            edited = self._encoder.embed_images(self._pair_maker.pairs(rows, scene).edited)
+        for other in (each for each in detector.space.declared if each.axis == "objects" and each not in attributes):
+            rise = detector.likeness(other, edited).mean() - detector.likeness(other, controls).mean()
+            if rise > _CAME_ALONG * detector.score(other).std():
+                return f'"{other.name}" came with the new backgrounds, and may be what the model reacts to.'
         return None
 
     def _quality(
