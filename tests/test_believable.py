@@ -59,6 +59,40 @@ def test_a_control_has_a_background_of_its_own_class(stage):
     assert [labels[swap._donor(editing.pair_maker.job(row), sea, False)] for row in rows] == labels[rows].tolist()
 
 
+@pytest.mark.parametrize("name", ["people", "bars"])
+def test_a_background_is_not_borrowed_with_something_else_in_it(stage, monkeypatch, name):
+    run = stage.scan("sea")
+
+    def donors(rows_with_it):
+        editing = run._reopen_for_editing(None, None, {"masks": stage.masks})
+        sea, thing = map(editing.attributes.named, ("sea", name))
+        has = editing.detector.has
+        with_it = np.isin(np.arange(300), rows_with_it)
+        monkeypatch.setattr(editing.detector, "has", lambda each: with_it if each == thing else has(each))
+        rows = np.flatnonzero(editing.pair_maker.lacking([sea], "square") & editing.sources.held_out)
+        return editing.pair_maker.pairs(rows, (Edit(sea, 1),)).donors
+
+    most_used = np.bincount(donors([])).argmax()
+    others = set(donors([most_used]))
+    assert len(others) >= 6 and most_used not in others
+
+
+def test_a_setting_is_not_taken_for_the_object_that_its_words_resemble(natural):
+    vectors = embeddings(natural / "actions")
+    rows = np.arange(len(vectors))
+    records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, bursts=rows)
+    detector = AttributeDetector(records, AttributeSpace(None, [], []), BANK)
+    bars, street = map(detector.space.named, ("bars", "street"))
+
+    def rises(added):
+        moved = vectors + 0.2 * detector.direction(added)
+        likenesses = detector.likeness, detector.likeness_beyond_setting
+        return [np.mean(likeness(bars, moved) - likeness(bars, vectors)) for likeness in likenesses]
+
+    plain, beyond = rises(street)
+    assert plain > 0.005 and abs(beyond) < 1e-4 and rises(bars)[1] > 0.05
+
+
 def test_a_setting_that_brings_a_person_confirms_nothing(stage, monkeypatch, tmp_path):
     plain = Encoder._vector
     monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
@@ -67,7 +101,7 @@ def test_a_setting_that_brings_a_person_confirms_nothing(stage, monkeypatch, tmp
     )
     editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
     experiment = editing.experimenter.run("disc", (Edit(editing.attributes.named("sea"), 1),), 16)
-    assert experiment.estimate.value < -0.5 and '"people" came with' in experiment.flaws[0]
+    assert experiment.estimate.value < -0.5 and '"people" may have come with' in experiment.flaws[0]
 
 
 @pytest.mark.parametrize("looks_peopled", ["sea", "grayscale"])
@@ -81,7 +115,7 @@ def test_in_a_combination_only_the_setting_can_bring_a_person(stage, monkeypatch
     edits = tuple(Edit(editing.attributes.named(name), 1) for name in ("sea", "grayscale"))
     experiment = editing.experimenter.run("disc", edits, 16)
     assert experiment.pairs == 16
-    assert any('"people" came with' in flaw for flaw in experiment.flaws) == (looks_peopled == "sea")
+    assert any('"people" may have come with' in flaw for flaw in experiment.flaws) == (looks_peopled == "sea")
 
 
 def test_a_forbidden_axis_covers_an_attribute_that_is_made_later(stage, monkeypatch):

@@ -13,6 +13,7 @@ from biaslens.causes.investigate.captioning import captioned, phrases
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
+from biaslens.edits.attributes import AttributeSpace
 from biaslens.models.captioner import CAPTIONER, Captioner
 
 
@@ -45,6 +46,14 @@ def test_reflection_reaches_pairs_and_causes_that_no_image_shows(stage, cause, r
     first = found.hypotheses[0]
     assert (set(first.attributes), first.relation, first.verdict) == (attributes, relation, "confirmed")
     assert first.predictiveness >= 0.9
+
+
+def test_two_names_for_the_same_backgrounds_are_one_cause(stage, tmp_path):
+    sea = AttributeSpace(None, [], []).named("sea")
+    own = tmp_path / "attributes.toml"
+    own.write_text(f'[coast]\naxis = "setting"\nprompt = "{sea.prompt}"\nnames = {json.dumps(sea.names)}\n')
+    found = stage.scan("sea").investigate("disc", masks=stage.masks, attributes=own)
+    assert found.headline in [f"The model is less sure of disc with “{name}”." for name in ("sea", "coast")]
 
 
 def test_a_fair_model_is_given_no_bias(stage):

@@ -13,7 +13,7 @@ from biaslens.core.results import Dose, Example
 from biaslens.core.stats import Estimate
 from biaslens.core.vectors import unit
 from biaslens.edits import quality
-from biaslens.edits.attributes import OWN, SETTING, Attribute
+from biaslens.edits.attributes import OBJECTS, OWN, SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Photometric
 from biaslens.edits.own import OwnEdits
@@ -150,10 +150,12 @@ class Experimenter:
         )
         if scene != edits:
             edited = self._encoder.embed_images(self._pair_maker.pairs(rows, scene).edited)
-        for other in (each for each in detector.space.declared if each.axis == "objects" and each not in attributes):
-            rise = detector.likeness(other, edited).mean() - detector.likeness(other, controls).mean()
-            if rise > _CAME_ALONG * detector.score(other).std():
-                return f'"{other.name}" came with the new backgrounds, and may be what the model reacts to.'
+        for other in (each for each in detector.space.declared if each.axis == OBJECTS and each not in attributes):
+            before, after, pool = (
+                detector.likeness_beyond_setting(other, each) for each in (controls, edited, self._records.embeddings)
+            )
+            if after.mean() - before.mean() > _CAME_ALONG * pool.std():
+                return f'"{other.name}" may have come with the new backgrounds, and be what the model reacts to.'
         return None
 
     def _quality(

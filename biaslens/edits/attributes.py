@@ -20,6 +20,7 @@ from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
 
 BUILT_IN = Path(__file__).with_name("attributes.toml")
 SETTING = "setting"
+OBJECTS = "objects"  # the axis of what else is in the picture, such as people or a fence
 PERSON = "identity"  # the axis of apparent skin tone, age and gender
 OWN = "own"  # the axis of the user's functions and overlays
 PARTS: tuple[PicturePart, ...] = get_args(PicturePart)

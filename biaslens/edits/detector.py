@@ -60,6 +60,12 @@ class AttributeDetector:
     def likeness(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
         return product(embeddings, self._captions[attribute].T).max(axis=1)
 
+    def likeness_beyond_setting(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
+        """Without what its words share with those of the settings: any town is nearer to "a fence" than the sea is."""
+        settings = np.array([self.direction(each) for each in self.space.declared if each.axis == SETTING])
+        captions = self._captions[attribute]
+        return product(embeddings, (captions - captions @ np.linalg.pinv(settings) @ settings).T).max(axis=1)
+
     def score(self, attribute: Attribute) -> np.ndarray:
         """How much of it each image of the pool has."""
         if attribute not in self._scores:

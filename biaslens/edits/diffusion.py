@@ -10,7 +10,7 @@ from biaslens.core.console import log
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.edits import pipelines
-from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.edits.attributes import OBJECTS, SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Job
 from biaslens.edits.sources import SourceImages
 
@@ -58,7 +58,7 @@ class Diffusion:
             self.apply(Job(0, str(sources.records.labels[0]), 0), sources.image(0), [])
 
     def can_apply(self, attribute: Attribute) -> bool:
-        return self._kind != "inpaint" or attribute.axis in (SETTING, "objects", "weather")
+        return self._kind != "inpaint" or attribute.axis in (SETTING, OBJECTS, "weather")
 
     def suits(self, attribute: Attribute) -> bool:
         return True

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image, ImageOps
 
-from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.edits.attributes import OBJECTS, SETTING, Attribute
 from biaslens.edits.compositing import filled, pasted
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit, Edited, Job
@@ -80,13 +80,13 @@ class SceneSwap:
         return int(others[0]) if len(others) else None
 
     def _with_setting(self, attribute: Attribute, row: int) -> np.ndarray:
-        """From the row's half of the pool. Where enough are, from its class, and with nobody else in them."""
+        """From the row's half of the pool. Where enough are, from its class, and without people or a fence."""
         records = self._sources.records
         detector = self._detector
         held_out = self._sources.held_out
         alike = detector.has(attribute) & (self._conditions == self._conditions[row]) & (held_out == held_out[row])
-        unpeopled = ~detector.has(detector.space.named("people"))
-        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row], unpeopled))
+        empty = [~detector.has(each) for each in detector.space.declared if each.axis == OBJECTS]
+        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row], *empty))
         # The clearer examples, since those that the encoder hesitates over are often of another setting.
         count = min(max(len(rows) * 3 // 4, _LEAST_DONORS), _MOST_DONORS)
         return rows[best_matches(records.embeddings[rows], detector.direction(attribute), count)]

@@ -21,6 +21,7 @@ _SEED = 0  # of the shuffles, so that the same scores give the same bar
 _SCREENED_IMAGES = 4
 _CROSSED_IMAGES = 6
 _STRONG = 0.9
+_SAME_SETTING = 0.75  # the share of one setting's real images that another must also fit
 _SIDE_EFFECT = 0.4  # the share of an attribute's own edit that another edit must match to be the same thing
 
 
@@ -123,6 +124,10 @@ class Screening:
         """Whether the other edit also applies the cause, as haze brightens a picture."""
         if cause.attribute == other.attribute or (cause.attribute.measure or "") == other.attribute.measure:
             return True
+        if cause.attribute.axis == other.attribute.axis == SETTING:
+            # The backgrounds borrowed for "in a city" may be the very ones borrowed for "street".
+            has_cause, has_other = (self._detector.has(edit.attribute) for edit in (cause, other))
+            return bool((has_cause & has_other).sum() > _SAME_SETTING * has_other.sum())
         entailed = cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
         if cause.attribute.measure is None or (entailed and other.attribute.measure is None):
             return entailed
