@@ -59,8 +59,8 @@ def test_a_control_has_a_background_of_its_own_class(stage):
     assert [labels[swap._donor(editing.pair_maker.job(row), sea, False)] for row in rows] == labels[rows].tolist()
 
 
-@pytest.mark.parametrize("name", ["people", "bars"])
-def test_a_background_is_not_borrowed_with_something_else_in_it(stage, monkeypatch, name):
+@pytest.mark.parametrize(("name", "with_setting"), [("people", True), ("bars", True), ("bars", False)])
+def test_a_background_is_not_borrowed_with_something_else_in_it(stage, monkeypatch, name, with_setting):
     run = stage.scan("sea")
 
     def donors(rows_with_it):
@@ -70,7 +70,9 @@ def test_a_background_is_not_borrowed_with_something_else_in_it(stage, monkeypat
         with_it = np.isin(np.arange(300), rows_with_it)
         monkeypatch.setattr(editing.detector, "has", lambda each: with_it if each == thing else has(each))
         rows = np.flatnonzero(editing.pair_maker.lacking([sea], "square") & editing.sources.held_out)
-        return editing.pair_maker.pairs(rows, (Edit(sea, 1),)).donors
+        swap = editing.pair_maker.generator(sea)
+        chosen = (swap._donor(editing.pair_maker.job(row), sea, with_setting) for row in rows)
+        return [donor for donor in chosen if donor is not None]
 
     most_used = np.bincount(donors([])).argmax()
     others = set(donors([most_used]))
@@ -91,6 +93,19 @@ def test_a_setting_is_not_taken_for_the_object_that_its_words_resemble(natural):
 
     plain, beyond = rises(street)
     assert plain > 0.005 and abs(beyond) < 1e-4 and rises(bars)[1] > 0.05
+
+
+def test_a_setting_of_the_user_that_is_worded_like_an_object_does_not_hide_it(stage, monkeypatch, tmp_path):
+    plain = Encoder._vector
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        Encoder, "_vector", lambda self, im: plain(self, im) + 0.6 * looks(im)["sea"] * WORDS["with a cage"]
+    )
+    own = tmp_path / "attributes.toml"
+    own.write_text('[zoo]\naxis = "setting"\nprompt = "with a cage"\n')
+    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks, "attributes": own})
+    experiment = editing.experimenter.run("disc", (Edit(editing.attributes.named("sea"), 1),), 16)
+    assert '"bars" may have come with' in experiment.flaws[0]
 
 
 def test_a_setting_that_brings_a_person_confirms_nothing(stage, monkeypatch, tmp_path):

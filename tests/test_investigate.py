@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from biaslens import BiaslensError
 from biaslens.app.demo import backdrop
 from biaslens.causes.investigate.captioning import captioned, phrases
 from biaslens.causes.investigate.parsing import ClaimParser
+from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
 from biaslens.edits.attributes import AttributeSpace
+from biaslens.edits.generator import Edit
 from biaslens.models.captioner import CAPTIONER, Captioner
 
 
@@ -54,6 +57,15 @@ def test_two_names_for_the_same_backgrounds_are_one_cause(stage, tmp_path):
     own.write_text(f'[coast]\naxis = "setting"\nprompt = "{sea.prompt}"\nnames = {json.dumps(sea.names)}\n')
     found = stage.scan("sea").investigate("disc", masks=stage.masks, attributes=own)
     assert found.headline in [f"The model is less sure of disc with “{name}”." for name in ("sea", "coast")]
+
+
+@pytest.mark.parametrize(("rows", "same"), [(range(10, 110), True), (range(30), False), (range(40, 140), False)])
+def test_a_setting_is_not_put_down_to_a_wider_one(rows, same):
+    space = AttributeSpace(None, [], [])
+    one, other = (Edit(space.named(name), 1) for name in ("forest", "grass"))
+    has = {one.attribute: np.arange(200) < 100, other.attribute: np.isin(np.arange(200), rows)}
+    screening = Screening(None, None, SimpleNamespace(has=has.get), None)
+    assert screening.explains(one, other) == screening.explains(other, one) == same
 
 
 def test_a_fair_model_is_given_no_bias(stage):

@@ -149,7 +149,8 @@ class Experimenter:
             for edit in edits
         )
         if scene != edits:
-            edited = self._encoder.embed_images(self._pair_maker.pairs(rows, scene).edited)
+            moved = [made.image for row in rows if (made := self._pair_maker.edit(row, scene))]
+            edited = self._encoder.embed_images(moved)
         for other in (each for each in detector.space.declared if each.axis == OBJECTS and each not in attributes):
             before, after, pool = (
                 detector.likeness_beyond_setting(other, each) for each in (controls, edited, self._records.embeddings)

@@ -61,9 +61,13 @@ class AttributeDetector:
         return product(embeddings, self._captions[attribute].T).max(axis=1)
 
     def likeness_beyond_setting(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
-        """Without what its words share with those of the settings: any town is nearer to "a fence" than the sea is."""
-        settings = np.array([self.direction(each) for each in self.space.declared if each.axis == SETTING])
+        """Without what its words share with those of the settings: any town is nearer to "a fence" than the sea is.
+
+        The user's settings are not taken out, since one may be worded like the attribute itself.
+        """
         captions = self._captions[attribute]
+        built_in = [each for each in self.space.declared if each.axis == SETTING and each not in self.space.own]
+        settings = np.reshape([self.direction(each) for each in built_in], (-1, captions.shape[1]))
         return product(embeddings, (captions - captions @ np.linalg.pinv(settings) @ settings).T).max(axis=1)
 
     def score(self, attribute: Attribute) -> np.ndarray:

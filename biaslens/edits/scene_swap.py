@@ -85,8 +85,7 @@ class SceneSwap:
         detector = self._detector
         held_out = self._sources.held_out
         alike = detector.has(attribute) & (self._conditions == self._conditions[row]) & (held_out == held_out[row])
-        empty = [~detector.has(each) for each in detector.space.declared if each.axis == OBJECTS]
-        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row], *empty))
+        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row], *self._without_objects))
         # The clearer examples, since those that the encoder hesitates over are often of another setting.
         count = min(max(len(rows) * 3 // 4, _LEAST_DONORS), _MOST_DONORS)
         return rows[best_matches(records.embeddings[rows], detector.direction(attribute), count)]
@@ -101,7 +100,8 @@ class SceneSwap:
             return np.zeros(0, int)
         alike = lacking & (self._conditions == self._conditions[row])
         clearly = score <= np.quantile(score[lacking], 0.8)
-        return sources.draw(_narrowed(alike, clearly, sources.held_out == sources.held_out[row]), _MOST_DONORS)
+        same_half = sources.held_out == sources.held_out[row]
+        return sources.draw(_narrowed(alike, clearly, same_half, *self._without_objects), _MOST_DONORS)
 
     def _background(self, row: int, size: tuple[int, int]) -> Image.Image:
         return ImageOps.fit(self._sources.scenery(row), size)
@@ -109,6 +109,10 @@ class SceneSwap:
     @cached_property
     def _conditions(self) -> np.ndarray:
         return self._detector.codes(CONDITIONS)
+
+    @cached_property
+    def _without_objects(self) -> list[np.ndarray]:
+        return [~self._detector.has(each) for each in self._detector.space.declared if each.axis == OBJECTS]
 
     @cached_property
     def _casts(self) -> np.ndarray:

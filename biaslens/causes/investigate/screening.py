@@ -21,7 +21,7 @@ _SEED = 0  # of the shuffles, so that the same scores give the same bar
 _SCREENED_IMAGES = 4
 _CROSSED_IMAGES = 6
 _STRONG = 0.9
-_SAME_SETTING = 0.75  # the share of one setting's real images that another must also fit
+_SAME_SETTING = 0.75  # the share of each one's real images that two settings must have in common
 _SIDE_EFFECT = 0.4  # the share of an attribute's own edit that another edit must match to be the same thing
 
 
@@ -127,7 +127,7 @@ class Screening:
         if cause.attribute.axis == other.attribute.axis == SETTING:
             # The backgrounds borrowed for "in a city" may be the very ones borrowed for "street".
             has_cause, has_other = (self._detector.has(edit.attribute) for edit in (cause, other))
-            return bool((has_cause & has_other).sum() > _SAME_SETTING * has_other.sum())
+            return bool((has_cause & has_other).sum() > _SAME_SETTING * max(has_cause.sum(), has_other.sum()))
         entailed = cause.attribute.axis != SETTING and other.attribute.brings(cause.attribute)
         if cause.attribute.measure is None or (entailed and other.attribute.measure is None):
             return entailed
