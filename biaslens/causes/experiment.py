@@ -1,13 +1,14 @@
 """One measurement, on images that the search never saw: its effect, its flaws and the quality of its edits."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from biaslens.causes import shown
 from biaslens.causes.guards import UNREALISTIC, Guards
-from biaslens.causes.pairs import Edits, PairMaker, Pairs, leaving_one_out
+from biaslens.causes.pairs import Edits, PairMaker, Pairs, PixelGenerator, leaving_one_out
 from biaslens.causes.verdicts import LEAST_PAIRS, SEEN_TO_CONFIRM
 from biaslens.core.results import Dose, Example
 from biaslens.core.stats import Estimate
@@ -15,8 +16,6 @@ from biaslens.core.vectors import unit
 from biaslens.edits import quality
 from biaslens.edits.attributes import OBJECTS, OWN, SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Photometric
-from biaslens.edits.own import OwnEdits
 from biaslens.edits.scene_swap import CONDITIONS
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.cache import CachedEncoder
@@ -76,7 +75,7 @@ class Experimenter:
         if len(made.rows) < LEAST_PAIRS:
             return Experiment(name, pairs=len(made.rows), dropped=len(rows) - len(made.rows))
         # The control of a pixel edit is the image itself, which the scan has embedded.
-        exact = all(isinstance(generator, Photometric | OwnEdits) for generator in chain)
+        exact = all(isinstance(generator, PixelGenerator) for generator in chain)
         untouched = exact and self._embeds_as_scanned
         controls = self._records.embeddings[made.rows] if untouched else self._encoder.embed_images(made.controls)
         edited = self._encoder.embed_images(made.edited)
@@ -145,19 +144,26 @@ class Experimenter:
         if all(each.axis != SETTING for each in attributes):
             return None
         scene = tuple(
-            edit.at(0) if isinstance(self._pair_maker.generator(edit.attribute), Photometric | OwnEdits) else edit
+            edit.at(0) if isinstance(self._pair_maker.generator(edit.attribute), PixelGenerator) else edit
             for edit in edits
         )
         if scene != edits:
             moved = [made.image for row in rows if (made := self._pair_maker.edit(row, scene))]
             edited = self._encoder.embed_images(moved)
-        for other in (each for each in detector.space.declared if each.axis == OBJECTS and each not in attributes):
-            before, after, pool = (
-                detector.likeness_beyond_setting(other, each) for each in (controls, edited, self._records.embeddings)
-            )
-            if after.mean() - before.mean() > _CAME_ALONG * pool.std():
+        for other, spread in self._object_spreads.items():
+            before, after = (detector.likeness_beyond_setting(other, each).mean() for each in (controls, edited))
+            if other not in attributes and after - before > _CAME_ALONG * spread:
                 return f'"{other.name}" may have come with the new backgrounds, and be what the model reacts to.'
         return None
+
+    @cached_property
+    def _object_spreads(self) -> dict[Attribute, float]:
+        """The standard deviation, over the pool, of the likeness to each object."""
+        return {
+            each: float(self._detector.likeness_beyond_setting(each, self._records.embeddings).std())
+            for each in self._detector.space.declared
+            if each.axis == OBJECTS
+        }
 
     def _quality(
         self, edits: Edits, label: str | None, made: Pairs, controls: np.ndarray, edited: np.ndarray

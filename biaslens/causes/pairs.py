@@ -23,6 +23,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.pipeline.measures import measure
 
 Edits = tuple[Edit, ...]
+PixelGenerator = Photometric | OwnEdits  # these work on the pixels, and do just what they are asked to
 
 FORBIDDEN = "This edit was forbidden."
 CHANGES_LABEL = "This edit would change the label."
@@ -104,7 +105,7 @@ class PairMaker:
     def chain(self, edits: Edits) -> list[tuple[Generator, list[Edit]]]:
         """The generators that the edits need, with the share of each. Pixel edits come last, over all the frame."""
         used = [(each, [edit for edit in edits if self.generator(edit.attribute) is each]) for each in self.generators]
-        used.sort(key=lambda step: (step[0].keeps_subject, isinstance(step[0], Photometric | OwnEdits)))
+        used.sort(key=lambda step: (step[0].keeps_subject, isinstance(step[0], PixelGenerator)))
         return [step for step in used if step[1]]
 
     def obstacle(self, attribute: Attribute, label: str | None) -> str | None:

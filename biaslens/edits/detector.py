@@ -43,6 +43,13 @@ class AttributeDetector:
         """Where its words point in the embedding space."""
         return unit(self._captions[attribute].mean(axis=0))
 
+    def residual(self, vectors: np.ndarray, attributes: Sequence[Attribute]) -> np.ndarray:
+        """The vectors with the directions of the attributes' words projected out."""
+        if not attributes:
+            return vectors
+        basis = np.linalg.qr(np.array([self.direction(each) for each in attributes]).T)[0]
+        return vectors - vectors @ basis @ basis.T
+
     def wordings(self, attribute: Attribute, rows: np.ndarray) -> list[str]:
         """Its prompt, and then its other names from the one that fits these images best."""
         fits = product(self.records.embeddings, self._captions[attribute].T, rows).mean(axis=0)
@@ -65,10 +72,8 @@ class AttributeDetector:
 
         The user's settings are not taken out, since one may be worded like the attribute itself.
         """
-        captions = self._captions[attribute]
         built_in = [each for each in self.space.declared if each.axis == SETTING and each not in self.space.own]
-        settings = np.reshape([self.direction(each) for each in built_in], (-1, captions.shape[1]))
-        return product(embeddings, (captions - captions @ np.linalg.pinv(settings) @ settings).T).max(axis=1)
+        return product(embeddings, self.residual(self._captions[attribute], built_in).T).max(axis=1)
 
     def score(self, attribute: Attribute) -> np.ndarray:
         """How much of it each image of the pool has."""

@@ -73,10 +73,8 @@ class CandidateAttributes:
         """The declared attributes that more members have than others, with that excess, the largest first."""
         detector = self._detector
         # Words that are only near the slice's names, as "black border" is near "black and white", prove nothing.
-        unexplained = direction(detector.records, self._members)
-        if declared := [each for each in named if each in detector.space.declared]:
-            basis = np.linalg.qr(np.array([detector.direction(each) for each in declared]).T)[0]
-            unexplained = unexplained - basis @ (basis.T @ unexplained)
+        declared = [each for each in named if each in detector.space.declared]
+        unexplained = detector.residual(direction(detector.records, self._members), declared)
         excess = {
             each: detector.has(each)[self._members].mean() - detector.has(each)[self._rest].mean()
             for each in detector.space.declared
