@@ -4,32 +4,47 @@ Both models have a weak slice. They share each image's difficulty, and each adds
 """
 
 import argparse
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 from calibration import share
 from simulated import NOISE, World
 
+from biaslens.core.origin import Origin
+from biaslens.core.results import Audit, Provenance
 from biaslens.core.store import Contents
 from biaslens.discover.compare.comparison import compare_runs
+from biaslens.discover.findings import discover
 
 SIZE = 150  # images of each of two classes, in a run
 DROP = 2.5  # of a weak slice's logits
-# The attribute on which A is weak, that on which B is, and how far all of B's logits fall. Of the first class, the
-# attributes hold 30, 15 and 45 images on average.
+
+
+class Model(NamedTuple):
+    weak: int = 0  # the attribute on which it is. Of the first class, the three hold 30, 15 and 45 images on average
+    fall: float = 0.0  # of all its logits
+    scale: float = 1.0  # of its logits, which makes it sharper or softer and changes no answer
+
+
 CHANGES = {
-    "equally good": (0, 0, 0.0),
-    "a weak slice traded for another of 30 images": (2, 0, 0.0),
-    "a weak slice traded for another of 15 images": (2, 1, 0.0),
-    "a little worse everywhere": (0, 0, 0.4),
+    "equally good": (Model(), Model()),
+    "a weak slice traded for another of 30 images": (Model(weak=2), Model()),
+    "a weak slice traded for another of 15 images": (Model(weak=2), Model(weak=1)),
+    "a little worse everywhere": (Model(), Model(fall=0.4)),
+    "sharper, and wrong more often": (Model(scale=0.3), Model(fall=0.8, scale=3)),
+    "as accurate, and softer": (Model(), Model(scale=0.5)),
+    "as accurate, and sharper": (Model(scale=0.5), Model()),
 }
 
 
-def run_of(world, weak, fall, rows):
-    shift = world.rng.normal(0, NOISE, len(world.classes)) - DROP * world.has[:, weak] * (world.classes == 0) - fall
-    facts = SimpleNamespace(alpha=0.05, seed=0, candidates=0, min_group=None, private=False, encoder=None)
-    audit = SimpleNamespace(slices=[], titles={}, provenance=facts)
-    return Contents(audit, world.records(shift).take(np.flatnonzero(rows)), SimpleNamespace(attributes=[]), {})
+def run_of(world, model, rows):
+    logits = world.logits + world.rng.normal(0, NOISE, len(world.classes)) - model.fall
+    logits -= DROP * world.has[:, model.weak] * (world.classes == 0)
+    records = world.records(model.scale * logits - world.logits).take(np.flatnonzero(rows))
+    found = discover(records)
+    counts = {"images": len(records), "observations": len(records), "candidates": found.candidates}
+    facts = Provenance(version="", pool_hash="", model="", encoder=None, seed=0, alpha=0.05, **counts)
+    return Contents(Audit(data="", provenance=facts, classes=found.classes, slices=found.slices), records, Origin(), {})
 
 
 def same_images(seed):
@@ -53,9 +68,9 @@ def another_mix(seed):
 POOLS = {"same": same_images, "other": other_images, "mix": another_mix}
 
 
-def regressed(pools, seed, before, after, fall):
+def compared(pools, seed, before, after):
     world, in_a, in_b = POOLS[pools](seed)
-    return compare_runs(run_of(world, before, 0.0, in_a), run_of(world, after, fall, in_b), None, 0.02).regressed
+    return compare_runs(run_of(world, before, in_a), run_of(world, after, in_b), None, 0.02)
 
 
 if __name__ == "__main__":
@@ -67,4 +82,7 @@ if __name__ == "__main__":
     for pools in given.pools:
         for name, change in list(CHANGES.items())[: 1 if pools == "mix" else None]:
             seeds = given.first_seed + np.arange(given.runs if name == "equally good" else given.runs // 2)
-            print(f"{pools}, {name}: fails", share([regressed(pools, seed, *change) for seed in seeds]), flush=True)
+            results = [compared(pools, seed, *change) for seed in seeds]
+            print(f"{pools}, {name}: fails", share([each.regressed for each in results]))
+            print("  for errors", share(["errors" in each.worse_in for each in results]))
+            print("  for what is missing", share([bool(each.missing) for each in results]), flush=True)

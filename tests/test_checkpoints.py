@@ -185,3 +185,23 @@ def test_a_run_keeps_the_preprocessing_that_it_was_made_with(pool, tmp_path):
     expected = {old: fed(T.Resize((16, 16))), new: fed(T.Resize(24), T.CenterCrop(16), pixels=(0, 1))}
     for run, transform in expected.items():
         assert biaslens.System(run.path, "cat")._scorer.model(IMAGES) == means(transform)
+
+
+@pytest.mark.parametrize("prefix", ["", "net."])
+@pytest.mark.parametrize("key", ["temperature", "logit_bias", "calibrator.weight"])
+def test_a_weight_that_the_architecture_does_not_use_is_refused(key, prefix, pool, tmp_path):
+    state = {prefix + name: value for name, value in tiny().state_dict().items()}
+    torch.save(state | {key: torch.ones(3)}, tmp_path / "w.pth")
+    model = {"model": "timm:test_resnet", "weights": tmp_path / "w.pth", "classes": ["cat", "dog", "owl"]}
+    with pytest.raises(BiaslensError, match=f"{key}.*trust_scores"):
+        biaslens.scan(pool.images, **model, embeddings=pool.embeddings)
+    assert key in biaslens.scan(pool.images, **model, embeddings=pool.embeddings, trust_scores=True).audit.caveat
+
+
+def test_what_a_trainer_saves_beside_the_network_is_no_weight(opened):
+    network = tiny()
+    optimiser = torch.optim.Adam(network.parameters())
+    network(torch.zeros(1, 3, 32, 32)).sum().backward()
+    optimiser.step()
+    beside = {"optimizer": optimiser.state_dict(), "best_acc": torch.tensor(0.9), "rng_state": torch.get_rng_state()}
+    assert not opened({"model": network.state_dict(), "model_ema": tiny().state_dict(), **beside}).doubts

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from simulated import NOISE, World
 
 import biaslens
@@ -12,6 +12,10 @@ import biaslens
 WORLD = World.make(0, classes=2)
 WIDER = World.make(1, classes=2, size=500)
 IN_B = np.arange(1000) % 2 == 1
+THREE = World.make(2, classes=3, size=200)
+THREE_LOGITS = THREE.rng.normal(size=(600, 3)) + 2.2 * np.eye(3)[THREE.classes]
+CLASSES = np.array(["cat", "dog", "owl"])
+SITES = np.where(np.arange(600) % 7 == 0, "east", "west")
 
 
 def scan(out, weak, labels=WORLD.classes):
@@ -39,6 +43,62 @@ def test_fixed_remaining_and_new_slices(cli, tmp_path):
     assert ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")
     status, out, _ = cli("compare", a, b)
     assert (status, "significantly worse" in out) == (0, True)
+
+
+def scan_all(rows=slice(None), scale=1.0, fall=0.0, **options):
+    """Of three classes, with every class's score. `scale` changes no answer; `fall` is in the true class's logit."""
+    logits = scale * (THREE_LOGITS - np.eye(3)[THREE.classes] * np.reshape(fall, (-1, 1)))
+    names = pd.Series(np.arange(len(logits)).astype(str), name="file_name")
+    scores = pd.DataFrame(softmax(logits, axis=1), columns=CLASSES).join(names)[rows]
+    labels = pd.DataFrame({"label": CLASSES[THREE.classes], "site": SITES}).join(names)[rows]
+    return biaslens.scan(labels=labels, scores=scores, embeddings=THREE.vectors[rows], **options)
+
+
+def test_a_sharper_model_that_is_wrong_more_often_fails(cli, tmp_path):
+    a, b = scan_all(scale=0.3, out=tmp_path / "a"), scan_all(scale=3, fall=1.2, out=tmp_path / "b")
+    result = a.compare(b)
+    whole = result.checks[0]
+    assert (whole.label, whole.worse_in) == (None, ["errors"]) and whole.change > 0 > whole.accuracy_ci[1]
+    assert whole.accuracy_b.value == pytest.approx(1 - b.audit.error_rate.value)
+    status, out, _ = cli("compare", a.path, b.path, "--fail-on", "regression", "--junit", tmp_path / "j.xml")
+    assert status == 1 and f"{whole.accuracy_a.value:.0%}" in out
+    assert ElementTree.parse(tmp_path / "j.xml").findall(".//failure")
+
+
+def test_a_softer_model_is_told_from_one_that_is_wrong_more_often(cli, tmp_path):
+    a, b = scan_all(out=tmp_path / "a").path, scan_all(scale=0.4, out=tmp_path / "b").path
+    statuses = [cli("compare", a, b, "--fail-on", on)[0] for on in ("regression", "confidence", "errors")]
+    assert statuses == [1, 1, 0] and "nowhere clearly wrong more often" in cli("compare", a, b)[1]
+
+
+def test_more_errors_in_a_known_group_fail_though_the_rest_improves():
+    a, b = (scan_all(fall=fall, attribute="site") for fall in (0, np.where(SITES == "east", 3, -1)))
+    worse = [each for each in a.compare(b).checks if "errors" in each.worse_in]
+    assert worse and all("east" in each.name for each in worse)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (THREE.classes != 2, 'B has no image of "owl"'),
+        (np.arange(600) % 8 == 0, "B lacks 525 of A's 600 images"),
+        ((THREE.classes != 2) | (np.arange(600) % 2 == 0), 'too many of "owl"'),
+    ],
+)
+def test_the_gate_does_not_pass_on_what_it_could_not_see(rows, message, cli, tmp_path):
+    a, b = scan_all(out=tmp_path / "a").path, scan_all(rows, out=tmp_path / "b").path
+    status, out, _ = cli("compare", a, b, "--fail-on", "errors", "--junit", tmp_path / "j.xml")
+    assert status == 1 and message in " ".join(out.split())
+    assert ElementTree.parse(tmp_path / "j.xml").findall(".//failure")
+
+
+def test_a_few_missing_images_pass_and_unknown_errors_do_not():
+    a = scan_all()
+    assert not a.compare(scan_all(np.arange(600) > 1)).regressed
+    records = a._contents.records
+    lone = biaslens.scan(labels=records.labels, scores=records.confidence, embeddings=records.embeddings)
+    result = lone.compare(lone)
+    assert result.fails("regression") and "no predictions" in result.errors_unknown and not result.fails("confidence")
 
 
 def test_an_improvement_and_the_same_run_pass(cli, tmp_path):

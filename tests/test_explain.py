@@ -12,7 +12,7 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
-from biaslens.explain.interventions import INTERVENTIONS, centre_box
+from biaslens.explain.interventions import INTERVENTIONS
 from biaslens.explain.saliency import GradCam
 from biaslens.models.classifier import TorchClassifier
 
@@ -79,23 +79,27 @@ def test_automatic_masks_are_used_and_failed_ones_left_out(tmp_path, monkeypatch
     assert "Subjects were found automatically, leaving out 16 images" in biaslens.load(run.path).report()
 
 
-def test_with_no_usable_mask_a_group_has_no_row_and_a_pool_gets_a_centre_box(tmp_path, monkeypatch):
+def test_with_no_usable_mask_a_group_has_no_row_and_a_pool_is_refused(tmp_path, monkeypatch):
     run = scanned(tmp_path, colour_reader(1))
     segment(monkeypatch, lambda row: 0)
-    assert run.explain()["subject"] == "centre box"
+    with pytest.raises(BiaslensError, match=r"found in only 0 of .*masks="):
+        run.explain()
     segment(monkeypatch, lambda row: 0 if row < 20 else None)
     assert [part.label for part in run.explain()["by_group"]] == ["warm"]
 
 
-def test_a_centre_box_stands_in_if_the_segmenter_cannot_be_loaded(tmp_path, monkeypatch):
+def test_masks_are_needed_without_the_segmenter_and_a_stored_centre_box_is_still_shown(tmp_path, monkeypatch):
     def offline():
         raise BiaslensError("It cannot be loaded.")
 
     run = scanned(tmp_path, colour_reader(1))
     monkeypatch.setattr("biaslens.edits.sources.PatchEncoder", offline)
-    assert run.explain(images=4)["subject"] == "centre box"
+    with pytest.raises(BiaslensError, match=r"It cannot be loaded.*masks="):
+        run.explain(images=4)
+    run.explain(images=4, masks=tmp_path / "masks")
     stored = json.loads((run.path / "audit.json").read_text())
-    del stored["explanations"]["left_out"]  # as earlier versions stored it
+    stored["explanations"]["subject"] = "centre box"  # as earlier versions stored it
+    del stored["explanations"]["left_out"]
     (run.path / "audit.json").write_text(json.dumps(stored))
     assert "a centre box stands in for the subject" in biaslens.load(run.path).report()
 
@@ -137,8 +141,7 @@ def test_grad_cam_on_frozen_transformers_stays_inside_their_crop():
 
 def test_interventions_change_only_their_side():
     pixels = np.random.default_rng(0).integers(0, 255, (100, 150, 3), dtype=np.uint8)
-    mask = centre_box((150, 100))
-    assert 1 - mask.mean() == pytest.approx(0.64)
+    mask = np.pad(np.ones((60, 90), bool), [(20, 20), (30, 30)])
     for name, intervention in INTERVENTIONS.items():
         same = (np.asarray(intervention(Image.fromarray(pixels), mask, np.random.default_rng(0))) == pixels).all(axis=2)
         kept = ~mask if name == "foreground_mask" else mask

@@ -1,5 +1,6 @@
 """Real processes that are killed, run out of space, share a cache or have no network."""
 
+import json
 import os
 import signal
 import socket
@@ -89,6 +90,39 @@ def test_a_full_disk_leaves_the_earlier_run_whole(earlier):
     assert (status, "cannot be written" in err) == (2, True)
     assert not list(run.path.rglob("*.tmp"))
     assert_whole(run)
+
+
+@pytest.fixture
+def private_review(pool, tmp_path):
+    run = biaslens.scan(pool.images, **pool.given, private=True, out=tmp_path / "run")
+    return run.path, ("review", run.path, "s1", "--dismiss", "--reason", "known")
+
+
+def reviews_in(folder):
+    """In what is shared, and in the full findings."""
+    return len(json.loads((folder / "audit.json").read_text())["reviews"]), len(biaslens.load(folder).audit.reviews)
+
+
+@pytest.mark.parametrize(("write", "reviews"), [(2, 0), (3, 0), (4, 1), (5, 1)])
+def test_a_kill_never_splits_a_private_run_and_its_leftovers_go(private_review, write, reviews):
+    folder, arguments = private_review
+    files = set(folder.rglob("*"))
+    status, _ = finish(start(*arguments, prefix=("-c", STOPPED, "os", "replace", write, int(signal.SIGKILL))))
+    assert status == -signal.SIGKILL and set(folder.rglob("*")) > files
+    assert reviews_in(folder) == (reviews, reviews)
+    biaslens.load(folder).report()
+    assert set(folder.rglob("*")) == files and reviews_in(folder) == (reviews, reviews)
+
+
+def test_a_full_disk_leaves_a_private_run_unchanged(private_review):
+    import resource
+
+    folder, arguments = private_review
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    room = 1000 + max(path.stat().st_size for path in folder.rglob("*.json"))  # for those, and not for the report
+    status, err = finish(start(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))))
+    assert (status, "unchanged" in err) == (2, True)
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
 
 
 def test_a_restarted_scan_embeds_only_the_rest_and_two_scans_share_a_cache(pool, tiny_encoder, tmp_path):

@@ -1,10 +1,12 @@
 """Small files that would take much memory or time, damaged runs, and exit statuses."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -99,3 +101,33 @@ def test_a_held_run_confirms_a_slice_that_was_renamed_elsewhere(stage):
     held = stage.scan("grayscale")
     biaslens.load(held.path).review("s1", rename="my own words", reason="clearer")
     assert held.confirm(slices="s1", trials=0, masks=stage.masks) and held.slices[0].names[0] == "my own words"
+
+
+def zeros_in(path, names, size, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as archive:
+        for name in names:
+            with archive.open(name, "w") as file:
+                for _ in range(size >> 16):
+                    file.write(bytes(1 << 16))
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "size", "method", "message"),
+    [
+        ("pictures.zip", 1, 200 << 20, zipfile.ZIP_DEFLATED, "unpacks to 200.0 MiB, past the limit"),
+        ("pictures.zip", 1000, 1 << 18, zipfile.ZIP_DEFLATED, "unpacks to 250.0 MiB, past the limit"),
+        ("pictures.zip", 1, 1 << 20, zipfile.ZIP_DEFLATED, "holds a picture of 1.0 MiB"),
+        ("pictures.zip", 1, 1 << 16, zipfile.ZIP_BZIP2, "a method that runs do not use"),
+        ("records.npz", 1, 200 << 20, zipfile.ZIP_DEFLATED, "unpacks to 200.0 MiB, past the limit"),
+    ],
+)
+def test_an_archive_of_a_run_is_refused_past_its_limit(name, members, size, method, message, run, little_memory):
+    zeros_in(next(run.glob(f"data-*/{name}")), [f"{each}.npy" for each in range(members)], size, method)
+    with pytest.raises(BiaslensError, match=message):
+        biaslens.load(run).report()
+
+
+def test_a_huge_audit_is_refused_unread(run, little_memory):
+    os.truncate(run / "audit.json", 600 << 20)
+    with pytest.raises(BiaslensError, match=r"audit\.json has 600\.0 MiB, past the limit"):
+        biaslens.load(run)

@@ -11,14 +11,11 @@ from torchvision import transforms as T
 
 from biaslens import BiaslensError
 from biaslens.app.demo import backdrop
-from biaslens.inputs.intake import open_inputs
 from biaslens.inputs.scores.classes import match_classes, read_class_map, read_class_names
-from biaslens.inputs.tables.table import Columns
 from biaslens.models.options import ModelOptions
 from biaslens.models.preprocessing import Preprocessing
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier
-from biaslens.pipeline.preflight import run_preflight
 
 IMAGES = [backdrop(name).convert("RGB").resize((32, 32)) for name in ("chelsea", "coffee", "brick")]
 PIXELS = torch.tensor(np.array(IMAGES) / 255).permute(0, 3, 1, 2).float()
@@ -137,16 +134,6 @@ def test_the_image_on_which_a_model_raises_is_named():
 
     with pytest.raises(BiaslensError, match=r"failed on b\.png: division by zero"):
         Scorer(model, "model", CLASSES, CLASSES, {})(IMAGES, CLASSES, ["a.png", "b.png", "c.png"])
-
-
-@pytest.mark.parametrize("noise", [0, 1])
-def test_scores_that_do_not_repeat_are_noted(noise, pool):
-    rng = np.random.default_rng(0)
-    images = open_inputs(pool.images, None, None, Columns(None, None, None), None)
-    classes = sorted(set(images.labels))
-    scorer = Scorer(lambda batch: rng.normal([2, -2], 2 * noise, (len(batch), 2)), "model", classes, classes, {})
-    notes = " ".join(run_preflight(images, scorer, 0).notes)
-    assert ("different scores for the same image" in notes) == bool(noise)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,8 @@ def page(tab):
     assert (faults, injected) == ([], 0)
 
 
-def request(server, path, body=None, headers=None):
+def request(server, path, body=None, headers=None, prefix=None):
+    path = (f"/{server.secret}" if prefix is None else prefix) + path
     connection = HTTPConnection("127.0.0.1", server.server_port)
     connection.request("GET" if body is None else "POST", path, body, headers or {})
     response = connection.getresponse()
@@ -125,7 +126,8 @@ def api(server, route, **parameters):
 
 
 def own_headers(server):
-    return {"Origin": server.url.rstrip("/"), TOKEN_HEADER: server.token, "Content-Type": "application/json"}
+    origin = f"http://127.0.0.1:{server.server_port}"
+    return {"Origin": origin, TOKEN_HEADER: server.token, "Content-Type": "application/json"}
 
 
 def address(page):
@@ -158,6 +160,17 @@ def test_the_server_gives_only_the_pools_images_and_only_to_its_own_host(run, se
     assert request(server, "/", headers={"Host": "example.test"})[0] == 403
     outside = "/image/180", "/image/-1", "/image/../audit.json", "/audit.json", "/static/../server.py", "/stored/../x"
     assert {request(server, path)[0] for path in outside} == {404}
+
+
+def test_only_the_printed_address_opens_the_page(run, serve):
+    server, other = serve(run), serve(run)
+    assert request(server, "", prefix=urlsplit(server.url).path)[0] == 200
+    for prefix in ("", f"/{other.secret}", f"/{server.secret[:-1]}", "/%C3%A9"):
+        for path in ("/", "/image/0", "/api/run", "/static/main.js"):
+            status, answer = request(server, path, prefix=prefix)
+            assert status == 403 and server.secret not in answer["error"]
+        assert request(server, "/api/review", DISMISSAL, own_headers(server), prefix)[0] == 403
+    assert biaslens.load(run.path).audit.reviews == []
 
 
 def test_only_the_page_itself_can_write(run, serve):
@@ -374,7 +387,7 @@ def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, pa
     images.rename(tmp_path / "moved")
     page.goto(server.url)
     expect(page.locator("#problems")).to_contain_text("Give the folder that holds the scanned images now")
-    expect(page.locator(".strip img[src^='/stored/']")).to_have_count(8)
+    expect(page.locator(".strip img[src^='stored/']")).to_have_count(8)
     (tmp_path / "moved").rename(images)
     come_back(page)
     expect(page.locator(".strip img[src^='/image/']")).to_have_count(8)
@@ -405,7 +418,7 @@ def test_a_multi_label_run_is_searched_in_one_class_at_a_time(serve, page, scann
     truth = np.c_[np.arange(180) % 2 == 0, np.arange(180) < 90]
     scores = np.random.default_rng(0).random(truth.shape)
     given = {"embeddings": pool.vectors, "encoder": DEFAULT_ENCODER, "classes": ["car", "dog"]}
-    server = serve(biaslens.scan(labels=truth, scores=scores, **given), real_search=True)
+    server = serve(biaslens.scan(labels=truth, scores=scores, **given, trust_scores=True), real_search=True)
     assert api(server, "errors", label="not car")["total"] == np.sum(~truth[:, 0] & (scores[:, 0] >= 0.5))
     page.goto(f"{server.url}?view=search&like=0")
     choice = page.get_by_label("Search in")

@@ -1,6 +1,7 @@
 """What a private run must not give away, directly or by subtraction."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 from pools import write_csv, write_pool
 
 import biaslens
+from biaslens import BiaslensError
 from biaslens.core import disclosure, store
+from biaslens.core.identity import identifies_people
 from biaslens.core.records import Records
 from biaslens.reports.comparison import junit, print_comparison
 
@@ -112,7 +115,7 @@ def test_a_regression_that_cannot_be_shown_still_fails_the_gate(capsys):
     labels = np.repeat(["cat", "dog"], [600, 60])
     patients = np.r_[np.arange(600) // 20, 100 + np.arange(60)]
     before = rng.uniform(0.8, 1, 660)
-    after = before + np.where(labels == "dog", -0.3, 0.03) + rng.uniform(-0.01, 0.01, 660)
+    after = before + np.where(labels == "dog", -0.2, 0.03) + rng.uniform(-0.01, 0.01, 660)
     given = {"labels": labels, "embeddings": rng.normal(size=(660, 32)), "group": patients, "private": True}
     a, b = (biaslens.scan(scores=0.9 * each, **given) for each in (before, after))
     result = a.compare(b)
@@ -139,3 +142,82 @@ def test_a_generator_is_not_named_by_its_path(tmp_path):
     audit = replace(STORED.audit, provenance=replace(STORED.audit.provenance, min_group=2), causes=causes)
     run = biaslens.Run(replace(STORED, audit=audit, pictures={}))
     assert len(run.to_pandas("causes")) and "Jane" not in published(run, tmp_path)
+
+
+def ten(pattern):
+    return [pattern.format(chr(65 + row % 10), row % 10) for row in range(100)]
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("patient_name", ten("{}lice")),
+        ("PatientID", ten("{1}")),
+        ("subject", ten("{}")),
+        ("name", ten("{}")),
+        ("info", ten("{}lice Zephyr")),
+        ("contact", ten("{}@example.org")),
+        ("tag", ten("P00{1}")),
+        ("info", ten("555-12-345{1}")),
+        ("note", [chr(97 + row % 25) for row in range(100)]),
+    ],
+)
+def test_a_column_of_identities_is_refused(title, values, pool):
+    given = {"labels": pool.labels, "scores": pool.confidence, "embeddings": pool.vectors, "attribute": {title: values}}
+    with pytest.raises(BiaslensError, match=f'publish the values of "{title}"') as raised:
+        biaslens.scan(**given, private=True)
+    assert len(values[0]) < 3 or values[0] not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("patient_sex", ["F", "M"]),
+        ("patient_age", list(map(str, range(18, 90)))),
+        ("hospital_name", ["Saint Mary", "General Hospital"]),
+        ("skin_tone", ["Very Light", "Very Dark"]),
+        ("has_person", ["yes", "no"]),
+        ("stage", ["stage 1", "stage 2", "stage 3"]),
+        ("skin_type", ["I", "II", "III", "IV", "V", "VI"]),
+    ],
+)
+def test_what_many_people_share_is_no_identity(title, values):
+    assert identifies_people(title, np.array(values), None) is None
+
+
+def test_the_group_is_refused_under_any_title(pool):
+    given = {"labels": pool.labels, "scores": pool.confidence, "embeddings": pool.vectors, "private": True}
+    with pytest.raises(BiaslensError, match="same images apart as group"):
+        biaslens.scan(**given, group=ROWS % 12, attribute={"site": (ROWS % 12 + 100).astype(str)})
+
+
+def test_the_identities_in_an_earlier_private_run_are_withheld(pool, tmp_path):
+    names = np.where(pool.dark, "Alice Zephyr", "Bob Young")
+    given = {"labels": pool.labels, "scores": pool.confidence, "embeddings": pool.vectors}
+    contents = biaslens.scan(**given, attribute={"patient_name": names})._contents
+    assert "Zephyr" in biaslens.Run(contents).report("md")
+    audit = replace(contents.audit, provenance=replace(contents.audit.provenance, min_group=10))
+    assert "Zephyr" not in published(biaslens.Run(replace(contents, audit=audit)), tmp_path)
+
+
+def test_no_histogram_is_published(pool):
+    run = biaslens.scan(pool.images, **pool.given, private=True)
+    [found] = json.loads(run.report("json"))["slices"]
+    assert found["histogram"] == found["rest_histogram"] == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_private_run_and_the_cache_are_the_owners_alone(pool, tiny_encoder, tmp_path, monkeypatch):
+    def open_to_others(folder):
+        return [path.name for path in [folder, *folder.rglob("*")] if path.stat().st_mode & 0o077]
+
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+    folder = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run").path
+    options = {"scores": pool.scores, "encoder": tiny_encoder, "private": True, "overwrite": True}
+    run = biaslens.scan(pool.images, **options, out=folder)
+    assert not open_to_others(folder)
+    assert not [path for path in (tmp_path / "cache").iterdir() if path.stat().st_mode & 0o077]
+    for path in [folder, *folder.rglob("*")]:  # as an earlier version left them
+        path.chmod(0o755)
+    run.report()
+    assert not open_to_others(folder)

@@ -40,6 +40,10 @@ def read(scores, labels=LABELS, classes=None, **columns):
     return take_in(pool, scores=scores, classes=classes, mapping={}, columns=columns, **nothing)
 
 
+def doubted(*given):
+    return " ".join(f"{each.problem} {each.remedy}" for each in read(*given).doubts)
+
+
 def ranked(k, class_title, score_title, classes=CLASSES, first=0):
     ranks = {class_title.format(rank + first): classes[RANKS[:, rank]] for rank in range(k)}
     return table(**ranks, **{score_title.format(rank + first): SORTED[:, rank] for rank in range(k)})
@@ -94,9 +98,9 @@ def test_the_confidence_of_the_answer_is_not_that_of_the_true_class(titles):
 
 
 def test_a_lone_confidence_that_never_falls_to_chance_is_doubted():
-    assert "No confidence falls below one in 4" in " ".join(read(table(confidence=SORTED[:, 0])).notes)
-    assert not read(table(confidence=OWN)).notes
-    assert not read(table(true_class_probability=SORTED[:, 0])).notes
+    assert "No confidence falls below one in 4" in doubted(table(confidence=SORTED[:, 0]))
+    assert not doubted(table(confidence=OWN))
+    assert not doubted(table(true_class_probability=SORTED[:, 0]))
 
 
 @pytest.mark.parametrize("scores", [per_class(SORTED), SORTED])
@@ -106,13 +110,11 @@ def test_sorted_rows_are_refused(scores):
 
 
 def test_columns_in_another_order_are_doubted():
-    assert "not clearly better than chance" in " ".join(read(per_class(RNG.dirichlet([1] * 4, 80))).notes)
+    assert "no better than chance" in doubted(per_class(RNG.dirichlet([1] * 4, 80)))
     sure = np.eye(4)[TRUTH] * 0.8 + 0.05
-    assert '20 of the 20 images of "cow" are predicted as "doe"' in " ".join(
-        read(per_class(sure[:, [0, 1, 3, 2]])).notes
-    )
+    assert 'The order that would fit is "ant,bee,doe,cow"' in doubted(per_class(sure[:, [0, 1, 3, 2]]))
     one_class_lost = np.eye(4)[np.minimum(TRUTH, 2)] * 0.8 + 0.05  # a real failure, which no order mends
-    assert not read(per_class(one_class_lost)).notes
+    assert not doubted(per_class(one_class_lost))
 
 
 @pytest.mark.parametrize("top_k", [False, True])
@@ -127,12 +129,12 @@ def test_a_sigmoid_called_confidence_is_known_by_its_predictions(threshold, top_
 
 def test_a_weak_sigmoid_is_doubted():
     sigmoid = np.where(TRUTH % 2, 0.9, np.where(np.arange(80) < 50, 0.2, 0.7))
-    assert 'wrong on most images that are not "1"' in " ".join(read(sigmoid, table(label=TRUTH % 2)).notes)
+    assert 'wrong on most images that are not "1"' in doubted(sigmoid, table(label=TRUTH % 2))
 
 
 def test_an_unsure_answer_is_not_the_true_class_either():
     unsure = table(predicted=CLASSES[RANKS[:, 0]], confidence=np.minimum(SORTED[:, 0], 0.45))
-    assert "No confidence falls below one in 4" in " ".join(read(unsure).notes)
+    assert "No confidence falls below one in 4" in doubted(unsure)
 
 
 def test_positions_are_named_by_classes_that_are_numbers():

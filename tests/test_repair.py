@@ -99,14 +99,13 @@ def test_the_repaired_folder_is_a_model_and_the_source_is_untouched(library, tmp
         model = Wrapped(module.eval(), ["warm", "other", "cool"])
     before = copy.deepcopy(model.module.state_dict())
     given = {"embeddings": tmp_path / "embeddings.npz"}
-    run = biaslens.scan(tmp_path / "images", model=model, **given)
+    run = biaslens.scan(tmp_path / "images", model=model, **given, trust_scores=True)  # it is untrained
     result = run.repair(tmp_path / "fixed")
     assert result.model and result.before.accuracy.value < 0.9 < result.after.accuracy.value
     assert all(torch.equal(tensor, model.module.state_dict()[name]) for name, tensor in before.items())
     assert {path.suffix for path in (tmp_path / "fixed").iterdir()} == {".json", ".safetensors", ".csv"}
     assert biaslens.scan(tmp_path / "images", model=tmp_path / "fixed", **given).audit.error_rate.value == 0
-    with pytest.raises(BiaslensError, match="overwrite=True"):
-        run.repair(tmp_path / "fixed")
+    assert run.repair(tmp_path / "fixed").model  # over its own earlier output
 
 
 def test_without_a_last_layer_only_the_weights_are_written(pool, cli, tmp_path):

@@ -100,13 +100,14 @@ def test_known_groups_are_tested_on_the_whole_pool(large):
     assert min(each.p_value or 1 for each in run.audit.attributes if each.size == 60) < 0.01
 
 
-def test_near_duplicates_count_once_or_are_mentioned():
+def test_near_duplicates_count_once_or_the_sample_is_refused():
     whole = World.make(0, classes=2, size=100).records()
     given = {"labels": whole.labels, "scores": whole.confidence, "embeddings": whole.embeddings}
     run = biaslens.scan(**{name: np.repeat(array, 5, axis=0) for name, array in given.items()}, sample=300)
     assert run.audit.provenance.observations == 200
-    [note] = sampling.unseen_duplicates(run._contents.records, whole)
-    assert "too narrow" in note and not sampling.unseen_duplicates(whole, whole)
+    with pytest.raises(BiaslensError, match="too narrow"):
+        sampling.refuse_unseen_duplicates(run._contents.records, whole)
+    sampling.refuse_unseen_duplicates(whole, whole)
 
 
 def test_images_that_are_drawn_for_edits_stand_for_the_pool(large):

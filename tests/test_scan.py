@@ -49,11 +49,6 @@ def test_a_live_model_is_sampled_first_and_a_second_one_embeds_nothing(pool, cli
     assert "Embedded 0 images; 100 came from the cache" in err
 
 
-def test_a_swapped_class_order_is_warned_of(pool):
-    run = biaslens.scan(pool.images, model=pool.model, classes=["dog", "cat"], embeddings=pool.embeddings)
-    assert "near chance" in run.audit.notes[0]
-
-
 def test_arrays_give_what_files_give(pool):
     expected = biaslens.scan(pool.images, **pool.given).slices[0]
     paths = [pool.images / name for name in pool.names]

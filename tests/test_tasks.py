@@ -199,17 +199,19 @@ def test_without_labels_the_top_probability_is_tested(live, stage, tmp_path, cli
     assert "cannot be seen this way" in run.report("md") and "| Accuracy" not in run.report("md")
 
 
-def test_one_split_is_audited_and_training_images_are_warned_of(pool, tmp_path):
-    splits = ["Train", "test"] * 50
-    labels = write_csv(
-        tmp_path / "l.csv", [("file_name", "label", "split"), *zip(pool.names, pool.labels, splits, strict=True)]
-    )
-    whole, part = (biaslens.scan(pool.images, labels=labels, **pool.given, split=each).audit for each in (None, "test"))
-    assert (whole.provenance.images, part.provenance.images) == (100, 50)
-    assert ["50 of the 100 images are training images" in " ".join(each.notes) for each in (whole, part)] == [
-        True,
-        False,
-    ]
+def test_training_images_are_audited_only_if_asked_for(pool, tmp_path):
+    def scanned(splits, **options):
+        rows = zip(pool.names, pool.labels, splits * (100 // len(splits)), strict=True)
+        labels = write_csv(tmp_path / "l.csv", [("file_name", "label", "split"), *rows])
+        return biaslens.scan(pool.images, labels=labels, **pool.given, **options).audit
+
+    audit = scanned(["Train", "test"])
+    assert audit.provenance.images == 50 and "50 training images are left out." in audit.notes
+    audit = scanned(["Train", "test"], split="train,test")
+    assert "50 of the 100 images are training images" in " ".join(audit.notes)
+    with pytest.raises(BiaslensError, match='split: one of "test", "val"'):
+        scanned(["train", "train", "val", "test"])
+    assert scanned(["train", "train", "val", "test"], split="val,test").provenance.images == 50
 
 
 @pytest.mark.parametrize(

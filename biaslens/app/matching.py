@@ -134,7 +134,7 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
     pool = matched._pool.pool
     if (sources := pool.sources) is None:
         raise BiaslensError(f"{pool.origin} has no images to copy. Match the folder that holds them.")
-    warn_if_inside(out, pool.root)
+    refuse_inside(out, pool.root)
     [summary] = (each for each in matched.slices if each.id == found.id)
     if not summary.size:
         why = "No image of" if summary.by else "The pictures do not show which images of"
@@ -154,6 +154,9 @@ def matches_to_export(run: Contents, found: Slice, matched: Matches, out: Path) 
     return [Exported(pool.names[row], labels[row], partial(sources.__getitem__, row)) for row in rows]
 
 
-def warn_if_inside(out: Path, pool: StrPath | None) -> None:
+def refuse_inside(out: Path, pool: StrPath | None) -> None:
     if pool and real(out).is_relative_to(real(str(pool))):
-        log.warning("%s is inside the pool %s. Move it before you scan that folder again.", out, pool)
+        raise BiaslensError(
+            f"{out} is inside the pool {pool}, whose next scan would take the copies for its own images. "
+            "Choose another --out."
+        )

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 from biaslens.app.arguments import checked
 from biaslens.app.slice_view import SliceView, run_html
 from biaslens.core import store
-from biaslens.core.arguments import EditArguments, ModelArguments, StrPath, several
+from biaslens.core.arguments import FILE_OPTIONS, EditArguments, ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
-from biaslens.core.files import real, write_text
 from biaslens.core.investigation import Investigation
+from biaslens.core.outputs import Writer, paths_among
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.embeddings.own import OBJECT, Encoder, OwnEncoder
 from biaslens.models.classifier import ModelOptions
@@ -200,12 +200,15 @@ class Run:
 
         `out` is then a SPEC. The given model is not changed.
         """
+        from biaslens.repair.destination import Destination
         from biaslens.repair.repairing import check_repairable, repair
 
-        check_repairable(self._contents, Path(out), overwrite, model, options.get("weights"))
+        given = model, masks, pool, options.get("weights"), options.get("classes")
+        check_repairable(self._contents, Path(out), model, options.get("weights"))
+        destination = Destination(Path(out), self._writer(overwrite, *given))
         live = self._live(model, pool, ModelOptions.given(**options))
         result = repair(
-            self._contents, *live, lambda: self._editing(*live, masks=masks), Path(out), self._encoder_if_known
+            self._contents, *live, lambda: self._editing(*live, masks=masks), destination, self._encoder_if_known
         )
         self._refresh()
         return result
@@ -274,6 +277,7 @@ class Run:
         file_column: str | None = None,
         label_column: str | None = None,
         out: StrPath | None = None,
+        overwrite: bool = False,
     ) -> "Matches":
         """Which images of another pool belong to each slice, and how common each slice is there.
 
@@ -282,13 +286,16 @@ class Run:
         """
         from biaslens.app.matching import match
         from biaslens.inputs.tables.table import Columns
-        from biaslens.reports.matches import renderer_for
+        from biaslens.reports.matches import MATCHES, renderer_for
 
-        render = None if out is None else renderer_for(Path(out))
+        writer = self._writer(overwrite, pool, labels, embeddings)
+        if out is not None:
+            renderer_for(Path(out))
+            writer.check(Path(out), MATCHES)
         columns = Columns(file_column, label_column)
         matches = match(self._contents, self.slices, lambda: self._encoder, pool, labels, embeddings, columns)
-        if out is not None and render:
-            write_text(Path(out), render(matches))
+        if out is not None:
+            writer.write((Path(out), MATCHES, renderer_for(Path(out))(matches)))
         return matches
 
     @checked
@@ -317,6 +324,7 @@ class Run:
         run = self._contents
         found = matching.slice_to_export(run, slice)
         check_free(Path(out))
+        matching.refuse_inside(Path(out), pool or run.origin.pool)
         if source is not None and not isinstance(source, Matches):
             columns = Columns(file_column, label_column)
             source = matching.match(run, [found], lambda: self._encoder, source, labels, embeddings, columns)
@@ -327,16 +335,18 @@ class Run:
         elif self.audit.provenance.private:
             raise BiaslensError("This run is private, so its images are not exported. Give another pool with --from.")
         else:
-            matching.warn_if_inside(Path(out), pool or run.origin.pool)
             images = matching.members_to_export(run, found, self._images(pool))
         return write_class_folders(images, found.id, found.label, Path(out))
 
     @checked
-    def report(self, format: str = "html", *, out: StrPath | None = None, table: str | None = None) -> str:
+    def report(
+        self, format: str = "html", *, out: StrPath | None = None, table: str | None = None, overwrite: bool = False
+    ) -> str:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
 
         CSV has the tables "slices", "groups", "members", "suspects" and "errors". With `out` and no `table`, the slices
         go there and the members to NAME.members.csv. The run keeps its pictures, so no image of the pool is read.
+        An earlier report is replaced, and another file only with `overwrite`.
         """
         from biaslens.reports import exports, markdown
 
@@ -356,25 +366,28 @@ class Run:
             raise BiaslensError(f'This run is private, and "{table}" lists files. Export "slices" or "groups".')
         text = renderers[format]()
         if out is not None:
-            if self.path and real(out) == real(self.path / store.AUDIT):
-                raise BiaslensError(f"{out} is the run itself. Choose another --out.")
-            write_text(Path(out), text)
-            if format == "csv" and table is None and Path(out).is_file() and not private:
-                write_text(Path(out).with_suffix(".members.csv"), exports.members_csv(shared))
+            path = Path(out)
+            files = [(path, exports.REPORT, text)]
+            if format == "csv" and table is None and not private and (path.is_file() or not path.exists()):
+                files.append((path.with_suffix(".members.csv"), exports.REPORT, exports.members_csv(shared)))
+            self._writer(overwrite).write(*files)
         self._refresh()
         return text
 
     @checked
-    def card(self, into: "StrPath | ModelCard", *, metadata: bool = False, pictures: bool = False) -> None:
+    def card(
+        self, into: "StrPath | ModelCard", *, metadata: bool = False, pictures: bool = False, overwrite: bool = False
+    ) -> None:
         """Write the findings into a model card: a file, which is created if missing, or a `huggingface_hub.ModelCard`.
 
         Nothing outside the marked block changes. `metadata` also adds the figures to `model-index`. `pictures` writes
-        a sheet of the slices' images beside the file, as NAME.slices.jpg, and shows it in the card.
+        a sheet of the slices' images beside the file, as NAME.slices.jpg, and shows it in the card. `overwrite` allows
+        a file that is not Markdown, and replaces another picture of the sheet's name.
         """
         from biaslens.reports.card import updated_card, write_card
 
         if isinstance(into, str | os.PathLike):
-            write_card(Path(into), self._shared, metadata=metadata, pictures=pictures)
+            write_card(self._writer(overwrite), Path(into), self._shared, metadata=metadata, pictures=pictures)
         elif pictures:
             raise BiaslensError("A picture sheet is written beside the card's file. Give its path, not a ModelCard.")
         else:
@@ -386,7 +399,7 @@ class Run:
         """What `other`, a run of a newer model, fixed, kept and made worse.
 
         If the runs share hardly any image, each one's slices are matched in the other, and the tests are unpaired.
-        A significant fall in mean confidence counts as a regression from `tolerance` up.
+        A significant fall in accuracy or in mean confidence counts as a regression from `tolerance` up.
         """
         from biaslens.discover.compare.comparison import compare_runs
         from biaslens.embeddings.bank import bank_for
@@ -445,12 +458,22 @@ class Run:
         """What reports may show."""
         return self._contents.shared
 
+    @property
+    def _inputs(self) -> list[Any]:
+        """What the scan read. Where the files' paths are not stored or have changed, their names may be found here."""
+        origin, options = self._contents.origin, self.audit.provenance.options
+        named = [options.get(name) for name in FILE_OPTIONS]
+        return [origin.pool, origin.model, origin.model_options.get("weights"), *(paths_among(origin.inputs) or named)]
+
+    def _writer(self, overwrite: bool, *inputs: Any) -> Writer:
+        return Writer([*self._inputs, *inputs], overwrite=overwrite)
+
     def _refresh(self) -> None:
         """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
         if self.path:
             with suppress(BiaslensError), store.locked(self.path, patience=0):
                 if store.read_audit(self.path) == self.audit:
-                    write_text(self.path / store.REPORT, render_html(self._shared))
+                    store.refresh(self.path, self._contents, render_html(self._shared))
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

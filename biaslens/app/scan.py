@@ -16,6 +16,7 @@ from biaslens.app.scan_options import ScanOptions
 from biaslens.core import disclosure, store
 from biaslens.core.arguments import ModelArguments, StrPath
 from biaslens.core.console import log, progress
+from biaslens.core.doubts import Doubts
 from biaslens.core.errors import BiaslensError
 from biaslens.core.origin import Origin
 from biaslens.core.privacy import without_mention
@@ -33,21 +34,21 @@ from biaslens.discover.propose.candidates import LARGE
 from biaslens.inputs.captions import Caption, read_captions
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
+from biaslens.inputs.locations import is_location
 from biaslens.inputs.pools.pool import NAMED_GROUP
 from biaslens.inputs.pools.run_images import RunImages
-from biaslens.inputs.scores.checks import mixed_up_classes
 from biaslens.inputs.scores.classes import ClassMap, read_class_map, wordnet_titles
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD
 from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.endpoint import Endpoint
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import absolute, classifier_of
+from biaslens.models.specs import absolute, classifier_of, doubts_of
 from biaslens.pipeline.preflight import run_preflight
 from biaslens.pipeline.process import process
 from biaslens.pipeline.recorder import ModelLoader, Recorded, Recorder
 from biaslens.pipeline.records import digest, thumbnails
-from biaslens.pipeline.sampling import unseen_duplicates
+from biaslens.pipeline.sampling import refuse_unseen_duplicates
 from biaslens.reports.pictures import shown_sides
 
 
@@ -61,6 +62,7 @@ class _Inputs:
     model_options: ModelOptions
     class_map: ClassMap
     endpoint: Endpoint | None
+    doubts: Doubts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +111,7 @@ def scan(
     multi_label: bool = False,
     no_labels: bool = False,
     threshold: float | None = None,
+    trust_scores: bool = False,
     private: bool = False,
     min_group: int | None = None,
     sample: int | None = None,
@@ -134,6 +137,7 @@ def scan(
     - `labels`, `embeddings`, `group`: a file or column name, or a value for each image, in the pool's order.
       With several labels an image, `labels` is a list of lists of names, or an (images, classes) array of 1, 0 and NaN.
     - `attribute`: column names, or a mapping from a name to a value for each image.
+    - `trust_scores`: audit scores that look wrong, which are otherwise refused. Every output then says so.
     - `out`: the run folder. Without it nothing is written until `Run.save`.
 
     Raises BiaslensError for bad input, before the slow work where it can be known by then.
@@ -153,7 +157,7 @@ def scan(
     # The records now hold the embeddings, and a large pool has no room for two copies.
     inputs = replace(inputs, intake=replace(inputs.intake, vectors=None))
     audit, records = _discover(options, inputs.intake, done, inputs.endpoint)
-    return _store(options, inputs, done, audit, records)
+    return _store(options, inputs, done, replace(audit, caveat=inputs.doubts.caveat), records)
 
 
 def _read(options: ScanOptions) -> _Inputs:
@@ -174,6 +178,8 @@ def _read(options: ScanOptions) -> _Inputs:
         options.ray_engine.check(pool)
     captions = read_captions(Path(options.captions)) if options.captions else []
     classifier = classifier_of(options.model, model_options)
+    doubts = Doubts(trusted=options.trust_scores)
+    doubts.refuse_unless_trusted(str(options.weights or options.spec), doubts_of(classifier))
     intake = take_in(
         pool,
         scores=options.scores,
@@ -184,8 +190,12 @@ def _read(options: ScanOptions) -> _Inputs:
         attribute=options.attribute,
         split=options.split,
         columns=columns,
+        private=options.private,
     )
-    return _Inputs(intake, captions, classifier, model_options, class_map, endpoint)
+    doubts.refuse_unless_trusted(
+        str(options.scores) if is_location(options.scores) else "The given scores", intake.doubts
+    )
+    return _Inputs(intake, captions, classifier, model_options, class_map, endpoint, doubts)
 
 
 def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
@@ -196,18 +206,21 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     scorer: Scorer | None = None
     if model is not None:
         scorer = loader.scorer(inputs.classifier, options.spec or getattr(model, "__name__", type(model).__name__))
-    preflight = run_preflight(intake.pool, scorer, options.seed)
+    preflight = run_preflight(intake, scorer, inputs.doubts, options.seed)
     encoding = choose_encoding(intake, options.encoder, options.precision, inputs.captions)
     if inputs.endpoint and encoding.bank is None:
         raise BiaslensError(
             "The names from --llm are checked by the encoder. Name it with --encoder, or leave out --llm."
         )
     naming = replace(intake, vectors=None) if encoding.encoder else intake
-    recorder = Recorder(naming, (encoding.encoder, scorer), preflight, loader, options.ray_engine, options.seed)
+    recorder = Recorder(
+        naming, (encoding.encoder, scorer), preflight, loader, options.ray_engine, options.seed, inputs.doubts
+    )
     whole = None
     has_embeddings = encoding.encoder is not None or naming.vectors is not None
     if options.sample is not None and options.sample < len(intake.pool) and has_embeddings:
         recorded, whole = recorder.sample(options.sample)
+        refuse_unseen_duplicates(recorded.records, whole.records)
     else:
         recorded = recorder.everything(advise=not options.private)
     records, pool_rows = recorded.records, recorded.pool_rows
@@ -219,12 +232,6 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     if intake.task == "single-label" and scored.binary and set(labels) <= set(scored.binary):
         positives = dict([scored.binary])
     notes = [*intake.notes, *preflight.notes, *scored.notes, *encoding.notes, *bank_warnings(records, encoding.bank)]
-    notes += unseen_duplicates(records, whole.records) if whole else []
-    if scorer and intake.task == "single-label":
-        everyone = (whole or recorded).records
-        for warning in mixed_up_classes(everyone.labels, np.asarray(everyone.predicted)):
-            log.warning("%s", warning)
-            notes.append(warning)
     for label in positives:
         if label not in labels:
             notes.append(f'No image is of the class "{label}", so how often it is missed is unknown.')
@@ -312,7 +319,7 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
     groups, group_notes = _by_group(options, intake, done)
     audit = Audit(
         format=store.format_for(records),
-        data=store.data_name(records),
+        data=store.data_name(records, private=options.private),
         provenance=_provenance(options, intake, done, findings.candidates),
         classes=findings.classes,
         slices=findings.slices,
@@ -376,6 +383,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
     origin = Origin(
         pool=str(pool.root.absolute()) if pool.root else None,
         model=absolute(options.spec) if options.spec else None,
+        inputs=options.files,
         model_options=inputs.model_options.stored(),
         class_map=inputs.class_map,
         attributes=list(inputs.intake.known_columns),

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from biaslens.core import store
-from biaslens.core.arguments import StrPath
+from biaslens.core.arguments import FILE_OPTIONS, StrPath
 from biaslens.core.errors import BiaslensError
+from biaslens.core.files import real
+from biaslens.core.outputs import paths_among
 from biaslens.core.types import Task
 from biaslens.embeddings.own import OwnEncoder
 from biaslens.inputs.tables.table import key
@@ -17,7 +19,6 @@ from biaslens.pipeline.ray_engine import RayEngine
 
 _PRIVATE_GROUP = 10
 _LEAST_SAMPLE = 20
-_FILE_OPTIONS = ("scores", "labels", "embeddings", "captions", "class_map", "weights", "classes")
 _NOT_RECORDED = ("out", "overwrite", "model", "ray_address", "llm")
 _LLM_TOKENS = 200_000
 _LLM_SECONDS = 120
@@ -54,6 +55,7 @@ class ScanOptions:
     multi_label: bool
     no_labels: bool
     threshold: float | None
+    trust_scores: bool
     private: bool
     min_group: int | None
     sample: int | None
@@ -104,6 +106,14 @@ class ScanOptions:
             raise BiaslensError("--llm-model goes with --llm. Give the endpoint too.")
         if self.out is not None:
             store.check_free(Path(self.out), self.overwrite)
+            own = [real(Path(self.out, name)) for name in (store.AUDIT, store.REPORT)]
+            if taken := [path for path in self.files if real(path) in own]:
+                raise BiaslensError(f"{taken[0]} is an input, and the run would replace it. Choose another --out.")
+
+    @property
+    def files(self) -> list[str]:
+        """The absolute paths of the inputs that are on disk."""
+        return paths_among(getattr(self, name) for name in ("pool", "model", "encoder", *FILE_OPTIONS))
 
     @property
     def spec(self) -> str | None:
@@ -155,7 +165,7 @@ class ScanOptions:
 
 
 def _written(name: str, value: Any) -> Any:
-    if name in _FILE_OPTIONS:
+    if name in FILE_OPTIONS:
         return Path(value).name if isinstance(value, str | os.PathLike) else None
     if name in ("attribute", "mean", "std") and not isinstance(value, str):
         return list(map(str, value))

@@ -8,7 +8,7 @@ from biaslens.app.arguments import checked
 from biaslens.core import store
 from biaslens.core.arguments import ModelArguments, StrPath, several
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import real, write_text
+from biaslens.core.outputs import Kind, Writer, starting_with
 from biaslens.explain.rationales.agreement import Agreement, agreement
 from biaslens.explain.rationales.attributions import all_attributions
 from biaslens.inputs.pools.objects import open_pool
@@ -16,9 +16,23 @@ from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.rationales import read_annotations
 from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
-from biaslens.models.folders import check_free
+from biaslens.models.folders import MODEL_FILES
 from biaslens.repair.training import CHECKPOINT, Trainer, Training, training_pool
 from biaslens.reports import card, html, markdown, studies
+
+# Training again takes too long for a slip to replace its result.
+_TRAINED = Kind("replaced unasked, even if an earlier training wrote it", lambda _: False)
+_TRAINING_FILES = "training.json", "training.html"
+_AGREEMENT_TITLE = "Agreement with rationales"
+_AGREEMENT = Kind(
+    "an earlier report on rationales",
+    starting_with(
+        r'\{\n "unit": "\w+",\n "groups": ',
+        rf"# {_AGREEMENT_TITLE}\n.*\| F1 between their rationales \|[^#]*\|\n\Z",
+        rf"# {_AGREEMENT_TITLE}\n.*Intervals are 95%\.\n\Z",
+        rf"\s*<!doctype html>.{{,1000}}?<title>{_AGREEMENT_TITLE}</title>",
+    ),
+)
 
 
 @checked
@@ -45,19 +59,20 @@ def train(
     folder = Path(out)
     if epochs < 1 or seed < 0 or not 32 <= size <= 4096:
         raise BiaslensError("Give --epochs from 1, --seed from 0, and --size from 32 to 4096.")
-    check_free(folder, overwrite or (folder / CHECKPOINT).exists())
+    # A training that goes on was allowed its folder when it began. A checkpoint of anything else is refused below.
+    resume = (folder / CHECKPOINT).exists() and not overwrite
+    start = architecture.removeprefix("local-dir:")
+    writer = Writer([pool, labels, start], overwrite=overwrite or resume)
+    writer.check_folder(folder, _TRAINED, [*MODEL_FILES, *_TRAINING_FILES])
     images, _ = with_pixel_ranges(open_pool(pool, labels, Columns(file_column, label_column)))
     readable, units, skipped = training_pool(images, attribute, group)
     trainer = Trainer(readable, attribute, units, architecture=architecture, size=size, seed=seed)
-
-    def publish(result: Training) -> None:
-        write_text(folder / "training.json", store.as_json(result).decode())
-        write_text(folder / "training.html", html.render_study("Training", studies.training(result), training=result))
-
     with store.locked(folder):
-        if overwrite:
-            (folder / CHECKPOINT).unlink(missing_ok=True)
-        return trainer.run(folder, epochs, skipped, publish)
+        result, model = trainer.run(folder, epochs, skipped, resume=resume)
+        reports = store.as_json(result), html.render_study("Training", studies.training(result), training=result)
+        writer.write_folder(folder, _TRAINED, {**dict(zip(_TRAINING_FILES, reports, strict=True)), **model})
+        (folder / CHECKPOINT).unlink()
+    return result
 
 
 @checked
@@ -70,6 +85,7 @@ def rationales(
     out: StrPath | None = None,
     into: StrPath | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     **options: Unpack[ModelArguments],
 ) -> Agreement:
     """How well each model's attributions agree with each annotator group's rationales, on words or on pixels.
@@ -87,22 +103,30 @@ def rationales(
         raise BiaslensError('Give --method as "rollout" or "gradient", and --seed from 0.')
     marks = read_annotations(Path(annotations))
     given = ModelOptions.given(**options)
-    if out and any(real(out) == real(each) for each in (annotations, *files)):
-        raise BiaslensError(f"{out} is one of the inputs. Choose another --out.")
+    pictures = [each.image for each in marks]
+    writer = Writer(
+        [annotations, *files, *models, *pictures, given.weights, options.get("classes")], overwrite=overwrite
+    )
+    for path, kind in ((out, _AGREEMENT), (into, card.CARD)):
+        if path:
+            writer.check(Path(path), kind)
     scores = all_attributions(marks, files, models, method, given)
     result = agreement(marks, scores, seed)
+    outputs: list[tuple[Path, Kind, str | bytes]] = []
     if into:
         block = markdown.blocks(studies.rationales_on_a_card(result))
-        card.rewrite(Path(into), lambda text: card.with_block(text, block, card.RATIONALE_MARKERS, str(into)))
+        outputs.append(
+            card.rewritten(Path(into), lambda text: card.with_block(text, block, card.RATIONALE_MARKERS, str(into)))
+        )
     if out:
-        write_text(Path(out), _rationales_report(result, Path(out).suffix.lower()))
+        outputs.append((Path(out), _AGREEMENT, _rationales_report(result, Path(out).suffix.lower())))
+    writer.write(*outputs)
     return result
 
 
 def _rationales_report(result: Agreement, suffix: str) -> str:
-    title = "Agreement with rationales"
     if suffix == ".json":
         return store.as_json(result).decode()
     if suffix == ".md":
-        return f"# {title}\n\n{markdown.blocks(studies.rationales(result))}\n"
-    return html.render_study(title, studies.rationales(result), agreement=result)
+        return f"# {_AGREEMENT_TITLE}\n\n{markdown.blocks(studies.rationales(result))}\n"
+    return html.render_study(_AGREEMENT_TITLE, studies.rationales(result), agreement=result)

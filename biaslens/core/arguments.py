@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
+FILE_OPTIONS = "scores", "labels", "embeddings", "captions", "class_map", "weights", "classes"  # of a scan
+
 
 class ModelArguments(TypedDict, total=False):
     """What a bare architecture, a module or an ONNX file does not say about itself."""

@@ -7,11 +7,21 @@ from typing import Any
 
 from biaslens.core.console import printable
 
+CAVEAT = "caveat"
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]], caveat: str | None = None) -> str:
+    """A run's `caveat` is the first column, since CSV has no comments."""
+    if caveat:
+        header, rows = [CAVEAT, *header], ([caveat, *row] for row in rows)
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows([header, *(map(_cell, row) for row in rows)])
     return buffer.getvalue()
+
+
+def csv_start(header: Sequence[str]) -> str:
+    """A regular expression for the first line of such a table."""
+    return f"({CAVEAT},)?{','.join(header)}\n"
 
 
 def _cell(value: Any) -> Any:

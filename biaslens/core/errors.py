@@ -7,7 +7,18 @@ from contextlib import contextmanager
 from types import ModuleType
 
 _FLAG = re.compile(r'"[^"]*"|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?P<value> [A-Z]{3,}\b| is\b|:)?(?=[\s,;:)]|\.\s|\.?$)')
-_SWITCHES = {"overwrite", "top_k", "multi_label", "no_labels", "private", "accept", "dismiss", "metadata", "pictures"}
+_SWITCHES = {
+    "overwrite",
+    "trust_scores",
+    "top_k",
+    "multi_label",
+    "no_labels",
+    "private",
+    "accept",
+    "dismiss",
+    "metadata",
+    "pictures",
+}
 _RENAMED = {"from": "source"}
 
 

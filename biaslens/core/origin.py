@@ -10,6 +10,7 @@ class Origin:
 
     pool: str | None = None
     model: str | None = None
+    inputs: list[str] = field(default_factory=list)  # the scan's other files, which no output may replace
     model_options: dict[str, Any] = field(default_factory=dict)
     class_map: dict[str, list[str]] = field(default_factory=dict)
     attributes: list[str] = field(default_factory=list)  # the names of the columns of Records.attributes

@@ -1,4 +1,4 @@
-"""What may leave a private run: no picture, file name or group id, and no figure about a small group."""
+"""What may leave a private run: no picture, file name or identity, and no score or error rate of a small group."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -7,7 +7,10 @@ from pathlib import PurePath
 import numpy as np
 
 from biaslens.core import disclosure
+from biaslens.core.arguments import FILE_OPTIONS
+from biaslens.core.doubts import MAY_BE_FALSE
 from biaslens.core.explanation import Explanations, Part
+from biaslens.core.identity import identifies_people
 from biaslens.core.investigation import Investigation
 from biaslens.core.origin import Origin
 from biaslens.core.records import Records
@@ -17,7 +20,6 @@ from biaslens.core.vectors import codes
 NOT_NAMED = "not named in a private run"
 
 _BUILT_IN = {"photometric", "scene-swap", "exchange", "own", "built-in"}  # generators and planners
-_FILE_OPTIONS = {"scores", "labels", "embeddings", "captions", "class_map", "weights", "classes", "encoder"}
 
 
 def without_mention(notes: Sequence[str], labels: Collection[str]) -> list[str]:
@@ -37,6 +39,10 @@ class Redaction:
         cells = disclosure.known_cells(records)
         # A scan leaves no small class or cell, unless it is of an earlier version or nothing else would be left.
         self._has_groups = not self._hidden and disclosure.people_in_each(records, cells).min() >= self._least
+        columns = () if records.attributes is None else zip(origin.attributes, records.attributes.T, strict=False)
+        # A scan refuses such a column, unless it is of an earlier version.
+        self._has_identities = any(identifies_people(title, values, records.groups) for title, values in columns)
+        self._has_groups &= not self._has_identities
         if not self._has_groups:
             cells = codes(np.where(in_hidden, 0, records.classes + 1))
         self._published = disclosure.Published(records, cells, self._least)
@@ -47,6 +53,8 @@ class Redaction:
         """Those that may be shown beside all that came before them, without their lists of images."""
         shown = []
         for found in (each for each in slices if each.label not in self._hidden):
+            if found.source == "attribute" and self._has_identities:
+                continue
             inside = self._records.mask(found)
             rest = np.isin(self._records.classes, self._records.classes[inside]) & ~inside
             if self._published.admit(inside, rest):
@@ -61,6 +69,8 @@ class Redaction:
         )
         return replace(
             audit,
+            # The reasons count images by class, and name the checkpoint's layers.
+            caveat=MAY_BE_FALSE if (audit.caveat or "").startswith(MAY_BE_FALSE) else audit.caveat,
             provenance=self._provenance(),
             classes=[each for each in audit.classes if each.label not in hidden],
             slices=slices,
@@ -99,6 +109,8 @@ class Redaction:
             contrast=[],
             suspects=[],
             by_class={},
+            histogram=[],  # a bin can hold one person
+            rest_histogram=[],
             name_share=None,
             rest_name_share=None,
             matched=None,  # the members that it leaves out can be few
@@ -120,16 +132,21 @@ class Redaction:
             model=spec if spec and not PurePath(spec).is_absolute() else NOT_NAMED,
             encoder=facts.encoder if default_encoder or not facts.encoder else NOT_NAMED,
             image_encoder=facts.image_encoder and NOT_NAMED,
-            options={name: value for name, value in facts.options.items() if name not in _FILE_OPTIONS},
+            options={name: value for name, value in facts.options.items() if name not in (*FILE_OPTIONS, "encoder")},
         )
 
     def _notes(self) -> list[str]:
         notes = without_mention(self._audit.notes, self._hidden)
         if notes and not self._origin.notes_name_no_file:
             notes = ["The scan's notes are left out, as that version named files in them. Scan again to see them."]
+        if self._has_identities:
+            notes = [*notes, "The known groups are left out, as a column of them may identify people."]
         counted = f"values of {group}" if (group := self._audit.provenance.group) else "distinct images"
-        left_out = f"pictures, file names and groups of under {self._least} {counted}"
-        return [*notes, f"This run is private: {left_out} are left out."]
+        promise = (
+            f"This run is private: it shows no picture or file name, and no class, slice or known group of under "
+            f"{self._least} {counted}. The number of errors within a larger one is shown, however small."
+        )
+        return [*notes, promise]
 
     def _explanations(self) -> Explanations:
         """They are of samples, whose images are not stored. So each must be large enough whoever is in it."""

@@ -278,6 +278,7 @@ class Skipped:
 class Audit:
     """Everything that a run found. Slices come with the most important first."""
 
+    caveat: str | None = None  # set by --trust-scores. Every output opens with it
     format: int = 1
     data: str  # the folder beside audit.json that holds the arrays and pictures
     provenance: Provenance

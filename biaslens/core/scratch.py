@@ -21,7 +21,7 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         return np.zeros(shape, dtype)
     folder = cache_folder()
     with explained(f"{folder} cannot hold the pool's arrays", f"{_REMEDY}."):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         if shutil.disk_usage(folder).free < size:
             raise BiaslensError(f"The pool needs another {size >> 20:,} MiB in {folder}, which is too full. {_REMEDY}.")
         with tempfile.TemporaryFile(dir=folder) as file:

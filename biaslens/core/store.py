@@ -1,7 +1,10 @@
 """The run folder.
 
-`audit.json` names the folder that holds its data, and is replaced last. So whenever a write stops, the run is wholly
-the old one or wholly the new one.
+`audit.json` names the folder that holds its data, and its rename commits a change. So whenever a write stops, the run
+is wholly the old one or wholly the new one.
+
+A private run's full findings are in `private.json`. New ones wait under a name that is made from the `audit.json` that
+goes with them, and so count from the moment of that same rename.
 """
 
 import hashlib
@@ -20,8 +23,10 @@ import msgspec
 import numpy as np
 from filelock import FileLock, Timeout
 
+from biaslens.core import limits
+from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.core.files import replacing
+from biaslens.core.files import Staging, clear_leftovers, restrict_to_owner
 from biaslens.core.origin import Origin
 from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
@@ -31,6 +36,8 @@ from biaslens.core.vectors import embedding_type, strided, taken
 AUDIT = "audit.json"
 REPORT = "report.html"
 
+_LOCK = ".lock"
+_OWN_FILES = AUDIT, REPORT, _LOCK
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 _UNREDACTED = "private.json"
 _CHECKED_ROWS = 5000
@@ -72,8 +79,9 @@ def format_for(records: Records) -> int:
     return 1 if records.weights is None and records.images is None else 2
 
 
-def data_name(records: Records) -> str:
-    digest = hashlib.sha256()
+def data_name(records: Records, *, private: bool) -> str:
+    """A private run never shares its folder with the pictures of the run that it replaces."""
+    digest = hashlib.sha256(b"private" * private)
     for array in records.arrays.values():
         digest.update(np.ascontiguousarray(array).data)
     return f"data-{digest.hexdigest()[:16]}"
@@ -87,6 +95,13 @@ def as_json(result: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(result, enc_hook=np.generic.item), indent=1) + b"\n"
 
 
+def is_part_of_a_run(path: Path) -> bool:
+    """Of any run, whether or not the file is there yet."""
+    if path.name.casefold() in _OWN_FILES and _data_folders(path.parent):
+        return True
+    return any(_DATA_FOLDER.fullmatch(each.name) and (each.parent / AUDIT).exists() for each in [path, *path.parents])
+
+
 def check_free(folder: Path, overwrite: bool) -> None:
     """Raise unless a new run may be written there."""
     nearest = next(path for path in [folder.absolute(), *folder.absolute().parents] if path.exists())
@@ -98,8 +113,8 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 @contextmanager
 def locked(folder: Path, patience: float = 10) -> Iterator[None]:
-    """Keep other biaslens processes from writing to a run."""
-    lock = FileLock(folder / ".lock", is_singleton=True)
+    """Keep other biaslens processes from writing to a run, and clear up after any that failed or was killed."""
+    lock = FileLock(folder / _LOCK, is_singleton=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(patience)
@@ -108,61 +123,144 @@ def locked(folder: Path, patience: float = 10) -> Iterator[None]:
     except OSError as error:
         raise BiaslensError(f"{folder} cannot be written: {error.strerror}. Use a folder that can.") from error
     try:
+        _tidy(folder)
         yield
     finally:
+        _tidy(folder)
         lock.release()
 
 
 def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> None:
     data = folder / contents.audit.data
+    private = contents.audit.provenance.private
+    arrays: dict[str, Any] = dict(contents.records.arrays)
+    embeddings = arrays.pop("embeddings")
+    if contents.audit.format > 1 and "images" in arrays:
+        embeddings = embeddings[np.unique(arrays["images"], return_index=True)[1]]
     with locked(folder):
         check_free(folder, overwrite)
-        arrays: dict[str, Any] = dict(contents.records.arrays)
-        embeddings = arrays.pop("embeddings")
-        if contents.audit.format > 1 and "images" in arrays:
-            embeddings = embeddings[np.unique(arrays["images"], return_index=True)[1]]
-        with replacing(data / "embeddings.npy") as file:
-            np.save(file, embeddings.astype(np.float16, copy=False))
-        with replacing(data / "records.npz") as file:
-            np.savez_compressed(file, **arrays)
-        with replacing(data / "origin.json") as file:
-            file.write(msgspec.json.encode(contents.origin))
-        update(folder, contents, report)
-        for stale in folder.iterdir():
-            if stale != data and _DATA_FOLDER.fullmatch(stale.name):
-                shutil.rmtree(stale, ignore_errors=True)
+        is_new = not data.exists()
+        try:
+            with explained(f"{data} cannot be written", "Choose another --out."):
+                data.mkdir(0o700 if private else 0o777, exist_ok=True)
+            with Staging(private=private) as staging:
+                with staging.open(data / "embeddings.npy") as file:
+                    np.save(file, embeddings.astype(np.float16, copy=False))
+                with staging.open(data / "records.npz") as file:
+                    limits.write_arrays(file, arrays, len(contents.records))
+                staging.add(data / "origin.json", msgspec.json.encode(contents.origin))
+                _commit(staging, folder, contents, report)
+        finally:
+            if is_new and not (folder / AUDIT).exists():  # beside another run, `_tidy` deletes it
+                shutil.rmtree(data, ignore_errors=True)
 
 
 def update(folder: Path, contents: Contents, report: str) -> None:
     """Store new findings about the same records. Hold the lock."""
-    path = folder / contents.audit.data / "pictures.zip"
+    with Staging(private=contents.audit.provenance.private) as staging:
+        _commit(staging, folder, contents, report)
+
+
+def refresh(folder: Path, contents: Contents, report: str) -> None:
+    """Write again what is shared, as this version shows it. Hold the lock."""
+    private = contents.audit.provenance.private
+    if private and _decoded(folder / AUDIT) != contents.shared.audit:
+        return update(folder, contents, report)
+    with Staging(private=private) as staging:
+        staging.add(folder / REPORT, report)
+        staging.commit()
+
+
+def _commit(staging: Staging, folder: Path, contents: Contents, report: str) -> None:
+    data = folder / contents.audit.data
+    private = contents.audit.provenance.private
     pictures = contents.pictures
     # Until audit.json is replaced, the earlier findings still need their pictures.
     with suppress(Exception):
-        pictures = {} if contents.audit.provenance.private else _read_pictures(path) | pictures
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for key, picture in pictures.items():
-            archive.writestr(zipfile.ZipInfo(key), picture)
-    if contents.audit.provenance.private:
-        with replacing(path.with_name(_UNREDACTED)) as file:
-            file.write(as_json(contents.audit))
-    with replacing(folder / REPORT) as page:
-        page.write(report.encode(errors="backslashreplace"))
-        page.flush()
-        with replacing(folder / AUDIT) as file:
-            file.write(as_json(contents.shared.audit))
+        pictures = {} if private else limits.read_pictures(data / "pictures.zip") | pictures
+    with staging.open(data / "pictures.zip") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            for key, picture in pictures.items():
+                archive.writestr(zipfile.ZipInfo(key), picture)
+        limits.check_size(data / "pictures.zip", file.tell(), limits.MOST_PICTURES, "would have")
+    full = as_json(contents.audit)
+    limits.check_size(folder / AUDIT, len(full), limits.MOST_JSON, "would have")
+    shared = as_json(contents.shared.audit) if private else full
+    decisive = folder / AUDIT
+    if private:
+        staging.add(waiting := _waiting(data, shared), full)
+        if decisive.is_file() and _waiting(data, decisive.read_bytes()) == waiting:  # nothing that is shared changes
+            decisive = waiting
+    staging.add(folder / AUDIT, shared)
+    staging.add(folder / REPORT, report)
+    staging.commit(decisive)
+    try:
+        staging.commit()
+    except BiaslensError as error:
+        log.warning("The run is stored, but its report is not: %s `biaslens report` draws it again.", error)
+    with suppress(OSError):
+        _settle(data, shared)
+
+
+def _waiting(data: Path, shared: bytes) -> Path:
+    """Where a private run's findings wait for this `audit.json`."""
+    return data / f"private-{hashlib.sha256(shared).hexdigest()[:16]}.json"
+
+
+def _settle(data: Path, shared: bytes) -> None:
+    """Move the private findings that were committed to their usual place, and delete those that never were."""
+    for path in data.glob("private-*.json"):
+        if path == _waiting(data, shared):
+            path.replace(data / _UNREDACTED)
+        else:
+            path.unlink()
+
+
+class _Header(msgspec.Struct):
+    """The little of `audit.json` that says what belongs to the run."""
+
+    data: str
+
+
+def _tidy(folder: Path) -> None:
+    """Delete what no committed write needs, and keep a private run to its owner. Hold the lock."""
+    with suppress(OSError, ValueError, BiaslensError):
+        for name in (AUDIT, REPORT):
+            clear_leftovers(folder, name)
+        shared = limits.read_json(folder / AUDIT)
+        data = folder / msgspec.json.decode(shared, type=_Header).data
+        if data not in (everything := _data_folders(folder)):  # then audit.json is the stray, and nothing may go
+            return
+        for stale in everything:
+            if stale != data:
+                shutil.rmtree(stale, ignore_errors=True)
+        clear_leftovers(data)
+        _settle(data, shared)
+        if (data / _UNREDACTED).exists() and _decoded(folder / AUDIT).provenance.private:
+            own = [path for path in folder.iterdir() if path.name in _OWN_FILES or path == data]
+            is_only_the_run = len(own) == len(list(folder.iterdir()))
+            for path in [*own, *data.iterdir(), *([folder] if is_only_the_run else [])]:
+                restrict_to_owner(path)
+
+
+def _data_folders(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("data-*") if _DATA_FOLDER.fullmatch(path.name)]
 
 
 def read_audit(folder: Path) -> Audit:
     if not (folder / AUDIT).is_file():
         raise BiaslensError(f"{folder} is not a run: it has no {AUDIT}. Give the folder that scan wrote as --out.")
     audit = _decoded(folder / AUDIT)
-    return _decoded(folder / audit.data / _UNREDACTED) if audit.provenance.private else audit
+    if not audit.provenance.private:
+        return audit
+    with suppress(BiaslensError):  # it is there only until the write that committed it has ended
+        return _decoded(_waiting(folder / audit.data, (folder / AUDIT).read_bytes()))
+    return _decoded(folder / audit.data / _UNREDACTED)
 
 
 def _decoded(path: Path) -> Audit:
     with explained(f"{path} is damaged", _RESCAN):
-        content = msgspec.json.decode(path.read_bytes())
+        content = msgspec.json.decode(limits.read_json(path))
         if content["format"] > FORMAT:
             raise BiaslensError(
                 f"{path} has format {content['format']}, newer than this version reads ({FORMAT}). Upgrade biaslens."
@@ -176,20 +274,31 @@ def _decoded(path: Path) -> Audit:
 def read(folder: Path) -> Contents:
     audit = read_audit(folder)
     data = folder / audit.data
+    rows = sum(each.size for each in audit.classes)
     with explained(f"The run's data in {data} is missing or damaged", _RESCAN):
+        arrays: dict[str, Any] = {"predicted": None, **limits.read_arrays(data / "records.npz", rows)}
+        _check_arrays(arrays, rows)
+        limits.file_size(data / "embeddings.npy")
         mapped = np.load(data / "embeddings.npy", mmap_mode="r")
-        with np.load(data / "records.npz") as stored:
-            arrays: dict[str, Any] = {"predicted": None, **stored}
+        if len(mapped) > len(arrays["names"]):
+            raise ValueError("embeddings.npy has more rows than there are images")
         embeddings = np.asarray(mapped, embedding_type(len(arrays["names"])))
         if audit.format > 1 and "images" in arrays:
             embeddings = taken(embeddings, arrays["images"])
         records = Records(**arrays, embeddings=embeddings)
         _check_records(records, audit)
-        origin = msgspec.json.decode((data / "origin.json").read_bytes(), type=Origin)
-        contents = Contents(audit, records, origin, _read_pictures(data / "pictures.zip"))
+        origin = msgspec.json.decode(limits.read_json(data / "origin.json"), type=Origin)
+        contents = Contents(audit, records, origin, limits.read_pictures(data / "pictures.zip"))
     with explained(f"{folder / AUDIT} does not fit the run's data, as if it had been edited", _RESCAN):
         _check_findings(audit, records)
     return contents
+
+
+def _check_arrays(arrays: dict[str, Any], rows: int) -> None:
+    """These numbers set the sizes of other arrays."""
+    for name in ("bursts", "groups", "images", "weights"):
+        if name in arrays and not (len(arrays[name]) <= rows and 0 <= arrays[name].min() <= arrays[name].max() <= rows):
+            raise ValueError(f'the "{name}" of records.npz are out of range')
 
 
 def _check_records(records: Records, audit: Audit) -> None:
@@ -226,8 +335,3 @@ def _check_findings(audit: Audit, records: Records) -> None:
     ]
     if unknown := [name for name in [*listed, *(each.file for each in audit.errors)] if name not in records.row_of]:
         raise ValueError(f'there is no image "{unknown[0]}"')
-
-
-def _read_pictures(path: Path) -> dict[str, bytes]:
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.console import log, progress
-from biaslens.core.files import cache_folder
+from biaslens.core.files import cache_folder, cache_part
 from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.images.decoding import pixel_digest
 
@@ -89,7 +89,9 @@ class CachedEncoder:
         name = hashlib.sha256(f"{_FORMAT}:{self.fingerprint}".encode()).hexdigest()[:24]
         path = cache_folder() / "embeddings" / f"{name}.sqlite"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            cache_part("embeddings")
+            if not path.exists():
+                path.touch(0o600)
             with closing(sqlite3.connect(path, timeout=60)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, checksum INT)")
                 return database.execute(statement, values).fetchall()

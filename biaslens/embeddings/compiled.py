@@ -17,7 +17,7 @@ from PIL import Image
 from biaslens.core.console import log
 from biaslens.core.devices import cpu_threads
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import cache_folder, replacing
+from biaslens.core.files import cache_folder, cache_part, clear_leftovers, replacing
 from biaslens.core.hub import model_file
 
 # Raise this when the graphs or their calibration change: it keys the compiled towers and their embeddings.
@@ -118,8 +118,10 @@ class CompiledEncoder:
             return _session(os.fspath(path), threads)
         log.info("Compiling the encoder's %s tower for this machine, once.", side)
         model = self._compiled(side, samples())
-        with suppress(BiaslensError), replacing(path) as file:  # a cache that cannot be used costs only time
-            file.write(model)
+        with suppress(BiaslensError, OSError):  # a cache that cannot be used costs only time
+            clear_leftovers(cache_part("compiled"))
+            with replacing(path, private=True) as file:
+                file.write(model)
         return _session(model, threads)
 
     def _compiled(self, side: str, samples: list[np.ndarray]) -> bytes:

@@ -10,8 +10,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from biaslens.core import limits
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import replacing
+from biaslens.core.files import is_owners_alone, replacing
 from biaslens.core.vectors import chunks, product, strided
 
 INDEXED_FROM = 20_000  # images
@@ -59,10 +60,11 @@ class PoolIndex:
         if self._folder is None:
             return compute()
         path = self._folder / f"{name}.npz"  # which has a checksum
-        with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as stored:
-            return stored["array"]
+        with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile, BiaslensError):
+            return limits.read_arrays(path, len(self))["array"]
         array = compute()
-        with suppress(BiaslensError), replacing(path) as file:  # a run that is read-only can still be searched
+        # A run that is read-only can still be searched.
+        with suppress(BiaslensError, OSError), replacing(path, private=is_owners_alone(self._folder)) as file:
             np.savez(file, array=array)
         return array
 

@@ -109,7 +109,7 @@ class Explainer:
     def _conditions(self) -> dict[str, Callable[[int], Image.Image]]:
         def applied(name: str) -> Callable[[int], Image.Image]:
             return lambda row: INTERVENTIONS[name](
-                self._sources.image(row), self._subjects.mask(row), np.random.default_rng([self._sources.seed, row])
+                self._sources.image(row), self._sources.mask(row), np.random.default_rng([self._sources.seed, row])
             )
 
         return {_UNTOUCHED: self._sources.image} | {name: applied(name) for name in INTERVENTIONS}
@@ -136,7 +136,7 @@ class Explainer:
     def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
         """A map that is zero everywhere points nowhere, and is left out."""
         image = self._sources.image(row)
-        outside = ~self._subjects.mask(row)
+        outside = ~self._sources.mask(row)
         if heat.any():
             self._seen[condition, "bias"][row] = float(heat[outside].sum() / heat.sum())
         if condition == _UNTOUCHED:

@@ -8,13 +8,7 @@ from PIL import Image, ImageFilter
 _REFERENCE_SIDE = 224  # sizes in pixels are for an image of this size, and scale with it
 _BLUR_SIGMA = 5.0  # that of a Gaussian kernel of 31 pixels
 _TILE = 16
-_BOX = 0.6
 _GREY = (128, 128, 128)
-
-
-def centre_box(size: tuple[int, int]) -> np.ndarray:
-    across, down = (np.abs(np.arange(side) + 0.5 - side / 2) <= _BOX * side / 2 for side in size)
-    return down[:, None] & across
 
 
 def _behind(image: Image.Image, mask: np.ndarray, background: Image.Image) -> Image.Image:

@@ -1,15 +1,12 @@
-"""What marks the subject: the user's masks, automatic ones, or a centre box if none can be made."""
+"""What marks the subject: the user's masks, or automatic ones."""
 
-from functools import cached_property
 from itertools import islice
 from typing import Literal
 
 import numpy as np
 
-from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.edits.sources import SUBJECT_SHARE, SourceImages
-from biaslens.explain.interventions import centre_box
 
 _TRIED = 32
 _LEAST_FOUND = 0.35  # where fewer images have a subject, those few masks are mostly wrong too
@@ -19,22 +16,20 @@ class Subjects:
     def __init__(self, sources: SourceImages) -> None:
         self._sources = sources
         self._usable: dict[int, bool] = {}
+        self.kind: Literal["masks", "automatic masks"] = "masks" if sources.masks_given else "automatic masks"
+        if not sources.masks_given:
+            self._require_subjects()
 
-    @cached_property
-    def kind(self) -> Literal["masks", "automatic masks", "centre box"]:
-        if self._sources.masks_given:
-            return "masks"
-        if error := self._sources.patch_error:
-            log.warning("%s A centre box stands in for the subject.", error)
-            return "centre box"
-        rows = self._sources.draw(np.ones(len(self._sources.records), bool), _TRIED)
-        if len(self._sources.with_subjects(rows)) < _LEAST_FOUND * len(rows):
-            log.warning("In most images no subject was found, so a centre box stands in for it.")
-            return "centre box"
-        return "automatic masks"
-
-    def mask(self, row: int) -> np.ndarray:
-        return centre_box(self._sources.image(row).size) if self.kind == "centre box" else self._sources.mask(row)
+    def _require_subjects(self) -> None:
+        sources = self._sources
+        if error := sources.patch_error:
+            raise BiaslensError(f"{error} Without that model, the subjects must be given as --masks.")
+        rows = sources.draw(np.ones(len(sources.records), bool), _TRIED)
+        if (found := len(sources.with_subjects(rows))) < _LEAST_FOUND * len(rows):
+            raise BiaslensError(
+                f"A subject was found in only {found} of {len(rows)} images, so it cannot be told from the background. "
+                "If these images have one, give --masks."
+            )
 
     def usable(self, rows: np.ndarray, most: int | None = None) -> np.ndarray:
         """The first rows whose masks can be trusted. Only automatic masks are doubted."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.console import log
+from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.identity import identifies_people
 from biaslens.core.types import Task
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.pools.majority import usual_values
@@ -16,8 +18,9 @@ from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_trut
 from biaslens.inputs.pools.objects import is_table, open_pool
 from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.pools.pool import TRAINING, Pool
+from biaslens.inputs.scores.agreement import Agreement, agreement, multi_label_agreement
 from biaslens.inputs.scores.arrays import scores_from_array
-from biaslens.inputs.scores.checks import doubts, softmax_doubts
+from biaslens.inputs.scores.checks import lone_score_doubts, softmax_notes
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
@@ -45,6 +48,20 @@ class Intake:
     usual: dict[str, dict[str, str]]
     notes: list[str]
 
+    def agreement(self, scores: Scores, rows: np.ndarray | slice = slice(None)) -> Agreement:
+        """Of the labels with the scores of these rows."""
+        if self.truth:
+            return multi_label_agreement(scores, self.truth.answers[rows], self.truth.labels)
+        return agreement(scores, np.array(self.pool.labels)[rows]) if self.pool.labelled else Agreement(True)
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """About the scores that were given."""
+        if self.scores is None:
+            return []
+        lone = lone_score_doubts(self.scores, np.array(self.pool.labels)) if self.pool.labelled else []
+        return [*lone, *filter(None, [self.agreement(self.scores).doubt])]
+
 
 def open_inputs(pool: Any, labels: Any, scores: Any, columns: Columns, classes: list[str] | None) -> Pool:
     """Without a pool or labels, the score table may hold them."""
@@ -68,6 +85,7 @@ def take_in(
     attribute: str | Sequence[str] | Mapping[str, Sequence[Any]],
     split: str | None,
     columns: Columns,
+    private: bool = False,
 ) -> Intake:
     """`classes` are those of the model, or of an array of scores."""
     table = Table.read(scores, "the score table", columns.file) if is_table(scores) else None
@@ -76,23 +94,33 @@ def take_in(
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
     task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
     given_for_all: dict[str, Any] = {"scores": scores, "embeddings": embeddings, "group": group, "attribute": attribute}
-    as_multi_label = partial(take_in, whole, classes=classes, mapping=mapping, split=split, **given_for_all)
+    as_multi_label = partial(
+        take_in, whole, classes=classes, mapping=mapping, split=split, private=private, **given_for_all
+    )
     one_hot = None
     if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
         whole = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
         task, truth = "single-label", None
     groups = None if group is None else whole.groups(group)
-    known_columns = {name: whole.known_groups(column) for name, column in known.items()}
+    known_columns = {name: whole.known_groups(column, private=private) for name, column in known.items()}
+    for name, column in known.items() if private else ():
+        if reason := identifies_people(name, whole.column(column, "--attribute"), groups):
+            raise BiaslensError(
+                f'A private run would publish the values of "{name}", and {reason}. Leave it out of --attribute; a '
+                "column of people belongs to --group. If many people share each value, put what the values are in the "
+                'column\'s title, with a word such as "site", "device" or "type".'
+            )
     usual = _usual(whole, known_columns) if task == "single-label" else {}
-    rows, warnings = whole.split(split)
-    for warning in warnings:
-        log.warning("%s", warning)
-    notes = [*whole.notes, *warnings]
+    rows, of_split = whole.split(split)
+    is_whole = len(rows) == len(whole)
+    for note in of_split:
+        log.warning("%s", note)
+    notes = [*whole.notes, *of_split]
     if task == "unlabelled":
         notes.append(UNLABELLED)
     if task != "single-label":
         whole = replace(whole, labels=[""] * len(whole))
-    pool = whole if split is None else whole.take(rows)
+    pool = whole if is_whole else whole.take(rows)
     if truth:
         notes += _unaudited(scored_classes(table, once=True) if table else scored, truth, mapping)
         truth, dropped = replace(truth, answers=truth.answers[rows]).checked(pool.origin)
@@ -100,7 +128,7 @@ def take_in(
 
     def part(values: Any) -> Any:
         """Arrays line up with the whole pool. Tables and files name their images, and need only have the split's."""
-        return values if split is None or is_table(values) else whole.aligned(values, "given arrays")[rows]
+        return values if is_whole or is_table(values) else whole.aligned(values, "given arrays")[rows]
 
     vectors, encoder = (None, None) if embeddings is None else read_embeddings(part(embeddings), pool)
     given = None
@@ -140,7 +168,7 @@ def _checked_reading(pool: Pool, truth: Truth | None, scores: Scores | None) -> 
     if scores is None:
         return []
     log.info("Scores: %s.", scores.reading)
-    warnings = softmax_doubts(scores, truth.answers) if truth else doubts(scores, pool.labels)
+    warnings = softmax_notes(scores, truth.answers) if truth else []
     for warning in warnings:
         log.warning("%s", warning)
     return warnings

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.devices import BackOff, best_device, on_device
+from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
 from biaslens.models.anatomy import evaluating, logits
 from biaslens.models.options import ModelOptions
@@ -34,7 +35,9 @@ class TorchClassifier:
         classes: Sequence[str],
         notes: Sequence[str] = (),
         sigmoid: bool = False,
+        doubts: Sequence[Doubt] = (),
     ) -> None:
+        self.doubts = list(doubts)
         self.notes = list(notes)
         self._sigmoid = sigmoid
         self._batches = BackOff()

@@ -1,7 +1,6 @@
 """Write a classifier as a folder that holds no code: a known architecture, its weights and its preprocessing."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Sequence
 from itertools import product
@@ -12,26 +11,19 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import replacing
 from biaslens.models.networks import torchvision_builder
 from biaslens.models.options import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.models.weights import AUXILIARY
+
+CONFIG = "config.json"
+MODEL_FILES = CONFIG, "model.safetensors"
 
 _SAME_SCORE = 0.02
 
 
 class NotWritable(Exception):
     """The model cannot be written as a folder. The message is the reason."""
-
-
-def check_free(out: Path, overwrite: bool, *names: str) -> None:
-    if out.exists() and not out.is_dir():
-        raise BiaslensError(f"{out} is a file. Give a folder as --out.")
-    if not overwrite and (
-        taken := [name for name in ("config.json", "model.safetensors", *names) if (out / name).exists()]
-    ):
-        raise BiaslensError(f"{out} already holds a model ({taken[0]}). Add --overwrite, or choose another --out.")
 
 
 def declared_preprocessing(preprocess: Any, sample: Sequence[Image.Image]) -> dict[str, Any]:
@@ -58,8 +50,8 @@ def declared_preprocessing(preprocess: Any, sample: Sequence[Image.Image]) -> di
     return min((base | {"crop_mode": m, "crop_pct": c, "interpolation": i} for m, c, i in options), key=distance)
 
 
-def write_folder(out: Path, model: Any, sample: Sequence[Image.Image]) -> None:
-    """Write a TorchClassifier, once the folder has been loaded again and has given its scores on the sample."""
+def model_files(model: Any, sample: Sequence[Image.Image]) -> dict[str, bytes]:
+    """A TorchClassifier's folder, once that has been loaded again and has given its scores on the sample."""
     with tempfile.TemporaryDirectory() as scratch:
         _save(Path(scratch), model, sample)
         try:
@@ -69,9 +61,8 @@ def write_folder(out: Path, model: Any, sample: Sequence[Image.Image]) -> None:
         if np.abs(again - model(list(sample))).max() > _SAME_SCORE:
             raise NotWritable("its preprocessing cannot be declared as a resize, a crop and a normalisation")
         # config.json goes last: it is what makes the folder a model.
-        for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name == "config.json"):
-            with path.open("rb") as source, replacing(out / path.name) as file:
-                shutil.copyfileobj(source, file)
+        paths = sorted(Path(scratch).iterdir(), key=lambda path: path.name == CONFIG)
+        return {path.name: path.read_bytes() for path in paths}
 
 
 def _save(folder: Path, model: Any, sample: Sequence[Image.Image]) -> None:
@@ -98,7 +89,7 @@ def _save(folder: Path, model: Any, sample: Sequence[Image.Image]) -> None:
     else:
         config |= {"torchvision": _torchvision_name(module, len(classes)), "preprocessing": preprocessing}
     save_model(module, str(folder / "model.safetensors"))
-    (folder / "config.json").write_text(json.dumps(config, indent=1))
+    (folder / CONFIG).write_text(json.dumps(config, indent=1))
 
 
 def _torchvision_name(module: Any, classes: int) -> str:

@@ -13,7 +13,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.models.options import LARGEST_SIDE, ModelOptions
 from biaslens.models.preprocessing import Preprocessing, Size
 
-_SECTIONS = ("pretrained_cfg", "meta", "cfg", "config", "hparams", "hyper_parameters", "opt", "args")
+SECTIONS = ("pretrained_cfg", "meta", "cfg", "config", "hparams", "hyper_parameters", "opt", "args")
 _CLASSES = ("names", "class_names", "classes", "label_names", "labels", "id2label", "class_to_idx", "idx_to_class")
 _SIZES = ("input_size", "img_size", "image_size", "imgsz")
 _CROPS = ("val_crop_size", "crop_size", "crop")
@@ -27,7 +27,7 @@ class Metadata:
 
     def __init__(self, entries: Mapping[Any, Any], architecture: str = "") -> None:
         entries = {key: _parsed(value) for key, value in entries.items()}
-        for section in map(entries.get, _SECTIONS):
+        for section in map(entries.get, SECTIONS):
             if isinstance(section, Mapping):
                 entries |= {**getattr(section, "__dict__", {}), **section}  # a Namespace comes as a dict's attributes
         self._entries = {key: value for key, value in entries.items() if value is not None}

@@ -7,15 +7,17 @@ from typing import Any
 
 from PIL import Image
 
+from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.models.checkpoints import Checkpoint, read_checkpoint
 from biaslens.models.classifier import TorchClassifier, numbered
 from biaslens.models.metadata import Metadata
 from biaslens.models.options import ModelOptions
 from biaslens.models.preprocessing import Preprocessing, Size, normalisation_text
-from biaslens.models.weights import Fitted, fit
+from biaslens.models.weights import Fitted, fit, unused_weights
 
 _OWN = "the model's own"
+_FROM_PRETRAINING = (".pooler.", "mask_token", "position_ids", "position_index", "num_batches_tracked")
 _WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
 _TRANSFORM_INPUT = (
     "A checkpoint does not say whether this network had transform_input, as it has when it starts from torchvision's "
@@ -72,9 +74,11 @@ def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifie
 def from_torchvision_folder(folder: Path, config: dict[str, Any], options: ModelOptions) -> TorchClassifier:
     preprocessing = config["preprocessing"]
     build = torchvision_builder(config["torchvision"], preprocessing["input_size"][-1])
-    module = fit(build, read_checkpoint(str(folder / "model.safetensors"))).module
+    fitted = fit(build, read_checkpoint(str(folder / "model.safetensors")))
     cropping = ModelOptions(resize=options.resize, crop=options.crop)
-    return _configured(module, preprocessing, config["label_names"], cropping)
+    classifier = _configured(fitted.module, preprocessing, config["label_names"], cropping)
+    classifier.doubts += fitted.doubts
+    return classifier
 
 
 def torchvision_builder(architecture: str, side: int = 224) -> Callable[[int], Any]:
@@ -120,7 +124,12 @@ def from_transformers(name: str, options: ModelOptions) -> TorchClassifier:
         said[-1] += f", with {normalisation_text(processor.image_mean, processor.image_std)}"
     names = options.classes or [module.config.id2label[index] for index in range(module.config.num_labels)]
     sigmoid = options.reads_metadata and module.config.problem_type == "multi_label_classification"
-    return TorchClassifier(module, preprocess, names, [f"Preprocessing: {'; '.join(said)}."], sigmoid)
+    unused = sorted(
+        key for key in report["unexpected_keys"] if not any(part in f".{key}" for part in _FROM_PRETRAINING)
+    )
+    return TorchClassifier(
+        module, preprocess, names, [f"Preprocessing: {'; '.join(said)}."], sigmoid, unused_weights(unused)
+    )
 
 
 def _from_torchvision_checkpoint(architecture: str, checkpoint: Checkpoint, options: ModelOptions) -> TorchClassifier:
@@ -146,7 +155,9 @@ def _trained(fitted: Fitted, default: Preprocessing, metadata: Metadata, options
     if fitted.grey:
         default = replace(default, grey=True, mean=[0], std=[1])
     names = options.classes or metadata.classes(fitted.outputs) or numbered(fitted.outputs)
-    return _fed(fitted.module, metadata.preprocessing(default).with_options(options), names, fitted.notes)
+    return _fed(
+        fitted.module, metadata.preprocessing(default).with_options(options), names, fitted.notes, fitted.doubts
+    )
 
 
 def _configured(module: Any, config: dict[str, Any], names: Sequence[str], options: ModelOptions) -> TorchClassifier:
@@ -165,8 +176,10 @@ def _configured(module: Any, config: dict[str, Any], names: Sequence[str], optio
     return TorchClassifier(module, create_transform(**config | options.normalisation()), names, [note])
 
 
-def _fed(module: Any, steps: Preprocessing, names: Sequence[str], notes: Sequence[str] = ()) -> TorchClassifier:
+def _fed(
+    module: Any, steps: Preprocessing, names: Sequence[str], notes: Sequence[str] = (), doubts: Sequence[Doubt] = ()
+) -> TorchClassifier:
     import torch
 
     notes = [f"Preprocessing: {steps}.", *notes]
-    return TorchClassifier(module, lambda image: torch.from_numpy(steps(image)), names, notes)
+    return TorchClassifier(module, lambda image: torch.from_numpy(steps(image)), names, notes, doubts=doubts)

@@ -56,6 +56,7 @@ class Scorer:
         self.notes: list[str] = []
         self.scale: Scale | None = None
         self.binary: tuple[str, str] | None = None
+        self.outputs: list[str] = []
         self.model_notes = notes_of(model)
         named = bool(classes or mapping)
         classes = classes or getattr(model, "classes", None)
@@ -100,7 +101,7 @@ class Scorer:
         if self.task == "unlabelled":
             return self._of_predictions(probabilities, labels)
         scores = true_class_scores(probabilities, labels, self.match)
-        self.binary = scores.binary
+        self.binary, self.outputs = scores.binary, scores.outputs
         return (
             scores
             if self._threshold == DEFAULT_THRESHOLD

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from biaslens.core.console import log
+from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.hub import cached_first
 from biaslens.core.user_code import defined_in
@@ -45,6 +46,11 @@ def classifier_of(model: Any, options: ModelOptions) -> Any:
 def notes_of(model: Any) -> list[str]:
     """How the model was read and how it is fed. There are none for the user's own code."""
     return model.notes if isinstance(model, TorchClassifier | OnnxClassifier) else []
+
+
+def doubts_of(model: Any) -> list[Doubt]:
+    """What suggests that the model was not loaded as it was trained."""
+    return model.doubts if isinstance(model, TorchClassifier) else []
 
 
 def open_classifier(spec: str, options: ModelOptions) -> Classifier:

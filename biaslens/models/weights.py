@@ -6,11 +6,19 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
+from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.models.checkpoints import Checkpoint
+from biaslens.models.metadata import SECTIONS
 
 AUXILIARY = ("AuxLogits.", "aux1.", "aux2.")  # heads that only training uses
-_LAYER = re.compile(r"^(?!.*(loss|criterion|optim)).*\.(weight|mean|std)$")
+# What trainers save beside a network, by any word of its key.
+_TRAINING_STATE = re.compile(
+    r"(?<![a-z])(opt|optim\w*|\w*sched\w*|lr|scaler|amp|rng|random|callbacks|loops|epochs?|steps?|iter\w*|history|"
+    r"ema|swa|\w*loss(es)?|criteri\w+|metrics?|acc|accuracy|auc|auroc|f1|prec|precision|recall|top[15]|"
+    r"best_score|class_weights?|pos_weight)(?![a-z])",
+    re.IGNORECASE,
+)
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -21,6 +29,7 @@ class Fitted:
     grey: bool
     auxiliary: bool  # whether the checkpoint had such heads
     notes: list[str]
+    doubts: list[Doubt]
 
 
 def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
@@ -31,11 +40,6 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
     prefix, *others = _prefixes(checkpoint.tensors, one)
     notes = [f'The checkpoint holds several networks. The one under "{prefix[:-1]}" was used.'] if others else []
     found = {key.removeprefix(prefix): tensor for key, tensor in checkpoint.tensors.items() if key.startswith(prefix)}
-    if unused := [key for key in checkpoint.tensors if not key.startswith((prefix, *others)) and _LAYER.search(key)]:
-        notes.append(
-            f"The checkpoint also holds {listing(unused, 2)}, which the network has no place for. If they are part of "
-            "your model, this audit is of another: export it to ONNX, or give it as --model file.py:name."
-        )
     state = {key: tensor for key, tensor in found.items() if key in one or not key.startswith(AUXILIARY)}
     if moved := _moved_head(head, one, state):
         state = {moved.get(key, key): tensor for key, tensor in state.items()}
@@ -43,12 +47,36 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
     outputs = len(state[head[-1]]) if head[-1] in state else 2
     module = build(outputs)
     grey = _narrow_to_grey(module, state)
-    if problem := _load(module, state):
+    problem, extra = _load(module, state)
+    if problem:
         raise BiaslensError(
             f"{checkpoint.path} does not fit that architecture: {problem}. Check ARCH and --size against the code that "
             "trained it. If that code changed the network, export it to ONNX, or give it as --model file.py:name."
         )
-    return Fitted(module, outputs, grey, any(key.startswith(AUXILIARY) for key in found), notes)
+    # A prefix can be empty, so the other networks are taken out of the extra keys too.
+    left = [*(prefix + key for key in extra), *(key for key in checkpoint.tensors if not key.startswith(prefix))]
+    unused = [key for key in left if not key.startswith(tuple(filter(None, others))) and _is_weight(key, checkpoint)]
+    return Fitted(module, outputs, grey, any(key.startswith(AUXILIARY) for key in found), notes, unused_weights(unused))
+
+
+def unused_weights(keys: Collection[str]) -> list[Doubt]:
+    problem = (
+        f"The checkpoint also has {listing(keys, 3)}, which the architecture does not use, so these scores may be "
+        "another model's."
+    )
+    remedy = (
+        "Check the architecture against the code that trained it. If that code changed the network or wrapped it, "
+        "export the whole to ONNX, or give it as --model file.py:name."
+    )
+    return [Doubt(problem, remedy)] if keys else []
+
+
+def _is_weight(key: str, checkpoint: Checkpoint) -> bool:
+    """Any tensor of real numbers may be one, unless it is known to serve training or is read as metadata."""
+    is_metadata = key.partition(".")[0] in SECTIONS or (
+        key in ("mean", "std", "image_mean", "image_std") and checkpoint.tensors[key].numel() <= 3
+    )
+    return checkpoint.tensors[key].is_floating_point() and not is_metadata and not _TRAINING_STATE.search(key)
 
 
 def _prefixes(keys: Collection[str], wanted: Collection[str]) -> list[str]:
@@ -86,13 +114,13 @@ def _narrow_to_grey(module: Any, state: dict[str, Any]) -> bool:
     return False
 
 
-def _load(module: Any, state: dict[str, Any]) -> str:
-    """Returns what does not fit, if anything. torch matches the keys, since some layers know their former names."""
+def _load(module: Any, state: dict[str, Any]) -> tuple[str, list[str]]:
+    """Returns what does not fit, if anything, and the keys that were not used. torch knows layers' former names."""
     own = module.state_dict()
     if resized := [key for key in own if key in state and state[key].shape != own[key].shape]:
-        return f"it has another shape for {listing(resized, 2)}"
+        return f"it has another shape for {listing(resized, 2)}", []
     versioned: Any = OrderedDict(state)
     versioned._metadata = {"": own._metadata[""]}  # MNASNet refuses weights that have no version
     missing, extra = module.load_state_dict(versioned, strict=False)
-    problems = {"it lacks {}": missing, "it also has {}": extra}
-    return "; ".join(text.format(listing(keys, 2)) for text, keys in problems.items() if keys)
+    also = f"; it also has {listing(extra, 2)}" if extra else ""
+    return f"it lacks {listing(missing, 2)}{also}" if missing else "", extra

@@ -1,18 +1,24 @@
 """Try the model on a few images before the slow work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biaslens.core.console import log
+from biaslens.core.doubts import Doubt, Doubts
 from biaslens.core.errors import listing
 from biaslens.core.stats import rate_interval
+from biaslens.core.vectors import codes
 from biaslens.inputs.images.decoding import STORED_SIZE, USUAL_SIDE
-from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.intake import Intake
+from biaslens.inputs.scores.agreement import Agreement
+from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
+from biaslens.pipeline.process import Processed, process
 from biaslens.pipeline.reading import DecodedImage, decode_images
 
 _SAMPLE = 48
+_LARGEST_SAMPLE = 384  # enough to tell an accuracy of 60% on two classes from chance
 _COMPARED = 6
 _SAME_SCORE = 0.01  # on average
 _REPEATED_SCORE = 0.02  # at most; half precision and another batch size move a score by less
@@ -26,17 +32,26 @@ class Preflight:
     notes: list[str]
 
 
-def run_preflight(pool: Pool, scorer: Scorer | None, seed: int) -> Preflight:
-    """Print the model's accuracy on a sample, and see whether its scores repeat, on reduced JPEGs too."""
-    order = np.argsort(pool.names)[np.random.default_rng(seed).permutation(len(pool))[:_SAMPLE]]
-    if not scorer or not (sample := list(decode_images(pool, order.tolist(), [], USUAL_SIDE))):
+def run_preflight(intake: Intake, scorer: Scorer | None, doubts: Doubts, seed: int) -> Preflight:
+    """See on a sample whether the model's scores repeat, on reduced JPEGs too, and whether they fit the labels."""
+    pool = intake.pool
+    order = np.argsort(pool.names)[np.random.default_rng(seed).permutation(len(pool))]
+    if not scorer or not (sample := list(decode_images(pool, order[:_SAMPLE].tolist(), [], USUAL_SIDE))):
         return Preflight(USUAL_SIDE, [], np.zeros(0), [])
     if not scorer.model_notes:
         log.info("Preprocessing: none, as the model's own code gets each image in RGB.")
     labels = [pool.labels[each.row] for each in sample]
     scores = scorer([each.image for each in sample], labels, [pool.names[each.row] for each in sample])
     log.info("Scores: the model's %s for %s.", scorer.scale, listing(scorer.match.classes, 3))
-    notes = _accuracy_notes(np.array(labels) == scores.predicted, scorer) if scorer.task == "single-label" else []
+    if scorer.task == "single-label":
+        hits = np.array(labels) == scores.predicted
+        figures = [f"{share:.0%}" for share in (hits.mean(), *rate_interval(hits, np.arange(len(hits))))]
+        log.info(
+            "The model's accuracy is %s on a sample of %d images (95%% interval %s to %s).",
+            figures[0],
+            len(hits),
+            *figures[1:],
+        )
 
     def differences(indices: list[int], images: list[DecodedImage]) -> np.ndarray:
         names = [pool.names[each.row] for each in images]
@@ -46,38 +61,49 @@ def run_preflight(pool: Pool, scorer: Scorer | None, seed: int) -> Preflight:
     # The least certain images are the ones that show a difference.
     doubtful = np.argsort(np.abs(scores.confidence - 0.5).reshape(len(sample), -1).min(axis=1)).tolist()
     repeated = doubtful[:_COMPARED]
-    notes += _repeat_notes(differences(repeated, [sample[index] for index in repeated]).max()) + scorer.model_notes
-    reduced = [index for index in doubtful if STORED_SIZE in sample[index].image.info][:_COMPARED]
-    if reduced:
+    source = f'The model "{scorer.name}"'
+    doubts.refuse_unless_trusted(source, _unsteady(differences(repeated, [sample[index] for index in repeated]).max()))
+    preflight = Preflight(USUAL_SIDE, sample, scores.confidence, scorer.model_notes)
+    if reduced := [index for index in doubtful if STORED_SIZE in sample[index].image.info][:_COMPARED]:
         whole = list(decode_images(pool, [sample[index].row for index in reduced], [], None))
         if differences(reduced, whole).mean() > _SAME_SCORE:
             log.info("The model sees detail that a reduced JPEG lacks, so images are decoded at their full size.")
-            return Preflight(None, [], scores.confidence, notes)
-    return Preflight(USUAL_SIDE, sample, scores.confidence, notes)
+            preflight = replace(preflight, side=None, decoded=[])
+    rows = np.array([each.row for each in sample])
+    if not doubts.trusted and not (preflight.decoded and intake.agreement(scores, rows).clear):
+        doubts.refuse_unless_trusted(source, _on_more_images(intake, scorer, order, preflight.side))
+    return preflight
 
 
-def _repeat_notes(difference: float) -> list[str]:
-    if difference <= _REPEATED_SCORE:
-        return []
-    warning = (
-        f"The model gives different scores for the same image, up to {difference:.2f} apart, so part of this audit is "
-        "noise. Call .eval() on the network, and take random augmentation out of its preprocessing."
+def agreement_of(intake: Intake, scorer: Scorer, done: Processed) -> Agreement:
+    """Of the labels with the scores of a pass."""
+    arrays = done.arrays
+    scores = Scores(arrays["confidence"], arrays.get("predicted"), binary=scorer.binary, outputs=scorer.outputs)
+    return intake.agreement(scores, done.rows)
+
+
+def _on_more_images(intake: Intake, scorer: Scorer, order: np.ndarray, side: int | None) -> list[Doubt]:
+    """Double the sample until the scores clearly fit the labels. The classes take turns, so that rare ones count."""
+    classes = codes(np.array(intake.pool.labels)[order])
+    grouped = np.argsort(classes, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(classes[grouped], classes[grouped])
+    order = order[grouped[np.lexsort((grouped, turns))]][:_LARGEST_SAMPLE]
+    parts: list[Processed] = []
+    start, found = 0, Agreement(False)
+    while start < len(order) and not found.clear:
+        rows = order[start : 2 * max(start, _SAMPLE)]
+        start += len(rows)
+        done = process(intake.pool.take(rows.tolist()), None, scorer, side)
+        parts.append(replace(done, rows=rows[done.rows]))
+        if (joined := Processed.join(parts, start)).arrays:
+            found = agreement_of(intake, scorer, joined)
+    return [found.doubt] if found.doubt else []
+
+
+def _unsteady(difference: float) -> list[Doubt]:
+    problem = f"Two calls give different scores for the same image, up to {difference:.2f} apart."
+    remedy = (
+        "Call .eval() on the network, so that neither dropout nor the batch moves a score, and take random "
+        "augmentation out of its preprocessing."
     )
-    log.warning("%s", warning)
-    return [warning]
-
-
-def _accuracy_notes(hits: np.ndarray, scorer: Scorer) -> list[str]:
-    low, high = rate_interval(hits, np.arange(len(hits)))
-    accuracy = f"{np.mean(hits):.0%} on a sample of {len(hits)} images (95% interval {low:.0%} to {high:.0%})"
-    log.info("The model's accuracy is %s.", accuracy)
-    # A broken model can still pick among the pool's own classes, or always the commonest one.
-    chance = max(len(columns) for columns in scorer.match.columns.values()) / len(scorer.match.classes)
-    if low > max(chance, 1 / len(scorer.match.columns) if len(scorer.match.columns) > 1 else 0):
-        return []
-    warning = (
-        f"The model's accuracy is near chance: {accuracy}. Wrong preprocessing or class order gives a plausible but "
-        "false audit: check --mean, --std, --pixel-range, --size, --resize, --crop and --classes."
-    )
-    log.warning("%s", warning)
-    return [warning]
+    return [Doubt(problem, remedy)] if difference > _REPEATED_SCORE else []

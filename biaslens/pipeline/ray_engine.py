@@ -17,7 +17,7 @@ import numpy as np
 from biaslens.core.console import log, progress
 from biaslens.core.devices import cpu_threads
 from biaslens.core.errors import BiaslensError, explained, require
-from biaslens.core.files import cache_folder, replacing
+from biaslens.core.files import cache_folder, cache_part, clear_leftovers, replacing
 from biaslens.core.results import Skipped
 from biaslens.core.version import __version__
 from biaslens.core.workers import Workers
@@ -48,6 +48,8 @@ class RayEngine:
 
     def process(self, pool: Pool, load: Callable[[], Models], side: int | None, identity: str) -> Processed:
         """`load` opens the models on a worker. `identity` changes whenever they would give other results."""
+        with explained(f"{cache_folder()} cannot hold Ray's shards", "Set BIASLENS_CACHE to a folder of your own."):
+            clear_leftovers(cache_part("shards"))
         size = int(np.clip(2 ** int(np.log2(len(pool) / 64 + 1)), *_SHARD_SIZES))
         parts = {start: pool.take(range(start, min(start + size, len(pool)))) for start in range(0, len(pool), size)}
         paths = {start: _shard_path(part, f"{identity}:{side}:{pool.pixel_ranges}") for start, part in parts.items()}
@@ -56,7 +58,7 @@ class RayEngine:
         if missing:
             with progress("Processing shards", len(missing)) as advance, self._connected() as ray, _failures():
                 for result in self._results(ray, missing, (load, side, pool.pixel_ranges)):
-                    with replacing(paths[result["start"]]) as file:
+                    with replacing(paths[result["start"]], private=True) as file:
                         file.write(result["shard"])
                     advance(1)
         with _failures():

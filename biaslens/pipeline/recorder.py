@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.console import log, progress
+from biaslens.core.doubts import Doubts
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import Skipped
@@ -20,7 +21,7 @@ from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier
 from biaslens.pipeline import sampling
-from biaslens.pipeline.preflight import Preflight
+from biaslens.pipeline.preflight import Preflight, agreement_of
 from biaslens.pipeline.process import Processed, process
 from biaslens.pipeline.ray_engine import Models, RayEngine
 from biaslens.pipeline.records import records_of
@@ -68,6 +69,7 @@ class Recorder:
     loader: ModelLoader
     ray_engine: RayEngine | None
     seed: int
+    doubts: Doubts
 
     def everything(self, *, advise: bool) -> Recorded:
         """`advise` allows a notice that --sample would be sooner."""
@@ -108,6 +110,9 @@ class Recorder:
                 f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
                 f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
             )
+        if scorer := models[1]:  # the first sample can be too small to show that a few of many classes are misnamed
+            doubt = agreement_of(self.intake, scorer, done).doubt
+            self.doubts.refuse_unless_trusted(f'The model "{scorer.name}"', [doubt] if doubt else [])
         return done
 
     def _on_ray(self, engine: RayEngine, pool: Pool, models: Models) -> Processed:

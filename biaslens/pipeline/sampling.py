@@ -71,13 +71,14 @@ def weighted(records: Records, chances: np.ndarray, whole: Records) -> Records:
     return replace(records, weights=weights)
 
 
-def unseen_duplicates(records: Records, whole: Records) -> list[str]:
-    """A note, if the sample has near-duplicates that the whole pool's figures cannot allow for."""
+def refuse_unseen_duplicates(records: Records, whole: Records) -> None:
+    """Raise if the sample has near-duplicates that the whole pool's figures cannot allow for."""
     images = len(records.row_of)
     copies = images - len(np.unique(records.bursts))
     if whole.groups is not None or len(np.unique(whole.bursts)) < len(whole.row_of) or copies < _FEW_COPIES * images:
-        return []
-    return [
-        f"{copies:,} of the {images:,} embedded images are near-duplicates. The others were not checked, so the "
-        "intervals of classes and known groups are too narrow. Give --group, or leave out --sample."
-    ]
+        return
+    raise BiaslensError(
+        f"{copies:,} of the {images:,} embedded images are near-duplicates. A sample cannot find those among the "
+        "others, so its intervals would be too narrow. Give --group, or leave out --sample; what is embedded stays in "
+        "the cache."
+    )

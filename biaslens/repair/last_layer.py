@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from biaslens.causes.account.slices import obstacles, part_tests
 from biaslens.causes.pairs import Pairs
@@ -24,6 +25,7 @@ from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models import anatomy
 from biaslens.models.classifier import TorchClassifier
+from biaslens.models.scorer import Scorer
 from biaslens.repair import refit
 
 _BATCH = 16
@@ -37,6 +39,7 @@ _AFFORDABLE = 0.15  # the accuracy that giving up a shortcut may cost, on a pool
 class Repair:
     """`model` says whether a model folder was written. `change` is that of accuracy, image by image."""
 
+    caveat: str | None = None  # the run's
     model: bool
     attributes: list[str]
     counterfactuals: int = 0
@@ -44,6 +47,7 @@ class Repair:
     after: Evaluation | None = None
     change: Figure | None = None
     notes: list[str]
+    files: dict[str, str] = field(default_factory=dict, repr=False)  # the SHA-256 of each that was written
 
 
 def pool_features(model: Any, layer: str, images: RunImages, rows: np.ndarray) -> np.ndarray:
@@ -111,13 +115,27 @@ def affordable(problem: refit.Problem, width: int, seed: int) -> np.ndarray:
     return np.array([accuracy([each]) >= plain - _AFFORDABLE for each in range(problem.has.shape[1])], bool)
 
 
-def compared(records: Records, attributes: Mapping[str, np.ndarray], logits: np.ndarray) -> dict[str, Any]:
+def right_before(scorer: Scorer, layer: str, features: np.ndarray, records: Records) -> np.ndarray:
+    """Where the old model is right if it, too, may answer only with the pool's classes."""
+    head = scorer.model.module.get_submodule(layer)
+    weight, bias = (0 if each is None else each.detach().float().cpu().numpy() for each in (head.weight, head.bias))
+    logits = features @ np.transpose(weight) + bias
+    if logits.shape[1] == 1:  # its complement is the second class
+        logits = np.c_[logits, np.zeros(len(logits))]
+    if logits.shape[1] == 2 and records.correct is not None:  # the run's threshold decides
+        return records.correct
+    own = [logsumexp(logits[:, scorer.match.columns[label]], axis=1) for label in records.class_labels]
+    return np.argmax(own, axis=0) == records.classes
+
+
+def compared(
+    records: Records, attributes: Mapping[str, np.ndarray], old: np.ndarray, logits: np.ndarray
+) -> dict[str, Any]:
     """The fields `before`, `after` and `change`, by class and by the first attribute that has a name."""
     ordered = sorted(attributes.items(), key=lambda item: item[0].startswith(UNNAMED))
     name, has = next(iter(ordered), ("all", np.ones(len(records), bool)))
     values = np.where(has, name, "other")
     right = logits.argmax(axis=1) == records.classes
-    old = records.confidence > 0.5 if records.correct is None else records.correct
     before, after = (
         Evaluation(
             accuracy=figure(each, records.units),

@@ -13,12 +13,12 @@ from biaslens.causes.setup import Editing
 from biaslens.core.csv_text import csv_text
 from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import real, write_text
+from biaslens.core.files import real
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, Cause
 from biaslens.core.review import has_clear_gap, standing_causes
-from biaslens.core.store import Contents, as_json
+from biaslens.core.store import Contents
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.naming import Namer
 from biaslens.discover.describe.phrases import PhraseJudge
@@ -27,24 +27,22 @@ from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models import anatomy
-from biaslens.models.folders import NotWritable, check_free, write_folder
+from biaslens.models.folders import NotWritable, model_files
 from biaslens.models.scorer import Scorer
 from biaslens.repair import last_layer, refit
+from biaslens.repair.destination import WEIGHTS, Destination
 from biaslens.repair.last_layer import Repair
 from biaslens.repair.shortcuts import shortcuts
 
-_WEIGHTS = "image_weights.csv"
-_RESULT = "repair.json"
 _LEAST_GROUPS = 10
 
 
-def check_repairable(contents: Contents, out: Path, overwrite: bool, model: Any, weights: Any) -> None:
+def check_repairable(contents: Contents, out: Path, model: Any, weights: Any) -> None:
     source = model or contents.origin.model
     weights = weights or contents.origin.model_options.get("weights")
     places = [Path(source)] if isinstance(source, str | os.PathLike) else []
     if real(out) in [real(place) for place in [*places, *([Path(weights).parent] if weights else [])]]:
         raise BiaslensError(f"{out} holds the model itself, which is never changed in place. Choose another --out.")
-    check_free(out, overwrite, _WEIGHTS, _RESULT)
     contents.require_whole_pool("A repair")
     if contents.audit.provenance.task == "unlabelled" or len(contents.records.class_labels) < 2:
         raise BiaslensError("A repair needs labelled images of two classes or more. Scan such a pool.")
@@ -55,7 +53,7 @@ def repair(
     images: RunImages,
     scorer: Scorer,
     editing: Callable[[], Editing],
-    out: Path,
+    out: Destination,
     encoder: NamedEncoder | None,
 ) -> Repair:
     audit = contents.audit
@@ -90,7 +88,8 @@ def repair(
             name: has for name, has in attributes.items() if abs(np.mean(has[own] == inside[own]) - 0.5) < 0.4
         }
     has = np.array(list(attributes.values()), bool).reshape(-1, len(rows)).T
-    result = Repair(model=False, attributes=[], notes=[])
+    result = Repair(caveat=contents.shared.audit.caveat, model=False, attributes=[], notes=[])
+    files: dict[str, bytes] = {}
     try:
         layer = _last_layer(scorer, records.units)
         features = last_layer.pool_features(scorer.model, layer, images, rows)
@@ -114,23 +113,24 @@ def repair(
         scale = refit.calibrated(problem, logits)[0]
         weight, bias = refit.fit(problem, width)
         repaired = last_layer.with_last_layer(scorer.model, layer, scale * weight, scale * bias, records.class_labels)
-        write_folder(out, repaired, [images[row] for row in strided(rows, 8)])
-        result = replace(result, model=True, counterfactuals=pairs, **last_layer.compared(records, attributes, logits))
+        files = model_files(repaired, [images[row] for row in strided(rows, 8)])
+        was_right = last_layer.right_before(scorer, layer, features, records)
+        figures = last_layer.compared(records, attributes, was_right, logits)
+        result = replace(result, model=True, counterfactuals=pairs, **figures)
         if len(scorer.match.classes) > width:
-            notes.append(f"The new model knows only the pool's {width} classes, which by itself raises its accuracy.")
+            notes.append(f"The new model knows only the pool's {width} classes, so both are judged among those.")
     except NotWritable as reason:
         if audit.provenance.private:
             raise BiaslensError(
                 f"The last layer cannot be refitted, because {reason}; and a private run writes no image weights, "
                 "which name files. Scan again without --private to get them."
             ) from reason
-        (out / "config.json").unlink(missing_ok=True)  # an earlier repair's model must not pass for this one's
         notes.append(f"The last layer was not refitted, because {reason}. Retrain with the image weights instead.")
     balanced = ", ".join(f"“{name}”" for name in attributes)
     notes.insert(0, f"The classes were balanced over {balanced or 'nothing else: no slice or shortcut was found'}.")
     weights = np.zeros(len(everything))
     weights[rows] = refit.balancing_weights(records.classes, has)
-    return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, out)
+    return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, files, out)
 
 
 def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEncoder | None) -> Namer:
@@ -162,15 +162,17 @@ def _confirmed(audit: Audit) -> list[Cause | Hypothesis]:
     return [each for each in found if each.verdict == "confirmed"]
 
 
-def _written(result: Repair, contents: Contents, weights: np.ndarray, out: Path) -> Repair:
+def _written(
+    result: Repair, contents: Contents, weights: np.ndarray, files: dict[str, bytes], out: Destination
+) -> Repair:
     records = contents.records
     if (least := contents.audit.provenance.min_group) is None:
         rows = zip(records.names.tolist(), records.labels.tolist(), weights.round(5).tolist(), strict=True)
-        write_text(out / _WEIGHTS, csv_text(["file_name", "label", "weight"], rows))
-        result = replace(result, notes=[*result.notes, f"A weight for each image is in {out / _WEIGHTS}."])
+        table = csv_text(["file_name", "label", "weight"], rows, result.caveat)
+        files = {WEIGHTS: table.encode(errors="backslashreplace"), **files}
+        note = f"A weight for each image is in {out.folder / WEIGHTS}."
     else:
-        result = replace(result, notes=[*result.notes, "This run is private, so no list of image weights is written."])
+        note = "This run is private, so no list of image weights is written."
         if result.after and min(cell.accuracy.count for cell in result.after.groups.cells) < safe_size(records, least):
             result = replace(result, before=None, after=None)
-    write_text(out / _RESULT, as_json(result).decode())
-    return result
+    return out.write(replace(result, notes=[*result.notes, note]), files)

@@ -1,7 +1,7 @@
 """The reference recipe: fine-tune an ImageNet ResNet-18, and keep the epoch with the best worst-group accuracy."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from PIL import Image
 from biaslens.core.console import log, progress
 from biaslens.core.devices import on_device
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.files import replacing
+from biaslens.core.files import clear_leftovers, replacing
 from biaslens.core.hub import cached_first
 from biaslens.core.results import Skipped
 from biaslens.core.stats import figure
@@ -23,7 +23,7 @@ from biaslens.inputs.images.decoding import USUAL_SIDE, load_image
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.pool import TRAINING, Pool
 from biaslens.models.classifier import IMAGENET_MEAN, IMAGENET_STD, TorchClassifier
-from biaslens.models.folders import write_folder
+from biaslens.models.folders import model_files
 from biaslens.pipeline.reading import decode_images
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -101,13 +101,14 @@ class Trainer:
         self._identity = hashlib.sha256(repr(identity).encode()).hexdigest()
         self._model = self._pretrained(size)
 
-    def run(self, out: Path, epochs: int, skipped: list[Skipped], publish: Callable[[Training], None]) -> Training:
-        """Each epoch is stored in `out`, and a later call goes on from there."""
+    def run(self, out: Path, epochs: int, skipped: list[Skipped], *, resume: bool) -> tuple[Training, dict[str, bytes]]:
+        """The result, and the model's files. Each epoch is stored in `out`, for a later call to `resume` from."""
         import torch
 
         module = self._model.module
         optimiser = torch.optim.Adam(module.parameters(), _RATE, weight_decay=_DECAY)
-        history, best = self._resumed(out / CHECKPOINT, optimiser)
+        clear_leftovers(out, CHECKPOINT)
+        history, best = self._resumed(out / CHECKPOINT, optimiser) if resume else ([], {})
         while len(history) < epochs:
             self._epoch(optimiser, len(history) + 1)
             history.append(self._evaluated(self._validation))
@@ -135,10 +136,7 @@ class Trainer:
             test=self._evaluated(self._test) if len(self._test) else None,
             skipped=skipped,
         )
-        publish(result)
-        write_folder(out, self._model, self._images(self._validation[:8]))
-        (out / CHECKPOINT).unlink()
-        return result
+        return result, model_files(self._model, self._images(self._validation[:8]))
 
     def _pretrained(self, size: int) -> TorchClassifier:
         import timm
@@ -193,8 +191,6 @@ class Trainer:
     def _resumed(self, path: Path, optimiser: Any) -> tuple[list[Evaluation], dict[str, Any]]:
         from safetensors import safe_open
 
-        if not path.exists():
-            return [], {}
         parts: dict[str, dict[str, Any]] = {}
         with explained(f"{path} cannot be resumed", "Add --overwrite to start afresh."), safe_open(path, "pt") as file:
             if file.metadata()["identity"] != self._identity:

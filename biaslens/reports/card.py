@@ -12,13 +12,13 @@ from markdown_it import MarkdownIt
 
 from biaslens.core.console import log, printable
 from biaslens.core.errors import BiaslensError, explained
-from biaslens.core.files import replacing
 from biaslens.core.investigation import Hypothesis
+from biaslens.core.outputs import Kind, Writer, starting_with
 from biaslens.core.results import Audit, Cause, Review, Slice
 from biaslens.core.store import Contents
 from biaslens.reports.markdown import card_block
 from biaslens.reports.outline import CARD_SLICES
-from biaslens.reports.slice_sheet import slice_sheet
+from biaslens.reports.slice_sheet import SHEET, slice_sheet
 from biaslens.reports.wording import WITHHELD, Wording
 
 HEADING = "## Bias, Risks, and Limitations"
@@ -29,16 +29,23 @@ YAML_MARKERS = "# biaslens:start", "# biaslens:end"
 _BOM = "\ufeff"
 
 
-def rewrite(path: Path, change: Callable[[str], str]) -> None:
-    """The file is created if missing. Bytes that are not UTF-8 pass through unchanged."""
+def _is_card(path: Path) -> bool:
+    is_markdown = path.suffix.lower() in (".md", ".markdown", ".mdx") or path.name.lower() in ("readme", "readme.txt")
+    return is_markdown or starting_with(r".*?<!-- biaslens(-rationales)?:start -->")(path)
+
+
+CARD = Kind("a model card in Markdown", _is_card)
+
+
+def rewritten(path: Path, change: Callable[[str], str]) -> tuple[Path, Kind, bytes]:
+    """A card as a `Writer` takes it. The file may be missing. Bytes that are not UTF-8 pass through unchanged."""
     with explained(f"{path} cannot be read", "Give the card's file, such as README.md."):
-        before = path.read_bytes() if path.exists() else b""
-    if (after := change(before.decode(errors="surrogateescape")).encode(errors="surrogateescape")) != before:
-        with replacing(path) as file:
-            file.write(after)
+        before = path.read_bytes() if path.is_file() else b""
+    return path, CARD, change(before.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def write_card(path: Path, contents: Contents, *, metadata: bool, pictures: bool) -> None:
+def write_card(writer: Writer, path: Path, contents: Contents, *, metadata: bool, pictures: bool) -> None:
+    writer.check(path, CARD)
     audit = contents.audit
     if pictures and audit.provenance.private:
         raise BiaslensError("This run is private, so it has no pictures to publish. Leave out --pictures.")
@@ -46,10 +53,8 @@ def write_card(path: Path, contents: Contents, *, metadata: bool, pictures: bool
     if pictures and not sheet:
         log.warning("No picture sheet was written: the card has no slice whose pictures may be shown.")
     name = f"{path.stem}.slices.jpg" if sheet else None
-    rewrite(path, lambda text: updated_card(text, audit, metadata=metadata, source=str(path), sheet=name))
-    if sheet and name:
-        with replacing(path.with_name(name)) as file:
-            file.write(sheet)
+    card = rewritten(path, lambda text: updated_card(text, audit, metadata=metadata, source=str(path), sheet=name))
+    writer.write(*([(path.with_name(name), SHEET, sheet)] if sheet and name else []), card)
 
 
 def updated_card(text: str, audit: Audit, *, metadata: bool, source: str, sheet: str | None = None) -> str:
@@ -255,4 +260,6 @@ def _result(audit: Audit) -> dict[str, Any]:
         "type": f"pool-{audit.provenance.pool_hash[:12]}",
         "name": f"Audit pool of {audit.provenance.images} images",
     }
+    if audit.caveat:
+        pool["name"] = f"{audit.caveat} {pool['name']}"
     return {"task": {"type": "image-classification"}, "dataset": pool, "metrics": metrics}

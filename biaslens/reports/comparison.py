@@ -3,20 +3,27 @@
 from xml.etree import ElementTree
 
 from biaslens.core.console import printable
-from biaslens.discover.compare.results import Check, Comparison, SliceChange
-from biaslens.reports.formatting import change, count, p_value
+from biaslens.core.outputs import Kind, starting_with
+from biaslens.discover.compare.gate import WHOLE
+from biaslens.discover.compare.results import Check, Comparison, Measure, SliceChange
+from biaslens.reports.formatting import change, count, p_value, percent, share
 from biaslens.reports.terminal import Terminal
+
+JUNIT = Kind(
+    "the result of an earlier comparison", starting_with(r'<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="biaslens" ')
+)
+_WORSE = {"errors": "wrong more often", "confidence": "less sure"}
 
 
 def print_comparison(comparison: Comparison) -> None:
-    out = Terminal()
-    worse = sum(check.regressed for check in comparison.checks) + comparison.hidden_regressions
-    verdict = (
-        f"B is significantly worse than A in {count(worse, 'check')}"
-        if worse
-        else "B is nowhere significantly worse than A"
-    )
-    out.line(f"{verdict}, on {_images(comparison)}.", "bold")
+    out = Terminal(comparison.caveat)
+    worse = sum(check.regressed for check in comparison.checks)
+    out.line(_verdict(comparison), "bold")
+    for text in [*comparison.missing, *filter(None, [comparison.errors_unknown])]:
+        out.line(text)
+    for check in comparison.checks:
+        if (check.label, check.name) == (None, WHOLE) and check.accuracy_a and check.accuracy_b:
+            out.line(f"Accuracy is {share(check.accuracy_a)} in A, and {share(check.accuracy_b)} in B.")
     if comparison.hidden_regressions:
         out.line(_hidden(comparison))
     slices = [
@@ -39,13 +46,15 @@ def print_comparison(comparison: Comparison) -> None:
         [
             _title(comparison, each),
             _size(each),
+            *_accuracy_cells(each),
             change(each.change, each.ci),
             p_value(each.p_value),
-            "regressed" if each.regressed else "passed",
+            _result(each.worse_in) or "passed",
         ]
         for each in comparison.checks
     ]
-    out.table([["Check", "Images", "Change of confidence", "p", "Result"], *checks], most=max(worse, 20))
+    header = ["Check", "Images", "Accuracy in A", "Accuracy in B", "Change of accuracy", "p", "Change of confidence"]
+    out.table([[*header, "p", "Result"], *checks], most=max(worse, 20))
     out.table([["Regressed", "Lowest in B" if comparison.sizes else "Fell most"], *_examples(comparison)])
     for note in comparison.notes:
         out.line(f"Note: {note}")
@@ -60,29 +69,66 @@ def print_comparison(comparison: Comparison) -> None:
         out.line("Changes are B less A, with paired 95% intervals that allow for the search.", "dim")
 
 
-def junit(comparison: Comparison) -> str:
-    hidden = int(comparison.hidden_regressions > 0)
-    failures = sum(check.regressed for check in comparison.checks) + hidden
+def junit(comparison: Comparison, fail_on: str = "regression") -> str:
+    """A case for each check, and for what could not be checked. It has a failure exactly if that gate fails."""
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(
-        root, "testsuite", name="biaslens", tests=str(len(comparison.checks) + hidden), failures=str(failures)
-    )
+    suite = ElementTree.SubElement(root, "testsuite", name="biaslens")
+
+    def add(name: str, text: str, failure: str | None) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name=printable(name))
+        if failure:
+            ElementTree.SubElement(case, "failure", message=printable(text), type=failure)
+        ElementTree.SubElement(case, "system-out").text = printable(text)
+
+    def counted(measures: list[Measure]) -> set[Measure]:
+        return {each for each in measures if fail_on in (each, "regression")}
+
+    if comparison.caveat:
+        add("scores taken on trust", comparison.caveat, None)
+    if comparison.missing:
+        add("coverage", " ".join(comparison.missing), "incomplete")
+    if comparison.errors_unknown:
+        add("errors", comparison.errors_unknown, None if fail_on == "confidence" else "incomplete")
     for check in comparison.checks:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname="biaslens.compare", name=printable(_title(comparison, check))
-        )
-        amount = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
-        text = f"Confidence changed by {amount}; p = {p_value(check.p_value)}."
-        if check.examples:
-            text += f" For example: {printable(', '.join(check.examples))}."
-        if check.regressed:
-            ElementTree.SubElement(case, "failure", message=text, type="regression")
-        ElementTree.SubElement(case, "system-out").text = text
-    if hidden:
-        case = ElementTree.SubElement(suite, "testcase", classname="biaslens.compare", name="small groups")
-        ElementTree.SubElement(case, "failure", message=_hidden(comparison), type="regression")
+        add(_title(comparison, check), _account(check), "regression" if counted(check.worse_in) else None)
+    if comparison.hidden_regressions and counted(comparison.worse_in):
+        add("small groups", _hidden(comparison), "regression")
+    suite.attrib |= {"tests": str(len(suite)), "failures": str(len(suite.findall("*/failure")))}
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _verdict(comparison: Comparison) -> str:
+    images = _images(comparison)
+    if not comparison.worse_in:
+        if comparison.missing or comparison.errors_unknown:
+            return f"B cannot be fully compared with A. In what could be tested, on {images}, it is not clearly worse."
+        return f"B is nowhere significantly worse than A, on {images}."
+    checks = count(sum(check.regressed for check in comparison.checks) + comparison.hidden_regressions, "check")
+    how = _result(comparison.worse_in)
+    if "errors" not in comparison.worse_in and not comparison.errors_unknown:
+        how += ", but nowhere clearly wrong more often"
+    return f"B is significantly worse than A in {checks}, on {images}: it is {how}."
+
+
+def _result(worse_in: list[Measure]) -> str:
+    return " and ".join(_WORSE[each] for each in worse_in)
+
+
+def _accuracy_cells(check: Check) -> list[str]:
+    if check.accuracy_change is None:
+        return [""] * 4
+    levels = percent(check.accuracy_a), percent(check.accuracy_b)
+    return [*levels, change(check.accuracy_change, check.accuracy_ci), p_value(check.accuracy_p_value)]
+
+
+def _account(check: Check) -> str:
+    texts = [f"B is {_result(check.worse_in)}."] if check.worse_in else []
+    if check.accuracy_change is not None:
+        texts.append("Accuracy went from {} to {}, a change of {}; p = {}.".format(*_accuracy_cells(check)))
+    amount = f"{change(check.change, check.ci)} on {count(check.size, 'image')}"
+    texts.append(f"Confidence changed by {amount}; p = {p_value(check.p_value)}.")
+    return " ".join([*texts, *([f"For example: {', '.join(check.examples)}."] if check.examples else [])])
 
 
 def _hidden(comparison: Comparison) -> str:

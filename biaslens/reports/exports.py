@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from biaslens.core.csv_text import csv_text
+from biaslens.core.csv_text import csv_start, csv_text
+from biaslens.core.outputs import Kind, starting_with
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
 from biaslens.core.types import Figure
@@ -19,6 +20,19 @@ SLICE_HEADER = [
     *("possibly_mislabelled", "stability", "review", "review_reason", "parent", "name_share", "explained"),
     *("unexplained", "source", "size_low", "size_high"),
 ]
+_GROUP_FIGURES = "confidence", "accuracy", "rest_confidence", "rest_accuracy"
+_GROUP_HEADER = ["column", "value", "label", "size", "gap", "ci_low", "ci_high", "p_value"]
+_GROUP_HEADER += [name + part for name in _GROUP_FIGURES for part in ("", "_low", "_high")]
+
+REPORT = Kind(
+    "an earlier report",
+    starting_with(
+        r"\s*<!doctype html>.{,100000}?<strong>biaslens</strong> · audit of ",
+        r"# Bias audit of .*; biaslens: [^\n]*\n\Z",
+        r'\{\n( "caveat": [^\n]*\n)? "format": \d+,\n "data": "data-',
+        *map(csv_start, (SLICE_HEADER, _GROUP_HEADER, _IMAGE_HEADER)),
+    ),
+)
 
 
 def slice_row(audit: Audit, found: Slice) -> list[Any]:
@@ -36,7 +50,8 @@ def slice_row(audit: Audit, found: Slice) -> list[Any]:
 
 def slices_csv(contents: Contents) -> str:
     audit = contents.audit
-    return csv_text(SLICE_HEADER, (slice_row(audit, each) for each in [*audit.slices, *audit.dismissed_slices]))
+    rows = (slice_row(audit, each) for each in [*audit.slices, *audit.dismissed_slices])
+    return csv_text(SLICE_HEADER, rows, audit.caveat)
 
 
 def members_csv(contents: Contents) -> str:
@@ -56,21 +71,19 @@ def errors_csv(contents: Contents) -> str:
         first[records.members(found)] = found.id
     rows = np.zeros(0, int) if records.correct is None else np.flatnonzero(~records.correct)
     rows = rows[np.argsort(records.confidence[rows], kind="stable")]
-    return csv_text(_IMAGE_HEADER, (_image_row(contents, first[row], rank, row) for rank, row in enumerate(rows, 1)))
+    cells = (_image_row(contents, first[row], rank, row) for rank, row in enumerate(rows, 1))
+    return csv_text(_IMAGE_HEADER, cells, contents.audit.caveat)
 
 
 def groups_csv(contents: Contents) -> str:
-    figures = ("confidence", "accuracy", "rest_confidence", "rest_accuracy")
-    header = ["column", "value", "label", "size", "gap", "ci_low", "ci_high", "p_value"]
-    header += [name + part for name in figures for part in ("", "_low", "_high")]
     rows = (
         [
             *(each.column, each.value, each.label, each.size, each.gap, *(each.ci or (None, None)), each.p_value),
-            *(cell for name in figures for cell in _cells(getattr(each, name))),
+            *(cell for name in _GROUP_FIGURES for cell in _cells(getattr(each, name))),
         ]
         for each in contents.audit.attributes
     )
-    return csv_text(header, rows)
+    return csv_text(_GROUP_HEADER, rows, contents.audit.caveat)
 
 
 TABLES = {
@@ -88,7 +101,7 @@ def _cells(figure: Figure | None) -> list[float | None]:
 
 def _images_csv(contents: Contents, lists: Iterable[tuple[str, np.ndarray]]) -> str:
     rows = (_image_row(contents, key, rank, row) for key, own in lists for rank, row in enumerate(own, 1))
-    return csv_text(_IMAGE_HEADER, rows)
+    return csv_text(_IMAGE_HEADER, rows, contents.audit.caveat)
 
 
 def _image_row(contents: Contents, slice_id: str | None, rank: int, row: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from biaslens.core.csv_text import CAVEAT
 from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
@@ -18,7 +19,7 @@ def slices(contents: Contents) -> pd.DataFrame:
     audit = contents.audit
     words = Wording(audit)
     table = pd.DataFrame([exports.slice_row(audit, each) for each in audit.slices], columns=exports.SLICE_HEADER)
-    return table.assign(finding=[str(findings.finding(words, each)) for each in audit.slices])
+    return _marked(contents, table.assign(finding=[str(findings.finding(words, each)) for each in audit.slices]))
 
 
 def causes(contents: Contents) -> pd.DataFrame:
@@ -29,7 +30,7 @@ def causes(contents: Contents) -> pd.DataFrame:
         ]
         for each in contents.audit.causes
     ]
-    return pd.DataFrame(rows, columns=[*_CAUSE_COLUMNS.split(), "pairs", "reason"])
+    return _marked(contents, pd.DataFrame(rows, columns=[*_CAUSE_COLUMNS.split(), "pairs", "reason"]))
 
 
 def images(contents: Contents, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
@@ -48,7 +49,13 @@ def images(contents: Contents, rows: np.ndarray | slice = slice(None)) -> pd.Dat
     if records.attributes is not None:
         for name, values in zip(contents.origin.attributes, records.attributes.T, strict=True):
             columns[f"attribute {name}" if name in columns else name] = values
-    return pd.DataFrame(columns).iloc[rows].reset_index(drop=True)
+    return _marked(contents, pd.DataFrame(columns).iloc[rows].reset_index(drop=True))
+
+
+def _marked(contents: Contents, table: pd.DataFrame) -> pd.DataFrame:
+    if caveat := contents.shared.audit.caveat:
+        table.insert(0, CAVEAT, caveat, allow_duplicates=True)
+    return table
 
 
 def _slice_ids(contents: Contents, found: Sequence[Slice]) -> pd.Series:

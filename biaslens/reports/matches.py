@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from biaslens.core.csv_text import csv_text
+from biaslens.core.csv_text import csv_start, csv_text
 from biaslens.core.errors import BiaslensError
+from biaslens.core.outputs import Kind, starting_with
 from biaslens.core.store import as_json
 from biaslens.discover.match.matches import Matches, SliceMatch
 from biaslens.reports.formatting import count, share
 from biaslens.reports.terminal import Terminal
 
 _HEADER = ["slice_id", "rank", "file_name", "label", "slice_class", "slice_name"]
-_JSON_START = '{\n "matches": {'
 _MOST_ROWS = 200
 _MOST_SKIPPED = 5
+
+MATCHES = Kind(
+    "an earlier list of matches", starting_with(r'\{\n( "caveat": [^\n]*\n)? "matches": \{', csv_start(_HEADER))
+)
 
 
 def matches_json(result: Matches) -> str:
@@ -27,24 +31,19 @@ def matches_csv(result: Matches) -> str:
         for each in result.slices
         for rank, name in enumerate(result.matches[each.id], 1)
     )
-    return csv_text(_HEADER, rows)
+    return csv_text(_HEADER, rows, result.caveat)
 
 
 def renderer_for(out: Path) -> Callable[[Matches], str]:
-    """By the suffix. Raises if the file holds anything but earlier matches: it could be the labels, or the run."""
-    formats = {".json": (matches_json, _JSON_START), ".csv": (matches_csv, csv_text(_HEADER, []))}
+    """By the suffix."""
+    formats = {".json": matches_json, ".csv": matches_csv}
     if out.suffix.lower() not in formats or out.is_dir():
         raise BiaslensError(f"{out} is not a .json or .csv file. Give one as --out, or use export to copy the images.")
-    render, start = formats[out.suffix.lower()]
-    if out.is_file():
-        with out.open(errors="replace") as file:
-            if file.read(len(start)) not in ("", start):
-                raise BiaslensError(f"{out} holds something other than matches. Choose another --out, or delete it.")
-    return render
+    return formats[out.suffix.lower()]
 
 
 def print_pool_matches(result: Matches, written_to: str | None) -> None:
-    out = Terminal()
+    out = Terminal(result.caveat)
     matched = len({name for names in result.matches.values() for name in names})
     headline = f"Images that match a slice: {matched:,} of {result.images:,}."
     out.line(headline if result.slices else "The run has no slice to match.", "bold")

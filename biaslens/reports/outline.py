@@ -32,7 +32,8 @@ def outline(words: Wording, output: Output) -> list[Section]:
 def summary(words: Wording, most: int = _SUMMARISED, *, advised: bool = False) -> Blocks:
     """The headline and the first findings. A kept query is always among them, as someone chose it."""
     told = [found for place, found in enumerate(words.ranked) if place < most or found.source == "query"]
-    blocks: Blocks = [Lead(words.headline(), f"{words.accuracy()} {words.pool()}".strip())]
+    blocks: Blocks = [Lead(words.audit.caveat)] if words.audit.caveat else []
+    blocks += [Lead(words.headline(), f"{words.accuracy()} {words.pool()}".strip())]
     blocks += [stated(words, found, advised=advised) for found in told]
     if left := len(words.ranked) - len(told):
         blocks.append(f"The {'full report has' if advised else 'next section has'} {count(left, 'more slice')}.")

@@ -2,9 +2,13 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
 
+from biaslens.core import limits
+from biaslens.core.errors import explained
+from biaslens.core.outputs import Kind
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.reports.pictures import Pictures, shown_members
@@ -16,6 +20,17 @@ _HEADER = 32
 _MEMBERS = 6
 _OTHERS = 2
 _BETWEEN = 24
+_STEP = _TILE + _GUTTER
+_OTHERS_AT = _MARGIN + _MEMBERS * _STEP + _BETWEEN
+_WIDTH = _OTHERS_AT + _OTHERS * _STEP
+
+
+def _is_sheet(path: Path) -> bool:
+    with Image.open(path, formats=["JPEG"]) as image:
+        return image.width == _WIDTH and (image.height - _HEADER) % _STEP == 0
+
+
+SHEET = Kind("a sheet of slices that biaslens drew", _is_sheet)
 
 
 def slice_sheet(contents: Contents, slices: Sequence[Slice]) -> bytes | None:
@@ -32,19 +47,26 @@ def slice_sheet(contents: Contents, slices: Sequence[Slice]) -> bytes | None:
     ]
     if not rows:
         return None
-    step = _TILE + _GUTTER
-    others_at = _MARGIN + _MEMBERS * step + _BETWEEN
-    sheet = Image.new("RGB", (others_at + _OTHERS * step, _HEADER + len(rows) * step), "white")
+    sheet = Image.new("RGB", (_WIDTH, _HEADER + len(rows) * _STEP), "white")
     draw = ImageDraw.Draw(sheet)
     draw.text((_MARGIN, 6), "In the slice", "black", font_size=18)
-    draw.text((others_at, 6), "The rest of its class", "black", font_size=18)
+    draw.text((_OTHERS_AT, 6), "The rest of its class", "black", font_size=18)
     for number, (slice_id, members, others) in enumerate(rows):
-        top = _HEADER + number * step
+        top = _HEADER + number * _STEP
         draw.text((8, top + _TILE / 2), slice_id, "black", font_size=22, anchor="lm")
-        for left, jpegs in ((_MARGIN, members), (others_at, others)):
+        for left, jpegs in ((_MARGIN, members), (_OTHERS_AT, others)):
             for place, jpeg in enumerate(jpegs):
-                tile = ImageOps.pad(Image.open(io.BytesIO(jpeg)), (_TILE, _TILE), color="#f4f6f9")
-                sheet.paste(tile, (left + place * step, top))
+                sheet.paste(_tile(jpeg), (left + place * _STEP, top))
     buffer = io.BytesIO()
     sheet.save(buffer, "JPEG", quality=88)
     return buffer.getvalue()
+
+
+def _tile(jpeg: bytes) -> Image.Image:
+    with explained("The run's pictures.zip is damaged", "Restore the run from a copy, or leave out --pictures."):
+        picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+        if max(picture.size) > limits.LARGEST_SIDE:
+            raise ValueError(
+                f"a picture has {max(picture.size):,} pixels a side, past the limit of {limits.LARGEST_SIDE:,}"
+            )
+        return ImageOps.pad(picture, (_TILE, _TILE), color="#f4f6f9")

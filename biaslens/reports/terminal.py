@@ -30,12 +30,14 @@ class _Console(Console):
 
 
 class Terminal:
-    """Prints to stdout. Text is never read as markup, and control characters are spelt out."""
+    """Prints to stdout, beginning with a run's `caveat`. Text is never read as markup, and controls are spelt out."""
 
-    def __init__(self) -> None:
+    def __init__(self, caveat: str | None = None) -> None:
         self._console = _Console(highlight=False)
         if not self._console.is_terminal:
             self._console.width = _WIDTH_IN_A_FILE
+        if caveat:
+            self.line(caveat, "bold red")
 
     def line(self, text: str = "", style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=True)
@@ -79,7 +81,7 @@ class Terminal:
 
 def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
     """As many findings as fit one screen. `ending` has lines that must not be wrapped, such as a command."""
-    out = Terminal()
+    out = Terminal(audit.caveat)
     words = wording.Wording(audit)
     opening = out.wrapped(f"{words.headline()} {words.accuracy()}".strip(), "bold")
     if audit.skipped or not words.accuracy() or audit.provenance.observations < audit.provenance.images:
@@ -124,7 +126,7 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
 
 
 def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
-    out = Terminal()
+    out = Terminal(audit.caveat)
     words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     for found in words.ranked:
@@ -151,7 +153,7 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
 
 
 def print_matches(audit: Audit, slices: list[Slice], query: str, label: str | None) -> None:
-    out = Terminal()
+    out = Terminal(audit.caveat)
     if not slices:
         return out.line(wording.nothing_matches(query, label), "bold")
     words = wording.Wording(audit)

@@ -85,12 +85,13 @@ def _scan(parser: ArgumentParser) -> None:
     )
     add("--out", metavar="RUN", required=True, help="the folder to write the run to")
     add("--overwrite", action="store_true", help="replace the run that is there")
+    add("--trust-scores", action="store_true", help="audit scores that look wrong, such as those at chance")
 
     add = parser.add_argument_group("labels and groups").add_argument
     add("--labels", metavar="FILE", help="a table of file_name and label, or COCO annotations")
     add("--group", metavar="COLUMN", help="images that share this column are not independent (a patient, a site)")
     add("--attribute", metavar="COLUMN", action="append", help="also test the groups of this column; can be repeated")
-    add("--split", metavar="NAME", help="audit only this split, such as val or test")
+    add("--split", metavar="NAME", help="audit this split, such as val, or several: val,test")
     add("--class-map", metavar="FILE", help="a table or JSON object from labels to the model's classes")
     _column_options(add)
 
@@ -135,6 +136,12 @@ def _scan(parser: ArgumentParser) -> None:
     add("--engine", choices=["local", "ray"], help="where images are embedded and scored (default: local)")
     add("--ray-address", metavar="ADDRESS", help="of a running cluster (default: start one on this machine)")
     add("--workers", type=int, metavar="N", help="on Ray (default: one for each GPU, else for each CPU)")
+
+
+def _overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a file that this command did not write, but never an input"
+    )
 
 
 def _column_options(add: Callable[..., Any]) -> None:
@@ -224,7 +231,7 @@ def _explain(parser: ArgumentParser) -> None:
 def _repair(parser: ArgumentParser) -> None:
     add = _with_a_model(parser, "--out DIR")
     add("--out", metavar="DIR", required=True, help="the folder for the model and the image weights")
-    add("--overwrite", action="store_true", help="replace what is there")
+    _overwrite(parser)
     _model_options(parser)
 
 
@@ -253,6 +260,7 @@ def _rationales(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as JSON")
     add("--out", metavar="FILE", help="also write a report: .html, .md or .json")
     add("--into", metavar="README.md", help="also write the first model's figures into this model card")
+    _overwrite(parser)
     add("--seed", type=int, metavar="N", help="default: 0")
     _model_options(parser)
 
@@ -282,6 +290,7 @@ def _match(parser: ArgumentParser) -> None:
     add("other", metavar="POOL", help="a folder of images or of class folders, or a table of them")
     add("--json", action="store_true", help="print the result as JSON")
     add("--out", metavar="FILE", help="also write the matches: .json or .csv")
+    _overwrite(parser)
     _other_pool_options(add)
 
 
@@ -310,6 +319,7 @@ def _report(parser: ArgumentParser) -> None:
         choices=["slices", "groups", "members", "suspects", "errors"],
         help="for CSV (default: slices; with --out, members too)",
     )
+    _overwrite(parser)
 
 
 def _serve(parser: ArgumentParser) -> None:
@@ -322,14 +332,20 @@ def _card(parser: ArgumentParser) -> None:
     parser.add_argument("--into", metavar="README.md", required=True, help="the card; created if missing")
     parser.add_argument("--metadata", action="store_true", help="also add the figures to model-index")
     parser.add_argument("--pictures", action="store_true", help="write a sheet of the slices' images beside the card")
+    _overwrite(parser)
 
 
 def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run_a", metavar="RUN_A", help="the run of the model in use")
     add("run_b", metavar="RUN_B", help="the run of the new model, best on the same images")
-    add("--fail-on", choices=["regression"], help="exit 1 if B is significantly worse anywhere")
-    add("--tolerance", type=float, metavar="DROP", help="the least fall in mean confidence that counts (default: 0.02)")
+    add(
+        "--fail-on",
+        choices=["regression", "errors", "confidence"],
+        help="exit 1 if B is significantly worse anywhere, in either measure or in that one, or was not fully compared",
+    )
+    add("--tolerance", type=float, metavar="DROP", help="the least fall that counts (default: 0.02)")
     add("--junit", metavar="FILE", help="write the checks as JUnit XML")
+    _overwrite(parser)
     add("--json", action="store_true", help="print the comparison as JSON")
     add("--pool", metavar="DIR", help=SUPPRESS)

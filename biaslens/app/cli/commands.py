@@ -8,7 +8,6 @@ from typing import Any
 import biaslens
 from biaslens.app.run import Run
 from biaslens.core.errors import BiaslensError
-from biaslens.core.files import write_text
 from biaslens.core.privacy import Redaction
 from biaslens.core.store import REPORT, as_json
 from biaslens.reports import sections, studies
@@ -28,25 +27,35 @@ def confirm(run: str, **options: Any) -> None:
 
 
 def investigate(run: str, **options: Any) -> None:
-    found = biaslens.load(run).investigate(**options)
-    _tell(found.headline, sections.investigation(found), f"Report: {Path(run, REPORT)}")
+    opened = biaslens.load(run)
+    found = opened.investigate(**options)
+    _tell(_terminal(opened), found.headline, sections.investigation(found), f"Report: {Path(run, REPORT)}")
 
 
 def explain(run: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.explain(**options)
     audit = opened._shared.audit
-    _tell(sections.reading(audit.explanations), sections.explanation(Wording(audit)), f"Report: {Path(run, REPORT)}")
+    _tell(
+        _terminal(opened),
+        sections.reading(audit.explanations),
+        sections.explanation(Wording(audit)),
+        f"Report: {Path(run, REPORT)}",
+    )
 
 
 def repair(run: str, out: str, **options: Any) -> None:
     result = biaslens.load(run).repair(out, **options)
-    _tell(f"The repaired model is in {out}." if result.model else "No model was written.", studies.repair(result))
+    _tell(
+        Terminal(result.caveat),
+        f"The repaired model is in {out}." if result.model else "No model was written.",
+        studies.repair(result),
+    )
 
 
 def train(out: str, **options: Any) -> None:
     result = biaslens.train(out=out, **options)
-    _tell(f"The model is in {out}.", studies.training(result), f"Plot: {Path(out, 'training.html')}")
+    _tell(Terminal(), f"The model is in {out}.", studies.training(result), f"Plot: {Path(out, 'training.html')}")
 
 
 def rationales(json: bool = False, **options: Any) -> None:
@@ -60,7 +69,7 @@ def rationales(json: bool = False, **options: Any) -> None:
 def review(run: str, pool: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.review(**options)
-    Terminal().line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
+    _terminal(opened).line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
 
 
 # Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
@@ -80,9 +89,9 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
         kept = opened.keep(found[0], reason=keep)
         slices[0] = next(each for each in opened._shared.audit.slices if each.id == kept.id)
     if json:
-        _write(as_json({"slices": slices, "note": QUERY}).decode())
+        _write(as_json({"caveat": opened._shared.audit.caveat, "slices": slices, "note": QUERY}).decode())
     else:
-        print_matches(opened.audit, slices, options.get("text", "like the example"), options.get("label"))
+        print_matches(opened._shared.audit, slices, options.get("text", "like the example"), options.get("label"))
         if sample := opened.audit.provenance.sample:
             Terminal().line(f"Only the {sample:,} embedded images were searched. Figures are estimates for the pool.")
 
@@ -102,7 +111,7 @@ def export(run: str, out: str, **options: Any) -> None:
 
     opened = biaslens.load(run)
     files = opened.export(out=out, **options)
-    Terminal().line(f"Copied {count(len(files), 'image')} to {out}. Table: {Path(out, TABLE)}")
+    _terminal(opened).line(f"Copied {count(len(files), 'image')} to {out}. Table: {Path(out, TABLE)}")
     if opened.audit.provenance.sample and not options.get("source"):
         Terminal().line("The run is a sample, and these are its members. For the whole pool's, add --from POOL.")
     if blank := sum(file.parent.name == UNLABELLED for file in files):
@@ -125,8 +134,9 @@ def serve(run: str, **options: Any) -> None:
 
 
 def card(run: str, into: str, pool: str | None = None, **options: Any) -> None:
-    biaslens.load(run).card(into, **options)
-    Terminal().line(f"The findings are in {into}.")
+    opened = biaslens.load(run)
+    opened.card(into, **options)
+    _terminal(opened).line(f"The findings are in {into}.")
 
 
 def compare(
@@ -135,19 +145,24 @@ def compare(
     fail_on: str | None = None,
     junit: str | None = None,
     json: bool = False,
+    overwrite: bool = False,
     pool: str | None = None,
     **options: Any,
 ) -> int:
     from biaslens.reports import comparison
 
-    result = biaslens.load(run_a).compare(run_b, **options)
+    a, b = biaslens.load(run_a), biaslens.load(run_b)
+    writer = a._writer(overwrite, *b._inputs)
     if junit:
-        write_text(Path(junit), comparison.junit(result))
+        writer.check(Path(junit), comparison.JUNIT)
+    result = a.compare(b, **options)
+    if junit:
+        writer.write((Path(junit), comparison.JUNIT, comparison.junit(result, fail_on or "regression")))
     if json:
         _write(as_json({**vars(result), "regressed": result.regressed}).decode())
     else:
         comparison.print_comparison(result)
-    return int(bool(fail_on) and result.regressed)
+    return int(fail_on is not None and result.fails(fail_on))
 
 
 def demo(out: str, overwrite: bool = False) -> None:
@@ -163,8 +178,11 @@ def _write(text: str) -> None:
     sys.stdout.flush()
 
 
-def _tell(headline: str, blocks: Blocks, last: str = "") -> None:
-    out = Terminal()
+def _terminal(run: Run) -> Terminal:
+    return Terminal(run._shared.audit.caveat)
+
+
+def _tell(out: Terminal, headline: str, blocks: Blocks, last: str = "") -> None:
     out.line(headline, "bold")
     out.blocks([*blocks, last] if last else blocks, most=40)
 

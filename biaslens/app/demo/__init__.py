@@ -4,6 +4,10 @@ The digits are the UCI optical handwritten digits that scikit-learn ships (E. Al
 backdrops are CC0 photographs: see backdrops/CREDITS.md.
 """
 
+import io
+import json
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +17,8 @@ from biaslens.app.run import Run
 from biaslens.app.scan import scan
 from biaslens.core import store
 from biaslens.core.console import log, progress
+from biaslens.core.outputs import Kind, Writer
+from biaslens.models.folders import CONFIG, MODEL_FILES
 
 _DIGITS = {"eight": 8, "three": 3}
 _DARK_IN_TRAINING = {"eight": 0.9, "three": 0.0}
@@ -20,6 +26,7 @@ _DARK_IN_POOL = 0.3
 _POOL_CLASS_SIZE = 80
 _TRAINING_CLASS_SIZE = 1000
 _SIDE = 160
+_ARCHITECTURE = "resnet10t"
 _MODEL_SIDE = 32
 _EPOCHS = 3
 _BATCH = 50
@@ -70,17 +77,28 @@ class _Painter:
 def run_demo(out: Path, overwrite: bool) -> Run:
     pool = out / "demo" / "images"
     model = out / "demo" / "model"
-    overwrite = overwrite or (model.is_dir() and _is_demo(out, model))
+    is_demo = _is_demo(model)
+    kind = Kind("from an earlier demo", lambda _: is_demo)
+    writer = Writer(overwrite=overwrite)
+    photos = [(label, sample) for label in _DIGITS for sample in range(_POOL_CLASS_SIZE)]
+    paths = [pool / label / f"{sample:03}.jpg" for label, sample in photos]
+    overwrite = overwrite or (is_demo and _is_run_of(out, model))
     store.check_free(out, overwrite)
+    for path in [*(model / name for name in MODEL_FILES), *paths]:
+        writer.check(path, kind)
     log.info(
         "Training a classifier of handwritten digits. In its training data, nearly every eight is in a dark photo."
     )
     painter = _Painter()
-    _train(painter.training_set(), model)
-    for label in _DIGITS:
-        (pool / label).mkdir(parents=True, exist_ok=True)
-        for sample in range(_POOL_CLASS_SIZE):
-            painter.paint(label, sample, _DARK_IN_POOL).save(pool / label / f"{sample:03}.jpg", quality=92)
+    with tempfile.TemporaryDirectory() as scratch:
+        _train(painter.training_set(), Path(scratch))
+        files: list[tuple[Path, Kind, bytes | Path]] = [
+            (model / name, kind, Path(scratch, name)) for name in MODEL_FILES
+        ]
+        for path, (label, sample) in zip(paths, photos, strict=True):
+            painter.paint(label, sample, _DARK_IN_POOL).save(jpeg := io.BytesIO(), "JPEG", quality=92)
+            files.append((path, kind, jpeg.getvalue()))
+        writer.write(*files)
     log.info("Auditing it on new images, without telling the scan what was planted.")
     run = scan(pool, model=model, out=out, overwrite=overwrite)
     log.info("Editing images to test whether the main slice's name is its cause.")
@@ -88,10 +106,15 @@ def run_demo(out: Path, overwrite: bool) -> Run:
     return run
 
 
-def _is_demo(out: Path, model: Path) -> bool:
-    return (
-        not (out / store.AUDIT).exists() or Path(store.read_audit(out).provenance.model).parts[-2:] == model.parts[-2:]
-    )
+def _is_demo(model: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        config = json.loads((model / CONFIG).read_bytes())
+        return (config["architecture"], config["label_names"]) == (_ARCHITECTURE, list(_DIGITS))
+    return False
+
+
+def _is_run_of(out: Path, model: Path) -> bool:
+    return (out / store.AUDIT).exists() and Path(store.read_audit(out).provenance.model).parts[-2:] == model.parts[-2:]
 
 
 def _train(examples: list[tuple[Image.Image, int]], folder: Path) -> None:
@@ -101,7 +124,7 @@ def _train(examples: list[tuple[Image.Image, int]], folder: Path) -> None:
     torch.manual_seed(0)
     shape = (3, _MODEL_SIDE, _MODEL_SIDE)
     overlay = {"input_size": shape, "test_input_size": shape, "crop_pct": 1.0, "test_crop_pct": 1.0}
-    network = timm.create_model("resnet10t", num_classes=len(_DIGITS), pretrained_cfg_overlay=overlay)
+    network = timm.create_model(_ARCHITECTURE, num_classes=len(_DIGITS), pretrained_cfg_overlay=overlay)
     preprocess = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     pixels = torch.stack([preprocess(image) for image, _ in examples])
     targets = torch.tensor([target for _, target in examples])

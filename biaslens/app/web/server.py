@@ -1,4 +1,8 @@
-"""The page's HTTP server. It listens on loopback only, and takes writes only from the page that it gave out."""
+"""The page's HTTP server. It listens on loopback only, and takes writes only from the page that it gave out.
+
+Other users of the machine can reach loopback too, so every path begins with a secret. A cookie would not do, as
+browsers send it to every port of a host.
+"""
 
 import re
 import secrets
@@ -27,6 +31,7 @@ _HEADERS = {
         "img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -38,6 +43,7 @@ class PageServer(ThreadingHTTPServer):
     def __init__(self, backend: Backend, port: int) -> None:
         self.run = LiveRun(backend)
         self.token = secrets.token_urlsafe()
+        self.secret = secrets.token_urlsafe()
         self.routes = Routes(self.run, self.token)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -48,7 +54,7 @@ class PageServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://127.0.0.1:{self.server_port}/{self.secret}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -56,8 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        address = urlsplit(self.path)
-        self._answer(lambda: self.server.routes.get(address.path, dict(parse_qsl(address.query))))
+        self._answer(lambda route: self.server.routes.get(route, dict(parse_qsl(urlsplit(self.path).query))))
 
     def do_POST(self) -> None:
         self._answer(self._write)
@@ -65,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged: they hold what the user searched for."""
 
-    def _write(self) -> Response:
+    def _write(self, route: str) -> Response:
         length = self.headers.get("Content-Length", "")
         if not re.fullmatch("[0-9]{1,18}", length):
             return failure(HTTPStatus.LENGTH_REQUIRED, "A write needs a Content-Length.")
@@ -79,14 +84,17 @@ class _Handler(BaseHTTPRequestHandler):
             return failure(HTTPStatus.FORBIDDEN, "Only this server's own page may change the run. Reload the page.")
         if self.headers.get_content_type() != "application/json":
             return failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "A write must be application/json.")
-        return self.server.routes.post(urlsplit(self.path).path, body)
+        return self.server.routes.post(route, body)
 
-    def _answer(self, respond: Callable[[], Response]) -> None:
+    def _answer(self, respond: Callable[[str], Response]) -> None:
+        secret, slash, route = self.path.partition("?")[0][1:].partition("/")
+        is_known = slash and secrets.compare_digest(secret.encode(), self.server.secret.encode())
         # Another site can point its own name at loopback. Its requests then carry that name.
-        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
-            return self._send(failure(HTTPStatus.FORBIDDEN, f"Open {self.server.url} instead."))
+        if not (is_known and _OWN_HOST.fullmatch(self.headers.get("Host", ""))):
+            advice = "Open the whole address that biaslens serve printed. It is new at each start."
+            return self._send(failure(HTTPStatus.FORBIDDEN, advice))
         try:
-            response = respond()
+            response = respond(f"/{route}")
         except NotFound as error:
             response = failure(HTTPStatus.NOT_FOUND, str(error))
         except BiaslensError as error:

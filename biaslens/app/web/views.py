@@ -34,6 +34,7 @@ def overview(run: LiveRun, parameters: Parameters) -> Json:
         "task": facts.task,
         "predictions": snapshot.contents.records.predicted is not None,
         "no_search_because": None if facts.encoder else NO_ENCODER,
+        "caveat": snapshot.contents.audit.caveat,
         "problems": run.problems(),
         "pictures": run.pictures.available,
     }

@@ -14,7 +14,8 @@ from biaslens.core.stats import Estimate
 from biaslens.core.store import Contents
 from biaslens.core.vectors import codes
 from biaslens.discover.compare.changes import Gaps, slice_change, twin
-from biaslens.discover.compare.designs import Design, Paired, Unpaired
+from biaslens.discover.compare.coverage import FEW_IMAGES, Coverage, measures
+from biaslens.discover.compare.designs import Design, Paired, Scores, Unpaired
 from biaslens.discover.compare.gate import Gate
 from biaslens.discover.compare.overlap import shared_rows
 from biaslens.discover.compare.results import Comparison
@@ -25,7 +26,7 @@ from biaslens.discover.propose.candidates import MIN_SIZE
 from biaslens.embeddings.bank import Bank
 
 # Shared images that are fewer than this, and under this share of the smaller run, are strays and say little of either.
-_FEW_SHARED = 100, 0.1
+_FEW_SHARED = FEW_IMAGES, 0.1
 
 # A slice, its members among the rows of the design, and its gaps if they can be measured.
 _Placed = tuple[Slice, np.ndarray, Gaps | None]
@@ -36,6 +37,8 @@ class _Sides:
     design: Design
     of_a: list[_Placed]
     of_b: list[_Placed]
+    columns: dict[str, np.ndarray]  # of the known groups
+    missing: list[str]
     sizes: tuple[int, int] | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -44,33 +47,48 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     for run in (a, b):
         run.require_whole_pool("A comparison")
     a, b = map(_without_suppressed_slices, (a, b))
-    rows_a, rows_b = shared_rows(a.records, b.records)
+    unlabelled = [run.audit.provenance.task == "unlabelled" for run in (a, b)]
+    if unlabelled[0] != unlabelled[1]:
+        raise BiaslensError("Only one of the runs has labels, so their scores mean different things. Scan both alike.")
+    rows_a, rows_b = shared_rows(a.records, b.records, labelled=not unlabelled[0])
+    scores, errors_unknown = measures(a, b)
+    titles = a.audit.titles | b.audit.titles
+    coverage = Coverage(a, b, titles, tolerance)
     obstacle = _obstacle_to_matching(a, b)
     if obstacle and not len(rows_a):
         raise BiaslensError(f"The two runs share no image with the same label, and {obstacle}")
     if obstacle or len(rows_a) >= min(_FEW_SHARED[0], _FEW_SHARED[1] * min(len(a.records), len(b.records))):
-        sides = _on_shared_images(a, b, rows_a, rows_b)
+        sides = _on_shared_images(a, b, rows_a, rows_b, scores, coverage)
     else:
-        sides = _by_matching(a, b)
+        sides = _by_matching(a, b, scores, coverage)
 
     facts = b.audit.provenance
-    titles = a.audit.titles | b.audit.titles
     searched = max(a.audit.provenance.candidates + facts.candidates, 1)
     changes = [slice_change(*each, facts.alpha / searched) for each in _twinned(sides)]
     known = [(found, members) for found, members, _ in sides.of_a + sides.of_b]
-    checks = Gate(sides.design, known, bank, titles, facts.alpha, facts.seed).checks(tolerance)
+    weak = [(found, members) for found, members, _ in sides.of_a if found.direction == "low"]
+    checks = Gate(sides.design, known, weak, sides.columns, bank, titles, facts.alpha, facts.seed).checks(tolerance)
+    worse_in = [each for each in sides.design.measures if any(each in check.worse_in for check in checks)]
     regressions = sum(each.regressed for each in checks)
     if least := max(run.audit.provenance.min_group or 0 for run in (a, b)):
         least = max(safe_size(run.records, least) for run in (a, b))
         changes = [each for each in changes if min(each.sizes or [each.size]) >= least]
         checks = [replace(each, examples=[]) for each in checks if min(each.sizes or [each.size]) >= least]
+    notes = list(sides.notes)
+    if not errors_unknown and any(run.records.predicted is None for run in (a, b)):
+        notes.append("Without predictions, an image of these two classes counts as right if its own has over half.")
+    caveats = [f"{name}: {text}" for name, run in (("A", a), ("B", b)) if (text := run.shared.audit.caveat)]
     return Comparison(
+        caveat=" ".join(caveats) or None,
         images=len(np.unique(b.records.names[rows_b])),
+        worse_in=worse_in,
+        missing=sides.missing,
+        errors_unknown=errors_unknown,
         slices=changes,
         checks=checks,
         titles=titles,
         sizes=sides.sizes,
-        notes=sides.notes,
+        notes=notes,
         hidden_regressions=regressions - sum(each.regressed for each in checks),
     )
 
@@ -106,7 +124,9 @@ def _twinned(sides: _Sides) -> Iterator[tuple[Slice | None, Slice | None, Gaps]]
             yield None, found, gaps
 
 
-def _on_shared_images(a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.ndarray) -> _Sides:
+def _on_shared_images(
+    a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.ndarray, scores: tuple[Scores, Scores], coverage: Coverage
+) -> _Sides:
     shared = b.records.take(rows_b)
     if shared.groups is None and a.records.groups is not None:
         shared = replace(shared, groups=codes(a.records.groups[rows_a]))
@@ -122,10 +142,24 @@ def _on_shared_images(a: Contents, b: Contents, rows_a: np.ndarray, rows_b: np.n
         [placed(found, run.records.mask(found)[rows]) for found in filter(has_clear_gap, run.audit.slices)]
         for run, rows in ((a, rows_a), (b, rows_b))
     )
-    return _Sides(Paired(before, shared), of_a, of_b)
+    old, new = (
+        {name: values[rows] for name, values in own.items()} for own, rows in zip(scores, (rows_a, rows_b), strict=True)
+    )
+    columns = {
+        name: values[rows] for run, rows in ((a, rows_a), (b, rows_b)) for name, values in _columns(run, a, b).items()
+    }
+    missing, notes = coverage.of_shared(rows_a, rows_b)
+    return _Sides(Paired(shared, old, new), of_a, of_b, columns, missing, notes=notes)
 
 
-def _by_matching(a: Contents, b: Contents) -> _Sides:
+def _columns(run: Contents, *compared: Contents) -> dict[str, np.ndarray]:
+    """Its known groups. Beside a private run, only those that a private scan has prepared and would show."""
+    if not any(each.audit.provenance.private for each in compared):
+        return known_columns(run)
+    return known_columns(run) if run.audit.provenance.private and run.shared.audit.attributes else {}
+
+
+def _by_matching(a: Contents, b: Contents, scores: tuple[Scores, Scores], coverage: Coverage) -> _Sides:
     def placed(found: Slice, in_a: np.ndarray, in_b: np.ndarray) -> _Placed:
         gap_a, gap_b = _gap(a.records, in_a), _gap(b.records, in_b)
         sizes = int(in_a.sum()), int(in_b.sum())
@@ -138,10 +172,11 @@ def _by_matching(a: Contents, b: Contents) -> _Sides:
     for name, other, side in (("A", "B", of_a), ("B", "A", of_b)):
         if lost := [found.id for found, _, gaps in side if not gaps]:
             notes.append(f"Not compared, as too few images of {other} can be matched: {', '.join(lost)} of {name}.")
-    if alone := sorted(set(a.records.class_labels) ^ set(b.records.class_labels)):
-        private = a.audit.provenance.private or b.audit.provenance.private
-        notes.append(f"Not compared, as only one run has them: {'some classes' if private else listing(alone)}.")
-    return _Sides(Unpaired(a.records, b.records), of_a, of_b, (len(a.records.row_of), len(b.records.row_of)), notes)
+    in_a, in_b = (_columns(run, a, b) for run in (a, b))
+    columns = {name: np.r_[in_a[name], in_b[name]] for name in in_a if name in in_b}
+    missing, more = coverage.of_others([(found, members) for found, members, _ in of_a])
+    sizes = len(a.records.row_of), len(b.records.row_of)
+    return _Sides(Unpaired(a.records, b.records, *scores), of_a, of_b, columns, missing, sizes, notes + more)
 
 
 def _matched(run: Contents, other: Contents) -> Iterator[tuple[Slice, np.ndarray, np.ndarray]]:

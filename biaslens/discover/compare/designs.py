@@ -1,28 +1,38 @@
 """The two ways to set B's scores against A's: image by image, or between two samples of like images."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.stats import Estimate, gap_estimate, mean_estimate
+from biaslens.core.stats import Estimate, effective_count, figure, gap_estimate, mean_estimate
+from biaslens.core.types import Figure
 from biaslens.core.vectors import centred, codes
+from biaslens.discover.compare.results import Measure
 from biaslens.discover.test.max_t import ranks
+
+Scores = Mapping[Measure, np.ndarray]  # each row's probability of the true class; and whether it is right, if known
 
 
 class Design(Protocol):
     """Masks and rows are those of `blind`. Images in different `strata` are not compared with each other."""
 
+    measures: list[Measure]
+
     @property
     def blind(self) -> Records:
         """The images, with scores that do not tell which model gave them. Choosing slices on these biases no test."""
 
-    def contributions(self, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
         """What each row adds to the statistic of its test. Negative where B is worse; of random sign if neither is."""
 
-    def change(self, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None] | None:
-        """In mean confidence, with its estimate if it has an error. None if there is nothing to compare."""
+    def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None] | None:
+        """In the mean, with its estimate if it has an error. None if there is nothing to compare."""
+
+    def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
+        """A's and B's."""
 
     def sizes(self, members: np.ndarray) -> tuple[int, int] | None:
         """In A and in B, if those are different images."""
@@ -32,47 +42,64 @@ class Design(Protocol):
 
 
 class Paired:
-    """`after` holds the shared images with B's scores, and `before` A's scores of them."""
+    """`before` and `after` are A's and B's scores of the `shared` images."""
 
-    def __init__(self, before: np.ndarray, after: Records) -> None:
-        self.blind = replace(after, confidence=np.minimum(before, after.confidence))
-        self._change = after.confidence - before
+    def __init__(self, shared: Records, before: Scores, after: Scores) -> None:
+        self.measures = list(after)
+        self.blind = replace(shared, confidence=np.minimum(before["confidence"], after["confidence"]), predicted=None)
+        self._sides = before, after
+        self._changes = {each: after[each].astype(float) - before[each] for each in after}
         # On this scale, a probability near one varies about as much as one near a half.
-        self._steadied = np.arcsin(np.sqrt(after.confidence.clip(0, 1))) - np.arcsin(np.sqrt(before.clip(0, 1)))
+        old, new = (np.arcsin(np.sqrt(side["confidence"].clip(0, 1))) for side in self._sides)
+        self._contributions: Scores = {**self._changes, "confidence": new - old}
 
-    def contributions(self, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
-        return self._steadied[rows]
+    def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        return self._contributions[measure][rows]
 
-    def change(self, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None]:
-        values = self._change[members]
-        return float(values.mean()), mean_estimate(values, self.blind.independent[members])
+    def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None]:
+        values, units = self._changes[measure][members], self.blind.independent[members]
+        estimate = mean_estimate(values, units)
+        return float(values.mean()), _never_exact(estimate, units) if measure == "errors" else estimate
+
+    def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
+        a, b = (figure(side["errors"][members], self.blind.independent[members]) for side in self._sides)
+        return a, b
 
     def sizes(self, members: np.ndarray) -> None:
         return None
 
     def worst(self, members: np.ndarray) -> np.ndarray:
-        return self.blind.names[members][np.argsort(self._change[members], kind="stable")]
+        """The images that B broke lead."""
+        keys = [self._changes[each][members] for each in ("confidence", "errors") if each in self.measures]
+        return self.blind.names[members][np.lexsort(keys)]
 
 
 class Unpaired:
     """Two runs' images as one pool. The test is a sign-flip score test of the run's effect on the ranks."""
 
-    def __init__(self, a: Records, b: Records) -> None:
+    def __init__(self, a: Records, b: Records, of_a: Scores, of_b: Scores) -> None:
+        self.measures = list(of_b)
         self.blind = _joined(a, b)
+        self._scores = {each: np.r_[of_a[each], of_b[each]] for each in of_b}
         self._in_b = np.arange(len(self.blind)) >= len(a)
 
-    def contributions(self, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
         cells = codes(tests, strata[rows])
         # Flipping signs needs scores that are symmetric, as ranks are and probabilities are not.
-        scores = ranks(self.blind.confidence[rows], cells, np.ones(len(rows)))
+        scores = ranks(self._scores[measure][rows].astype(float), cells, np.ones(len(rows)))
         return scores * centred(self._in_b[rows].astype(float), cells)
 
-    def change(self, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate] | None:
-        blind = self.blind
-        found = gap_estimate(
-            blind.confidence[members], self._in_b[members], strata[members], blind.independent[members]
-        )
-        return None if found is None else (found.value, found)
+    def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None] | None:
+        units = self.blind.independent[members]
+        found = gap_estimate(self._scores[measure][members].astype(float), self._in_b[members], strata[members], units)
+        if found is None:
+            return None
+        return found.value, _never_exact(found, units) if measure == "errors" else found
+
+    def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
+        sides = members & ~self._in_b, members & self._in_b
+        a, b = (figure(self._scores["errors"][side], self.blind.independent[side]) for side in sides)
+        return a, b
 
     def sizes(self, members: np.ndarray) -> tuple[int, int]:
         return int(np.sum(members & ~self._in_b)), int(np.sum(members & self._in_b))
@@ -80,6 +107,11 @@ class Unpaired:
     def worst(self, members: np.ndarray) -> np.ndarray:
         own = members & self._in_b
         return self.blind.names[own][np.argsort(self.blind.confidence[own], kind="stable")]
+
+
+def _never_exact(change: Estimate | None, units: np.ndarray) -> Estimate | None:
+    """A change of accuracy has no spread where no answer changed. One more that did is allowed for."""
+    return change and replace(change, error=float(np.hypot(change.error, 1 / effective_count(units))))
 
 
 def _joined(a: Records, b: Records) -> Records:

@@ -1,21 +1,26 @@
 """Test whether B is worse than A on the pool, a class or any slice, with one chance of a false alarm in all.
 
-B's own slices were chosen for being low under B, so they would look worse even between equal models. Everything that is
-tested here is chosen without knowing which model gave which score.
+Each set is tested for more errors and for lower confidence, as a sharper model can be surer and yet wrong more often.
+
+B's own slices were chosen for being low under B, so they would look worse even between equal models. So what is tested
+is chosen without knowing which model gave which score, or for being low under A, which can only favour B.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from biaslens.core.results import UNNAMED, Slice
+from biaslens.core.review import marked_name
 from biaslens.core.vectors import codes, strided
 from biaslens.discover.compare.changes import twin
 from biaslens.discover.compare.designs import Design
-from biaslens.discover.compare.results import Check
+from biaslens.discover.compare.results import Check, Measure
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.describe.naming import Namer
 from biaslens.discover.describe.relations import findings_among
@@ -30,7 +35,7 @@ _DRAWS = 4999
 _WEAK_ALPHA = 0.2  # of the search for weak slices, which only chooses what to test
 _LISTED_SHARE = 0.5  # of alpha, for the pool, the classes and the weak slices; the candidates have the rest
 _MOST_ROWS = 20_000  # on which the candidates are tested
-_MOST_REPORTED = 20  # candidates
+_MOST_REPORTED = 20  # candidates, for each measure
 _MOST_TRIMMED = 30  # candidates, those of the highest prior weight
 _TRIMMED = 0.1, 0.6  # the least and the most of a candidate that a weak slice may take out of it
 _EXAMPLES = 5
@@ -40,17 +45,23 @@ _EXAMPLES = 5
 class _Tested:
     label: str | None
     members: np.ndarray
-    p_value: float
-    alpha: float  # of its interval
+    p_values: dict[Measure, float]
+    alpha: float  # of its intervals
+    name: str | None = None
 
 
 class Gate:
-    """`known` has the runs' own slices, with their members in `design.blind`. They only lend their names."""
+    """`known` has the runs' own slices, with their members in `design.blind`. They only lend their names.
+
+    `required` has A's weak slices, and `columns` the known groups. Both are tested, whatever the gate finds itself.
+    """
 
     def __init__(
         self,
         design: Design,
         known: Sequence[tuple[Slice, np.ndarray]],
+        required: Sequence[tuple[Slice, np.ndarray]],
+        columns: Mapping[str, np.ndarray],
         bank: Bank | None,
         titles: Mapping[str, str],
         alpha: float,
@@ -59,40 +70,64 @@ class Gate:
         self._design = design
         self._records = records = design.blind
         self._known = sorted(known, key=lambda pair: (pair[0].source == "query", pair[0].review is None))
+        self._required = required
+        self._groups = KnownGroups(records, columns)
         self._alpha = alpha
         self._rng = np.random.default_rng(seed)
         proposed = proposals(records, bank, self._rng, [titles.get(label, label) for label in records.class_labels])
-        self._search = Search(records, proposed, KnownGroups(records, {}), _WEAK_ALPHA, self._rng)
+        self._search = Search(records, proposed, self._groups, _WEAK_ALPHA, self._rng)
         self._weak = [each for each in findings_among(self._search.passed(), records) if each.gap < 0]
         # So that a pool with more of a weak slice does not pass for a worse model.
         self._strata = codes(records.classes, *(each.members.astype(int) for each in self._weak))
 
     def checks(self, tolerance: float) -> list[Check]:
-        """The pool, each class, each weak slice, and any other slice that regressed. Those that regressed lead."""
+        """The pool, each class, each weak slice, and any other slice that regressed. Those with more errors lead."""
         checks = []
-        covered = np.zeros(len(self._records), bool)
+        covered = {measure: np.zeros(len(self._records), bool) for measure in self._design.measures}
+
+        def add(tested: _Tested, check: Check) -> None:
+            checks.append(check)
+            for measure in check.worse_in:
+                covered[measure] |= tested.members
+
+        def is_news(tested: _Tested, measures: Iterable[Measure]) -> bool:
+            return any(covered[measure][tested.members].mean() <= 0.5 for measure in measures)
+
         for tested in self._listed():
             if check := self._check(tested, tolerance):
-                checks.append(check)
-                covered |= tested.members & check.regressed
-        most = len(checks) + _MOST_REPORTED
+                add(tested, check)
+        reported: Counter[Measure] = Counter()
         for tested in self._passing_candidates():
-            if covered[tested.members].mean() <= 0.5 and (check := self._check(tested, tolerance)) and check.regressed:
-                checks.append(check)
-                covered |= tested.members
-                if len(checks) == most:
-                    break
-        return sorted(checks, key=lambda check: not check.regressed)
+            wanted = [
+                each for each, p in tested.p_values.items() if p <= self._alpha and reported[each] < _MOST_REPORTED
+            ]
+            if (
+                is_news(tested, wanted)
+                and (check := self._check(tested, tolerance))
+                and is_news(tested, set(check.worse_in) & set(wanted))
+            ):
+                add(tested, check)
+                reported.update(check.worse_in)
+        return sorted(checks, key=lambda check: ("errors" not in check.worse_in, not check.regressed))
 
     def _listed(self) -> Iterator[_Tested]:
         records = self._records
-        groups: list[tuple[str | None, np.ndarray]] = [(None, np.ones(len(records), bool))]
-        groups += [(label, records.labels == label) for label in records.class_labels if records.classes.any()]
-        groups += [(self._label(each.passed.pick.scope), each.members) for each in self._weak]
-        sets = [np.flatnonzero(members) for _, members in groups]
+        groups: list[tuple[str | None, np.ndarray, str | None]] = [(None, np.ones(len(records), bool), WHOLE)]
+        groups += [(label, records.labels == label, WHOLE) for label in records.class_labels if records.classes.any()]
+        groups += [(found.label, members, marked_name(found)) for found, members in self._required if members.any()]
+        groups += [
+            (
+                self._label(each.passed.pick.scope),
+                each.members,
+                each.passed.name.text if each.passed.known and each.passed.name else None,
+            )
+            for each in self._weak
+            if not twin("low", each.members, self._required)
+        ]
+        sets = [np.flatnonzero(members) for _, members, _ in groups]
         _, p_values, alphas = self._test(sets, np.zeros(len(sets)), _LISTED_SHARE)
-        for (label, members), p_value, alpha in zip(groups, p_values.tolist(), alphas.tolist(), strict=True):
-            yield _Tested(label, members, p_value, alpha)
+        for (label, members, name), own, alpha in zip(groups, p_values.T.tolist(), alphas.tolist(), strict=True):
+            yield _Tested(label, members, dict(zip(self._design.measures, own, strict=True)), alpha, name)
 
     def _passing_candidates(self) -> Iterator[_Tested]:
         """The clearest first. A new weakness need not be a weak slice of `blind`, where the old ones hide it."""
@@ -117,53 +152,89 @@ class Gate:
                     variants.append((test, weak.members))
                     sets.append(sets[test][~weak.members[sets[test]]])
         statistics, p_values, alphas = self._test(sets, bonus[[test for test, _ in variants]], 1 - _LISTED_SHARE)
-        for index in np.argsort(statistics, kind="stable")[: np.sum(p_values <= self._alpha)]:
+        clearest = np.argsort(statistics.min(axis=0), kind="stable")
+        for index in clearest[: np.sum(p_values.min(axis=0) <= self._alpha)]:
             test, left_out = variants[index]
             members = search.members(candidates[test], scopes[test])
-            members = members if left_out is None else members & ~left_out
-            yield _Tested(self._label(scopes[test]), members, float(p_values[index]), float(alphas[index]))
+            is_known = candidates[test] < len(self._groups) and left_out is None
+            yield _Tested(
+                self._label(scopes[test]),
+                members if left_out is None else members & ~left_out,
+                dict(zip(self._design.measures, p_values[:, index].tolist(), strict=True)),
+                float(alphas[index]),
+                self._groups.name(candidates[test]) if is_known else None,
+            )
 
     def _test(
         self, sets: Sequence[np.ndarray], bonus: np.ndarray, share: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Westfall–Young: each set of rows against the lowest statistic that random signs give, unit by unit.
 
-        Returns the statistics, the p-values of a family that has this `share` of alpha, and each interval's alpha.
+        Returns the statistics and the p-values of a family that has this `share` of alpha, with a row for each measure;
+        and the alpha of each set's intervals.
         """
         tests = np.repeat(np.arange(len(sets)), [len(rows) for rows in sets])
         rows = np.concatenate(sets)
         units = codes(self._records.independent[rows])
-        values = self._design.contributions(tests, rows, self._strata)
-        votes = csr_array((values.astype(np.float32), (tests, units)), (len(sets), units.max() + 1))
-        lengths = np.maximum(np.sqrt((votes * votes).sum(axis=1)), 1e-12)[:, None]
-        counts = np.diff(votes.indptr).astype(np.float32)[:, None]
+        shape = len(sets), units.max() + 1
+        votes = {}
+        for measure in self._design.measures:
+            values = self._design.contributions(measure, tests, rows, self._strata)
+            votes[measure] = csr_array((values.astype(np.float32), (tests, units)), shape)
+        lengths = {measure: np.maximum(np.sqrt((each * each).sum(axis=1)), 1e-12) for measure, each in votes.items()}
+        counts = np.diff(votes["confidence"].indptr).astype(np.float32)[:, None]
 
         def statistics(signs: np.ndarray) -> np.ndarray:
-            return _on_the_normal_scale(votes @ signs / lengths, counts) - bonus[:, None]
+            z = {measure: each @ signs / lengths[measure][:, None] for measure, each in votes.items()}
+            # Not for errors: their votes are of one size, so that three of one sign would seem a certainty.
+            z["confidence"] = _on_the_normal_scale(z["confidence"], counts)
+            return np.array(list(z.values())) - bonus[:, None]
 
         both = np.array([-1, 1], np.float32)
-        batches = (self._rng.choice(both, (votes.shape[1], len(part))) for part in np.array_split(range(_DRAWS), 25))
-        lowest = np.sort(np.concatenate([statistics(signs).min(axis=0) for signs in batches]))
-        observed = statistics(np.ones((votes.shape[1], 1), np.float32))[:, 0]
+        batches = (self._rng.choice(both, (shape[1], len(part))) for part in np.array_split(range(_DRAWS), 25))
+        lowest = np.sort(np.concatenate([statistics(signs).min(axis=(0, 1)) for signs in batches]))
+        observed = statistics(np.ones((shape[1], 1), np.float32))[..., 0]
         p_values = (np.searchsorted(lowest, observed + 1e-5, "right") + 1) / (_DRAWS + 1) / share
         alphas = 2 * ndtr(np.quantile(lowest, self._alpha * share / 2) + bonus)
         return observed, np.minimum(p_values, 1), np.minimum(alphas, self._alpha)
 
     def _check(self, tested: _Tested, tolerance: float) -> Check | None:
-        if (measured := self._design.change(tested.members, self._strata)) is None:
+        design, members = self._design, tested.members
+        changes = {each: change for each in design.measures if (change := design.change(each, members, self._strata))}
+        if not changes:
             return None
-        change, estimate = measured
-        regressed = tested.p_value <= self._alpha and change <= -tolerance
+        intervals = {
+            each: estimate.interval(tested.alpha) if estimate else None for each, (_, estimate) in changes.items()
+        }
+        least: dict[Measure, float] = {"confidence": tolerance}
+        accuracy: dict[str, Any] = {}
+        if "errors" in changes:
+            a, b = design.accuracies(members)
+            middle = (a.value + b.value) / 2
+            # From 99.5% to 98% is four times the errors, so the tolerance shrinks with the spread of a rate.
+            least["errors"] = tolerance * 2 * np.sqrt(middle * (1 - middle))
+            accuracy = {
+                "accuracy_a": a,
+                "accuracy_b": b,
+                "accuracy_change": changes["errors"][0],
+                "accuracy_ci": intervals["errors"],
+                "accuracy_p_value": tested.p_values["errors"],
+            }
+        worse_in = [
+            each for each in changes if tested.p_values[each] <= self._alpha and changes[each][0] <= -least[each]
+        ]
         return Check(
             label=tested.label,
-            name=self._name(tested.members),
-            size=int(tested.members.sum()),
-            sizes=self._design.sizes(tested.members),
-            change=change,
-            ci=estimate.interval(tested.alpha) if estimate else None,
-            p_value=tested.p_value,
-            regressed=regressed,
-            examples=self._design.worst(tested.members)[:_EXAMPLES].tolist() if regressed else [],
+            name=tested.name or self._name(members),
+            size=int(members.sum()),
+            sizes=design.sizes(members),
+            worse_in=worse_in,
+            regressed=bool(worse_in),
+            **accuracy,
+            change=changes["confidence"][0],
+            ci=intervals["confidence"],
+            p_value=tested.p_values["confidence"],
+            examples=design.worst(members)[:_EXAMPLES].tolist() if worse_in else [],
         )
 
     def _label(self, scope: int) -> str | None:

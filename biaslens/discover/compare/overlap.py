@@ -12,15 +12,19 @@ _SAME_SPACE = 0.9  # the cosine between two runs' mean embeddings
 _UNRELATED = 0.2  # the median cosine between the two embeddings of a name, each less its class's mean
 
 
-def shared_rows(a: Records, b: Records) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that hold the same image under the same label: by content where both runs know it, else by name."""
+def shared_rows(a: Records, b: Records, *, labelled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that hold the same image under the same label: by content where both runs know it, else by name.
+
+    Unless the runs are `labelled`, a label is only the model's answer, and need not be the same.
+    """
     by_name = a.digests is None or b.digests is None
 
     def keys(records: Records) -> dict[tuple[str, str, int], int]:
         known = records.names if by_name else np.asarray(records.digests)
         copies: Counter[tuple[str, str]] = Counter()
         found = {}
-        for row, key in enumerate(zip(known.tolist(), records.labels.tolist(), strict=True)):
+        labels = records.labels.tolist() if labelled else [""] * len(records)
+        for row, key in enumerate(zip(known.tolist(), labels, strict=True)):
             copies[key] += 1
             found[*key, copies[key]] = row
         return found

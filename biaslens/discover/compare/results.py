@@ -1,11 +1,13 @@
 """What `Run.compare` returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from biaslens.core.types import Direction, Interval
+from biaslens.core.errors import BiaslensError
+from biaslens.core.types import Direction, Figure, Interval
 
 Status = Literal["fixed", "remains", "new", "unclear"]
+Measure = Literal["errors", "confidence"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,15 +33,24 @@ class SliceChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """The change in mean confidence, B less A, on the pool, a class or a slice. `p_value` is adjusted."""
+    """B against A on the pool, a class or a slice. Changes are B less A, and their p-values are adjusted.
+
+    `change`, `ci` and `p_value` are those of mean confidence. The accuracies are None where errors are unknown.
+    """
 
     label: str | None
     name: str
     size: int
+    worse_in: list[Measure]  # significantly, and by at least the tolerance
+    regressed: bool  # in either
+    accuracy_a: Figure | None = None
+    accuracy_b: Figure | None = None
+    accuracy_change: float | None = None
+    accuracy_ci: Interval | None = None
+    accuracy_p_value: float | None = None
     change: float
     ci: Interval | None
     p_value: float
-    regressed: bool
     sizes: tuple[int, int] | None = None
     examples: list[str] = field(default_factory=list, repr=False)  # if it regressed: B's worst files in it
 
@@ -48,7 +59,11 @@ class Check:
 class Comparison:
     """Of two runs on the same images; or, if `sizes` is set, on different ones."""
 
+    caveat: str | None = None  # of a run whose scores were taken on trust
     images: int  # those that the runs share
+    worse_in: list[Measure]  # anywhere, hidden checks included
+    missing: list[str]  # what of A could not be checked in B, in sentences
+    errors_unknown: str | None  # why errors could not be compared
     slices: list[SliceChange]
     checks: list[Check]
     titles: dict[str, str] = field(default_factory=dict)  # words for the labels that are only ids
@@ -58,4 +73,12 @@ class Comparison:
 
     @property
     def regressed(self) -> bool:
-        return self.hidden_regressions > 0 or any(check.regressed for check in self.checks)
+        """Whether the gate fails: B is worse in either measure, or something could not be compared."""
+        return self.fails("regression")
+
+    def fails(self, on: str) -> bool:
+        """Whether a gate on "errors", on "confidence", or on both as "regression", fails."""
+        if on not in ("regression", *get_args(Measure)):
+            raise BiaslensError(f'A gate is on "regression", "errors" or "confidence", and not on "{on}".')
+        unseen = self.missing or (self.errors_unknown and on != "confidence")
+        return bool(unseen) or any(on in (measure, "regression") for measure in self.worse_in)

@@ -48,6 +48,7 @@ class SliceMatch:
 class Matches:
     """What `Run.match` returns. `matches` has each slice's id, with the pool's files, the most typical first."""
 
+    caveat: str | None = None  # the run's
     matches: dict[str, list[str]] = field(repr=False)
     slices: list[SliceMatch]
     images: int  # that could be read
@@ -122,6 +123,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
         )
     labels = {each.label for each in summaries}
     return Matches(
+        caveat=run.shared.audit.caveat,
         matches=files,
         slices=summaries,
         images=len(pool.pool),

@@ -17,7 +17,7 @@ from biaslens.inputs.rationales import Annotation, read_attributions, resized
 from biaslens.inputs.scores.classes import ClassMap
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.scorer import Scorer
-from biaslens.models.specs import classifier_of
+from biaslens.models.specs import classifier_of, doubts_of
 
 
 def all_attributions(
@@ -36,6 +36,8 @@ def all_attributions(
         else:
             name = spec or f"model {number}"
             classifier = classifier_of(each, given)
+            for doubt in doubts_of(classifier):
+                raise BiaslensError(f"{given.weights or name}: {doubt.problem} {doubt.remedy}")
             scores[name] = pixel_attributions(classifier, name, given.classes, marks)
     return scores
 

@@ -13,6 +13,8 @@ from pathlib import Path, PurePosixPath
 from biaslens.core.console import log
 from biaslens.core.csv_text import csv_text
 from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.files import real
+from biaslens.core.store import is_part_of_a_run
 from biaslens.inputs.images.decoding import Source, UnreadableImage
 from biaslens.inputs.images.encoding import as_file
 
@@ -21,6 +23,7 @@ UNLABELLED = "unlabelled"
 
 _HEADER = ["file_name", "label", "slice", "slice_class", "rank", "source"]
 _RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")  # on Windows
+_STAGING = ".export-"
 _LONGEST = 120  # bytes in a name
 
 
@@ -37,7 +40,9 @@ def check_free(out: Path) -> None:
     with explained(f"{out} cannot be written", remedy):
         if out.exists() and not out.is_dir():
             raise BiaslensError(f"{out} is a file. {remedy}")
-        if out.exists() and any(out.iterdir()):
+        if is_part_of_a_run(real(out)):
+            raise BiaslensError(f"{out} is part of a run's own files. {remedy}")
+        if out.exists() and any(not path.name.startswith(_STAGING) for path in out.iterdir()):
             raise BiaslensError(f"{out} is not empty, and an export replaces nothing. {remedy}")
 
 
@@ -47,7 +52,9 @@ def write_class_folders(images: Sequence[Exported], slice_id: str, slice_class: 
     existed = out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as staging:
+        for killed in out.glob(f"{_STAGING}*"):
+            shutil.rmtree(killed)
+        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=out) as staging:
             names = _copy(images, Path(staging))
             rows = (
                 [name, _label_cell(each.label), slice_id, slice_class, rank, each.name]

@@ -45,24 +45,41 @@ class Pool:
         title = next((title for title in self.columns if key(title) in ("split", "partition", "subset")), None)
         return np.array([value.casefold() for value in self.columns[title]] if title else [""] * len(self))
 
-    def split(self, name: str | None) -> tuple[np.ndarray, list[str]]:
-        """The rows of one split, or all; and a warning if they hold training images."""
+    def split(self, given: str | None) -> tuple[np.ndarray, list[str]]:
+        """The rows of the splits that `given` lists, and notes. Training images hide failures, so need naming."""
         splits = self.splits()
-        rows = np.arange(len(self)) if name is None else np.flatnonzero(splits == name.casefold())
-        if name is not None and not (name and len(rows)):
-            remedy = (
-                f"Use one of {listing(np.unique(splits))}"
-                if any(splits)
-                else 'It needs split folders or a "split" column'
+        present = np.unique(splits).tolist()
+        held_out = [name for name in present if name not in TRAINING]
+        notes = []
+        if given is not None:
+            names = (
+                [given.casefold()]
+                if given.casefold() in present
+                else [each.strip() for each in given.casefold().split(",")]
             )
-            raise BiaslensError(f'--split: {self.origin} has no split "{name}". {remedy}.')
+            if unknown := [name for name in names if not name or name not in present]:
+                remedy = (
+                    f"Use one of {listing(present)}" if any(present) else 'It needs split folders or a "split" column'
+                )
+                raise BiaslensError(f'--split: {self.origin} has no split "{unknown[0]}". {remedy}.')
+        elif len(held_out) in (0, len(present)):
+            names = present
+        elif len(held_out) == 1:
+            names = held_out
+            notes.append(f"{np.isin(splits, TRAINING).sum():,} training images are left out.")
+        else:
+            raise BiaslensError(
+                f"{self.origin} has training images, on which a model looks better than it is. Name what to audit with "
+                f"--split: one of {listing(filter(None, held_out))}, or several with commas between."
+            )
+        rows = np.flatnonzero(np.isin(splits, names))
         folder = self.root.name.casefold() if self.root else ""
-        count = len(rows) if folder in TRAINING else int(np.isin(splits[rows], TRAINING).sum())
-        warning = (
-            f"{count:,} of the {len(rows):,} images are training images, on which a model looks better than it is. "
-            "Audit a held-out part with --split."
-        )
-        return rows, [warning] if count else []
+        if count := len(rows) if folder in TRAINING else int(np.isin(splits[rows], TRAINING).sum()):
+            notes.append(
+                f"{count:,} of the {len(rows):,} images are training images, on which a model looks better than it is. "
+                "Audit a held-out part with --split."
+            )
+        return rows, notes
 
     def take(self, rows: Iterable[int]) -> "Pool":
         rows = list(rows)
@@ -124,7 +141,8 @@ class Pool:
         lone = ["" if together else f"image {name}" for name in self.names]
         return np.where(values == "", lone, np.char.add(NAMED_GROUP, values))
 
-    def known_groups(self, column: str | Sequence[Any]) -> np.ndarray:
+    def known_groups(self, column: str | Sequence[Any], *, private: bool = False) -> np.ndarray:
+        """Many distinct numbers become quartiles. `private` omits the extremes, which are one person's each."""
         values = self.column(column, "--attribute")
         if not any(values):
             name = f' "{column}"' if isinstance(column, str) else ""
@@ -139,8 +157,9 @@ class Pool:
         if len(np.unique(numbers[known])) <= _MOST_VALUES:
             return values
         quartile = np.searchsorted(np.quantile(numbers[known], [0.25, 0.5, 0.75]), numbers)
-        spans = {
-            q: f"{(inside := numbers[known & (quartile == q)]).min():g} to {inside.max():g}"
-            for q in set(quartile[known])
-        }
+        ends = {q: ((inside := numbers[known & (quartile == q)]).min(), inside.max()) for q in set(quartile[known])}
+        spans = {q: f"{low:g} to {high:g}" for q, (low, high) in ends.items()}
+        if private:
+            first, last = min(ends), max(ends)
+            spans |= {first: f"up to {ends[first][1]:g}", last: f"from {ends[last][0]:g}"}
         return np.array([spans[q] if has else "" for q, has in zip(quartile, known, strict=True)])

@@ -47,7 +47,7 @@ def scores_from_array(
                 f'The scores look like the probability of the class "{label}", and not of each image\'s true class. If '
                 f'they are, pass classes=["{label}"]. If not, give a column for each class, and name both in classes=.'
             )
-        return true_class_only(array, pool.labels, where)
+        return replace(true_class_only(array, pool.labels, where), is_by_position=True)
     if classes is None and not all(label.isdigit() for label in pool.labels) and not mapping:
         raise BiaslensError("The columns of the scores have no names. Pass classes=, with a name for each column.")
     names = list(classes or map(str, range(array.shape[1])))

@@ -33,6 +33,8 @@ class Scores:
     top: dict[str, np.ndarray] = field(default_factory=dict)  # see `top_predictions`; empty without all classes' scores
     reading: str = ""  # what they were taken to be, in words
     is_explicit: bool = False  # whether the user said that they are of the true class
+    is_by_position: bool = False  # whether they are a plain array, which is documented to be of the true class
+    outputs: list[str] = field(default_factory=list)  # their names in order, where each of several has a score
     are_exclusive: bool = True  # whether the classes' probabilities sum to one
 
 
@@ -148,6 +150,7 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
     repeats = [column for label, own in match.columns.items() for column in np.array(own)[names[own] == label][1:]]
     top = top_predictions(merged, names.tolist(), repeats)
     scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles, top=top)
+    scores = replace(scores, outputs=names.tolist() if positive else [])
     if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
         scores = replace(scores, binary=(names[positive], names[1 - positive]))
         return replace(scores, predicted=predicted_at(0.5, scores, label_array))

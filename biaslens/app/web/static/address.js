@@ -6,7 +6,7 @@ export const current = () => Object.fromEntries(new URLSearchParams(location.sea
 
 export function href(state) {
   const given = Object.entries(state).filter(([name, value]) => (value ?? "") !== "" && !(name === "page" && !value));
-  return given.length ? `/?${new URLSearchParams(given)}` : "/";
+  return given.length ? `./?${new URLSearchParams(given)}` : "./";
 }
 
 /** The current state with other filters, which start again from the first page. */
@@ -27,7 +27,7 @@ export function watch(onChange) {
   addEventListener("popstate", () => draw());
   addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
-    if (link?.pathname !== "/" || event.defaultPrevented || !isPlainClick(event)) return;
+    if (link?.pathname !== location.pathname || event.defaultPrevented || !isPlainClick(event)) return;
     event.preventDefault();
     go(Object.fromEntries(new URLSearchParams(link.search)));
   });

@@ -5,7 +5,7 @@ const token = document.querySelector("meta[name=token]").content;
 async function call(path, options) {
   let response, answer;
   try {
-    response = await fetch(`/api/${path}`, options);
+    response = await fetch(`api/${path}`, options);
     answer = await response.json();
   } catch {
     throw new Error("The server does not answer. Is biaslens serve still running?");

@@ -55,7 +55,7 @@ async function load(view, parameters, signal) {
 const failure = (message) => [
   el("h1", {}, "This cannot be shown"),
   el("p.problem", { role: "alert" }, message),
-  el("p", {}, el("a", { href: "/" }, "Go to the slices")),
+  el("p", {}, el("a", { href: "./" }, "Go to the slices")),
 ];
 
 function show(view, { data, error }, version) {

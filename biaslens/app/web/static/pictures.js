@@ -5,8 +5,8 @@ import { checkRun, run } from "./run.js";
 
 /** `size` is "tile" or "large". The frame gets the class "reduced" if it shows less than the image itself. */
 export function picture(image, size = "tile", alt = image.name) {
-  const original = run.pictures && image.id !== undefined ? `/image/${image.id}?size=${size}` : null;
-  const sources = [original, image.stored && `/stored/${image.stored}`].filter(Boolean);
+  const original = run.pictures && image.id !== undefined ? `image/${image.id}?size=${size}` : null;
+  const sources = [original, image.stored && `stored/${image.stored}`].filter(Boolean);
   const frame = el("span.frame");
 
   function show([source, ...others]) {

@@ -24,6 +24,7 @@ function show(latest) {
   }
   if (run.problems.length && !latest.problems.length) run.recoveries++;
   Object.assign(run, latest);
+  if (byId("caveat").textContent !== (run.caveat ?? "")) byId("caveat").textContent = run.caveat ?? "";
   byId("run-name").textContent = run.name ?? "";
   byId("errors-link").hidden = run.predictions === false;
 }

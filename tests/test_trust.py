@@ -1,0 +1,102 @@
+"""Scores that look wrong are refused before the slow work. Taken on trust, every output says so first."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import staged
+from scipy.special import expit, softmax
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.inputs.scores.agreement import agreement, multi_label_agreement
+from biaslens.inputs.scores.probabilities import Scores
+
+
+def doubt(seed, classes, size, skill, order=None, shares=None):
+    """About a model whose logit of the true class is `skill` above the others' noise."""
+    rng = np.random.default_rng(seed)
+    names = np.array([f"c{each}" for each in range(classes)])
+    truth = rng.choice(classes, size, p=shares)
+    values = softmax(rng.normal(size=(size, classes)) + skill * np.eye(classes)[truth], axis=1)[:, order or slice(None)]
+    binary = ("c1", "c0") if classes == 2 else None
+    scores = Scores(values[np.arange(size), truth], names[values.argmax(axis=1)], binary=binary, outputs=list(names))
+    return agreement(scores, names[truth]).doubt
+
+
+@pytest.mark.parametrize(
+    "model",
+    [(2, 300, 0.6), (2, 40, 1.5), (3, 24, 1), (10, 400, 0.8), (100, 300, 2), (3, 300, 1.5, None, [0.94, 0.04, 0.02])],
+)
+def test_a_weak_model_is_seldom_doubted(model):
+    assert sum(bool(doubt(seed, *model)) for seed in range(50)) <= 2
+
+
+@pytest.mark.parametrize(("classes", "size"), [(2, 200), (3, 120), (10, 200), (100, 500)])
+def test_noise_is_refused(classes, size):
+    assert sum("chance" in (found.problem if (found := doubt(s, classes, size, 0)) else "") for s in range(30)) >= 27
+
+
+@pytest.mark.parametrize("order", [[1, 0], [1, 2, 0], [0, 1, 2, 3, 4, 5, 7, 6]])
+def test_the_order_that_would_fit_is_named(order):
+    assert ",".join(f"c{each}" for each in order) in doubt(0, len(order), 40 * len(order), 3, order).remedy
+
+
+def test_several_labels_an_image():
+    rng = np.random.default_rng(0)
+    answers = (rng.random((300, 4)) < [0.5, 0.3, 0.2, 0.05]).astype(int)
+    values = expit(rng.normal(-4, 1, (300, 4)) + 2 * answers)  # hardly any reaches a half
+
+    def problem(values):
+        found = multi_label_agreement(Scores(values, None), answers, list("abcd")).doubt
+        return found and found.problem
+
+    assert problem(values) is None
+    assert "named in the wrong order" in problem(values[:, [1, 0, 2, 3]])
+    assert "rank the images in the wrong order" in problem(1 - values)
+    assert "no better than chance" in problem(rng.permutation(values))
+
+
+def test_a_wrong_order_is_refused_before_any_image_is_embedded(pool, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(staged.Encoder, "embed_images", lambda *_: pytest.fail("embedded"))
+    pool.scores.write_text(pool.scores.read_text().replace("cat,dog", "dog,cat", 1))
+    for given in (("--model", pool.model, "--classes", "dog,cat"), ("--scores", pool.scores)):
+        status, _, err = cli("scan", pool.images, *given, "--out", tmp_path / "run")
+        assert status == 2 and re.search('would fit is "cat,dog".*--trust-scores', " ".join(err.split()))
+    assert not (tmp_path / "run" / "audit.json").exists()
+
+
+def test_scores_that_change_between_two_calls_are_refused(pool):
+    rng = np.random.default_rng(0)
+
+    def model(images):
+        redness = [np.subtract(*np.asarray(image).mean(axis=(0, 1))[::2]) / 30 for image in images]
+        return np.c_[redness, rng.normal(0, 0.5, len(images))]
+
+    with pytest.raises(BiaslensError, match=r"different scores for the same image.*\.eval\(\)"):
+        biaslens.scan(pool.images, model=model, classes=["cat", "dog"], embeddings=pool.embeddings)
+
+
+def test_every_output_of_a_trusted_run_says_so_before_any_finding(pool, cli, tmp_path):
+    run, card = tmp_path / "run", tmp_path / "README.md"
+    given = "--model", pool.model, "--classes", "dog,cat", "--embeddings", pool.embeddings, "--trust-scores"
+    commands = [
+        ("scan", pool.images, *given, "--out", run),
+        ("report", run, "--format", "md"),
+        ("card", run, "--into", card),
+        ("compare", run, run, "--junit", tmp_path / "j.xml"),
+        ("search", run, "a dark photo"),
+        ("match", run, pool.images, "--embeddings", pool.embeddings),
+    ]
+    texts = [cli(*command)[1] for command in commands]
+    opened = biaslens.load(run)
+    texts += [card.read_text(), opened.report("csv").splitlines()[1]]
+    texts += [
+        re.sub(r"(?s)<head>.*</head>|<style>.*</style>", "", html) for html in (opened.report(), opened._repr_html_())
+    ]
+    for text in texts:
+        before, found, _ = " ".join(text.replace("\\", "").split()).partition("Scanned with --trust-scores")
+        assert found and not re.search(r"\d%|\bcat\b", before), text
+    assert "--trust-scores" in (tmp_path / "j.xml").read_text()
+    assert "wrong order" in json.loads(opened.report("json"))["caveat"] and opened.to_pandas().columns[0] == "caveat"
