@@ -390,7 +390,7 @@ def test_moved_images_give_a_message_that_goes_when_they_are_back(run, serve, pa
     expect(page.locator(".strip img[src^='stored/']")).to_have_count(8)
     (tmp_path / "moved").rename(images)
     come_back(page)
-    expect(page.locator(".strip img[src^='/image/']")).to_have_count(8)
+    expect(page.locator(".strip img[src^='image/']")).to_have_count(8)
     expect(page.locator("#problems")).to_be_empty()
 
 
