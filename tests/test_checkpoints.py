@@ -188,7 +188,9 @@ def test_a_run_keeps_the_preprocessing_that_it_was_made_with(pool, tmp_path):
 
 
 @pytest.mark.parametrize("prefix", ["", "net."])
-@pytest.mark.parametrize("key", ["temperature", "logit_bias", "calibrator.weight"])
+@pytest.mark.parametrize(
+    "key", ["temperature", "logit_bias", "calibrator.weight", "scaler.temperature", "meta.0.weight"]
+)
 def test_a_weight_that_the_architecture_does_not_use_is_refused(key, prefix, pool, tmp_path):
     state = {prefix + name: value for name, value in tiny().state_dict().items()}
     torch.save(state | {key: torch.ones(3)}, tmp_path / "w.pth")
@@ -198,10 +200,15 @@ def test_a_weight_that_the_architecture_does_not_use_is_refused(key, prefix, poo
     assert key in biaslens.scan(pool.images, **model, embeddings=pool.embeddings, trust_scores=True).audit.caveat
 
 
+def test_an_ensemble_and_a_plain_temperature_are_doubted(opened):
+    assert opened({"models": {"0": tiny().state_dict(), "1": tiny().state_dict()}}).doubts
+    assert opened({"state_dict": tiny().state_dict(), "temperature": 2.5}).doubts
+
+
 def test_what_a_trainer_saves_beside_the_network_is_no_weight(opened):
     network = tiny()
     optimiser = torch.optim.Adam(network.parameters())
     network(torch.zeros(1, 3, 32, 32)).sum().backward()
     optimiser.step()
-    beside = {"optimizer": optimiser.state_dict(), "best_acc": torch.tensor(0.9), "rng_state": torch.get_rng_state()}
+    beside = {"optimizer": optimiser.state_dict(), "best_val": torch.tensor(0.9), "rng_state": torch.get_rng_state()}
     assert not opened({"model": network.state_dict(), "model_ema": tiny().state_dict(), **beside}).doubts

@@ -92,6 +92,12 @@ def test_the_gate_does_not_pass_on_what_it_could_not_see(rows, message, cli, tmp
     assert ElementTree.parse(tmp_path / "j.xml").findall(".//failure")
 
 
+def test_missing_errors_of_a_good_model_and_a_missing_group_fail():
+    assert scan_all(fall=-6).compare(scan_all(np.arange(600) % 67 > 0, fall=-6)).missing
+    a, b = (scan_all(rows, attribute="site") for rows in (slice(None), SITES == "west"))
+    assert 'a group of "site"' in a.compare(b, tolerance=0.9).missing[0]
+
+
 def test_a_few_missing_images_pass_and_unknown_errors_do_not():
     a = scan_all()
     assert not a.compare(scan_all(np.arange(600) > 1)).regressed

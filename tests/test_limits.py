@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +132,12 @@ def test_a_huge_audit_is_refused_unread(run, little_memory):
     os.truncate(run / "audit.json", 600 << 20)
     with pytest.raises(BiaslensError, match=r"audit\.json has 600\.0 MiB, past the limit"):
         biaslens.load(run)
+
+
+def test_a_picture_that_is_shown_over_and_over_counts_each_time(run):
+    contents = biaslens.load(run)._contents
+    found = contents.audit.slices[0]
+    audit = replace(contents.audit, slices=[replace(found, contrast=found.contrast * 100)])
+    pictures = dict.fromkeys(contents.pictures, bytes(1 << 18))
+    with pytest.raises(BiaslensError, match="past the limit of 64 MiB"):
+        biaslens.Run(replace(contents, audit=audit, pictures=pictures)).report()

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from PIL import Image
+from pools import write_csv
 
 import biaslens
 from biaslens import BiaslensError
@@ -84,6 +85,22 @@ def test_repair_deletes_no_file_that_it_did_not_write(pool, cli, tmp_path):
 def test_an_export_does_not_land_in_the_pool(run, pool, cli):
     status, _, err = cli("export", run, "--slice", "s1", "--out", pool.images / "weak")
     assert status == 2 and not (pool.images / "weak").exists(), err
+
+
+def test_the_folder_of_a_table_is_not_the_pool(pool, cli, tmp_path):
+    rows = [(f"images/{name}", label) for name, label in zip(pool.names, pool.labels, strict=True)]
+    table = write_csv(tmp_path / "l.csv", [("file_name", "label"), *rows])
+    run = biaslens.scan(table, scores=pool.confidence, embeddings=pool.vectors, out=tmp_path / "run").path
+    (tmp_path / "notes.md").write_text("mine")
+    assert cli("export", run, "--slice", "s1", "--out", tmp_path / "exported")[0] == 0
+    targets = tmp_path / "notes.md", table, pool.images / pool.names[0]
+    assert [cli("report", run, "--format", "md", "--overwrite", "--out", each)[0] for each in targets] == [0, 2, 2]
+
+
+def test_a_private_report_leaves_no_earlier_list_of_members(pool, run, tmp_path):
+    biaslens.load(run).report("csv", out=tmp_path / "o.csv")
+    biaslens.scan(pool.images, **pool.given, private=True).report("csv", out=tmp_path / "o.csv")
+    assert not (tmp_path / "o.members.csv").exists()
 
 
 def test_no_file_is_replaced_before_all_are_whole_and_leftovers_go(tmp_path):

@@ -152,6 +152,9 @@ def ten(pattern):
     ("title", "values"),
     [
         ("patient_name", ten("{}lice")),
+        ("patient_family_name", ten("{}ephyr")),
+        ("patient_hash", ten("{}")),
+        ("labeled_by", ten("{}")),
         ("PatientID", ten("{1}")),
         ("subject", ten("{}")),
         ("name", ten("{}")),
@@ -176,6 +179,7 @@ def test_a_column_of_identities_is_refused(title, values, pool):
         ("patient_age", list(map(str, range(18, 90)))),
         ("hospital_name", ["Saint Mary", "General Hospital"]),
         ("skin_tone", ["Very Light", "Very Dark"]),
+        ("fitzpatrick", ["Type I", "Type II"]),
         ("has_person", ["yes", "no"]),
         ("stage", ["stage 1", "stage 2", "stage 3"]),
         ("skin_type", ["I", "II", "III", "IV", "V", "VI"]),

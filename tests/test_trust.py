@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +43,32 @@ def test_noise_is_refused(classes, size):
 @pytest.mark.parametrize("order", [[1, 0], [1, 2, 0], [0, 1, 2, 3, 4, 5, 7, 6]])
 def test_the_order_that_would_fit_is_named(order):
     assert ",".join(f"c{each}" for each in order) in doubt(0, len(order), 40 * len(order), 3, order).remedy
+
+
+def test_a_shift_that_ends_outside_the_pool_is_refused_and_a_near_twin_is_not():
+    names = np.array(list("abcdefghij"))
+    truth = np.arange(400) % 8
+
+    def doubt_of(answers):
+        return agreement(Scores(np.ones(400), names[answers], outputs=list(names)), names[truth]).doubt
+
+    assert "wrong order" in doubt_of(truth + (truth > 1)).problem
+    assert doubt_of(truth + ((truth > 5) & (np.arange(400) % 3 > 0))) is None
+
+
+def test_a_stray_class_does_not_hide_chance():
+    labels = np.array(["cat", "dog"] * 200 + ["owl"])
+    assert (
+        "chance" in agreement(Scores(np.ones(401), np.random.default_rng(0).permutation(labels)), labels).doubt.problem
+    )
+
+
+def test_a_stored_warning_about_the_scores_comes_first(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "runs" / "format-1", tmp_path / "run")
+    assert biaslens.load(run).audit.caveat is None
+    stored = json.loads((run / "audit.json").read_text())
+    (run / "audit.json").write_text(json.dumps(stored | {"notes": ["The model's accuracy is near chance: 2%."]}))
+    assert "may be false" in biaslens.load(run).report("md")[:300]
 
 
 def test_several_labels_an_image():

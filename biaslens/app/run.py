@@ -324,7 +324,7 @@ class Run:
         run = self._contents
         found = matching.slice_to_export(run, slice)
         check_free(Path(out))
-        matching.refuse_inside(Path(out), pool or run.origin.pool)
+        matching.refuse_inside(Path(out), pool or (run.origin.pool if run.origin.pool_was_named else None))
         if source is not None and not isinstance(source, Matches):
             columns = Columns(file_column, label_column)
             source = matching.match(run, [found], lambda: self._encoder, source, labels, embeddings, columns)
@@ -370,7 +370,10 @@ class Run:
             files = [(path, exports.REPORT, text)]
             if format == "csv" and table is None and not private and (path.is_file() or not path.exists()):
                 files.append((path.with_suffix(".members.csv"), exports.REPORT, exports.members_csv(shared)))
-            self._writer(overwrite).write(*files)
+            writer = self._writer(overwrite)
+            writer.write(*files)
+            if format == "csv" and table is None and private:  # it would pass for this report's
+                writer.delete_own(path.with_suffix(".members.csv"), exports.REPORT)
         self._refresh()
         return text
 
@@ -463,7 +466,18 @@ class Run:
         """What the scan read. Where the files' paths are not stored or have changed, their names may be found here."""
         origin, options = self._contents.origin, self.audit.provenance.options
         named = [options.get(name) for name in FILE_OPTIONS]
-        return [origin.pool, origin.model, origin.model_options.get("weights"), *(paths_among(origin.inputs) or named)]
+        given = paths_among(origin.inputs) or named
+        return [*self._pool_paths, origin.model, origin.model_options.get("weights"), *given]
+
+    @property
+    def _pool_paths(self) -> list[Path]:
+        """The pool's folder; or, of a table's folder, what holds its images."""
+        origin = self._contents.origin
+        if origin.pool is None:
+            return []
+        if origin.pool_was_named or Path(origin.pool).is_file():
+            return [Path(origin.pool)]
+        return [Path(origin.pool, each) for each in {name.partition("/")[0] for name in self._contents.records.row_of}]
 
     def _writer(self, overwrite: bool, *inputs: Any) -> Writer:
         return Writer([*self._inputs, *inputs], overwrite=overwrite)

@@ -20,7 +20,8 @@ _IDENTITIES = _words(
     "patient pat pt subject subj person people participant individual user customer client owner author uploader "
     "photographer annotator operator reader doctor physician radiologist clinician employee member student pupil donor "
     "driver speaker celebrity case record who identity surname forename nickname username login email mail phone "
-    "telephone mobile address postcode zip zipcode mrn ssn nhs passport accession dob birthdate birthday birth initials"
+    "telephone mobile address postcode zip zipcode mrn ssn nhs passport accession dob birthdate birthday birth "
+    "initials surgeon nurse rater labeller labeler reviewer child alias by"
 )
 _LABELS = _words("name id uid uuid guid pid identifier number num no nr code key index idx ref first last full given")
 # What many people share, though its values may look like names.
@@ -28,7 +29,8 @@ _SHARED = _words(
     "site hospital clinic centre center institution lab ward department location place city region state country "
     "device camera scanner machine model manufacturer vendor source dataset sex gender race ethnicity language age "
     "type kind category class subclass breed species diagnosis condition finding background setting scene view "
-    "skin tone colour color hair weather light lighting"
+    "skin tone colour color hair weather light lighting ethnic fitzpatrick grade stage status severity fold month year "
+    "weight height bmi"
 )
 _E_MAIL = re.compile(r"\S@\S")
 _SERIAL = re.compile(r"(?<![\d.])(\d[- /]?){6,}(?![\d.])")
@@ -48,7 +50,8 @@ def identifies_people(title: str, values: np.ndarray, groups: np.ndarray | None)
         return None
     words = _title_words(title)
     subjects = [word for word in words if word not in _LABELS]
-    if subjects[-1] in _IDENTITIES if subjects else words:
+    may_be_identity = (_IDENTITIES | {"name", "id"}).intersection(words) and not _SHARED.intersection(words)
+    if may_be_identity or (subjects[-1] in _IDENTITIES if subjects else words):
         return "its title is that of an identity"
     if any(map(_E_MAIL.search, distinct)):
         return "they look like e-mail addresses"

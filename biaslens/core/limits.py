@@ -13,6 +13,7 @@ from biaslens.core.errors import BiaslensError
 MIB = 1 << 20
 MOST_JSON = 512 * MIB
 MOST_PICTURES = 512 * MIB
+MOST_SHOWN = 64 * MIB  # of pictures in one report, each as often as it is shown
 LARGEST_PICTURE = MIB // 4  # the largest that a run stores has 360 pixels a side, and takes under 100 KiB
 LARGEST_SIDE = 2048
 

@@ -83,6 +83,11 @@ class Writer:
                 staging.add(path, content)
             staging.commit()
 
+    def delete_own(self, path: Path, kind: Kind) -> None:
+        with suppress(OSError, ValueError):
+            if kind.is_own(path) and real(path) not in self._inputs:
+                path.unlink()
+
     def write_folder(self, folder: Path, kind: Kind, files: Mapping[str, str | bytes | Path]) -> None:
         self.write(*((folder / name, kind, content) for name, content in files.items()))
 

@@ -25,6 +25,7 @@ from filelock import FileLock, Timeout
 
 from biaslens.core import limits
 from biaslens.core.console import log
+from biaslens.core.doubts import caveat_among
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import Staging, clear_leftovers, restrict_to_owner
 from biaslens.core.origin import Origin
@@ -216,6 +217,10 @@ def _settle(data: Path, shared: bytes) -> None:
             path.unlink()
 
 
+class _Version(msgspec.Struct):
+    format: int
+
+
 class _Header(msgspec.Struct):
     """The little of `audit.json` that says what belongs to the run."""
 
@@ -260,15 +265,15 @@ def read_audit(folder: Path) -> Audit:
 
 def _decoded(path: Path) -> Audit:
     with explained(f"{path} is damaged", _RESCAN):
-        content = msgspec.json.decode(limits.read_json(path))
-        if content["format"] > FORMAT:
+        content = limits.read_json(path)
+        if (version := msgspec.json.decode(content, type=_Version).format) > FORMAT:
             raise BiaslensError(
-                f"{path} has format {content['format']}, newer than this version reads ({FORMAT}). Upgrade biaslens."
+                f"{path} has format {version}, newer than this version reads ({FORMAT}). Upgrade biaslens."
             )
-        audit = msgspec.convert(content, Audit)
+        audit = msgspec.json.decode(content, type=Audit)
         if not _DATA_FOLDER.fullmatch(audit.data):
             raise ValueError(f'"{audit.data}" is not a data folder')
-        return audit
+        return replace(audit, caveat=audit.caveat or caveat_among(audit.notes))
 
 
 def read(folder: Path) -> Contents:

@@ -15,10 +15,13 @@ AUXILIARY = ("AuxLogits.", "aux1.", "aux2.")  # heads that only training uses
 # What trainers save beside a network, by any word of its key.
 _TRAINING_STATE = re.compile(
     r"(?<![a-z])(opt|optim\w*|\w*sched\w*|lr|scaler|amp|rng|random|callbacks|loops|epochs?|steps?|iter\w*|history|"
-    r"ema|swa|\w*loss(es)?|criteri\w+|metrics?|acc|accuracy|auc|auroc|f1|prec|precision|recall|top[15]|"
-    r"best_score|class_weights?|pos_weight)(?![a-z])",
+    r"ema|swa|metrics?|acc|accuracy|auc|auroc|f1|prec|precision|recall|top[15]|"
+    r"best|val|score|class_weights?|pos_weight)(?![a-z])",
     re.IGNORECASE,
 )
+_LOSS = re.compile(r"loss|criteri|optim", re.IGNORECASE)
+_PARAMETER = re.compile(r"(\.weight|bias|temperature)$", re.IGNORECASE)
+_COPY = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?|teacher|best)(?![a-z])", re.IGNORECASE)
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -53,9 +56,12 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
             f"{checkpoint.path} does not fit that architecture: {problem}. Check ARCH and --size against the code that "
             "trained it. If that code changed the network, export it to ONNX, or give it as --model file.py:name."
         )
-    # A prefix can be empty, so the other networks are taken out of the extra keys too.
+    # A moving average is a copy of the network. Any other network may be part of an ensemble.
+    copies = tuple(other for other in others if other and _COPY.search(f"{prefix} {other}"))
     left = [*(prefix + key for key in extra), *(key for key in checkpoint.tensors if not key.startswith(prefix))]
-    unused = [key for key in left if not key.startswith(tuple(filter(None, others))) and _is_weight(key, checkpoint)]
+    unused = [key for key in left if not key.startswith(copies) and _is_weight(key, checkpoint)]
+    if isinstance(temperature := checkpoint.entries.get("temperature"), int | float) and temperature != 1:
+        unused.append("temperature")
     return Fitted(module, outputs, grey, any(key.startswith(AUXILIARY) for key in found), notes, unused_weights(unused))
 
 
@@ -76,7 +82,8 @@ def _is_weight(key: str, checkpoint: Checkpoint) -> bool:
     is_metadata = key.partition(".")[0] in SECTIONS or (
         key in ("mean", "std", "image_mean", "image_std") and checkpoint.tensors[key].numel() <= 3
     )
-    return checkpoint.tensors[key].is_floating_point() and not is_metadata and not _TRAINING_STATE.search(key)
+    serves_training = not _PARAMETER.search(key) and (is_metadata or _TRAINING_STATE.search(key))
+    return checkpoint.tensors[key].is_floating_point() and not serves_training and not _LOSS.search(key)
 
 
 def _prefixes(keys: Collection[str], wanted: Collection[str]) -> list[str]:

@@ -16,7 +16,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.files import real
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
-from biaslens.core.results import Audit, Cause
+from biaslens.core.results import UNNAMED, Audit, Cause
 from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.core.store import Contents
 from biaslens.core.vectors import strided
@@ -68,8 +68,9 @@ def repair(
         notes.append(f"{(~usable).sum()} possibly mislabelled images were left out, and weigh 0.")
     records = everything.take(rows)
     width = len(np.unique(everything.labels[rows]))
+    shown = {each.id for each in contents.shared.audit.slices}
     slices = [
-        (each, everything.mask(each)[rows])
+        (each if each.id in shown else replace(each, names=[UNNAMED]), everything.mask(each)[rows])
         for each in audit.slices
         if has_clear_gap(each) and not each.possibly_mislabelled
     ]

@@ -2,12 +2,14 @@
 
 import base64
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from biaslens.core import limits
 from biaslens.core.records import Records
 from biaslens.core.results import Audit
-from biaslens.core.store import Contents, thumbnail_key
+from biaslens.core.store import AUDIT, Contents, thumbnail_key
 from biaslens.reports.wording import Wording
 
 SLICES_IN_FULL = 24
@@ -54,10 +56,11 @@ class Pictures:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._words = Wording(contents.audit)
+        self._placed = 0
 
     def source(self, key: str) -> str | None:
         data = self._contents.pictures.get(key)
-        return _address(data) if data else None
+        return self._address(data)
 
     def stored(self, row: int) -> bytes | None:
         """In a multi-label run, an image's picture may be kept under any of its rows."""
@@ -74,12 +77,15 @@ class Pictures:
             label=self._words.label(str(records.labels[row])),
             answer=self._words.label(str(np.asarray(records.predicted)[row])) if wrong else None,
             confidence=float(records.confidence[row]),
-            source=_address(data) if data else None,
+            source=self._address(data),
         )
 
     def of(self, names: list[str], label: str | None) -> list[Thumbnail]:
         return [self.of_row(row) for row in self._contents.records.rows(names, label).tolist()]
 
-
-def _address(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    def _address(self, jpeg: bytes | None) -> str | None:
+        if not jpeg:
+            return None
+        self._placed += len(jpeg)
+        limits.check_size(Path(AUDIT), self._placed, limits.MOST_SHOWN, "asks a report to show pictures of")
+        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

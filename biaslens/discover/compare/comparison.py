@@ -148,7 +148,7 @@ def _on_shared_images(
     columns = {
         name: values[rows] for run, rows in ((a, rows_a), (b, rows_b)) for name, values in _columns(run, a, b).items()
     }
-    missing, notes = coverage.of_shared(rows_a, rows_b)
+    missing, notes = coverage.of_shared(rows_a, rows_b, _columns(a, a, b))
     return _Sides(Paired(shared, old, new), of_a, of_b, columns, missing, notes=notes)
 
 

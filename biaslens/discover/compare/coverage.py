@@ -38,6 +38,12 @@ def _follows_from_confidence(run: Contents) -> bool:
     return len(records.class_labels) == 2 and run.audit.provenance.task != "unlabelled" and bool(is_closed)
 
 
+def least_fall(tolerance: float, before: float, after: float) -> float:
+    """Of accuracy. From 99.5% to 98% is four times the errors, so the tolerance shrinks with the spread of a rate."""
+    middle = (before + after) / 2
+    return float(tolerance * 2 * np.sqrt(middle * (1 - middle)))
+
+
 class Coverage:
     """Each method returns the sentences that fail a gate, and notes."""
 
@@ -47,27 +53,37 @@ class Coverage:
         self._tolerance = tolerance
         self._labelled = a.audit.provenance.task != "unlabelled"
 
-    def of_shared(self, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[list[str], list[str]]:
-        """Images that B lacks count if they are enough to be a regression by themselves, were B wrong on them."""
+    def of_shared(
+        self, rows_a: np.ndarray, rows_b: np.ndarray, columns: Mapping[str, np.ndarray]
+    ) -> tuple[list[str], list[str]]:
+        """Images that B lacks count if they are enough to be a regression by themselves, were B wrong on them.
+
+        `columns` has A's known groups.
+        """
         a, b = self._a.records, self._b.records
         absent = np.ones(len(a), bool)
         absent[rows_a] = False
 
         def is_short(members: np.ndarray) -> bool:
             lacking = absent[members]
-            return bool(lacking.all() or (lacking.sum() >= MIN_SIZE and lacking.mean() >= self._tolerance))
+            least = self._tolerance
+            if a.correct is not None:
+                least = least_fall(least, a.correct[members].mean(), (a.correct & ~absent)[members].mean())
+            return bool(lacking.all() or (lacking.sum() >= MIN_SIZE and lacking.mean() >= least))
 
         missing, notes = self._classes_in_one()
         unit = "images" if a.images is None else "labels"
         if absent.any():
             short = [label for number, label in enumerate(a.class_labels) if is_short(a.classes == number)]
             slices = [each.id for each in self._a.audit.slices if is_short(a.mask(each))]
+            groups = ((name, values == each) for name, values in columns.items() for each in set(values[absent]) - {""})
+            slices += sorted({f'a group of "{name}"' for name, members in groups if is_short(members)})
             text = f"B lacks {absent.sum():,} of A's {len(a):,} {unit}, or has them under another label."
             if short or slices or is_short(np.ones(len(a), bool)):
                 where = [f"of {self._named(short)}"] * bool(short) + [f"of {', '.join(slices)}"] * bool(slices)
                 missing.append(f"{text} That is too many {' and '.join(where) or 'in all'}. Scan one pool with both.")
             else:
-                notes.append(f"{text} They are too few to change the verdict.")
+                notes.append(text)
         if others := len(b) - len(rows_b):
             text = f"A lacks {others:,} of B's {len(b):,} {unit}, so B is not tested on those."
             (missing if others > len(rows_b) else notes).append(text)

@@ -19,6 +19,7 @@ from biaslens.core.results import UNNAMED, Slice
 from biaslens.core.review import marked_name
 from biaslens.core.vectors import codes, strided
 from biaslens.discover.compare.changes import twin
+from biaslens.discover.compare.coverage import least_fall
 from biaslens.discover.compare.designs import Design
 from biaslens.discover.compare.results import Check, Measure
 from biaslens.discover.describe.known_groups import KnownGroups
@@ -210,9 +211,7 @@ class Gate:
         accuracy: dict[str, Any] = {}
         if "errors" in changes:
             a, b = design.accuracies(members)
-            middle = (a.value + b.value) / 2
-            # From 99.5% to 98% is four times the errors, so the tolerance shrinks with the spread of a rate.
-            least["errors"] = tolerance * 2 * np.sqrt(middle * (1 - middle))
+            least["errors"] = least_fall(tolerance, a.value, b.value)
             accuracy = {
                 "accuracy_a": a,
                 "accuracy_b": b,

@@ -13,6 +13,7 @@ from scipy.special import ndtri_exp
 from biaslens.core.doubts import Doubt
 from biaslens.core.errors import listing
 from biaslens.core.stats import wilson
+from biaslens.core.vectors import codes
 from biaslens.inputs.scores.probabilities import Scores
 
 FEWEST = 20  # images, for a pattern to be no coincidence
@@ -44,6 +45,11 @@ def agreement(scores: Scores, labels: np.ndarray) -> Agreement:
     if len(labels) < FEWEST:
         return Agreement(False)
     if scores.binary is None:
+        # A stray class would weigh as much as any other, and its few images can show nothing.
+        sizes = np.bincount(codes(labels))[codes(labels)]
+        kept = sizes >= min(np.median(sizes) / 10, FEWEST)
+        if len(np.unique(labels[kept])) > 1:
+            labels, predicted = labels[kept], predicted[kept]
         return _of_predictions(labels, predicted, scores.outputs)
     # Ranks, as a sound model of a rare class may never reach its threshold.
     positive, negative = scores.binary
@@ -86,11 +92,18 @@ def _of_predictions(labels: np.ndarray, predicted: np.ndarray, outputs: Sequence
     shares = csr_array((1 / sizes[rows], (rows, answers)), (len(classes), len(names)))
     best = _best_outputs(shares)
     gains = ((answers == best[rows]).astype(int) - (answers == rows)) / sizes[rows]
-    cycles = _cycles(best)
+    # A sound model can mostly take a class for its near twin, and that for a third. It is then still often right.
+    hits = np.bincount(rows, answers == rows), np.bincount(rows, answers == best[rows])
+    cycles = [
+        each for each in _chains(best) if best[each[-1]] == each[0] or hits[0][each].sum() < hits[1][each].sum() / 5
+    ]
     by_class = np.bincount(rows, gains), np.bincount(rows, gains**2)
     works = _beats_chance(rows, answers, np.arange(len(classes)))
     # In noise any class may take any output. In a model that works, few pairs come near a tie.
-    bars = (_bar(len(classes) / 2) if works else _bar(len(classes), len(each)) for each in cycles)
+    bars = (
+        _bar(len(classes) / 2) if works and best[each[-1]] == each[0] else _bar(len(classes), len(each))
+        for each in cycles
+    )
     moved = [
         each
         for each, bar in zip(cycles, bars, strict=True)
@@ -159,7 +172,7 @@ def _of_ranks(values: np.ndarray, answers: np.ndarray, labels: Sequence[str], if
 
     best = linear_sum_assignment(z, maximize=True)[1]
     gains = z[np.arange(len(z)), best] - own
-    cycles = [each for each in _cycles(best) if gains[each].min() > 0 and z[each, best[each]].mean() > _bar(len(z))]
+    cycles = [each for each in _chains(best) if gains[each].min() > 0 and z[each, best[each]].mean() > _bar(len(z))]
     if moved := [each for each in cycles if gains[each].sum() > _bar(len(z) / 2) * np.sqrt(2 * len(each))]:
         first = moved[0][0]
         evidence = (
@@ -179,19 +192,19 @@ def _of_ranks(values: np.ndarray, answers: np.ndarray, labels: Sequence[str], if
     return Agreement(False, Doubt(f"The scores are no better than chance, which is 0.5: {figure}.", _CHECK_THE_ROWS))
 
 
-def _cycles(best: np.ndarray) -> list[np.ndarray]:
-    """The sets of classes that take one another's outputs. A class may also take an output that is no class's."""
+def _chains(best: np.ndarray) -> list[np.ndarray]:
+    """Runs of classes that each take the next one's output. The last takes the first's, or one that is no class's."""
     seen = best == np.arange(len(best))
-    cycles = []
-    for start in range(len(best)):
+    chains = []
+    for start in np.argsort(np.isin(np.arange(len(best)), best), kind="stable").tolist():
         path, at = [], start
         while at < len(best) and not seen[at]:
             seen[at] = True
             path.append(at)
             at = int(best[at])
-        if path and at == start:
-            cycles.append(np.array(path))
-    return cycles
+        if len(path) > 1:
+            chains.append(np.array(path))
+    return chains
 
 
 def _wrong_order(evidence: str, renamed: Mapping[str, str], outputs: Sequence[str]) -> Doubt:
