@@ -1,4 +1,3 @@
-import importlib
 import os
 from pathlib import Path
 
@@ -100,12 +99,3 @@ def tiny_encoder(tmp_path_factory):
     pixels = CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
     CLIPProcessor(pixels, PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="_")).save_pretrained(folder)
     return str(folder)
-
-
-@pytest.fixture(autouse=True)
-def without_simulation(request, monkeypatch):
-    """Stability and detectable gaps are most of a small scan's time, so only tests marked `simulation` get them."""
-    if not request.node.get_closest_marker("simulation"):
-        module = importlib.import_module("biaslens.app.scan")
-        discover = module.discover
-        monkeypatch.setattr(module, "discover", lambda *given, **named: discover(*given, **named | {"simulate": False}))

@@ -15,8 +15,7 @@ from simulated import f1, large_pool
 import biaslens
 from biaslens import BiaslensError
 from biaslens.core import scratch
-from biaslens.discover.propose import memberships
-from biaslens.pipeline.ray_engine import RayEngine, _Cluster, _Worker
+from biaslens.pipeline.ray_engine import RayEngine, _Worker
 
 # Notes the process that scores each batch. The first worker to score a second one dies before it can answer.
 DYING = """
@@ -64,25 +63,17 @@ def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_e
     assert "Reusing 6 of 7 shards" in caplog.text and again.audit == spread.audit
 
 
-def test_candidates_applied_and_counted_on_ray_give_the_local_findings(tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    labels, vectors, has, logits = large_pool(12_000, 3, 0, width=256)
+def test_a_pool_that_is_mapped_from_disk_gives_the_same_findings(tmp_path, monkeypatch):
+    labels, vectors, has, logits = large_pool(9000, 2, 0, width=256)
     truth = has & (labels == 0)
     given = {"labels": labels, "scores": expit(logits - 2 * truth), "embeddings": vectors}
     given["attribute"] = {"site": np.arange(len(labels)) % 3}
-    monkeypatch.setattr(memberships, "_SHARD", 2500)
-    alone = biaslens.scan(**given)
-
-    tasks = []
-    submit = _Cluster.submit
-    monkeypatch.setattr(_Cluster, "submit", lambda *job: tasks.append(job[1].__name__) or submit(*job))
+    in_memory = biaslens.scan(**given)
     monkeypatch.setattr(scratch, "_MOST_IN_MEMORY", 10_000)
-    spread = biaslens.scan(**given, engine="ray", workers=2, out=tmp_path / "run")
-    assert tasks.count("_with_rules") == 5 and tasks.count("_sums") > 5
-    assert isinstance(spread._contents.records.embeddings.base, np.memmap)
-    assert f1(np.isin(range(len(labels)), list(map(int, spread.slices[0].members))), truth) > 0.9
-    assert replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
-    assert biaslens.load(spread.path).slices == alone.slices
+    mapped = biaslens.scan(**given, out=tmp_path / "run")
+    assert isinstance(mapped._contents.records.embeddings.base, np.memmap)
+    assert f1(np.isin(range(len(labels)), list(map(int, mapped.slices[0].members))), truth) > 0.9
+    assert biaslens.load(mapped.path).slices == in_memory.slices
 
 
 def test_an_array_that_neither_memory_nor_disk_can_hold(monkeypatch, tmp_path):

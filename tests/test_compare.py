@@ -119,12 +119,13 @@ def test_runs_on_different_images_are_compared_by_matching(cli, tmp_path):
     b = scan_part(IN_B, [1, 2], out=tmp_path / "b").path
     status, out, _ = cli("compare", a, b, "--json", "--fail-on", "regression")
     result = json.loads(out)
-    changes = {each["status"]: each for each in reversed(result["slices"])}  # a part of a slice comes after it
+    changes = {each["status"]: each for each in reversed(result["slices"])}
     assert (status, result["images"], result["sizes"]) == (1, 0, [500, 500])
     assert changes["fixed"]["ci"][0] > 0 > changes["new"]["ci"][1] and "remains" in changes
     for attribute, outcome in [(0, "fixed"), (2, "new")]:
         has = WIDER.has[:, attribute] & (WIDER.classes == 0)
-        assert changes[outcome]["sizes"] == pytest.approx([has[~IN_B].sum(), has[IN_B].sum()], abs=4)
+        sizes = [each["sizes"] for each in result["slices"] if each["status"] == outcome]
+        assert pytest.approx([has[~IN_B].sum(), has[IN_B].sum()], abs=4) in sizes
     assert WIDER.has[IN_B, 2][[int(name) for name in result["checks"][0]["examples"]]].all()
     assert "on different images: 500 in A and 500 in B" in cli("compare", a, b)[1]
 

@@ -42,7 +42,8 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     assert first.share == pytest.approx(first.effect / stored.slices[0].gap) and stored.slices[0].explained > 0.8
     assert first.effect == pytest.approx(-0.6, abs=0.05)
     assert all(first.quality[measure] for measure in ("composition", "effectiveness", "realism", "minimality"))
-    pairs, leading = sum(len(each.examples) for each in stored.causes), len(stored.slices)  # one leads each finding
+    pairs = sum(len(each.examples) for each in stored.causes)
+    leading = sum(each.parent is None for each in stored.slices)  # a pair leads each finding
     assert (run.path / "report.html").read_text().count('alt="control') - leading == pairs >= 8
 
 

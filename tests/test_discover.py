@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from simulated import World, f1
 
-import biaslens
 from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
 from biaslens.core.vectors import unit
 from biaslens.discover.findings import discover
-from biaslens.discover.test.saddlepoint import Saddlepoint
+from biaslens.discover.test.contrasts import Permuted
+from biaslens.discover.test.max_t import max_t
 from biaslens.embeddings import neighbours
 from biaslens.embeddings.duplicates import find_bursts
 
@@ -39,21 +39,18 @@ def test_small_classes_share_one_slice():
 def test_slices_of_awkward_shapes(shape):
     world = World.make(1, classes=1, size=400, shares=(0.5, 0.3))
     truth = world.has[:, 0] if shape == "half a class" else world.has.all(axis=1)
-    [(_, direction, members)] = slices_of(world, -3.0 * truth)
+    _, direction, members = slices_of(world, -3.0 * truth)[0]
     assert direction == "low"
     assert f1(members, truth) > 0.9
 
 
-def test_a_direction_that_only_the_scores_reveal_is_fitted_and_tested_apart():
-    rng = np.random.default_rng(0)
-    vectors = rng.normal(size=(1500, 40))
-    hardness = vectors @ unit(rng.normal(size=40))
-    run = biaslens.scan(
-        labels=["a"] * 1500, scores=stats.norm.cdf(1 - 0.35 * hardness + rng.normal(size=1500)), embeddings=vectors
-    )
-    [found] = [each for each in run.slices if each.source == "fitted"]
-    assert found.names == ["unnamed"]
-    assert hardness[list(map(int, found.members))].mean() * found.gap < -0.05
+def test_a_split_that_sways_one_class_is_tested_in_the_others_at_a_lower_bar():
+    def is_found(seed, in_the_first):
+        world = World.make(seed, classes=2)
+        slices = slices_of(world, world.has[:, 0] * np.array([in_the_first, -0.9])[world.classes])
+        return any(label in ("c01", None) and direction == "low" for label, direction, _ in slices)
+
+    assert sum(is_found(seed, 3) for seed in range(16)) >= 2 + sum(is_found(seed, 0) for seed in range(16))
 
 
 @pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])
@@ -83,15 +80,19 @@ def test_neighbours_are_the_same_without_faiss(monkeypatch):
     assert np.array_equal(neighbours.nearest(points, 5)[1], expected)
 
 
-def test_the_saddlepoint_follows_a_skewed_tail():
+def test_a_small_set_of_skewed_scores_is_on_the_normal_scale():
     rng = np.random.default_rng(0)
-    scores = rng.beta(3, 0.4, 300)
-    scores -= scores.mean()
-    sums = rng.permuted(np.tile(scores, (20_000, 1)), axis=1)[:, :10].sum(axis=1)
-    z = Saddlepoint(scores, np.zeros(300, int)).normal(
-        np.quantile(sums, [[0.002, 0.998]]), np.array([[10.0]]), np.array([0])
-    )
-    assert z[0] == pytest.approx([-2.88, 2.88], abs=0.25)
+    z = Permuted(np.arange(300)[None] < 10, rng.beta(3, 0.4, 300), np.zeros(300, int)).null(20_000, rng)
+    low, high = np.quantile(z, [0.002, 0.998])
+    assert low == pytest.approx(-2.88, abs=0.15) and 2.3 < high < 2.88
+
+
+def test_max_t_allows_for_every_test_and_not_for_copies_of_one():
+    rng = np.random.default_rng(0)
+    apart = max_t(lambda count: rng.normal(size=(4, 25, count)), 9999)
+    copies = max_t(lambda count: [np.tile(rng.normal(size=count), (100, 1))], 9999)
+    assert [apart.bar(0.05), copies.bar(0.05)] == pytest.approx(stats.norm.ppf([0.95**0.01, 0.95]), abs=0.05)
+    assert apart.p_values(np.array([apart.bar(0.05) + 0.001, 9])) == pytest.approx([0.05, 1e-4], rel=0.02)
 
 
 def test_intervals_agree_with_the_textbook_on_independent_images():

@@ -1,4 +1,4 @@
-"""How slices stand to each other, how they are ranked, and what is said of their stability and of what was missed."""
+"""How slices stand to each other, how they are ranked, and what is said of what was missed."""
 
 from dataclasses import replace
 
@@ -9,12 +9,8 @@ from simulated import World, f1
 
 import biaslens
 from biaslens.core.vectors import unit
-from biaslens.discover.describe.relations import findings_among
 from biaslens.discover.findings import discover
-from biaslens.discover.search import Passed
-from biaslens.discover.test.max_t import Pick
-
-pytestmark = pytest.mark.simulation
+from biaslens.pipeline.measures import MEASURES
 
 
 def scan(world, shift=0.0, **options):
@@ -53,11 +49,55 @@ def test_a_small_slice_that_fails_is_not_lost_in_a_large_one_that_slips(inside, 
 def test_the_rest_of_a_low_slice_is_its_other_side_and_no_second_finding():
     world = World.make(0, classes=1, size=400, shares=(0.4,))
     weak = world.has[:, 0]
-    records = world.records(-3.0 * weak)
-    rest = ~weak & (np.arange(400) % 5 > 0)
-    passed = [Passed(rows, Pick(0, 0, z, 4, 0.001), 0.001) for rows, z in ((weak, -12), (rest, 10))]
-    [found] = findings_among(passed, records)
-    assert (found.size, found.other_side.size) == (weak.sum(), rest.sum())
+    [found] = discover(world.records(-3.0 * weak)).slices
+    assert found.size == weak.sum() and found.other_side.size > (~weak).sum() / 2
+
+
+def test_a_weak_side_that_is_most_of_its_class_is_a_finding():
+    world = World.make(0, classes=1, size=300, shares=(0.2,))
+    easy = world.has[:, 0]
+    weak, sure = scan(world, np.where(easy, 2.0, -2.0)).slices
+    assert (weak.direction, sure.direction, weak.other_side.size) == ("low", "high", sure.size)
+    assert f1(members(weak, world), ~easy) > 0.95 and weak.ci == pytest.approx((-sure.ci[1], -sure.ci[0]))
+
+
+def kinds_of_object(count=3):
+    """A tenth of the class shows each of some things, which have a little in common."""
+    world = World.make(0, classes=1, size=1000, shares=(0.2,))
+    kind = np.where((kind := world.rng.integers(10, size=1000)) < count, kind, -1)
+    shared, *own = unit(world.rng.normal(size=(count + 1, 96)))
+    world.vectors += (kind >= 0)[:, None] * (0.7 * shared + 0.9 * np.array(own)[kind])
+    return world, kind
+
+
+def test_a_broad_weakness_has_its_distinct_things_as_parts():
+    world, kind = kinds_of_object()
+    run = scan(world, -3.0 * (kind >= 0))
+    whole, *parts = run.slices
+    assert f1(members(whole, world), kind >= 0) > 0.95 and [each.parent for each in parts] == [whole.id] * 3
+    assert all(max(f1(members(each, world), kind == one) for each in parts) > 0.9 for one in range(3))
+    assert "unsure on 1 slice, with 3 more inside" in run.report("md") and "3 slices in it" in run.report()
+
+
+@pytest.mark.parametrize("cause", ["things", "measure"])
+def test_a_pixel_measure_leads_only_if_it_accounts_for_the_gap_better(cause):
+    world, kind = kinds_of_object()
+    measures = world.rng.normal(size=(1000, len(MEASURES))).astype(np.float32)
+    measures[:, 9] += 1.8 * (kind >= 0)
+    red = measures[:, 9] > 1.2
+    records = replace(world.records(-3.0 * (red if cause == "measure" else kind >= 0)), measures=measures)
+    first = records.mask(discover(records).slices[0])
+    assert (f1(first, red) > f1(first, kind >= 0)) == (cause == "measure")
+
+
+def test_photos_that_mislead_several_labels_are_one_finding():
+    world = World.make(0, classes=1, size=500, shares=(0.2,))
+    truth = world.rng.random((500, 4)) < 0.1
+    logits = world.rng.normal(np.where(truth, 3, -3), 1) + 3 * world.has[:, :1] * [1, 1, 1, 0]
+    run = biaslens.scan(labels=truth, scores=expit(logits), classes=list("abcd"), embeddings=world.vectors)
+    lead, *others = (each for each in run.slices if each.direction == "low")
+    assert {each.label for each in (lead, *others)} == {"not a", "not b", "not c"}
+    assert {each.parent for each in others} == {lead.id} and "the same photos also sway" in run.report("md")
 
 
 def test_a_sure_slice_of_its_own_is_still_reported():
@@ -83,18 +123,10 @@ def test_the_first_pictures_show_the_gap():
     assert scores[:8].max() < np.median(scores)
 
 
-def test_stability_falls_with_the_gap():
-    world = World.make(1)
-    planted = world.has[:, 0] & (world.classes == 0)
-    found = [discover(world.records(-shift * planted), simulate=True).slices for shift in (4, 1.3, 1.1, 0.9)]
-    shares = [each[0].stability.value for each in found if each]
-    assert shares[0] == 1 and shares[-1] < 0.8
-
-
 def test_the_detectable_gap_is_borne_out():
     """Slices of a tenth of the class, planted in other pools of the same kind."""
     worlds = [World.make(seed, classes=1, size=300, shares=(0.1, 0.1, 0.1)) for seed in range(9)]
-    gap = discover(worlds.pop().records(), simulate=True).classes[0].detectable_gap
+    gap = discover(worlds.pop().records()).classes[0].detectable_gap
 
     def is_found(world, drop):
         records = world.records()

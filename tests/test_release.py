@@ -115,7 +115,6 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
 
 
 @pytest.mark.hub
-@pytest.mark.simulation
 def test_the_demo_confirms_its_shortcut_and_the_readme_example_runs_under_spawn(siglip, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, out, _ = cli("demo")

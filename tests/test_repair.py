@@ -80,7 +80,7 @@ def test_a_shortcut_is_found_though_too_few_images_conflict_to_make_a_slice():
     has = (world.classes == 1) != conflict
     world.vectors[:, -1] += 2 * has
     records = world.records(-2.5 * conflict)
-    [found, *_] = shortcuts(records, [], None, Namer(records, None), 0).values()
+    [found, *_] = shortcuts(records, [], None, Namer(records, None)).values()
     assert abs(np.mean(found == has) - 0.5) > 0.47
 
 

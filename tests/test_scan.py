@@ -11,8 +11,6 @@ import biaslens
 from biaslens import BiaslensError
 from biaslens.embeddings.encoders import open_encoder
 
-pytestmark = pytest.mark.simulation
-
 
 def test_the_planted_slice_is_found_named_and_stored(pool, cli, tmp_path):
     status, out, _ = cli(*pool.arguments(tmp_path / "run"))

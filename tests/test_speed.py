@@ -117,14 +117,15 @@ def test_in_a_large_pool_a_small_gap_without_errors_is_folded_away():
     labels, vectors, has, logits = large_pool(12_000, 1, 0, width=128)
     run = biaslens.scan(labels=labels, scores=0.9 + 0.01 * logits - 0.02 * has, embeddings=vectors)
     assert (len(run.slices), len(run.audit.minor_slices)) == (0, 1)
-    assert "Minor slices, with a small gap or little in common: 1." in run.report()
+    assert "Minor slices, with a small gap: 1." in run.report()
 
 
-def test_a_large_pool_with_skewed_scores_raises_few_false_alarms():
+def test_a_large_pool_with_skewed_scores_raises_few_false_alarms(monkeypatch):
     from biaslens.core.records import Records
     from biaslens.discover.findings import discover
 
-    labels, vectors, _, _ = large_pool(6000, 5, 0, width=48)
+    labels, vectors, _, _ = large_pool(6000, 2, 0, width=48)
+    monkeypatch.setattr("biaslens.discover.search.MOST_FITTED", 400)  # so that the classes are sampled
     rows = np.arange(6000)
     alarms = 0
     records = Records(

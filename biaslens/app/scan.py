@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,13 +23,11 @@ from biaslens.core.records import Records
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.core.version import __version__
-from biaslens.core.workers import HERE
 from biaslens.discover.describe.domain import bank_warnings
 from biaslens.discover.describe.projection import map_positions
 from biaslens.discover.describe.suggestions import Suggestions
 from biaslens.discover.describe.summaries import group_summaries, mistakes
 from biaslens.discover.findings import discover
-from biaslens.discover.propose.candidates import LARGE
 from biaslens.inputs.captions import Caption, read_captions
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
@@ -298,22 +295,18 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
     whole = done.whole.records if done.whole else None
     suggestions = Suggestions(endpoint, done.images.__getitem__) if endpoint and done.images else None
     log.info("Looking for slices among %d images.", len(records.row_of))
-    engine = options.ray_engine if len(records) > LARGE else None
-    with engine.cluster() if engine else nullcontext(HERE) as workers:
-        findings = discover(
-            records,
-            done.encoding.bank,
-            whole=whole,
-            columns=list(intake.known_columns),
-            titles=done.titles,
-            encoder=done.encoding.for_texts,
-            suggest=suggestions,
-            simulate=True,
-            positives=done.positives,
-            alpha=options.alpha,
-            seed=options.seed,
-            workers=workers,
-        )
+    findings = discover(
+        records,
+        done.encoding.bank,
+        whole=whole,
+        columns=list(intake.known_columns),
+        titles=done.titles,
+        encoder=done.encoding.for_texts,
+        suggest=suggestions,
+        positives=done.positives,
+        alpha=options.alpha,
+        seed=options.seed,
+    )
     records = replace(records, positions=map_positions(records, findings.slices), features=None)
     error_rate, errors = mistakes(records, whole or records)
     groups, group_notes = _by_group(options, intake, done)

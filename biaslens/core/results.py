@@ -53,9 +53,7 @@ class ClassSummary:
     accuracy_ci: Interval | None
     confidence: float
     confidence_ci: Interval | None
-    detectable_gap: (
-        float | None
-    )  # by simulation, what a proposed slice of a tenth of the class needs to pass 4 times in 5
+    detectable_gap: float | None  # what a distinct slice of a tenth of the class needs to pass 4 times in 5
     title: str | None = None  # the model's name for the class, where the label is only an id
     tested: bool | None = None  # whether any slice could be tested in it; None in runs that simulated no gap
 
@@ -137,14 +135,14 @@ class Slice(LinkedToRun):
     histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
     rest_histogram: list[int] = field(repr=False)
     more_often_wrong: bool | None = None  # its accuracy's interval lies wholly below that of the rest
-    stability: Figure | None = None  # the share of searches of four fifths of the pool that find it again
+    stability: Figure | None = None  # only in stored runs: the share of searches of part of the pool that found it
     suspects: list[str] = field(default_factory=list, repr=False)  # the members that seem mislabelled
     columns: list[ColumnMatch] = field(default_factory=list, repr=False)
     named_by: Literal["captioner", "language model", "reviewer"] | None = None
     review: Review | None = None
     name_share: Figure | None = None  # of the members, that the first name holds of
     rest_name_share: Figure | None = None
-    parent: str | None = None  # the id of the slice that most of it lies in
+    parent: str | None = None  # the id of the slice that most of its images lie in, which may be of another label
     other_side: OtherSide | None = None
     explained: float | None = None  # the share of the gap that its confirmed causes account for together, from 0 to 1
     explained_ci: Interval | None = None

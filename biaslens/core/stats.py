@@ -125,6 +125,11 @@ def interval_after_selection(gap: Estimate, excess: float, critical: float) -> I
 
 
 def interval_of(gap: Estimate, z: float, critical: float) -> Interval | None:
-    """None if it reaches zero: ranks can differ where the probabilities hardly do, and that is no gap to report."""
-    interval = interval_after_selection(gap, abs(z) - critical, critical)
-    return interval if np.min(np.sign(z) * np.array(interval)) >= _LEAST_GAP else None
+    """Of a gap that passed its test. That settles its sign, so the interval stops short of zero.
+
+    None if even the ordinary interval reaches zero: ranks can differ where the probabilities hardly do.
+    """
+    if np.min(np.sign(z) * np.array(gap.interval())) < _LEAST_GAP:
+        return None
+    low, high = interval_after_selection(gap, abs(z) - critical, critical)
+    return (low, min(high, -_LEAST_GAP)) if z < 0 else (max(low, _LEAST_GAP), high)

@@ -9,29 +9,24 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, ClassSummary, ErrorRates, KnownGroup, OtherSide, Slice
-from biaslens.core.workers import HERE, Workers
 from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.describe.mislabels import suspects
 from biaslens.discover.describe.naming import Namer, Suggest
 from biaslens.discover.describe.phrases import PhraseJudge
-from biaslens.discover.describe.relations import Finding, findings_among
-from biaslens.discover.describe.slices import describe, in_order
+from biaslens.discover.describe.slices import describe
 from biaslens.discover.describe.summaries import class_summary
-from biaslens.discover.power import detectable_gap
-from biaslens.discover.propose.candidates import LARGE
-from biaslens.discover.propose.people import people_candidates
-from biaslens.discover.propose.proposals import proposals
+from biaslens.discover.propose.candidates import Material
+from biaslens.discover.propose.proposers import ALL, NONE, Proposers
 from biaslens.discover.search import Search
-from biaslens.discover.stability import stability
-from biaslens.discover.test.observations import ACROSS
+from biaslens.discover.selection import Finding
+from biaslens.discover.tree import arranged
 from biaslens.embeddings.bank import Bank
 from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.embeddings.people import GENDER
 
 _TEXTS = 240  # that are embedded to name a scan's slices, at some 20 a second on two cores
 _PHRASES = 6, 20  # the fewest and the most for one slice
-_MOST_SIMULATED = 12  # classes
 
 
 @dataclass(frozen=True)
@@ -57,22 +52,21 @@ def discover(
     positives: Mapping[str, str] | None = None,
     alpha: float = 0.05,
     seed: int = 0,
-    simulate: bool = False,
-    workers: Workers = HERE,
+    proposers: Proposers = ALL,
 ) -> Findings:
     """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
     `encoder` checks the names, and without it they come from the pixels alone. `positives` has the yes-or-no labels,
-    each with the class of its negatives. `simulate` adds each slice's stability and each class's detectable gap.
-    `columns` names the records' attributes. Where the records are a sample, `whole` has every image's score and label.
+    each with the class of its negatives. `columns` names the records' attributes.
+    Where the records are a sample, `whole` has every image's score and label.
     """
     rng = np.random.default_rng(seed)
     titles = titles or {}
     words = [titles.get(label, label) for label in records.class_labels]
-    known_columns = _known_columns(records, columns)
-    known = KnownGroups(records, known_columns)
-    search = Search(records, proposals(records, bank, rng, words), known, alpha, rng, workers=workers)
-    found = findings_among(search.passed(), records)
+    known = KnownGroups(records, _known_columns(records, columns))
+    search = Search(Material(records, bank, words), known, alpha, rng, proposers)
+    main, minor = arranged(search.findings(), records)
+    found = [*main, *minor]
 
     notes = []
     judge = None
@@ -85,31 +79,30 @@ def discover(
         notes.append("No phrase names a slice, and no label is checked, as words could not be matched to pictures.")
         judge = None
         slices = _described(found, records, search, known, bank, words, None, None)
-    main, minor = in_order(slices, records, could_name=judge is not None)
+    ids = {each: f"s{number}" for number, each in enumerate(found, 1)}
+    slices = {
+        each: replace(slices[each], id=ids[each], parent=ids[each.parent] if each.parent else None) for each in found
+    }
 
-    if simulate and main and len(records) <= LARGE:
-        log.info("Searching again on parts of the pool, to see which slices come back.")
-        shares = stability(list(main), records, bank, words, known_columns, alpha, search.selection.maxima, rng)
-        main = {key: replace(each, stability=share) for (key, each), share in zip(main.items(), shares, strict=True)}
-
-    tested = np.flatnonzero(search.selection.allowed[:, :ACROSS].any(axis=0)).tolist()
-    simulated = tested if simulate and len(tested) <= _MOST_SIMULATED and len(records) <= LARGE and not whole else []
-    gaps = {label: detectable_gap(search, label, rng) for label in simulated}
     in_pool, of_known = known, search
     if whole and len(in_pool := KnownGroups(whole, _known_columns(whole, columns))):
-        of_known = Search(whole, proposals(replace(whole, patches=None), None, rng), in_pool, alpha, rng)
-    p_values = {(in_pool.name(group), scope): p for (group, scope), p in of_known.known_p_values().items()}
+        of_known = Search(Material(whole, None, words), in_pool, alpha, rng, NONE)
+    gaps = search.detectable_gaps()
     classes = [
         class_summary(
-            whole or records, label, titles.get(label), tested=index in tested, detectable_gap=gaps.get(index)
+            whole or records,
+            label,
+            titles.get(label),
+            tested=index in gaps,
+            detectable_gap=None if whole else gaps.get(index),
         )
         for index, label in enumerate(records.class_labels)
     ]
     return Findings(
         classes,
-        list(main.values()),
-        list(minor.values()),
-        list(in_pool.figures(p_values)),
+        [slices[each] for each in main],
+        [slices[each] for each in minor],
+        list(in_pool.figures(of_known.known_p_values())),
         list(in_pool.rates(positives or {})),
         search.candidates,
         notes,
@@ -133,20 +126,15 @@ def _described(
     if not found:
         return {}
     people = bank.shows_a_person(records.embeddings) if bank else np.zeros(len(records), bool)
-    groups = search.marks()
-    if bank:
-        impressions = people_candidates(records, words, bank, people, None, np.zeros(0, int))
-        groups += zip(impressions.names, impressions.members, strict=True)
-    namer = Namer(records, judge, groups, people)
+    namer = Namer(records, judge, search.named_sets(), people)
     phrases = int(np.clip(_TEXTS // len(found), *_PHRASES))
     slices = {}
     for each in found:
-        passed = each.passed
         extra = []
-        if suggest and judge and not passed.name:
+        if suggest and judge and not each.name:
             typical, rest = ranked(records, each.members)
             extra = suggest(judge.class_word(str(records.labels[typical[0]])), typical, rest)
-        names = [] if passed.known else namer.names(each.members, own=passed.name, phrases=phrases, extra=extra)
+        names = [] if each.known else namer.names(each.members, own=each.name, phrases=phrases, extra=extra)
         suggested = bool(names) and names[0].caption in extra
         # Only a slice that is marked as named by the model keeps its words off a card.
         names = [name for name in names if suggested or name.caption not in extra]
@@ -160,7 +148,7 @@ def _described(
         if suggested:
             slices[each] = replace(slices[each], named_by="language model")
         if side := each.other_side:
-            theirs = namer.names(side.members, own=side.passed.name, phrases=_PHRASES[0])
+            theirs = namer.names(side.members, own=side.name, phrases=_PHRASES[0])
             name = theirs[0].caption.text if theirs and theirs[0].caption.category != "demographic" else UNNAMED
             slices[each] = replace(
                 slices[each],

@@ -1,152 +1,150 @@
-"""One search of a pool: propose candidates, and pick those that pass."""
+"""One search of a pool: draw the rows, propose candidates, test them all at once, and choose among those that pass."""
 
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
-from biaslens.core.records import Records
-from biaslens.core.vectors import codes, strided
-from biaslens.core.workers import HERE, Workers
+from biaslens.core.stats import effective_count
+from biaslens.core.vectors import chunks, codes, strided
 from biaslens.discover.describe.known_groups import KnownGroups
-from biaslens.discover.propose.candidates import CROSSING_WEIGHT, LARGE, NAMED_WEIGHT, Candidates
-from biaslens.discover.propose.proposals import Proposals
-from biaslens.discover.test.held_out import fitted_slices
-from biaslens.discover.test.max_t import Pick
-from biaslens.discover.test.observations import ACROSS, choose_observations, representatives
-from biaslens.discover.test.scan_statistic import rare_slices
-from biaslens.discover.test.stepwise import Selection
+from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, THING, Candidates, Material, Proposer
+from biaslens.discover.propose.proposers import ALL, Proposers
+from biaslens.discover.selection import Finding, Selection
+from biaslens.discover.test.scopes import ACROSS, Scope, family_test
 from biaslens.inputs.captions import Caption
 
-BLIND_SHARE = 0.9  # of alpha; the search that sees half of the scores, and that for rare slices, share the rest
-_MOST_PICKS = 300
-_MOST_RARE = 100
-
-
-@dataclass(frozen=True)
-class Passed:
-    """A candidate that passed the test, with its members over all rows."""
-
-    members: np.ndarray
-    pick: Pick
-    p_value: float
-    name: Caption | None = None  # where it was made from one
-    known: bool = False  # whether it is a group that the user supplied
-    vague: bool = True  # whether its pictures alone leave it open that they share anything
-    tested_on: np.ndarray | None = None  # where it was fitted to the scores of the other rows
+MOST_FITTED = 4000  # rows of a class that are searched, and rows that a proposer is fitted on
+_FEWEST_SEARCHED = 60  # of a class, however many classes there are
+_MOST_SEARCHED = 120_000  # in all classes
+_FIRST_SHARE = 0.8  # of alpha
+_MOST_ACROSS = 16_000  # and for the known groups of a class
 
 
 class Search:
-    """`maxima` are those of an earlier search of much the same images, and spare the permutations."""
-
     def __init__(
-        self,
-        records: Records,
-        proposed: Proposals,
-        known: KnownGroups,
-        alpha: float,
-        rng: np.random.Generator,
-        maxima: np.ndarray | None = None,
-        workers: Workers = HERE,
+        self, material: Material, known: KnownGroups, alpha: float, rng: np.random.Generator, proposers: Proposers = ALL
     ) -> None:
-        self._records = records
-        self._space = proposed.space
-        self._alpha = alpha
-        self._rng = rng
-        self._known = len(known)
-        self.rows, self.observations = choose_observations(records, rng)
-        self._everyone = proposed.memberships(known.members, workers)
+        self._material, self._alpha, self._rng = material, alpha, rng
+        self._records = records = material.records
+        # One of each burst of near-duplicates. Unlike a burst's mean, it varies as any other image does.
+        independent = np.sort(np.unique(codes(records.bursts, records.classes), return_index=True)[1])
+        by_class = independent[np.argsort(records.classes[independent], kind="stable")]
+        everyone = dict(enumerate(np.split(by_class, np.cumsum(np.bincount(records.classes[independent]))[:-1])))
+        most = int(np.clip(_MOST_SEARCHED // len(everyone), _FEWEST_SEARCHED, MOST_FITTED))
+        searched = {label: self._drawn(rows, most) for label, rows in everyone.items()}
+        pool = np.sort(np.concatenate(list(searched.values())))
+        if records.images is not None:
+            pool = pool[np.unique(records.bursts[pool], return_index=True)[1]]
+        elif len(everyone) > 1:
+            everyone[ACROSS], searched[ACROSS] = independent, strided(pool, _MOST_ACROSS)
 
-        weights = [NAMED_WEIGHT if len(columns) == 1 else CROSSING_WEIGHT for columns, _ in known.groups]
-        names = [Caption(known.name(index)) for index in range(len(known))]
-        supplied = Candidates.named(
-            np.zeros((len(known), proposed.candidates.members.shape[1]), bool), names, np.array(weights)
-        )
-        sample = strided(np.arange(len(self.rows)), LARGE)
-        members = np.ascontiguousarray(self._everyone.dense(self.rows[sample]))
-        self._candidates = replace(Candidates.join([supplied, proposed.candidates]), members=members)
-        self.memberships = self._everyone.take(self.rows)
-        self.selection = Selection(
-            self._candidates,
-            self.memberships,
-            np.arange(len(self._candidates)) < len(known),
-            self.observations,
-            sample,
-            records.search_space[self.rows[sample]].astype(np.float32),
-            alpha * BLIND_SHARE,
-            rng,
-            maxima,
-        )
-        self.candidates = int(self.selection.allowed.any(axis=1).sum())
+        self._shared = self._proposed(proposers.of_the_pool, pool)
+        self.scopes = []
+        for label, rows in searched.items():
+            if len(rows) >= 2 * MIN_SIZE:
+                own = proposers.of_a_small_class if len(rows) <= MAX_SHARE * len(pool) and label != ACROSS else ()
+                sources = [*self._shared, *self._proposed([*own, *proposers.of_each_scope], rows)]
+                self.scopes.append(Scope.of(records, label, rows, sources))
+                if len(known):
+                    rows = known.sample(everyone[label], _MOST_ACROSS, rng)
+                    self.scopes.append(Scope.of(records, label, rows, [known.candidates]))
+        self._test = family_test(self.scopes, alpha, rng)
 
-    def passed(self, *, fitted_too: bool = True) -> list[Passed]:
-        """In the order in which they were picked."""
-        found = [
-            Passed(
-                self.members(pick.candidate, pick.scope),
-                pick,
-                min(pick.p_value / BLIND_SHARE, 1),
-                self._candidates.names[pick.candidate],
-                known=pick.candidate < self._known,
-                vague=bool(self.selection.vague[pick.candidate, pick.scope]),
-            )
-            for pick in islice(self.selection.picks(), _MOST_PICKS)
+    def _drawn(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """Of a large class, a third of the sample is its lowest scores, so that a rare weak slice is in it.
+
+        The draw sees no picture. So if scores are unrelated to the pictures, they are so in the sample.
+        """
+        if len(rows) <= most:
+            return rows
+        rows = self._rng.permutation(rows)
+        lowest = np.argsort(self._records.confidence[rows], kind="stable")[: most // 3]
+        return np.sort(np.r_[rows[lowest], np.delete(rows, lowest)[: most - len(lowest)]])
+
+    def _proposed(self, proposers: Iterable[Proposer], rows: np.ndarray) -> list[Candidates]:
+        fit = strided(rows, MOST_FITTED)
+        return [found for each in proposers if len(fit) >= 2 * MIN_SIZE and (found := each(self._material, fit))]
+
+    @cached_property
+    def candidates(self) -> int:
+        return sum(len(scope.candidates) for scope in self.scopes)
+
+    def findings(self) -> list[Finding]:
+        """What sways one class often sways another, as a shortcut does.
+
+        So the splits that were found are then tested in the other classes, as a second and far smaller family.
+        """
+        selection = Selection(self._material)
+        selection.choose(self.scopes, self._test, self._alpha, _FIRST_SHARE)
+        if self._records.images is None and (scopes := list(self._carried(selection.findings))):
+            selection.choose(scopes, family_test(scopes, self._alpha, self._rng), self._alpha, 1 - _FIRST_SHARE)
+        return selection.findings
+
+    def _carried(self, findings: Sequence[Finding]) -> Iterator[Scope]:
+        splits = [
+            each
+            for each in findings
+            if each.is_split
+            and each.label != ACROSS
+            and (each.candidate.source.kind == "measure" or each.candidate.source in self._shared)
         ]
-        if not fitted_too:
-            return found
-        share = 1 - BLIND_SHARE
-        if len(self._records) > LARGE and self._space.shape[1]:
-            share /= 2
-            found += self._rare(share)
-        fitted, picks, held_out = fitted_slices(
-            self._space,
-            self._records,
-            self.rows,
-            self.observations,
-            self.selection.strata,
-            self._alpha * share,
-            self._rng,
-        )
-        self.candidates += len(fitted)
-        for pick in picks[:_MOST_PICKS]:
-            members = self._within(fitted.members[pick.candidate], pick.scope)
-            found.append(Passed(members, pick, min(pick.p_value / share, 1), tested_on=held_out))
-        return found
+        for scope in self.scopes:
+            others = [_smaller_side(each, scope.rows) for each in splits if scope.label not in (each.label, ACROSS)]
+            if others and not scope.is_of_kind("known").any():
+                yield Scope.of(self._records, scope.label, scope.rows, others)
 
-    def _rare(self, share: float) -> list[Passed]:
-        units = self.observations.units
-        one_each = representatives(units, self.observations.classes * (not self.observations.across), self._rng)
-        strata = codes(self.selection.strata[one_each])
-        slices, candidates = rare_slices(
-            self._records, self.rows[one_each], self.observations.take(one_each), strata, self._alpha * share
-        )
-        self.candidates += candidates
-        records = self._records
-        found = []
-        for each in slices[:_MOST_RARE]:
-            members = self._within(np.isin(records.bursts, records.bursts[each.rows]), each.pick.scope)
-            found.append(Passed(members, each.pick, min(each.pick.p_value / share, 1), vague=each.vague))
-        return found
-
-    def marks(self) -> list[tuple[Caption, np.ndarray]]:
-        """The candidates that share a small mark, whether or not they passed."""
-        names = self._candidates.names
+    def named_sets(self) -> list[tuple[Caption, np.ndarray]]:
+        """The marks and the groups of people, whether or not they passed, with masks of all rows."""
+        rows = np.arange(len(self._records))
         return [
-            (name, self._everyone.of(row)) for row, name in enumerate(names) if name and name.category == "spurious"
+            pair
+            for each in self._shared
+            if each.names
+            for pair in zip(each.names, np.hstack([each.among(rows[part]) for part in chunks(len(rows))]), strict=True)
         ]
 
-    def members(self, candidate: int, scope: int) -> np.ndarray:
-        """A mask of all rows: the candidate in one class, or in every class if `scope` is ACROSS."""
-        return self._within(self._everyone.of(candidate), scope)
-
-    def known_p_values(self) -> dict[tuple[int, int], float]:
-        """Of the user's groups, by group and scope, where they could be tested."""
-        allowed = self.selection.allowed[: self._known]
-        scopes = [*range(allowed.shape[1] - 1), ACROSS]
+    def known_p_values(self) -> dict[tuple[str, int], float]:
+        """Of the user's groups, by name and scope, where they could be tested."""
         return {
-            (group, scopes[column]): min(self.selection.first.p_value(group, column) / BLIND_SHARE, 1)
-            for group, column in np.argwhere(allowed).tolist()
+            (each.name.text, scope.label): min(p / _FIRST_SHARE, 1)
+            for scope in self.scopes
+            for each, p in zip(
+                scope.candidates, self._test.p_values(np.abs(scope.plain.z) + scope.bonus).tolist(), strict=True
+            )
+            if each.source.kind == "known" and each.name
         }
 
-    def _within(self, members: np.ndarray, scope: int) -> np.ndarray:
-        return members if scope == ACROSS else members & (self._records.classes == scope)
+    def detectable_gaps(self) -> dict[int, float | None]:
+        """For each class that was tested: the gap at which a distinct tenth of it passes 4 times in 5.
+
+        By the normal approximation. None where no fall is enough.
+        """
+        records = self._records
+        bar = self._test.bar(self._alpha * _FIRST_SHARE) - np.log(THING)
+        gaps: dict[int, float | None] = {}
+        for scope in (each for each in self.scopes if each.candidates and each.label != ACROSS):
+            scores, count = records.confidence[scope.rows], effective_count(records.independent[scope.rows])
+            skew = -np.mean(scope.scores**3) * 0.8 / np.sqrt(0.1 * 0.9 * count)
+            needed = bar + skew * (bar**2 - 1) / 6 + ndtri(0.8)
+            # The slice adds to the spread that it is judged by.
+            room = 0.1 * 0.9 * (count - needed**2)
+            gap = float(needed * scores.std() / np.sqrt(room)) if room > 0 else np.inf
+            is_whole = len(scope.rows) == len(np.unique(records.bursts[records.classes == scope.label]))
+            possible = is_whole and 0 < gap < scores.mean() and count >= 10 * MIN_SIZE
+            gaps.setdefault(scope.label, gap if possible and not scope.is_of_kind("known").any() else None)
+        return gaps
+
+
+def _smaller_side(found: Finding, rows: np.ndarray) -> Candidates:
+    """The split as a candidate among other rows, where the images that it leaves out may be the few."""
+    source, index = found.candidate.source, np.array([found.candidate.index])
+    flipped = bool(found.candidate.among(rows).mean() > 0.5)
+    return replace(
+        source,
+        members=lambda _, rows: source.members(index, rows) ^ flipped,
+        separation=source.separation[index],
+        names=[name] if (name := found.candidate.name) and not flipped else [],
+    )

@@ -6,7 +6,7 @@ Workers send back the pass in shards, which this process stores, so a restart re
 import hashlib
 import io
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,6 @@ from biaslens.core.errors import BiaslensError, explained, require
 from biaslens.core.files import cache_folder, cache_part, clear_leftovers, replacing
 from biaslens.core.results import Skipped
 from biaslens.core.version import __version__
-from biaslens.core.workers import Workers
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.inputs.images.decoding import PixelRanges
 from biaslens.inputs.locations import locate
@@ -63,11 +62,6 @@ class RayEngine:
                     advance(1)
         with _failures():
             return Processed.join((_unpacked(path, start) for start, path in paths.items()), len(pool))
-
-    @contextmanager
-    def cluster(self) -> Iterator[Workers]:
-        with self._connected() as ray:
-            yield _Cluster(ray)
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -124,29 +118,6 @@ class RayEngine:
         """On the node with the fewest, so that every GPU gets a worker. One CPU is left for Ray's own tasks."""
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         return max(1, min(int((node.get("CPU", 0) - 1) // node["GPU"]) for node in nodes))
-
-
-class _Cluster(Workers):
-    """Results stay in Ray's object store, which spills to disk, and a task runs near its arguments."""
-
-    def __init__(self, ray: Any) -> None:
-        self._ray = ray
-        self._run = ray.remote(_call)
-
-    def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        with _failures():
-            return self._run.remote(task, *arguments)
-
-    def fetch(self, handle: Any) -> Any:
-        with _failures():
-            return self._ray.get(handle)
-
-    def map(self, task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-        return map(self.fetch, [self.submit(task, *arguments) for arguments in jobs])
-
-
-def _call(task: Callable[..., Any], *arguments: Any) -> Any:
-    return task(*arguments)
 
 
 def _failures() -> AbstractContextManager[None]:

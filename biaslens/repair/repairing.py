@@ -80,7 +80,6 @@ def repair(
         [(each, inside) for each, inside in slices if inside.any()],
         bank,
         _namer(audit, records, bank, encoder),
-        seed,
     )
     for dismissed in audit.dismissed_slices:
         inside = everything.mask(dismissed)[rows]

@@ -8,12 +8,13 @@ import numpy as np
 from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, Slice
 from biaslens.core.stats import gap_estimate
-from biaslens.core.vectors import centred, codes
+from biaslens.core.vectors import centred, codes, strided, sums_by
 from biaslens.discover.describe.naming import Namer
-from biaslens.discover.propose.candidates import MIN_SIZE
-from biaslens.discover.propose.memberships import Memberships
-from biaslens.discover.propose.proposals import proposals
-from biaslens.discover.test.max_t import ranks
+from biaslens.discover.propose.candidates import CLEAREST, MIN_SIZE, Material
+from biaslens.discover.propose.proposers import ALL
+from biaslens.discover.search import MOST_FITTED
+from biaslens.discover.test.contrasts import ranks
+from biaslens.discover.test.scopes import ACROSS, Scope
 from biaslens.embeddings.bank import Bank
 
 _MOST = 3
@@ -24,7 +25,7 @@ _SAME = 0.7  # the correlation, within a slice's classes, from which a candidate
 
 
 def shortcuts(
-    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, namer: Namer, seed: int
+    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, namer: Namer
 ) -> dict[str, np.ndarray]:
     """By name, which images have each attribute. `slices` come with their members.
 
@@ -32,9 +33,12 @@ def shortcuts(
     it are too few to pass as a slice. Then come the slices, widened to the other classes.
     """
     blind = replace(records, labels=np.full(len(records), ""), groups=None)
-    proposed = proposals(blind, bank, np.random.default_rng(seed), records.class_labels)
-    candidates = proposed.candidates
-    memberships = proposed.memberships()
+    material = Material(blind, bank, records.class_labels)
+    everyone = np.arange(len(records))
+    rows = strided(everyone, 4 * MOST_FITTED)
+    proposed = (each(material, strided(rows, MOST_FITTED)) for each in [*ALL.of_the_pool, *ALL.of_each_scope])
+    scope = Scope.of(blind, ACROSS, rows, list(filter(None, proposed)) if len(rows) >= 2 * MIN_SIZE else [])
+    sample = records.take(rows)
     found: dict[str, np.ndarray] = {}
     strata = records.classes
 
@@ -43,11 +47,11 @@ def shortcuts(
         found[name if name not in found else f"{name} {len(found) + 1}"] = has
         return codes(strata, has.astype(int))
 
-    while len(found) < _MOST - 1 and len(candidates):
-        merit = candidates.prior_weight**2 * _reliance(records, memberships, strata)
+    while len(found) < _MOST - 1 and scope.candidates:
+        merit = np.minimum(scope.separation, CLEAREST) ** 2 * _reliance(sample, scope.members, codes(strata[rows]))
         if not merit.any():
             break
-        strata = add(memberships.of(int(merit.argmax())))
+        strata = add(scope.candidates[merit.argmax()].among(everyone))
     skewed = bool(found)
     for each, inside in slices:
         spreads = [np.square(centred(inside.astype(float), cells)).sum() for cells in (strata, records.classes)]
@@ -55,15 +59,15 @@ def shortcuts(
         its_own = spreads[0] > spreads[1] / 2 and gap is not None and gap.value / each.gap >= _OWN_GAP
         # Beside a shortcut, a high slice is mostly the typical images of its class, and balancing over it does harm.
         if len(found) < _MOST and its_own and not (skewed and each.direction == "high"):
-            wider = _widened(records, memberships, inside)
-            strata = add(inside, each.names[0]) if wider is None else add(wider)
+            wider = _widened(sample, scope.members, inside[rows])
+            strata = add(inside, each.names[0]) if wider is None else add(scope.candidates[wider].among(everyone))
     return found
 
 
-def _reliance(records: Records, memberships: Memberships, strata: np.ndarray) -> np.ndarray:
+def _reliance(records: Records, members: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """How unevenly a candidate is spread over the classes, times how clearly it helps those that it goes with."""
-    inner, sums = memberships.sums(strata, ranks(records.confidence, strata, np.ones(len(strata))))
-    [by_class] = memberships.sums(records.classes)
+    inner, by_class = sums_by(strata, members.T), sums_by(records.classes, members.T)
+    sums = sums_by(strata, members.T * ranks(records.confidence, strata).astype(np.float32)[:, None])
     sizes = np.bincount(records.classes)[:, None]
     shares = by_class / sizes
     owners = np.zeros(len(inner), int)
@@ -75,13 +79,13 @@ def _reliance(records: Records, memberships: Memberships, strata: np.ndarray) ->
     return (mixed >= 2) * (skew >= _SKEW) * (helps >= _RELIED_ON) * skew * helps
 
 
-def _widened(records: Records, memberships: Memberships, inside: np.ndarray) -> np.ndarray | None:
+def _widened(records: Records, members: np.ndarray, inside: np.ndarray) -> int | None:
     rows = np.flatnonzero(np.isin(records.classes, records.classes[inside]))
-    if not memberships.count:
+    if not len(members) or not len(rows):
         return None
-    [[outer, inner]] = memberships.take(rows).sums(inside[rows].astype(int))
+    inner = members[:, inside].sum(axis=1)
     share = inside[rows].mean()
-    theirs = (outer + inner) / len(rows)
+    theirs = members[:, rows].mean(axis=1)
     spread = np.sqrt(share * (1 - share) * theirs * (1 - theirs))
     correlations = np.abs(inner / len(rows) - share * theirs) / np.maximum(spread, 1e-9)
-    return memberships.of(int(correlations.argmax())) if correlations.max() >= _SAME else None
+    return int(correlations.argmax()) if correlations.max() >= _SAME else None

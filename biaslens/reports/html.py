@@ -16,7 +16,7 @@ from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.reports import accounts, advice, findings, formatting, sections, tables, wording
 from biaslens.reports.outline import outline
-from biaslens.reports.pictures import SLICES_IN_FULL, Pictures, error_rows, shown_members
+from biaslens.reports.pictures import SLICES_IN_FULL, Pictures, error_rows, shown_members, shown_parts
 
 _MOST_ROWS = 300
 _CAUSES_IN_FULL = 24
@@ -36,7 +36,8 @@ def render_html(contents: Contents) -> str:
     audit = contents.audit
     records = contents.records
     words = wording.Wording(audit)
-    in_full = words.ranked[:SLICES_IN_FULL]
+    in_full = words.top_level[:SLICES_IN_FULL]
+    opened = shown_parts(words)
     ends = [abs(end) for found in in_full for end in found.ci]
     trials = itertools.count()
     pictured = [cause for cause in words.causes if cause.examples]
@@ -51,6 +52,8 @@ def render_html(contents: Contents) -> str:
         slices_of=lambda error: [each for each in holding[error.file] if each.label in (None, error.label)],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=in_full,
+        opened=opened,
+        further=[each for each in words.ranked if each.id not in {found.id for found in [*in_full, *opened]}],
         pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         pictures=pictures,

@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslens.core import limits
 from biaslens.core.records import Records
-from biaslens.core.results import Audit
+from biaslens.core.results import Audit, Slice
 from biaslens.core.store import AUDIT, Contents, thumbnail_key
 from biaslens.reports.wording import Wording
 
@@ -16,6 +16,7 @@ SLICES_IN_FULL = 24
 MEMBERS_SHOWN = 8
 ERRORS_SHOWN = 24
 
+_PARTS_SHOWN = 60
 _SLICES_IN_LARGE = 8
 _LARGE_SIDE = 360
 _SMALL_SIDE = 160
@@ -33,10 +34,18 @@ class Thumbnail:
 def shown_sides(audit: Audit, records: Records) -> dict[int, int]:
     """The records whose pictures a run keeps, each with its longest side. Only the first slices' are large."""
     sides: dict[int, int] = {}
-    for place, found in reversed(list(enumerate(Wording(audit).ranked[:SLICES_IN_FULL]))):
+    words = Wording(audit)
+    for found in shown_parts(words):
+        sides |= dict.fromkeys(records.rows(found.members[:4], found.label).tolist(), _SMALL_SIDE)
+    for place, found in reversed(list(enumerate(words.top_level[:SLICES_IN_FULL]))):
         rows = records.rows(shown_members(found.members) + found.contrast, found.label)
         sides |= dict.fromkeys(rows.tolist(), _LARGE_SIDE if place < _SLICES_IN_LARGE else _SMALL_SIDE)
     return sides | dict.fromkeys(error_rows(audit, records), _LARGE_SIDE)
+
+
+def shown_parts(words: Wording) -> list[Slice]:
+    """Those that open, with pictures, under the slices that are shown in full."""
+    return [each for found in words.top_level[:SLICES_IN_FULL] for each in words.parts(found)][:_PARTS_SHOWN]
 
 
 def error_rows(audit: Audit, records: Records) -> list[int]:

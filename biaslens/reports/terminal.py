@@ -90,7 +90,7 @@ def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
     room = _SCREEN_LINES - len(opening) - len(notes) - len(ending) - 3  # two blank lines, and one for "And n more"
     told: list[Text] = []
     shown = 0
-    for found in words.ranked:
+    for found in words.top_level:
         lines = _finding_lines(out, words, found)
         if shown >= _FEWEST_FINDINGS and len(told) + len(lines) > room:
             break
@@ -122,7 +122,7 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
     lines = out.wrapped(told.lead, "bold", mark=found.id)
     if told.cause and (words.causes or words.tested(found) or found.possibly_mislabelled or found.untested_because):
         lines += out.wrapped(told.cause, mark="")
-    return lines + out.wrapped(told.all_figures, "dim", mark="")
+    return lines + out.wrapped(" ".join([told.all_figures, *words.under(found)]), "dim", mark="")
 
 
 def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:

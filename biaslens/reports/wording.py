@@ -45,6 +45,7 @@ LIMITS = (
 )
 WITHHELD = "name withheld until accepted"
 _MISSES = "The encoder can miss what is small, in the background, or in nearly every image"
+_PARTS_NAMED = 4
 
 
 def nothing_matches(query: str, label: str | None = None) -> str:
@@ -94,8 +95,19 @@ class Wording:
 
     @cached_property
     def ranked(self) -> list[Slice]:
-        """The slices in the order that they are told: the weak ones lead."""
-        return sorted(self.audit.slices, key=lambda found: (not has_clear_gap(found), found.direction == "high"))
+        """The slices in the order that they are told: the weak ones lead, and parts come after all findings."""
+        return sorted(
+            self.audit.slices,
+            key=lambda found: (not has_clear_gap(found), bool(self.parent(found)), found.direction == "high"),
+        )
+
+    @cached_property
+    def top_level(self) -> list[Slice]:
+        return [found for found in self.ranked if not self.parent(found)]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Slice]:
+        return {found.id: found for found in self.audit.slices}
 
     @property
     def weak(self) -> list[Slice]:
@@ -115,8 +127,22 @@ class Wording:
         return "all classes" if label is None else self._titles.get(label, label)
 
     def parent(self, found: Slice) -> str | None:
-        """The id of the slice that it is part of, unless that was dismissed."""
-        return found.parent if found.parent and any(each.id == found.parent for each in self.audit.slices) else None
+        """The id of the slice that it is listed under, unless that was dismissed."""
+        return found.parent if found.parent in self._by_id else None
+
+    def parts(self, found: Slice) -> list[Slice]:
+        return [each for each in self.ranked if each.parent == found.id]
+
+    def under(self, found: Slice) -> list[str]:
+        """Sentences on what is listed under it: its parts, and the other labels that the same photos sway."""
+        parts = self.parts(found)
+        own = [f"{self.name(each)} ({each.id})" for each in parts if found.label in (each.label, None)]
+        others = [f"{self.label(each.label)} ({each.id})" for each in parts if found.label not in (each.label, None)]
+        more = f", and {len(own) - _PARTS_NAMED} more" * (len(own) > _PARTS_NAMED)
+        return [
+            *([f"Mostly the same photos also sway {', '.join(others)}."] if others else []),
+            *([f"In it: {', '.join(own[:_PARTS_NAMED])}{more}."] if own else []),
+        ]
 
     def name(self, found: Slice) -> str:
         return found.names[0] + (
@@ -144,6 +170,7 @@ class Wording:
             )
         if parent := self.parent(found):
             texts.append(f"These images are mostly part of {parent}.")
+        texts += self.under(found)
         if side := found.other_side:
             name = "" if side.name == UNNAMED else f" (“{side.name}”)"
             texts.append(
@@ -188,7 +215,6 @@ class Wording:
 
     def headline(self) -> str:
         slices = self.discovered
-        low = sum(found.direction == "low" for found in slices)
         if hidden := self.audit.suppressed_slices:
             total = len(slices) + hidden
             passed = f"{count(total, 'slice')} passed the test"
@@ -200,9 +226,11 @@ class Wording:
                 return f"No slice passed the test, but confidence differs by {self.audit.provenance.group}."
             testable = not self.audit.classes or any(map(was_tested, self.audit.classes))
             return "No slice passed the test." if testable else "This pool cannot show whether the model is biased."
-        kinds = [(low, "unsure"), (len(slices) - low, "sure")]
+        top = Counter(found.direction for found in slices if not self.parent(found))
+        kinds = [(top["low"], "unsure"), (top["high"], "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
-        return f"The model is {' and '.join(parts)}."
+        within = f", with {number} more inside them" if (number := len(slices) - top.total()) else ""
+        return f"The model is {' and '.join(parts)}{within}."
 
     def accuracy(self) -> str:
         """Over the whole pool. Empty where the predictions are unknown."""
@@ -247,8 +275,8 @@ class Wording:
         )
         if all(gaps):
             text += (
-                " In a simulation on this run, a proposed slice of a tenth of a class passed 4 times in 5, in every "
-                f"class, from a gap of {max(filter(None, gaps)):.2f}."
+                " A distinct slice of a tenth of a class would pass about 4 times in 5, in every class, "
+                f"from a gap of {max(filter(None, gaps)):.2f}."
             )
         if untested:
             text += f" {count(untested, 'class')} cannot be judged alone, having {why}."
@@ -285,7 +313,7 @@ class Wording:
             DEMOGRAPHIC: demographic,
             self._mislabelled: any(found.possibly_mislabelled for found in audit.slices),
             "The images with a label, and those without it (“not …”), are audited as two classes.": self.multi_label,
-            f"Minor slices, with a small gap or little in common: {len(audit.minor_slices)}.": audit.minor_slices,
+            f"Minor slices, with a small gap: {len(audit.minor_slices)}.": audit.minor_slices,
             f"Slices dismissed in review: {len(audit.dismissed_slices)}.": audit.dismissed_slices,
         }
         return [*self.warnings(), *(text for text, applies in remarks.items() if applies)]

@@ -40,7 +40,9 @@ def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[S
         raise BiaslensError(f"{listing(flat)} is a kept query with no clear gap to explain. Choose another --slice.")
     return [
         found
-        for found in sorted(audit.slices, key=lambda each: (each.explained is not None, each.direction == "high"))
+        for found in sorted(
+            audit.slices, key=lambda each: (each.explained is not None, bool(each.parent), each.direction == "high")
+        )
         if (label is None or found.label in (label, None)) and (not ids or found.id in ids) and has_clear_gap(found)
     ]
 

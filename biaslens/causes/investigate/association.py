@@ -9,6 +9,7 @@ from biaslens.causes.investigate.trials import EXEMPLARS
 from biaslens.core.records import Records
 from biaslens.core.stats import placements
 from biaslens.core.vectors import centred, codes
+from biaslens.discover.test.max_t import max_t
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
 
@@ -99,12 +100,13 @@ class ShuffleTest:
         self.bar = np.inf
         if self._end:
             count = int(np.clip(_MOST_SHUFFLED // len(scores), _LEAST_SHUFFLES, _SHUFFLES))
-            largest = [
-                np.abs(self._statistics(orders, has, placed)).max(axis=(0, 2), initial=0)
-                for orders in shuffles(units, blocks, count, np.random.default_rng(seed))
-            ]
-            # The allowance keeps rounding from breaking a tie with a shuffle that changes nothing.
-            self.bar = float(np.sort(np.concatenate(largest))[-int(_ALPHA * (count + 1))]) + 1e-3
+            rng = np.random.default_rng(seed)
+
+            def null(draws: int) -> list[np.ndarray]:
+                batches = [self._statistics(orders, has, placed) for orders in shuffles(units, blocks, draws, rng)]
+                return [np.abs(table).T for table in np.concatenate(batches, axis=1)]
+
+            self.bar = max(max_t(null, count).bar(_ALPHA), 1e-3)
 
     def statistic(self, has: np.ndarray, placed: np.ndarray) -> float:
         """For one attribute: over the class, or at either end of it, whichever is clearer."""

@@ -11,7 +11,7 @@ from biaslens.core.stats import Estimate, effective_count, figure, gap_estimate,
 from biaslens.core.types import Figure
 from biaslens.core.vectors import centred, codes
 from biaslens.discover.compare.results import Measure
-from biaslens.discover.test.max_t import ranks
+from biaslens.discover.test.contrasts import ranks
 
 Scores = Mapping[Measure, np.ndarray]  # each row's probability of the true class; and whether it is right, if known
 
@@ -86,7 +86,7 @@ class Unpaired:
     def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
         cells = codes(tests, strata[rows])
         # Flipping signs needs scores that are symmetric, as ranks are and probabilities are not.
-        scores = ranks(self._scores[measure][rows].astype(float), cells, np.ones(len(rows)))
+        scores = ranks(self._scores[measure][rows].astype(float), cells)
         return scores * centred(self._in_b[rows].astype(float), cells)
 
     def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None] | None:

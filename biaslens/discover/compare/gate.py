@@ -24,10 +24,10 @@ from biaslens.discover.compare.designs import Design
 from biaslens.discover.compare.results import Check, Measure
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.describe.naming import Namer
-from biaslens.discover.describe.relations import findings_among
-from biaslens.discover.propose.proposals import proposals
+from biaslens.discover.propose.candidates import Material
 from biaslens.discover.search import Search
-from biaslens.discover.test.observations import ACROSS
+from biaslens.discover.test.max_t import max_t, sign_flips
+from biaslens.discover.test.scopes import ACROSS, Candidate
 from biaslens.embeddings.bank import Bank
 
 WHOLE = "all images"
@@ -37,7 +37,7 @@ _WEAK_ALPHA = 0.2  # of the search for weak slices, which only chooses what to t
 _LISTED_SHARE = 0.5  # of alpha, for the pool, the classes and the weak slices; the candidates have the rest
 _MOST_ROWS = 20_000  # on which the candidates are tested
 _MOST_REPORTED = 20  # candidates, for each measure
-_MOST_TRIMMED = 30  # candidates, those of the highest prior weight
+_MOST_TRIMMED = 30  # candidates, the best separated
 _TRIMMED = 0.1, 0.6  # the least and the most of a candidate that a weak slice may take out of it
 _EXAMPLES = 5
 
@@ -72,12 +72,11 @@ class Gate:
         self._records = records = design.blind
         self._known = sorted(known, key=lambda pair: (pair[0].source == "query", pair[0].review is None))
         self._required = required
-        self._groups = KnownGroups(records, columns)
         self._alpha = alpha
         self._rng = np.random.default_rng(seed)
-        proposed = proposals(records, bank, self._rng, [titles.get(label, label) for label in records.class_labels])
-        self._search = Search(records, proposed, self._groups, _WEAK_ALPHA, self._rng)
-        self._weak = [each for each in findings_among(self._search.passed(), records) if each.gap < 0]
+        material = Material(records, bank, [titles.get(label, label) for label in records.class_labels])
+        self._search = Search(material, KnownGroups(records, columns), _WEAK_ALPHA, self._rng)
+        self._weak = [each for each in self._search.findings() if each.gap < 0 and (each.is_split or each.other_side)]
         # So that a pool with more of a weak slice does not pass for a worse model.
         self._strata = codes(records.classes, *(each.members.astype(int) for each in self._weak))
 
@@ -117,11 +116,7 @@ class Gate:
         groups += [(label, records.labels == label, WHOLE) for label in records.class_labels if records.classes.any()]
         groups += [(found.label, members, marked_name(found)) for found, members in self._required if members.any()]
         groups += [
-            (
-                self._label(each.passed.pick.scope),
-                each.members,
-                each.passed.name.text if each.passed.known and each.passed.name else None,
-            )
+            (self._label(each.label), each.members, each.name.text if each.known and each.name else None)
             for each in self._weak
             if not twin("low", each.members, self._required)
         ]
@@ -132,19 +127,17 @@ class Gate:
 
     def _passing_candidates(self) -> Iterator[_Tested]:
         """The clearest first. A new weakness need not be a weak slice of `blind`, where the old ones hide it."""
-        search = self._search
-        candidates, scopes = np.nonzero(search.selection.allowed)
-        if not len(candidates):
+        scopes = self._search.scopes
+        share = _MOST_ROWS / max(sum(len(scope.rows) for scope in scopes), 1)
+        sets: list[np.ndarray] = []
+        tests: list[tuple[int, Candidate]] = []
+        for scope in scopes:
+            sample = strided(np.arange(len(scope.rows)), int(share * len(scope.rows)) + 1)
+            sets += [scope.rows[sample][members] for members in scope.members[:, sample]]
+            tests += [(scope.label, candidate) for candidate in scope.candidates]
+        if not any(map(len, sets)):
             return
-        scopes[scopes == len(self._records.class_labels)] = ACROSS
-        sample = strided(np.arange(len(search.rows)), _MOST_ROWS)
-        rows, memberships = search.rows[sample], search.memberships.take(sample)
-        classes = self._records.classes[rows]
-        sets = [
-            rows[memberships.of(int(candidate)) & ((classes == scope) | (scope == ACROSS))]
-            for candidate, scope in zip(candidates, scopes, strict=True)
-        ]
-        bonus = search.selection.bonus[candidates]
+        bonus = np.concatenate([scope.bonus for scope in scopes])
         # Where a new weakness overlaps one that B has mended, the two changes cancel. So that part is also left out.
         variants: list[tuple[int, np.ndarray | None]] = [(test, None) for test in range(len(sets))]
         for test in np.argsort(-bonus, kind="stable")[:_MOST_TRIMMED].tolist():
@@ -156,14 +149,16 @@ class Gate:
         clearest = np.argsort(statistics.min(axis=0), kind="stable")
         for index in clearest[: np.sum(p_values.min(axis=0) <= self._alpha)]:
             test, left_out = variants[index]
-            members = search.members(candidates[test], scopes[test])
-            is_known = candidates[test] < len(self._groups) and left_out is None
+            label, candidate = tests[test]
+            members = (self._records.classes == label) | (label == ACROSS)
+            members[members] = candidate.among(np.flatnonzero(members))
+            name = candidate.name if candidate.source.kind == "known" and left_out is None else None
             yield _Tested(
-                self._label(scopes[test]),
+                self._label(label),
                 members if left_out is None else members & ~left_out,
                 dict(zip(self._design.measures, p_values[:, index].tolist(), strict=True)),
                 float(alphas[index]),
-                self._groups.name(candidates[test]) if is_known else None,
+                name.text if name else None,
             )
 
     def _test(
@@ -191,13 +186,13 @@ class Gate:
             z["confidence"] = _on_the_normal_scale(z["confidence"], counts)
             return np.array(list(z.values())) - bonus[:, None]
 
-        both = np.array([-1, 1], np.float32)
-        batches = (self._rng.choice(both, (shape[1], len(part))) for part in np.array_split(range(_DRAWS), 25))
-        lowest = np.sort(np.concatenate([statistics(signs).min(axis=(0, 1)) for signs in batches]))
+        def worst(count: int) -> np.ndarray:
+            return -statistics(sign_flips(shape[1], count, self._rng))
+
+        test = max_t(worst, _DRAWS)
         observed = statistics(np.ones((shape[1], 1), np.float32))[..., 0]
-        p_values = (np.searchsorted(lowest, observed + 1e-5, "right") + 1) / (_DRAWS + 1) / share
-        alphas = 2 * ndtr(np.quantile(lowest, self._alpha * share / 2) + bonus)
-        return observed, np.minimum(p_values, 1), np.minimum(alphas, self._alpha)
+        alphas = 2 * ndtr(bonus - test.bar(self._alpha * share / 2))
+        return observed, np.minimum(test.p_values(-observed) / share, 1), np.minimum(alphas, self._alpha)
 
     def _check(self, tested: _Tested, tolerance: float) -> Check | None:
         design, members = self._design, tested.members
@@ -245,7 +240,9 @@ class Gate:
             return WHOLE
         if same := twin("low", members, self._known):
             return same.names[0]
-        names = Namer(records, None, self._search.marks()).names(members)
+        names = Namer(
+            records, None, [pair for pair in self._search.named_sets() if pair[0].category == "spurious"]
+        ).names(members)
         return names[0].caption.text if names else UNNAMED
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.vectors import strided, unit
-from biaslens.discover.propose.candidates import principal_axes
+from biaslens.discover.space import principal_axes
 from biaslens.embeddings.bank import Bank
 
 _POOR_FIT = 0.2

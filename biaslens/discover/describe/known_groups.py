@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -13,7 +14,9 @@ from biaslens.core.results import ColumnMatch, ErrorRates, KnownGroup
 from biaslens.core.stats import auroc, figure
 from biaslens.core.types import Figure
 from biaslens.core.vectors import codes
-from biaslens.discover.test.observations import ACROSS
+from biaslens.discover.propose.candidates import CLEAREST, Candidates
+from biaslens.discover.test.scopes import ACROSS
+from biaslens.inputs.captions import Caption
 
 _MOST_GROUPS = 5000
 _GOES_WITH = 0.3
@@ -27,7 +30,7 @@ class KnownGroups:
         self.groups: list[tuple[tuple[str, ...], tuple[str, ...]]] = []  # the columns and their values
         self._cells: list[tuple[np.ndarray, int]] = []
         for chosen in (each for size in range(len(columns)) for each in combinations(columns, size + 1)):
-            cell = codes(*(columns[name] for name in chosen))
+            self._finest = cell = codes(*(columns[name] for name in chosen))
             for number, row in enumerate(np.unique(cell, return_index=True)[1]):
                 if all(values := tuple(str(columns[name][row]) for name in chosen)):
                     self.groups.append((chosen, values))
@@ -44,9 +47,21 @@ class KnownGroups:
     def name(self, index: int) -> str:
         return " and ".join(map(" = ".join, zip(*self.groups[index], strict=True)))
 
-    def members(self, rows: slice) -> np.ndarray:
-        inside = [cell[rows] == number for cell, number in self._cells]
-        return np.array(inside, bool).reshape(len(self), len(self._records.names[rows]))
+    @cached_property
+    def candidates(self) -> Candidates:
+        def members(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return np.array([cell[rows] == number for cell, number in map(self._cells.__getitem__, which)])
+
+        return Candidates(
+            "known", members, np.full(len(self), CLEAREST), [Caption(self.name(i)) for i in range(len(self))]
+        )
+
+    def sample(self, rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `most` of the rows. The smallest intersections take turns, so that a small group is whole in it."""
+        rows = rng.permutation(rows)
+        rows = rows[np.argsort(self._finest[rows], kind="stable")]
+        turns = np.arange(len(rows)) - np.searchsorted(self._finest[rows], self._finest[rows])
+        return np.sort(rows[np.argsort(turns, kind="stable")[:most]])
 
     def figures(self, p_values: Mapping[tuple[str, int], float]) -> Iterator[KnownGroup]:
         """`p_values` has those groups, by name, and scopes that could be tested."""

@@ -8,9 +8,10 @@ from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.vectors import centred, product, strided
 from biaslens.discover.describe.contrast import direction
-from biaslens.discover.propose.candidates import LARGE, reduced, whitened
+from biaslens.discover.space import reduced, whitened
 
 _SLICES = 4
+_FITTED = 5000
 
 
 def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
@@ -23,7 +24,7 @@ def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
         product(records.embeddings, directions.reshape(-1, records.embeddings.shape[1]).T), records.classes
     ).T
     # The leading components fill in, faintly, where the slices span fewer than two directions.
-    leading = reduced(records.embeddings, records.classes, strided(everyone, LARGE), 2)
+    leading = reduced(records.embeddings, records.classes, strided(everyone, _FITTED), 2)
     columns = [*(view / max(view.std(), 1e-9) for view in views), *(0.3 * leading.T)]
     plane = np.zeros((len(records), 2), np.float32)
     if columns:

@@ -16,7 +16,7 @@ from biaslens.core.vectors import centred, codes, product, strided
 from biaslens.discover.match.cues import pixel_cues
 from biaslens.discover.match.familiarity import Familiarity
 from biaslens.discover.match.linear import Linear
-from biaslens.discover.propose.candidates import principal_axes
+from biaslens.discover.space import principal_axes
 
 _MOST_ROWS = 1500  # each, of the members, the rest of their class and the other classes
 # Slices are proposed along the leading components of a class or of the pool, so those get more of the prior.

@@ -6,14 +6,22 @@ import numpy as np
 from PIL import ImageColor
 
 from biaslens.core.vectors import strided
-from biaslens.discover.propose.candidates import MIN_SIZE, Candidates, distinct
-from biaslens.discover.propose.cuts import tail_cuts
+from biaslens.discover.propose.candidates import (
+    CLEAREST,
+    MAX_SHARE,
+    MIN_SIZE,
+    Candidates,
+    Material,
+    distinct,
+    two_means,
+    well_sized,
+)
 from biaslens.inputs.captions import Caption
 
 _EXAMPLES = 2000  # patches that are tried as a mark
 _COMPARED = 2000  # images that they are tried on
 _MOST = 12
-_CLEAN = 0.6  # the separation from which the nearest patches are one mark, and not merely alike
+_CLEAN = 0.6  # the depth of valley from which the nearest patches are one mark, and not merely alike
 _GRAIN = 12  # the distance between two copies of a mark that is put down to compression
 _SAME_PLACE = 16  # of 255
 _COLOURS = {
@@ -33,29 +41,55 @@ _COLOURS = {
 }
 
 
-def mark_candidates(patches: np.ndarray, fit: np.ndarray) -> Candidates:
-    """`patches` is as in pipeline/patches.py."""
-    found = [Candidates.of(np.zeros((0, len(patches)), bool), 0.0)]
-    for mark, cut, clean in clean_marks(patches, fit):
-        near, which = closeness(mark, patches)
-        members = near > cut
-        found.append(Candidates.named(members[None], [_name(patches[members, which[members]])], clean))
-    marks = Candidates.join(found)
-    marks = marks.take(np.argsort(-marks.separation, kind="stable"))
-    return marks.take(distinct(marks.members[:, fit], 0.9))
+def mark_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
+    patches = material.records.patches  # see pipeline/patches.py
+    if patches is None or not (marks := list(clean_marks(patches, fit))):
+        return None
+    sample = patches[fit]
+    nearest = [closeness(mark, sample) for mark, _, _ in marks]
+    found = np.array([near > cut for (near, _), (_, cut, _) in zip(nearest, marks, strict=True)])
+    kept = distinct(found, np.array([clean for _, _, clean in marks]), 0.9)
+    names = [_name(sample[found[each], nearest[each][1][found[each]]]) for each in kept]
+
+    def members(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.array([closeness(marks[each][0], patches[rows])[0] > marks[each][1] for each in kept[which]])
+
+    return Candidates("named", members, np.full(len(kept), CLEAREST), names)
 
 
 def clean_marks(patches: np.ndarray, fit: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
-    """Each mark, the closeness above which an image has it, and the separation of that cut.
+    """Each mark, the closeness above which an image has it, and how clean that cut is.
 
     A mark is looked for anywhere, and again at one place.
     """
     sample = patches[strided(fit, _COMPARED)]
     for described in (sample[..., :-2], sample):
         for mark in _recurring(described):
-            cuts, clean = tail_cuts(closeness(mark, sample)[0])
-            if len(cuts) and clean[0] >= _CLEAN:
-                yield mark, cuts[0], clean[0]
+            cut, clean = _deepest_valley(closeness(mark, sample)[0])
+            if clean >= _CLEAN:
+                yield mark, cut, clean
+
+
+def _deepest_valley(values: np.ndarray) -> tuple[float, float]:
+    """The cut about which the values are emptiest, against how full they are about the mean of those above it.
+
+    Also that depth, from 0 to 1.
+    """
+    count = len(values)
+    ordered = np.sort(values)[::-1]
+    sizes = np.geomspace(MIN_SIZE, MAX_SHARE * count, 60).round().astype(int)
+    sizes = np.union1d(sizes, np.argsort(np.diff(ordered)[: sizes[-1]], kind="stable")[:8] + 1)
+    cuts = (ordered[sizes - 1] + ordered[sizes]) / 2
+    members = values > cuts[:, None]
+    inside, outside, _ = two_means(np.broadcast_to(values, members.shape), members)
+    width = np.maximum(inside - outside, 1e-6)[:, None] / 7
+
+    def density(at: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * np.minimum(np.square((values - at[:, None]) / width), 60)).sum(axis=1)
+
+    # One image is added at the cut: a handful of points can leave a gap by luck.
+    depths = well_sized(members) / (1 + (density(cuts) + 1) / np.maximum(density(inside), 1e-6))
+    return float(cuts[depths.argmax()]), float(depths.max())
 
 
 def closeness(mark: np.ndarray, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +106,7 @@ def _recurring(patches: np.ndarray) -> np.ndarray:
     nearest = np.argpartition(distances, MIN_SIZE, axis=1)[:, : MIN_SIZE + 1]
     reach = np.take_along_axis(distances, nearest, axis=1).max(axis=1) + _GRAIN
     best = np.argsort(reach / (np.median(distances, axis=1) + _GRAIN), kind="stable")[: 10 * _MOST]
-    best = best[distinct(distances[best] < 2 * reach[best, None], 0.3, _MOST)]
+    best = best[distinct(distances[best] < 2 * reach[best, None], -np.arange(len(best)), 0.3)[:_MOST]]
     return np.array([patches[nearest[row], which[row, nearest[row]]].mean(axis=0) for row in best])
 
 

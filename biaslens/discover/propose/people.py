@@ -1,69 +1,52 @@
-"""Candidates that are groups of people: each level of each apparent trait, and their crossings."""
+"""Groups of people: each level of each apparent trait, and their crossings."""
 
 import re
-from collections.abc import Sequence
 from itertools import product as crossed
 
 import numpy as np
 
-from biaslens.core.records import Records
-from biaslens.core.vectors import strided
-from biaslens.discover.propose.candidates import CROSSING_WEIGHT, LARGE, MIN_SIZE, NAMED_WEIGHT, Candidates
-from biaslens.discover.propose.small_pools import sharpen
-from biaslens.embeddings.bank import Bank
+from biaslens.core.vectors import single
+from biaslens.discover.propose.candidates import MIN_SIZE, Candidates, Material
 from biaslens.embeddings.people import AGE, GENDER, SKIN, TRAITS, Trait
 from biaslens.inputs.captions import Caption
 
 _NEARLY_ALL = 0.7  # as the encoder is wrong about some
-_AGREES = 0.6  # the Jaccard index that a sharpened group must keep with what the words alone give
+_WEIGHT = 6.0  # as that of a clear cluster
 
 
-def people_candidates(
-    records: Records, labels: Sequence[str], bank: Bank, shown: np.ndarray, space: np.ndarray | None, fit: np.ndarray
-) -> Candidates:
+def people_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
     """A trait that the labels speak of is left out, so that no name can contradict a person's label.
 
-    So is one that labels such as 0 and 1 seem to stand for. `shown` marks the pictures of people.
-    Without the whitened `space`, the groups are what the words alone give.
+    So is one that labels such as 0 and 1 seem to stand for.
     """
-    embeddings = records.embeddings
-    are_codes = not any(re.search(r"[^\W\d]{3}", re.sub("(?i)class|label", "", label)) for label in labels)
-    members = []
+    records, bank = material.records, material.bank
+    if bank is None or not records.embeddings.shape[1]:
+        return None
+    shown = fit[bank.shows_a_person(records.embeddings[fit])]
+    if len(shown) < 2 * MIN_SIZE:
+        return None
+    are_codes = not any(re.search(r"[^\W\d]{3}", re.sub("(?i)class|label", "", word)) for word in material.words)
+
+    def sorts_classes(trait: Trait) -> bool:
+        """Whether several levels each make up nearly all of a class."""
+        counts = np.zeros((len(trait.levels), len(records.class_labels)))
+        np.add.at(counts, (bank.levels(trait, records.embeddings, shown), records.classes[shown]), 1)
+        sizes = np.bincount(records.classes[fit], minlength=counts.shape[1])
+        return bool((counts > _NEARLY_ALL * sizes).any(axis=1).sum() > 1)
+
+    traits = [each for each in TRAITS if not (each.is_labelled(material.words) or (are_codes and sorts_classes(each)))]
+    wanted = np.array(list(crossed(*(range(-1, len(trait.levels)) for trait in traits))), int)[1:]  # -1: any level
     names = []
-    weights = []
-    if shown.sum() >= 2 * MIN_SIZE:
-        levels: list[list[tuple[str | None, np.ndarray]]] = []
-        for trait in TRAITS:
-            levels.append([(None, shown)])
-            if not trait.is_labelled(labels):
-                groups = _groups(trait, embeddings, bank, shown, space, strided(fit, LARGE))
-                levels[-1] += [] if are_codes and _sorts_classes(groups, records.classes) else groups
-        for chosen in crossed(*levels):
-            words = dict(zip(TRAITS, (word for word, _ in chosen), strict=True))
-            if any(words.values()):
-                members.append(np.all([inside for _, inside in chosen], axis=0))
-                text = " ".join(filter(None, [words[GENDER], words[AGE] or "people", words[SKIN]]))
-                names.append(Caption(text, "demographic"))
-                weights.append(NAMED_WEIGHT if sum(map(bool, words.values())) == 1 else CROSSING_WEIGHT)
-    return Candidates.named(np.array(members, bool).reshape(-1, len(embeddings)), names, np.array(weights))
+    for levels in wanted:
+        words = {trait: list(trait.levels)[level] for trait, level in zip(traits, levels, strict=True) if level >= 0}
+        text = " ".join(filter(None, [words.get(GENDER), words.get(AGE, "people"), words.get(SKIN)]))
+        names.append(Caption(text, "demographic"))
 
+    def members(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        vectors = single(records.embeddings[rows])
+        inside = np.tile(bank.shows_a_person(vectors), (len(which), 1))
+        for trait, levels in zip(traits, wanted[which].T, strict=True):
+            inside &= (levels[:, None] < 0) | (levels[:, None] == bank.levels(trait, vectors))
+        return inside
 
-def _sorts_classes(groups: list[tuple[str, np.ndarray]], classes: np.ndarray) -> bool:
-    """Whether several levels of a trait each make up nearly all of a class."""
-    enough = _NEARLY_ALL * np.bincount(classes)
-    return sum(any(np.bincount(classes, inside) >= enough) for _, inside in groups) > 1
-
-
-def _groups(
-    trait: Trait, embeddings: np.ndarray, bank: Bank, shown: np.ndarray, space: np.ndarray | None, fit: np.ndarray
-) -> list[tuple[str, np.ndarray]]:
-    """Words place the boundary roughly. The pictures themselves then move it, as for any other seed."""
-    nearest = np.full(len(shown), -1)
-    nearest[shown] = bank.levels(trait, embeddings, np.flatnonzero(shown))
-    groups = []
-    for index, word in enumerate(trait.levels):
-        by_words = shown & (nearest == index)
-        sharpened = [] if space is None else sharpen(space, fit, by_words[None, fit]).members & shown
-        agreeing = [each for each in sharpened if (each & by_words).sum() >= _AGREES * (each | by_words).sum()]
-        groups.append((word, agreeing[-1] if agreeing else by_words))
-    return groups
+    return Candidates("named", members, np.full(len(names), _WEIGHT), names)

@@ -1,0 +1,82 @@
+"""Which findings matter, which are parts of which, and their order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.stats import rate_interval
+from biaslens.core.vectors import centred
+from biaslens.discover.describe.contrast import rest_of
+from biaslens.discover.selection import Finding
+from biaslens.discover.test.scopes import ACROSS
+
+_SMALL_GAP = 0.7  # standard deviations of the class's scores
+_SMALL_GAP_RANGE = 0.05, 0.12
+_MORE_ERRORS = 1.5  # times those of the rest
+
+
+def arranged(findings: Sequence[Finding], records: Records) -> tuple[list[Finding], list[Finding]]:
+    """The main findings, with their parents set, and the minor ones. A minor part is left out.
+
+    Weak ones lead, and each direction's parts follow all its broad findings. Within that, the most harmful come first.
+    """
+    minor = [each for each in findings if _is_minor(each, records)]
+    main = [each for each in findings if each not in minor]
+    for place, found in enumerate(main):
+        holders = [each for at, each in enumerate(main) if _holds(each, found, is_earlier=at < place)]
+        found.parent = max(holders, key=lambda each: each.size, default=None)
+    harms = {each: _harm(each, records) for each in findings}
+    main.sort(key=lambda each: (each.gap > 0, each.parent is not None, -harms[each]))
+    if records.images is not None:
+        _join_labels([each for each in main if each.parent is None], records, records.images)
+        main.sort(key=lambda each: (each.gap > 0, each.parent is not None))
+    return main, sorted((each for each in minor if each.is_split), key=lambda each: (each.gap > 0, -harms[each]))
+
+
+def _holds(whole: Finding, part: Finding, *, is_earlier: bool) -> bool:
+    """A pixel measure that was chosen after a thing does not lead it."""
+    may_lead = whole.label in (part.label, ACROSS) and (is_earlier or whole.candidate.source.kind != "measure")
+    if not (may_lead and whole.gap * part.gap > 0 and whole.size > part.size):
+        return False
+    return bool(np.count_nonzero(whole.members & part.members) > part.size / 2)
+
+
+def _join_labels(broad: Sequence[Finding], records: Records, images: np.ndarray) -> None:
+    """With several labels an image, the same photos are one finding, and its other labels are listed under it."""
+
+    def photos(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(images[rows], minlength=images.max() + 1) > 0
+
+    sets = {each: photos(each.members) for each in broad}
+    for place, found in enumerate(broad):
+        for lead in (each for each in broad[:place] if each.parent is None and each.gap * found.gap > 0):
+            shared = np.sum(sets[lead] & sets[found])
+            if shared > found.size / 2 and shared > np.sum(sets[lead] & photos(records.classes == found.label)) / 2:
+                found.parent = lead
+                break
+
+
+def _harm(found: Finding, records: Records) -> float:
+    """Size times the square of the loss, so that a small slice that fails outweighs a large one that slips.
+
+    The loss is the mean of the gap and the fall in accuracy.
+    """
+    inside, outside = records.in_pool(found.members), records.in_pool(rest_of(records, found.members))
+    right = records.correct
+    loss = found.gap if right is None else (found.gap + right[inside].mean() - right[outside].mean()) / 2
+    return float(len(inside) * loss**2)
+
+
+def _is_minor(found: Finding, records: Records) -> bool:
+    """On real photos nearly any group differs a little, and enough images make that significant."""
+    inside, outside = records.in_pool(found.members), records.in_pool(rest_of(records, found.members))
+    both = np.r_[inside, outside]
+    limit = np.clip(_SMALL_GAP * centred(records.confidence[both], records.classes[both]).std(), *_SMALL_GAP_RANGE)
+    if found.known or abs(found.gap) >= limit:
+        return False
+    if records.correct is None:
+        return True
+    wrong = ~records.correct
+    ours, theirs = (rate_interval(wrong[rows], records.independent[rows]) for rows in (inside, outside))
+    return not (ours[0] > theirs[1] and wrong[inside].mean() >= _MORE_ERRORS * wrong[outside].mean())
