@@ -10,6 +10,7 @@ from simulated import World, f1
 from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
 from biaslens.core.vectors import unit
 from biaslens.discover.findings import discover
+from biaslens.discover.propose.carried import Discriminants
 from biaslens.discover.test.contrasts import Permuted
 from biaslens.discover.test.max_t import max_t
 from biaslens.embeddings import neighbours
@@ -44,13 +45,11 @@ def test_slices_of_awkward_shapes(shape):
     assert f1(members, truth) > 0.9
 
 
-def test_a_split_that_sways_one_class_is_tested_in_the_others_at_a_lower_bar():
-    def is_found(seed, in_the_first):
-        world = World.make(seed, classes=2)
-        slices = slices_of(world, world.has[:, 0] * np.array([in_the_first, -0.9])[world.classes])
-        return any(label in ("c01", None) and direction == "low" for label, direction, _ in slices)
-
-    assert sum(is_found(seed, 3) for seed in range(16)) >= 2 + sum(is_found(seed, 0) for seed in range(16))
+def test_a_split_of_one_class_is_a_candidate_in_another_where_its_other_side_is_the_rare_one():
+    world = World.make(0, classes=2, size=300, shares=(0.2,))
+    first, second = np.arange(300), np.arange(300, 600)
+    carried = Discriminants(Material(world.records(), None, []), np.arange(600), [(0, first, ~world.has[first, 0])])
+    assert max(f1(each, world.has[second, 0]) for each in carried.candidates(1, second).among(second)) > 0.95
 
 
 @pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])

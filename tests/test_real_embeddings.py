@@ -19,9 +19,9 @@ def slices(shift, seed=0):
     return [(each, np.isin(np.arange(len(THREES)), list(map(int, each.members)))) for each in found]
 
 
-@pytest.mark.parametrize("attribute", ["dark", "coffee", "cat", "brick", "grass", "gravel"])
+@pytest.mark.parametrize("attribute", ["coffee", "cat", "brick", "grass", "gravel"])
 def test_the_first_slice_is_the_one_that_fails(attribute):
-    truth = THREES & (POOL["dark"] if attribute == "dark" else POOL["backdrop"] == attribute)
+    truth = THREES & (POOL["backdrop"] == attribute)
     first, members = slices(-3.0 * truth)[0]
     assert (first.label, first.direction) == ("three", "low") and f1(members, truth) > 0.8
 

@@ -1,7 +1,6 @@
 """One search of a pool: draw the rows, propose candidates, test them all at once, and choose among those that pass."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ from biaslens.core.stats import effective_count
 from biaslens.core.vectors import chunks, codes, strided
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, THING, Candidates, Material, Proposer
+from biaslens.discover.propose.carried import Discriminants
 from biaslens.discover.propose.proposers import ALL, Proposers
 from biaslens.discover.selection import Finding, Selection
 from biaslens.discover.test.scopes import ACROSS, Scope, family_test
@@ -41,6 +41,7 @@ class Search:
         elif len(everyone) > 1:
             everyone[ACROSS], searched[ACROSS] = independent, strided(pool, _MOST_ACROSS)
 
+        self._searched, self._pool = searched, pool
         self._shared = self._proposed(proposers.of_the_pool, pool)
         self.scopes = []
         for label, rows in searched.items():
@@ -79,22 +80,22 @@ class Search:
         """
         selection = Selection(self._material)
         selection.choose(self.scopes, self._test, self._alpha, _FIRST_SHARE)
-        if self._records.images is None and (scopes := list(self._carried(selection.findings))):
+        if scopes := list(self._carried(selection.findings)):
             selection.choose(scopes, family_test(scopes, self._alpha, self._rng), self._alpha, 1 - _FIRST_SHARE)
         return selection.findings
 
     def _carried(self, findings: Sequence[Finding]) -> Iterator[Scope]:
+        rows = self._searched
         splits = [
-            each
+            (each.label, rows[each.label], each.members[rows[each.label]])
             for each in findings
-            if each.is_split
-            and each.label != ACROSS
-            and (each.candidate.source.kind == "measure" or each.candidate.source in self._shared)
+            if each.is_split and each.label != ACROSS and not each.known
         ]
-        for scope in self.scopes:
-            others = [_smaller_side(each, scope.rows) for each in splits if scope.label not in (each.label, ACROSS)]
-            if others and not scope.is_of_kind("known").any():
-                yield Scope.of(self._records, scope.label, scope.rows, others)
+        if splits and self._records.images is None:  # with several labels, every class has the same images already
+            carried = Discriminants(self._material, strided(self._pool, MOST_FITTED), splits)
+            for label, own in rows.items():
+                if label != ACROSS and len(own) >= 2 * MIN_SIZE and any(each[0] != label for each in splits):
+                    yield Scope.of(self._records, label, own, [carried.candidates(label, own)])
 
     def named_sets(self) -> list[tuple[Caption, np.ndarray]]:
         """The marks and the groups of people, whether or not they passed, with masks of all rows."""
@@ -136,15 +137,3 @@ class Search:
             possible = is_whole and 0 < gap < scores.mean() and count >= 10 * MIN_SIZE
             gaps.setdefault(scope.label, gap if possible and not scope.is_of_kind("known").any() else None)
         return gaps
-
-
-def _smaller_side(found: Finding, rows: np.ndarray) -> Candidates:
-    """The split as a candidate among other rows, where the images that it leaves out may be the few."""
-    source, index = found.candidate.source, np.array([found.candidate.index])
-    flipped = bool(found.candidate.among(rows).mean() > 0.5)
-    return replace(
-        source,
-        members=lambda _, rows: source.members(index, rows) ^ flipped,
-        separation=source.separation[index],
-        names=[name] if (name := found.candidate.name) and not flipped else [],
-    )

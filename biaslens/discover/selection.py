@@ -124,8 +124,8 @@ class Selection:
             if found.label in (scope.label, ACROSS) and found.gap * scope.plain.z[index] > 0:
                 theirs = found.members[scope.rows]
                 shared, sizes = np.sum(members & theirs), (members.sum(), theirs.sum())
-                is_broad = found.is_split or found.other_side is not None
-                if shared > min(sizes) / 2 and not (is_broad and shared <= _LARGEST_PART * max(sizes)):
+                may_nest = found.is_split or found.other_side is not None or scope.separation[index] >= CLEAREST
+                if shared > min(sizes) / 2 and not (may_nest and shared <= _LARGEST_PART * max(sizes)):
                     return False
         return True
 

@@ -17,6 +17,8 @@ MAX_SHARE = 0.6  # past this, a set is better described by what it leaves out
 THING = 5.0  # the separation from which a cluster is a kind of picture, and not a cut through a continuum
 CLEAREST = 10.0  # the separation that counts as beyond doubt
 _VARIANTS = 0.7  # the Jaccard index above which two sets are one
+_FIRST_TAIL = 0.15
+_TAIL_ROUNDS = 5
 
 Kind = Literal["cluster", "measure", "named", "known"]
 
@@ -105,3 +107,21 @@ def best_cut(values: np.ndarray, members: np.ndarray) -> np.ndarray:
 def separation(values: np.ndarray, members: np.ndarray) -> np.ndarray:
     inside, outside, variance = two_means(values, members)
     return np.maximum((inside - outside) / np.sqrt(variance), 1)
+
+
+def upper_tails(
+    quantity: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int, fit: np.ndarray, most: int | None = None
+) -> Candidates:
+    """The images with much of each of `count` quantities, cut off between two means. `quantity` is as `members`."""
+    values = quantity(np.arange(count), fit)
+    centres = values.mean(axis=1)
+    values = values - centres[:, None]
+    cuts = np.quantile(values, 1 - _FIRST_TAIL, axis=1)
+    for _ in range(_TAIL_ROUNDS):
+        cuts = best_cut(values, values > cuts[:, None])
+    found = values > cuts[:, None]
+    apart = separation(values, found)
+    kept = np.flatnonzero(well_sized(found))
+    kept = kept[distinct(found[kept], apart[kept])[:most]]
+    cuts = (cuts + centres)[kept, None]
+    return Candidates("cluster", lambda which, rows: quantity(kept[which], rows) > cuts[which], apart[kept])
