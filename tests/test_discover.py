@@ -10,6 +10,7 @@ from simulated import World, f1
 from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
 from biaslens.core.vectors import unit
 from biaslens.discover.findings import discover
+from biaslens.discover.propose.candidates import Material
 from biaslens.discover.propose.carried import Discriminants
 from biaslens.discover.test.contrasts import Permuted
 from biaslens.discover.test.max_t import max_t

@@ -135,6 +135,8 @@ def _described(
             typical, rest = ranked(records, each.members)
             extra = suggest(judge.class_word(str(records.labels[typical[0]])), typical, rest)
         names = [] if each.known else namer.names(each.members, own=each.name, phrases=phrases, extra=extra)
+        if each.candidate.source.kind != "measure" and any(part.parent is each for part in found):
+            names = [name for name in names if not name.is_comparative]  # a measure goes with things, and is none
         suggested = bool(names) and names[0].caption in extra
         # Only a slice that is marked as named by the model keeps its words off a card.
         names = [name for name in names if suggested or name.caption not in extra]

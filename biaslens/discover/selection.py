@@ -173,7 +173,7 @@ class _Rivals:
         return int(things[0]) if strength(union) > strength(self.scope.members[index]) else index
 
     def hold(self, found: Finding) -> None:
-        """What lies mostly inside a finding, or overlaps much of it, is no longer one. It may be a part."""
+        """What lies mostly in a finding, or overlaps much of it, is no longer one. It may be a weak one's part."""
         whole = found.members[self.scope.rows]
         self.holds_any |= found.label == self.scope.label
         self._strata = codes(self._strata, whole.astype(int))
@@ -185,7 +185,7 @@ class _Rivals:
         self._retest()
         parts = inside & self._eligible & (shared <= _LARGEST_PART * whole.sum())
         parts &= self._things | (self._adds & ~(self._measures & (found.candidate.source.kind == "measure")))
-        if found.label in (self.scope.label, ACROSS) and (parts := np.flatnonzero(parts)).size:
+        if found.gap < 0 and found.label in (self.scope.label, ACROSS) and (parts := np.flatnonzero(parts)).size:
             self._parts[parts] |= self._differ_from_the_rest(parts, whole) | self._known[parts]
 
     def _differ_from_the_rest(self, parts: np.ndarray, whole: np.ndarray) -> np.ndarray:

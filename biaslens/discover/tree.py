@@ -48,13 +48,18 @@ def _join_labels(broad: Sequence[Finding], records: Records, images: np.ndarray)
     def photos(rows: np.ndarray) -> np.ndarray:
         return np.bincount(images[rows], minlength=images.max() + 1) > 0
 
-    sets = {each: photos(each.members) for each in broad}
+    sets = {each: (photos(each.members), photos(records.classes == each.label)) for each in broad}
+
+    def is_same(found: Finding, lead: Finding) -> bool:
+        """By their correlation, since any two large sets overlap."""
+        (ours, our_class), (theirs, their_class) = sets[found], sets[lead]
+        one, other = (each[our_class & their_class] for each in (ours, theirs))
+        if found.gap * lead.gap < 0 or np.sum(one & other) <= found.size / 2 or one.all() or other.all():
+            return False
+        return bool(np.corrcoef(one, other)[0, 1] > 0.5)
+
     for place, found in enumerate(broad):
-        for lead in (each for each in broad[:place] if each.parent is None and each.gap * found.gap > 0):
-            shared = np.sum(sets[lead] & sets[found])
-            if shared > found.size / 2 and shared > np.sum(sets[lead] & photos(records.classes == found.label)) / 2:
-                found.parent = lead
-                break
+        found.parent = next((each for each in broad[:place] if not each.parent and is_same(found, each)), None)
 
 
 def _harm(found: Finding, records: Records) -> float:

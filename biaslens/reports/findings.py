@@ -61,6 +61,8 @@ def images(words: Wording, found: Slice) -> str:
 
 def description(words: Wording, found: Slice) -> str:
     """What sets the images apart, to follow their class."""
+    if found.names[0] == UNNAMED and found.other_side and found.other_side.size == found.rest_size < found.size:
+        return f"all but one group of similar images ({found.id})"
     if found.names[0] == UNNAMED:
         return f"a group of similar images ({found.id})"
     if found.names[0] == WITHHELD:
