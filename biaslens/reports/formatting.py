@@ -59,7 +59,7 @@ def level(value: float, interval: Interval | None, digits: int = 2) -> str:
 def rate(value: float | None, interval: Interval | None) -> str:
     if value is None or interval is None:
         return "unknown"
-    digits = _digits(value)
+    digits = _digits(interval[1] - interval[0] if value in (0, 1) else value)
     return f"{value:.{digits}%} ({interval[0]:.{digits}%} to {interval[1]:.{digits}%})"
 
 

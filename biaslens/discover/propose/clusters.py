@@ -21,6 +21,7 @@ from biaslens.discover.propose.candidates import (
 from biaslens.discover.space import principal_axes
 
 _DENSITY_COMPONENTS = 16  # in more, all densities are alike and HDBSCAN's tree has hardly a branch
+_IMAGES_A_COMPONENT = 32  # for further ones: a rare kind of picture is in none of the first
 _MOST = 400
 _CROSSED = 12
 _CROSSING = 0.99 * THING  # its separation: it is no thing of its own, so is listed only for what it adds
@@ -64,7 +65,7 @@ class Clusters:
 
     def __call__(self, material: Material, fit: np.ndarray) -> Candidates | None:
         residuals = material.residuals(fit)
-        axes = principal_axes(residuals, self.components)
+        axes = principal_axes(residuals, max(self.components, len(fit) // _IMAGES_A_COMPONENT))
         if not axes.size:
             return None
         centre = residuals.mean(axis=0)
