@@ -51,7 +51,7 @@ PATCHES = {
     "No ranks in the statistic": patch.object(contrasts, "ranks", lambda values, *_: values),
     "No second family": patch.object(Search, "_carried", lambda *_: []),
     "No parts": patch.object(selection._Rivals, "parts", lambda _: []),
-    "No weak side of a sure split": patch.object(selection.Selection, "_with_its_sides", lambda _, found, __: [found]),
+    "No weak side of a sure split": patch.object(selection.Selection, "_errs_more", lambda *_: False),
 }
 PROPOSED = {}
 

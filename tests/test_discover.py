@@ -37,6 +37,14 @@ def test_small_classes_share_one_slice():
     assert f1(members, world.has[:, 0]) > 0.9
 
 
+def test_a_faint_attribute_is_found_across_classes_that_are_too_small_to_show_it():
+    world = World.make(0, classes=30, size=20, shares=())
+    faint = world.rng.random(600) < 0.2
+    world.vectors += 0.55 * np.outer(faint, unit(world.rng.normal(size=96)))
+    label, direction, members = slices_of(world, -2.5 * faint)[0]
+    assert (label, direction) == (None, "low") and f1(members, faint) > 0.6
+
+
 @pytest.mark.parametrize("shape", ["half a class", "a conjunction"])
 def test_slices_of_awkward_shapes(shape):
     world = World.make(1, classes=1, size=400, shares=(0.5, 0.3))

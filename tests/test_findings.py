@@ -165,6 +165,27 @@ def test_a_site_with_all_the_errors_gets_its_own_figures_and_is_no_slice(tmp_pat
     assert "south" not in private + (tmp_path / "card.md").read_text() and "Confidence differs by group" in private
 
 
+def test_a_weak_side_is_only_of_the_sites_that_have_its_sure_side():
+    world, site = hospitals(3)
+    easy = (site == 0) & (world.rng.random(600) < 0.3)
+    world.vectors += np.outer(easy, unit(world.rng.normal(size=96)))
+    weak = scan(world, 2 - 5.0 * ((site == 0) & ~easy), group=site).slices[0]
+    assert weak.direction == "low" and np.mean(site[members(weak, world)] == 0) > 0.95
+
+
+def test_weak_known_groups_keep_their_names_beside_a_sure_one():
+    rng = np.random.default_rng(0)
+    site = rng.choice(list("ABC"), 1200, p=[0.5, 0.4, 0.1])
+    scores = expit(rng.normal(1, 1.3, 1200) + 2.5 * (site == "A"))
+    run = biaslens.scan(labels=["a"] * 1200, scores=scores, attribute={"site": site})
+    assert [each.names[0] for each in run.slices if each.direction == "low"] == ["site = B", "site = C"]
+
+
+def test_no_gap_is_promised_for_a_tenth_of_few_patients():
+    run = scan(World.make(0, classes=1, size=300), group=np.arange(300) // 5)
+    assert run.audit.classes[0].detectable_gap is None
+
+
 def test_blanks_do_not_make_few_sites_many():
     world, site = hospitals(3)
     names = np.where(np.arange(600) % 20 == 0, "", np.array(["north", "south", "west"])[site])

@@ -61,6 +61,10 @@ class Records:
         """Too few to vote on a slice, as hospitals are. Images are then compared only within their own group."""
         return self.groups is not None and int(self.groups.max()) < FEW_GROUPS
 
+    @property
+    def has_many_groups(self) -> bool:
+        return self.groups is not None and not self.has_few_groups
+
     @cached_property
     def independent(self) -> np.ndarray:
         """The units of a comparison within `blocks`."""

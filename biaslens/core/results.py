@@ -55,7 +55,7 @@ class ClassSummary:
     confidence_ci: Interval | None
     detectable_gap: float | None  # what a distinct slice of a tenth of the class needs to pass 4 times in 5
     title: str | None = None  # the model's name for the class, where the label is only an id
-    tested: bool | None = None  # whether any slice could be tested in it; None in runs that simulated no gap
+    tested: bool | None = None  # whether any slice could be tested in it; None in the earliest runs
 
 
 @dataclass(frozen=True, kw_only=True)

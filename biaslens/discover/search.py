@@ -20,6 +20,7 @@ MOST_FITTED = 4000  # rows of a class that are searched, and rows that a propose
 _FEWEST_SEARCHED = 60  # of a class, however many classes there are
 _MOST_SEARCHED = 120_000  # in all classes
 _FIRST_SHARE = 0.8  # of alpha
+_MOST_CARRIED = 20  # splits, the strongest
 _MOST_ACROSS = 16_000  # and for the known groups of a class
 
 
@@ -57,12 +58,15 @@ class Search:
     def _drawn(self, rows: np.ndarray, most: int) -> np.ndarray:
         """Of a large class, a third of the sample is its lowest scores, so that a rare weak slice is in it.
 
-        The draw sees no picture. So if scores are unrelated to the pictures, they are so in the sample.
+        The draw sees no picture. So if scores are unrelated to the pictures, they are so in the sample. That fails
+        with many groups, as those that score low would shape the clusters.
         """
         if len(rows) <= most:
             return rows
         rows = self._rng.permutation(rows)
-        lowest = np.argsort(self._records.confidence[rows], kind="stable")[: most // 3]
+        lowest = np.argsort(self._records.confidence[rows], kind="stable")[
+            : 0 if self._records.has_many_groups else most // 3
+        ]
         return np.sort(np.r_[rows[lowest], np.delete(rows, lowest)[: most - len(lowest)]])
 
     def _proposed(self, proposers: Iterable[Proposer], rows: np.ndarray) -> list[Candidates]:
@@ -90,7 +94,7 @@ class Search:
             (each.label, rows[each.label], each.members[rows[each.label]])
             for each in findings
             if each.is_split and each.label != ACROSS and not each.known
-        ]
+        ][:_MOST_CARRIED]
         if splits and self._records.images is None:  # with several labels, every class has the same images already
             carried = Discriminants(self._material, strided(self._pool, MOST_FITTED), splits)
             for label, own in rows.items():
@@ -134,6 +138,7 @@ class Search:
             room = 0.1 * 0.9 * (count - needed**2)
             gap = float(needed * scores.std() / np.sqrt(room)) if room > 0 else np.inf
             is_whole = len(scope.rows) == len(np.unique(records.bursts[records.classes == scope.label]))
-            possible = is_whole and 0 < gap < scores.mean() and count >= 10 * MIN_SIZE
+            fewest = bar**2 if records.has_many_groups else MIN_SIZE  # the signs of n groups give at most √n
+            possible = is_whole and 0 < gap < scores.mean() and count / 10 >= fewest
             gaps.setdefault(scope.label, gap if possible and not scope.is_of_kind("known").any() else None)
         return gaps

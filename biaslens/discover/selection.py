@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 from biaslens.core.stats import interval_of, rate_interval
 from biaslens.core.types import Interval
 from biaslens.core.vectors import centred, codes, unit
-from biaslens.discover.describe.contrast import rest_of
 from biaslens.discover.propose.candidates import CLEAREST, THING, Material
 from biaslens.discover.test.contrasts import Permuted
 from biaslens.discover.test.max_t import MaxT
@@ -20,6 +19,7 @@ from biaslens.inputs.captions import Caption
 _SEPARATION_WEIGHT = 3  # in the choice among candidates, against its weight in the test
 _LARGEST_PART = 0.7  # of the whole
 _SAME_DIRECTION = 0.8  # the cosine from which a part differs from its class as the rest of the whole does
+_SMALL_CLASS = 50
 _ALIKE = 0.1  # the p-value from which one gap fits all classes
 
 
@@ -60,10 +60,22 @@ class Selection:
         passing = [scope.take(np.abs(scope.plain.z) + scope.bonus > bar) for scope in scopes]
         rivals = [_Rivals(self._material, scope, bar) for scope in passing if scope.candidates]
 
-        def measured(among: _Rivals, index: int, *, is_split: bool) -> Finding | None:
-            scope = among.scope
-            p_value = float(test.p_values(np.abs(scope.plain.z) + scope.bonus)[index]) / share
-            return self._measured(scope, index, bar - scope.bonus[index], p_value, is_split)
+        def measured(among: _Rivals, index: int, *, is_split: bool = False, rest: bool = False) -> Finding | None:
+            """Over all rows, and not only those that were tested. None if its interval reaches zero."""
+            records, scope = self._records, among.scope
+            candidate, z, bonus = scope.candidates[index], float(scope.plain.z[index]), float(scope.bonus[index])
+            rows = np.flatnonzero((records.classes == scope.label) | (scope.label == ACROSS))
+            members = np.zeros(len(records), bool)
+            members[rows] = candidate.among(rows)
+            if rest:  # it is the same test. Blocks with only a stray member are no part of it
+                counts = np.bincount(records.blocks, members)
+                members = ~members & (counts > counts.max() / 10)[records.blocks]
+            gap = records.gap_in_blocks(records.confidence, members, rows)
+            if gap is None or not (ci := interval_of(gap, -z if rest else z, bar - bonus)):
+                return None
+            p_value = float(test.p_values(np.array(abs(z) + bonus))) / share
+            name = None if rest else candidate.name
+            return Finding(scope.label, members, gap.value, ci, p_value, candidate, is_split, name=name)
 
         def hold(found: Finding) -> None:
             for each in rivals:
@@ -77,44 +89,31 @@ class Selection:
             among.open[index] = False
             among.merit[index] = 0
             if found := measured(among, index, is_split=True):
-                for each in self._with_its_sides(found, among):
+                # If the first split of a class is a sure one, the errors are in what it leaves out.
+                is_first = found.gap > 0 and not found.known and not among.holds_any
+                weak = measured(among, index, rest=True) if is_first else None
+                for each in [
+                    found,
+                    *([replace(weak, other_side=found)] if weak and self._errs_more(weak, found) else []),
+                ]:
                     self.findings.append(each)
                     hold(each)
         for among in rivals:
             for index in among.parts():
-                if self._is_new(among, index) and (found := measured(among, index, is_split=False)):
+                if self._is_new(among, index) and (found := measured(among, index)):
                     self.findings.append(found)
         for found in self.findings:
             own = (each for each in rivals if each.scope.label == found.label and found.is_split and found.gap < 0)
             for among in own:
                 if not found.other_side and (sure := among.mirror(found)) is not None:
-                    found.other_side = measured(among, sure, is_split=False)
+                    found.other_side = measured(among, sure)
 
-    def _measured(self, scope: Scope, index: int, critical: float, p_value: float, is_split: bool) -> Finding | None:
-        """Over all rows, and not only those that were tested. None if its interval reaches zero."""
-        records, candidate = self._records, scope.candidates[index]
-        rows = np.flatnonzero((records.classes == scope.label) | (scope.label == ACROSS))
-        members = np.zeros(len(records), bool)
-        members[rows] = candidate.among(rows)
-        gap = records.gap_in_blocks(records.confidence, members, rows)
-        if gap is None or not (ci := interval_of(gap, float(scope.plain.z[index]), float(critical))):
-            return None
-        return Finding(scope.label, members, gap.value, ci, p_value, candidate, is_split, name=candidate.name)
-
-    def _with_its_sides(self, found: Finding, among: "_Rivals") -> list[Finding]:
-        """If the first split of a class is a sure one, the errors are in what it leaves out. It is the same test."""
+    def _errs_more(self, weak: Finding, sure: Finding) -> bool:
         records = self._records
-        if found.gap < 0 or records.correct is None or among.holds_any:
-            return [found]
-        rest = rest_of(records, found.members)
-        sure, weak = (
-            rate_interval(records.correct[rows], records.independent[rows])
-            for rows in map(records.in_pool, (found.members, rest))
-        )
-        if weak[1] >= sure[0]:
-            return [found]
-        ci = -found.ci[1], -found.ci[0]
-        return [found, replace(found, members=rest, gap=-found.gap, ci=ci, is_split=False, other_side=found, name=None)]
+        right = records.confidence > 0.5 if records.correct is None else records.correct
+        sides = (records.in_pool(each.members) for each in (weak, sure))
+        ours, theirs = (rate_interval(right[rows], records.independent[rows]) for rows in sides)
+        return ours[1] < theirs[0]
 
     def _is_new(self, among: "_Rivals", index: int) -> bool:
         """Whether a part mostly misses the other parts, and is no other cut of a broader or narrower finding."""
@@ -151,9 +150,9 @@ class _Rivals:
         """The largest statistic alone favours unions of real slices, which are less well separated."""
         z = self._signs * self.scope.contrasts(self.scope.members, self._strata).z
         self._adds = (z > 0) & (z + self.scope.bonus > self._bar)
-        # Of the two sides of a split, the weak one leads; and the user's own group before a cluster that is like it.
+        # Of the two sides of a split, the weak one leads; and the user's weak group before a cluster that is like it.
         preference = _SEPARATION_WEIGHT * self.scope.bonus - self._signs / 100
-        self.merit = self.open * self._adds * (z + preference) * (1 + self._known)
+        self.merit = self.open * self._adds * (z + preference) * (1 + self._known * (self._signs < 0))
 
     def best(self) -> int:
         """A pixel measure gives way if the things that go with it account for the gap better."""
@@ -173,7 +172,9 @@ class _Rivals:
         return int(things[0]) if strength(union) > strength(self.scope.members[index]) else index
 
     def hold(self, found: Finding) -> None:
-        """What lies mostly in a finding, or overlaps much of it, is no longer one. It may be a weak one's part."""
+        """What lies mostly in a finding, or overlaps much of it, is no longer one. It may be a part."""
+        if not self.open.any() and found.label not in (self.scope.label, ACROSS):
+            return
         whole = found.members[self.scope.rows]
         self.holds_any |= found.label == self.scope.label
         self._strata = codes(self._strata, whole.astype(int))
@@ -185,7 +186,7 @@ class _Rivals:
         self._retest()
         parts = inside & self._eligible & (shared <= _LARGEST_PART * whole.sum())
         parts &= self._things | (self._adds & ~(self._measures & (found.candidate.source.kind == "measure")))
-        if found.gap < 0 and found.label in (self.scope.label, ACROSS) and (parts := np.flatnonzero(parts)).size:
+        if found.label in (self.scope.label, ACROSS) and (parts := np.flatnonzero(parts)).size:
             self._parts[parts] |= self._differ_from_the_rest(parts, whole) | self._known[parts]
 
     def _differ_from_the_rest(self, parts: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -209,7 +210,8 @@ class _Rivals:
     def _hold_across(self) -> np.ndarray:
         """Whether each is one finding about all classes: Cochran's Q finds them alike, or none passes alone.
 
-        It must hold without its strongest class, and be something: the untypical images of any class score low.
+        It must also hold without its strongest class. The untypical images of any class score low, so a cluster must
+        be a thing, unless the classes are too small to have findings of their own.
         """
         scope = self.scope
         classes = scope.records.classes[scope.rows]
@@ -225,5 +227,5 @@ class _Rivals:
 
         alike = chdtrc(np.sum(weights > 0, axis=0) - 1, np.sum(z**2, axis=0) - pooled(weights) ** 2) > _ALIKE
         elsewhere = pooled(weights * (z < z.max(axis=0))) > 2
-        is_something = self._things | ~scope.is_of_kind("cluster")
+        is_something = self._things | ~scope.is_of_kind("cluster") | (len(classes) <= _SMALL_CLASS * len(each))
         return (alike | (z.max(axis=0) + scope.bonus <= self._bar)) & elsewhere & is_something

@@ -59,7 +59,8 @@ def _join_labels(broad: Sequence[Finding], records: Records, images: np.ndarray)
         return bool(np.corrcoef(one, other)[0, 1] > 0.5)
 
     for place, found in enumerate(broad):
-        found.parent = next((each for each in broad[:place] if not each.parent and is_same(found, each)), None)
+        same = next((each for each in broad[:place] if is_same(found, each)), None)
+        found.parent = same and (same.parent or same)
 
 
 def _harm(found: Finding, records: Records) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.reports import accounts
 from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate, size_of
-from biaslens.reports.wording import Wording, simulated_gap, was_tested
+from biaslens.reports.wording import Wording, detectable_gap, was_tested
 
 
 def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
@@ -81,7 +81,7 @@ def accuracy_rows(words: Wording, classes: Sequence[ClassSummary]) -> Rows:
 def _detectable(summary: ClassSummary) -> str:
     if not was_tested(summary):
         return "cannot be judged"
-    gap = simulated_gap(summary)
+    gap = detectable_gap(summary)
     return "" if gap is None else f"about {gap:.2f}"
 
 

@@ -64,8 +64,8 @@ def was_tested(summary: ClassSummary) -> bool:
     return summary.detectable_gap is not None if summary.tested is None else summary.tested
 
 
-def simulated_gap(summary: ClassSummary) -> float | None:
-    """A run without `tested` has a gap from a formula, which simulation does not bear out."""
+def detectable_gap(summary: ClassSummary) -> float | None:
+    """A run without `tested` has a gap from a cruder formula, which does not hold."""
     return summary.detectable_gap if summary.tested else None
 
 
@@ -136,7 +136,11 @@ class Wording:
     def under(self, found: Slice) -> list[str]:
         """Sentences on what is listed under it: its parts, and the other labels that the same photos sway."""
         parts = self.parts(found)
-        own = [f"{self.name(each)} ({each.id})" for each in parts if found.label in (each.label, None)]
+        own = [
+            each.id if each.names[0] == UNNAMED else f"{self.name(each)} ({each.id})"
+            for each in parts
+            if found.label in (each.label, None)
+        ]
         others = [f"{self.label(each.label)} ({each.id})" for each in parts if found.label not in (each.label, None)]
         more = f", and {len(own) - _PARTS_NAMED} more" * (len(own) > _PARTS_NAMED)
         return [
@@ -269,7 +273,7 @@ class Wording:
         why = "scores that never vary, or too few independent images (a slice needs 5, and 5 more to compare with)"
         if untested == len(classes):
             return f"No class can be judged on its own: each has {why}."
-        gaps = [simulated_gap(each) for each in classes if was_tested(each)]
+        gaps = [detectable_gap(each) for each in classes if was_tested(each)]
         text = (
             "A slice goes unseen if it is small, if its gap is, or if the encoder and the pixels do not set it apart."
         )

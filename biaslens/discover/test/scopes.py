@@ -79,7 +79,7 @@ class Scope:
 
     def contrasts(self, members: np.ndarray, strata: np.ndarray) -> Contrasts:
         records = self.records
-        groups = None if records.groups is None or records.has_few_groups else codes(records.groups[self.rows])
+        groups = codes(records.units[self.rows]) if records.has_many_groups else None
         return contrasts(members, self.scores, strata, groups)
 
 
