@@ -131,4 +131,5 @@ def test_real_photos(bench):
     pool = bench / "styles"
     run = biaslens.scan(pool / "images", scores=pool / "settings/sketch/scores.csv", embeddings=pool / "embeddings.npz")
     assert {found.label for found in run.slices[:2]} == {"dog", "elephant"}
-    assert all("a line drawing" in found.names[:2] and 25 <= found.size <= 28 for found in run.slices[:2])
+    drawings = [each for each in run.slices if "a line drawing" in each.names[:2] and 25 <= each.size <= 28]
+    assert {"s1", "s2"} <= {each.parent or each.id for each in drawings}

@@ -119,11 +119,12 @@ class Selection:
         """Whether a part mostly misses the other parts, and is no other cut of a broader or narrower finding."""
         scope = among.scope
         members = scope.members[index]
+        is_plain = scope.candidates[index].source.kind == "cluster" and scope.separation[index] >= CLEAREST
         for found in self.findings:
             if found.label in (scope.label, ACROSS) and found.gap * scope.plain.z[index] > 0:
                 theirs = found.members[scope.rows]
                 shared, sizes = np.sum(members & theirs), (members.sum(), theirs.sum())
-                may_nest = found.is_split or found.other_side is not None or scope.separation[index] >= CLEAREST
+                may_nest = found.is_split or found.other_side is not None or is_plain
                 if shared > min(sizes) / 2 and not (may_nest and shared <= _LARGEST_PART * max(sizes)):
                     return False
         return True

@@ -19,7 +19,8 @@ _MORE_ERRORS = 1.5  # times those of the rest
 def arranged(findings: Sequence[Finding], records: Records) -> tuple[list[Finding], list[Finding]]:
     """The main findings, with their parents set, and the minor ones. A minor part is left out.
 
-    Weak ones lead, and each direction's parts follow all its broad findings. Within that, the most harmful come first.
+    Weak ones lead, and each direction's parts follow all its broad findings. Within that, the most harmful come first,
+    and a finding counts as harmful as its worst part.
     """
     minor = [each for each in findings if _is_minor(each, records)]
     main = [each for each in findings if each not in minor]
@@ -27,6 +28,9 @@ def arranged(findings: Sequence[Finding], records: Records) -> tuple[list[Findin
         holders = [each for at, each in enumerate(main) if _holds(each, found, is_earlier=at < place)]
         found.parent = max(holders, key=lambda each: each.size, default=None)
     harms = {each: _harm(each, records) for each in findings}
+    for found in main:
+        if found.parent:
+            harms[found.parent] = max(harms[found.parent], harms[found])
     main.sort(key=lambda each: (each.gap > 0, each.parent is not None, -harms[each]))
     if records.images is not None:
         _join_labels([each for each in main if each.parent is None], records, records.images)
