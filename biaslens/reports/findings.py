@@ -61,7 +61,7 @@ def images(words: Wording, found: Slice) -> str:
 
 def description(words: Wording, found: Slice) -> str:
     """What sets the images apart, to follow their class."""
-    if found.names[0] == UNNAMED and found.other_side and found.other_side.size == found.rest_size < found.size:
+    if found.names[0] == UNNAMED and found.size > 1.5 * found.rest_size:  # no cluster is so much of its class
         return f"all but one group of similar images ({found.id})"
     if found.names[0] == UNNAMED:
         return f"a group of similar images ({found.id})"

@@ -27,7 +27,8 @@ const card = (slice, level) =>
 
 const family = ([whole, ...parts]) => [
   card(whole, "h2"),
-  parts.length > 0 && el("div.parts", {}, el("p.soft", {}, `Within ${whole.id}`), parts.map((part) => card(part, "h3"))),
+  parts.length > 0 &&
+    el("details.parts", {}, el("summary.soft", {}, `${parts.length} within ${whole.id}`), parts.map((part) => card(part, "h3"))),
 ];
 
 function tabs(counts) {
