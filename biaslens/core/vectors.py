@@ -75,6 +75,12 @@ def _numbered(column: np.ndarray) -> np.ndarray:
     return np.unique(column, return_inverse=True)[1]
 
 
+def turns(code: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows share its code. Sorting by it takes one of each code before a second."""
+    order = np.argsort(code, kind="stable")
+    return np.argsort(order) - np.searchsorted(code[order], code)
+
+
 def sums_by(code: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sum the rows of `values` that share a code: one row for each code from zero to the largest."""
     from scipy.sparse import csr_array

@@ -64,9 +64,8 @@ class Search:
         if len(rows) <= most:
             return rows
         rows = self._rng.permutation(rows)
-        lowest = np.argsort(self._records.confidence[rows], kind="stable")[
-            : 0 if self._records.has_many_groups else most // 3
-        ]
+        favoured = 0 if self._records.has_many_groups else most // 3
+        lowest = np.argsort(self._records.confidence[rows], kind="stable")[:favoured]
         return np.sort(np.r_[rows[lowest], np.delete(rows, lowest)[: most - len(lowest)]])
 
     def _proposed(self, proposers: Iterable[Proposer], rows: np.ndarray) -> list[Candidates]:

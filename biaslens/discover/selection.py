@@ -1,7 +1,7 @@
 """Choose among the candidates that pass: the splits that each add to the others, and the distinct things in them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +42,7 @@ class Finding:
 
     @property
     def known(self) -> bool:
-        return self.candidate.source.kind == "known" and self.name is not None
+        return self.candidate.source.kind == "known"
 
 
 class Selection:
@@ -92,10 +92,11 @@ class Selection:
                 # If the first split of a class is a sure one, the errors are in what it leaves out.
                 is_first = found.gap > 0 and not found.known and not among.holds_any
                 weak = measured(among, index, rest=True) if is_first else None
-                for each in [
-                    found,
-                    *([replace(weak, other_side=found)] if weak and self._errs_more(weak, found) else []),
-                ]:
+                sides = [found]
+                if weak and self._errs_more(weak, found):
+                    weak.other_side = found
+                    sides.append(weak)
+                for each in sides:
                     self.findings.append(each)
                     hold(each)
         for among in rivals:

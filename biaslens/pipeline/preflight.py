@@ -8,7 +8,7 @@ from biaslens.core.console import log
 from biaslens.core.doubts import Doubt, Doubts
 from biaslens.core.errors import listing
 from biaslens.core.stats import rate_interval
-from biaslens.core.vectors import codes
+from biaslens.core.vectors import codes, turns
 from biaslens.inputs.images.decoding import STORED_SIZE, USUAL_SIDE
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.scores.agreement import Agreement
@@ -85,9 +85,7 @@ def agreement_of(intake: Intake, scorer: Scorer, done: Processed) -> Agreement:
 def _on_more_images(intake: Intake, scorer: Scorer, order: np.ndarray, side: int | None) -> list[Doubt]:
     """Double the sample until the scores clearly fit the labels. The classes take turns, so that rare ones count."""
     classes = codes(np.array(intake.pool.labels)[order])
-    grouped = np.argsort(classes, kind="stable")
-    turns = np.arange(len(order)) - np.searchsorted(classes[grouped], classes[grouped])
-    order = order[grouped[np.lexsort((grouped, turns))]][:_LARGEST_SAMPLE]
+    order = order[np.argsort(turns(classes), kind="stable")][:_LARGEST_SAMPLE]
     parts: list[Processed] = []
     start, found = 0, Agreement(False)
     while start < len(order) and not found.clear:

@@ -38,6 +38,7 @@ def render_html(contents: Contents) -> str:
     words = wording.Wording(audit)
     in_full = words.top_level[:SLICES_IN_FULL]
     opened = shown_parts(words)
+    told = {found.id for found in [*in_full, *opened]}
     ends = [abs(end) for found in in_full for end in found.ci]
     trials = itertools.count()
     pictured = [cause for cause in words.causes if cause.examples]
@@ -53,7 +54,7 @@ def render_html(contents: Contents) -> str:
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=in_full,
         opened=opened,
-        further=[each for each in words.ranked if each.id not in {found.id for found in [*in_full, *opened]}],
+        further=[each for each in words.ranked if each.id not in told],
         pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         pictures=pictures,

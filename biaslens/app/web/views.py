@@ -82,7 +82,7 @@ def one_slice(run: LiveRun, parameters: Parameters) -> Json:
         "summary": str(findings.finding(words, found)),
         "slice": items.slice_details(snapshot, found),
         "parent": items.slice_link(snapshot, snapshot.slice(parent)) if parent else None,
-        "parts": [items.slice_link(snapshot, each) for each in audit.slices if each.parent == found.id],
+        "parts": [items.slice_link(snapshot, each) for each in words.parts(found)],
         "contrast": items.tiles(snapshot, snapshot.contents.records.rows(found.contrast, found.label)),
         "testable": snapshot.list_of[found.id] == "main" and has_clear_gap(found),
         "causes": list(map(items.cause, causes)),

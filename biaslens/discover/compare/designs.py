@@ -123,7 +123,7 @@ def _joined(a: Records, b: Records) -> Records:
     def stacked(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
         return None if one is None or other is None or one.shape[1:] != other.shape[1:] else np.r_[one, other]
 
-    grouped = any(each.groups is not None and not each.has_few_groups for each in (a, b))
+    grouped = a.has_many_groups or b.has_many_groups
     return Records(
         names=np.r_[a.names, b.names],
         labels=np.r_[a.labels, b.labels],

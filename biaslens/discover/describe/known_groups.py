@@ -13,7 +13,7 @@ from biaslens.core.records import Records
 from biaslens.core.results import ColumnMatch, ErrorRates, KnownGroup
 from biaslens.core.stats import auroc, figure
 from biaslens.core.types import Figure
-from biaslens.core.vectors import codes
+from biaslens.core.vectors import codes, turns
 from biaslens.discover.propose.candidates import CLEAREST, Candidates
 from biaslens.discover.test.scopes import ACROSS
 from biaslens.inputs.captions import Caption
@@ -59,9 +59,8 @@ class KnownGroups:
     def sample(self, rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
         """Up to `most` of the rows. The smallest intersections take turns, so that a small group is whole in it."""
         rows = rng.permutation(rows)
-        rows = rows[np.argsort(self._finest[rows], kind="stable")]
-        turns = np.arange(len(rows)) - np.searchsorted(self._finest[rows], self._finest[rows])
-        return np.sort(rows[np.argsort(turns, kind="stable")[:most]])
+        cells = self._finest[rows]
+        return np.sort(rows[np.lexsort((cells, turns(cells)))[:most]])
 
     def figures(self, p_values: Mapping[tuple[str, int], float]) -> Iterator[KnownGroup]:
         """`p_values` has those groups, by name, and scopes that could be tested."""
