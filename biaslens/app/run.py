@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from biaslens.app.arguments import checked
 from biaslens.app.slice_view import SliceView, run_html
 from biaslens.core import store
-from biaslens.core.arguments import FILE_OPTIONS, EditArguments, ModelArguments, StrPath, several
+from biaslens.core.arguments import FILE_OPTIONS, EditArguments, JudgeArguments, ModelArguments, StrPath, several
+from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
@@ -24,8 +25,8 @@ from biaslens.reports.html import render_html
 if TYPE_CHECKING:
     from huggingface_hub import ModelCard
     from pandas import DataFrame
-    from PIL.Image import Image
 
+    from biaslens.app.searching import Examples
     from biaslens.app.web.backend import Backend
     from biaslens.causes.setup import Editing
     from biaslens.discover.compare.results import Comparison
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from biaslens.models.scorer import Scorer
     from biaslens.repair.last_layer import Repair
     from biaslens.search.queries import Queries
+    from biaslens.seeing.judge import Judge
+    from biaslens.seeing.judges.choice import JudgeChoice
 
 _ROUNDS_KEPT = "The finished rounds are kept: run the command again to go on, with or without --llm."
 
@@ -53,6 +56,7 @@ class Run:
         self._scanned_images = images
         self._scanned_model = model
         self._own_encoder: OwnEncoder | None = None
+        self._judges: dict[str, Judge] = {}
         self.path = path
 
     @property
@@ -225,36 +229,44 @@ class Run:
 
     @checked
     def search(
-        self, text: str | None = None, *, like: "StrPath | Image | None" = None, label: str | None = None
+        self,
+        text: str | None = None,
+        *,
+        like: "Examples | None" = None,
+        unlike: "Examples | None" = None,
+        label: str | None = None,
+        out: StrPath | None = None,
+        overwrite: bool = False,
+        pool: StrPath | None = None,
+        **options: Unpack[JudgeArguments],
     ) -> list[Slice]:
-        """The images that match a text, or are `like` an image (a file, or a name in the pool), as tested slices.
+        """The images that match a text, or are `like` some images and `unlike` others, as tested slices.
 
-        The list is empty if nothing matches. Its first slice holds all the matches, the best first; if they are of
-        several classes, each class's own follow. They need not be significant, and are not corrected for other
-        queries. No image of the pool is read.
+        An example is a file, a name in the pool or a PIL image. The list is empty if nothing matches. Its first slice
+        holds all the matches, the best first; if they are of several classes, each class's own follow. They need not
+        be significant, and are not corrected for other queries. The judge looks at a few dozen of the pool's images;
+        with `judge="none"` the answer comes at once. `out` is a .jpg or .png to draw the matches in.
         """
-        from biaslens.inputs.images.decoding import UnreadableImage, load_image
+        from biaslens.app import searching
+        from biaslens.reports.match_sheet import MATCH_SHEET, check_sheet, match_sheet
 
-        if (text is None) == (like is None):
-            raise BiaslensError("Give either a text to search for, or an image as --like.")
+        likes, unlikes = (searching.examples(each, self._contents) for each in (like, unlike))
+        if (text is None) != bool(likes) or (unlikes and not likes):
+            raise BiaslensError("Give either a text to search for, or images as --like and perhaps --unlike.")
         label = self._label(label)
+        if out is not None:
+            check_sheet(Path(out), self.audit)
+            writer = self._writer(overwrite, pool, *searching.listed(like), *searching.listed(unlike))
+            writer.check(Path(out), MATCH_SHEET)
+            images = self._images(pool)
         self._refresh()
-        if like is None:
-            return self._linked(self._queries.by_text(text or "", label))
-        name = os.fspath(like) if isinstance(like, str | os.PathLike) else "the given image"
-        private = self.audit.provenance.private
-        if name in self._contents.records.row_of and not Path(name).is_file():
-            row = self._contents.records.row_of[name]
-            return self._linked(self._queries.by_example(row, "the example" if private else name, label))
-        try:
-            image, _ = load_image(
-                Path(like) if isinstance(like, str | os.PathLike) else like, None, self._contents.origin.pixel_ranges
-            )
-        except UnreadableImage as reason:
-            raise BiaslensError(
-                f"{name} cannot be read: {reason}. Give an image file, or a name in the pool."
-            ) from reason
-        return self._linked(self._queries.by_example(image, "the example" if private else Path(name).name, label))
+        if text is None:
+            found = searching.by_examples(self._queries, likes, unlikes, label)
+        else:
+            found = searching.by_text(self._queries, text, label, self._judge(pool, options), self.audit)
+        if out is not None and found:
+            writer.write((Path(out), MATCH_SHEET, match_sheet(found[0], self._contents.records, images, Path(out))))
+        return self._linked(found)
 
     @checked
     def keep(self, found: Slice, *, reason: str, name: str | None = None) -> Slice:
@@ -414,13 +426,13 @@ class Run:
         return compare_runs(self._contents, newer._contents, bank, tolerance)
 
     @checked
-    def serve(self, *, port: int = 8765, pool: StrPath | None = None) -> None:
+    def serve(self, *, port: int = 8765, pool: StrPath | None = None, **options: Unpack[JudgeArguments]) -> None:
         """Serve a page to browse, search and review in, on 127.0.0.1, until interrupted. Port 0 takes a free one."""
         from biaslens.app.web.server import serve
 
-        serve(self._backend(pool), port)
+        serve(self._backend(pool, **options), port)
 
-    def _backend(self, pool: StrPath | None = None) -> "Backend":
+    def _backend(self, pool: StrPath | None = None, **options: Unpack[JudgeArguments]) -> "Backend":
         """What the page may do with this run."""
         from biaslens.app.web.backend import Backend
 
@@ -435,6 +447,7 @@ class Run:
             contents=self._latest,
             find_images=lambda: self._images(pool) if has_images else None,
             queries=lambda: self._queries,
+            judge=self._judge_choice(options),
             review=self.review,
             keep=self.keep,
         )
@@ -528,6 +541,31 @@ class Run:
         return RunImages.find(
             self._contents.records, locate(root) if root else None, self._contents.origin.pixel_ranges
         )
+
+    def _judge_choice(self, options: JudgeArguments) -> "JudgeChoice | None":
+        """A run that was scanned without a judge is searched without one, unless one is named."""
+        from biaslens.seeing.judges.choice import LLM, NONE, choose_judge
+
+        facts = self.audit.provenance
+        name = options.get("judge") or (NONE if facts.options.get("judge") == NONE else None)
+        if (options.get("llm") or options.get("llm_model")) and name != LLM:
+            raise BiaslensError('Here --llm serves only as the judge. Give "llm" as --judge, or leave it out.')
+        return choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
+
+    def _judge(self, pool: StrPath | None, options: JudgeArguments) -> "Judge | None":
+        """None if the images are not at hand, unless they or a judge were named."""
+        from biaslens.seeing.judge import Judge
+
+        key = repr((pool, options))
+        if key not in self._judges and (choice := self._judge_choice(options)):
+            try:
+                self._judges[key] = Judge(choice, self._images(pool))
+            except BiaslensError as error:
+                if pool or options.get("judge"):
+                    raise
+                if self._contents.origin.pool:
+                    log.warning("The judge cannot look at the pictures. %s", error)
+        return self._judges.get(key)
 
     def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
         """The images, and the model once it has reproduced the run's scores."""

@@ -20,6 +20,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.origin import Origin
 from biaslens.core.privacy import without_mention
 from biaslens.core.records import Records
+from biaslens.core.regions import Regions
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.core.version import __version__
@@ -47,6 +48,9 @@ from biaslens.pipeline.recorder import ModelLoader, Recorded, Recorder
 from biaslens.pipeline.records import digest, thumbnails
 from biaslens.pipeline.sampling import refuse_unseen_duplicates
 from biaslens.reports.pictures import shown_sides
+from biaslens.seeing.detector import Detector
+from biaslens.seeing.judge import Judge
+from biaslens.seeing.judges.choice import JudgeChoice, choose_judge
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class _Inputs:
     model_options: ModelOptions
     class_map: ClassMap
     endpoint: Endpoint | None
+    judge: JudgeChoice | None
     doubts: Doubts
 
 
@@ -70,6 +75,7 @@ class _Pass:
     pool_rows: np.ndarray  # each record's row in the pool
     whole: Recorded | None  # where the records are a sample: every image, without embeddings
     images: RunImages | None
+    regions: Regions | None
     skipped: list[Skipped]
     encoding: Encoding
     model_name: str | None
@@ -118,6 +124,7 @@ def scan(
     workers: int | None = None,
     alpha: float = 0.05,
     seed: int = 0,
+    judge: StrPath | None = None,
     llm: str | None = None,
     llm_model: str | None = None,
     overwrite: bool = False,
@@ -134,6 +141,7 @@ def scan(
     - `labels`, `embeddings`, `group`: a file or column name, or a value for each image, in the pool's order.
       With several labels an image, `labels` is a list of lists of names, or an (images, classes) array of 1, 0 and NaN.
     - `attribute`: column names, or a mapping from a name to a value for each image.
+    - `judge`: the vision-language model that checks names: a name or folder, "llm" for that behind `llm`, or "none".
     - `trust_scores`: audit scores that look wrong, which are otherwise refused. Every output then says so.
     - `out`: the run folder. Without it nothing is written until `Run.save`.
 
@@ -153,12 +161,13 @@ def scan(
     done = _process(options, inputs)
     # The records now hold the embeddings, and a large pool has no room for two copies.
     inputs = replace(inputs, intake=replace(inputs.intake, vectors=None))
-    audit, records = _discover(options, inputs.intake, done, inputs.endpoint)
+    audit, records = _discover(options, inputs, done)
     return _store(options, inputs, done, replace(audit, caveat=inputs.doubts.caveat), records)
 
 
 def _read(options: ScanOptions) -> _Inputs:
     endpoint = options.endpoint()
+    judge = choose_judge(options.judge, options.llm, options.llm_model, private=options.private)
     model_options = ModelOptions.given(**{name: getattr(options, name) for name in ModelArguments.__annotations__})
     class_map = read_class_map(options.class_map)
     columns = Columns(options.file_column, options.label_column, options.declared_task, options.top_k)
@@ -192,7 +201,7 @@ def _read(options: ScanOptions) -> _Inputs:
     doubts.refuse_unless_trusted(
         str(options.scores) if is_location(options.scores) else "The given scores", intake.doubts
     )
-    return _Inputs(intake, captions, classifier, model_options, class_map, endpoint, doubts)
+    return _Inputs(intake, captions, classifier, model_options, class_map, endpoint, judge, doubts)
 
 
 def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
@@ -204,7 +213,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     if model is not None:
         scorer = loader.scorer(inputs.classifier, options.spec or getattr(model, "__name__", type(model).__name__))
     preflight = run_preflight(intake, scorer, inputs.doubts, options.seed)
-    encoding = choose_encoding(intake, options.encoder, options.precision, inputs.captions)
+    encoding = choose_encoding(intake, options.encoder, options.precision, inputs.captions, options.sample)
     if inputs.endpoint and encoding.bank is None:
         raise BiaslensError(
             "The names from --llm are checked by the encoder. Name it with --encoder, or leave out --llm."
@@ -220,7 +229,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         refuse_unseen_duplicates(recorded.records, whole.records)
     else:
         recorded = recorder.everything(advise=not options.private)
-    records, pool_rows = recorded.records, recorded.pool_rows
+    records, pool_rows, regions = recorded.records, recorded.pool_rows, recorded.regions
     records = replace(records, features=_features(encoding, intake, pool_rows))
 
     scored = intake.scores or scorer
@@ -237,6 +246,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         records, kept, left_out = _without_small_groups(records, options.least_group, options.seed)
         notes = without_mention(notes, all_labels - set(records.class_labels))
         pool_rows = pool_rows[kept]
+        regions = regions and regions.take(np.unique(recorded.records.image_of[kept]))
         if intake.truth:
             positives = {label: other for label, other in positives.items() if label in records.class_labels}
         notes += left_out
@@ -247,6 +257,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         pool_rows=pool_rows,
         whole=whole,
         images=RunImages(records, sources, intake.pool.pixel_ranges) if sources else None,
+        regions=regions,
         skipped=sorted(recorded.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
@@ -289,19 +300,21 @@ def _features(encoding: Encoding, intake: Intake, pool_rows: np.ndarray) -> np.n
     return done.arrays["embeddings"].astype(embedding_type(len(rows)))[np.argsort(done.rows)][places]
 
 
-def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpoint | None) -> tuple[Audit, Records]:
+def _discover(options: ScanOptions, inputs: _Inputs, done: _Pass) -> tuple[Audit, Records]:
     """The audit, and the records with their places on the map."""
-    records = done.records
+    intake, endpoint, records = inputs.intake, inputs.endpoint, done.records
+    bank, encoder = done.encoding.bank, done.encoding.for_texts
     whole = done.whole.records if done.whole else None
     suggestions = Suggestions(endpoint, done.images.__getitem__) if endpoint and done.images else None
     log.info("Looking for slices among %d images.", len(records.row_of))
     findings = discover(
         records,
-        done.encoding.bank,
+        bank,
         whole=whole,
         columns=list(intake.known_columns),
         titles=done.titles,
-        encoder=done.encoding.for_texts,
+        detector=Detector(records, bank, encoder, done.titles, lambda: done.regions) if bank and encoder else None,
+        judge=Judge(inputs.judge, done.images) if inputs.judge and done.images else None,
         suggest=suggestions,
         positives=done.positives,
         alpha=options.alpha,
@@ -310,10 +323,11 @@ def _discover(options: ScanOptions, intake: Intake, done: _Pass, endpoint: Endpo
     records = replace(records, positions=map_positions(records, findings.slices), features=None)
     error_rate, errors = mistakes(records, whole or records)
     groups, group_notes = _by_group(options, intake, done)
+    judge = inputs.judge.title if inputs.judge and any(each.judged for each in findings.slices) else None
     audit = Audit(
         format=store.format_for(records),
         data=store.data_name(records, private=options.private),
-        provenance=_provenance(options, intake, done, findings.candidates),
+        provenance=replace(_provenance(options, intake, done, findings.candidates), judge=judge),
         classes=findings.classes,
         slices=findings.slices,
         minor_slices=findings.minor_slices,
@@ -385,7 +399,9 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
         pixel_ranges=pool.pixel_ranges,
     )
     pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
-    run = Run(store.Contents(audit, records, origin, pictures), None, done.images, inputs.classifier)
+    run = Run(
+        store.Contents(audit, records, origin, pictures, lambda: done.regions), None, done.images, inputs.classifier
+    )
     run._own_encoder = done.encoding.own
     if options.out is not None:
         run.save(options.out, overwrite=options.overwrite)

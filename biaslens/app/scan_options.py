@@ -65,6 +65,7 @@ class ScanOptions:
     workers: int | None
     alpha: float
     seed: int
+    judge: StrPath | None
     llm: str | None
     llm_model: str | None
     overwrite: bool
@@ -113,7 +114,7 @@ class ScanOptions:
     @property
     def files(self) -> list[str]:
         """The absolute paths of the inputs that are on disk."""
-        return paths_among(getattr(self, name) for name in ("pool", "model", "encoder", *FILE_OPTIONS))
+        return paths_among(getattr(self, name) for name in ("pool", "model", "encoder", "judge", *FILE_OPTIONS))
 
     @property
     def spec(self) -> str | None:
@@ -165,6 +166,8 @@ class ScanOptions:
 
 
 def _written(name: str, value: Any) -> Any:
+    if name == "judge" and Path(value).is_dir():
+        return Path(value).name
     if name in FILE_OPTIONS:
         return Path(value).name if isinstance(value, str | os.PathLike) else None
     if name in ("attribute", "mean", "std") and not isinstance(value, str):

@@ -41,5 +41,13 @@ class EditArguments(ModelArguments, total=False):
     guidance: float | None
 
 
+class JudgeArguments(TypedDict, total=False):
+    """Which vision-language model looks at pictures."""
+
+    judge: StrPath | None
+    llm: str | None
+    llm_model: str | None
+
+
 def several(given: StrPath | Sequence[StrPath]) -> list[str]:
     return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]

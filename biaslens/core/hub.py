@@ -48,3 +48,11 @@ def model_file(source: str, name: str) -> Path:
     if try_to_load_from_cache(source, name) is _CACHED_NO_EXIST:
         raise FileNotFoundError(f"it has no {name}")
     return Path(cached_first(lambda: hf_hub_download(source, name)))
+
+
+def revision(source: str, config: str) -> str:
+    """A folder's file sizes and times, or the commit of a hub model (the cached one when offline)."""
+    if Path(source).is_dir():
+        files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
+        return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    return model_file(source, config).parent.name

@@ -113,6 +113,7 @@ class Redaction:
             rest_histogram=[],
             name_share=None,
             rest_name_share=None,
+            judged=0,
             matched=None,  # the members that it leaves out can be few
             other_side=None,  # with the slice, it would give away the few images that are in neither
             mistaken_for={

@@ -38,6 +38,7 @@ class Records:
     top_probabilities: np.ndarray | None = None
     weights: np.ndarray | None = None  # in a sample, how many of the pool's images each stands for
     features: np.ndarray | None = None  # from an image-only encoder. Only the search uses them, and no run keeps them
+    subject_share: np.ndarray | None = None  # of the frame; see seeing/subject.py. No run keeps it either
 
     def __len__(self) -> int:
         return len(self.names)
@@ -50,6 +51,11 @@ class Records:
     @cached_property
     def class_labels(self) -> list[str]:
         return np.unique(self.labels).tolist()
+
+    @cached_property
+    def image_of(self) -> np.ndarray:
+        """The number of each row's image."""
+        return np.arange(len(self)) if self.images is None else self.images
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -91,6 +97,12 @@ class Records:
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         return {each.name: array for each in fields(self) if (array := getattr(self, each.name)) is not None}
+
+    def by_image(self, values: np.ndarray, rows: np.ndarray, missing: float) -> np.ndarray:
+        """The values of some rows, given to every row of the same images."""
+        of_images = np.full(len(self), missing, values.dtype)
+        of_images[self.image_of[rows]] = values
+        return of_images[self.image_of]
 
     def in_pool(self, rows: np.ndarray | slice) -> np.ndarray:
         """The rows, each as often as its weight. Copies share a unit, so they do not narrow an interval."""

@@ -29,6 +29,7 @@ class Provenance:
     sample: int | None = None  # how many of the images were embedded, where --sample left some out
     group: str | None = None
     within_groups: bool = False  # whether the groups are so few that images are compared only within their own
+    judge: str | None = None  # the vision-language model that checked names, if any did
     precision: str | None = None  # of the encoder; None where the embeddings were given
     image_encoder: str | None = None  # an image-only one that found the slices, which `encoder` then named
     task: Task = "single-label"
@@ -142,6 +143,7 @@ class Slice(LinkedToRun):
     review: Review | None = None
     name_share: Figure | None = None  # of the members, that the first name holds of
     rest_name_share: Figure | None = None
+    judged: int = 0  # the images that the judge saw, to count the first name or to place a query's cut-off
     parent: str | None = None  # the id of the slice that most of its images lie in, which may be of another label
     other_side: OtherSide | None = None
     explained: float | None = None  # the share of the gap that its confirmed causes account for together, from 0 to 1
@@ -150,7 +152,7 @@ class Slice(LinkedToRun):
     untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
     matched: MatchedGap | None = None  # where edits explain under half of the gap
     # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
-    no_gap_because: Literal["whole class", "too few"] | None = None
+    no_gap_because: Literal["whole class", "too few", "unclear"] | None = None
     by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
     unseen: list[str] = field(default_factory=list, repr=False)  # what a query rules out, and found in no image
 

@@ -11,6 +11,12 @@ from biaslens.core.results import MAX_CAPTION_LENGTH, Audit, Cause, Review, Slic
 
 QUERY_ALPHA = 0.05  # which agrees with the interval that is shown
 
+_NO_GAP = {
+    "whole class": "are a whole class",
+    "too few": "are too few to test",
+    "unclear": "cannot be told from the rest",
+}
+
 
 def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
     """A dismissed slice leaves the findings. Accepting or renaming brings it, or a minor one, back."""
@@ -46,6 +52,7 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
             columns=columns,
             name_share=None,
             rest_name_share=None,
+            judged=0,
         )
     slices, minor, dismissed = ([each for each in own if each.id != slice_id] for own in lists)
     (dismissed if dismiss else slices).append(found)
@@ -67,7 +74,7 @@ def with_query(audit: Audit, records: Records, found: Slice, name: str | None, r
             "Only a result of a search of this run can be kept. Give one of those that search returned."
         )
     if found.no_gap_because:
-        why = "are a whole class" if found.no_gap_because == "whole class" else "are too few to test"
+        why = _NO_GAP[found.no_gap_because]
         raise BiaslensError(f"The matches {why}, so they have no gap to keep. Search for something else.")
     everything = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
     for other in everything:

@@ -12,10 +12,10 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from biaslens.core.files import Staging, clear_leftovers, restrict_to_owner
 from biaslens.core.origin import Origin
 from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
+from biaslens.core.regions import Regions
 from biaslens.core.results import FORMAT, Audit, Slice
 from biaslens.core.vectors import embedding_type, strided, taken
 
@@ -41,6 +42,7 @@ _LOCK = ".lock"
 _OWN_FILES = AUDIT, REPORT, _LOCK
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 _UNREDACTED = "private.json"
+_REGIONS = "regions.npz"
 _CHECKED_ROWS = 5000
 _RESCAN = "Restore the run from a copy, or scan again with --overwrite."
 
@@ -51,6 +53,7 @@ class Contents:
     records: Records
     origin: Origin
     pictures: dict[str, bytes]  # the JPEGs that the report shows, so that it can be drawn without the pool
+    regions: Callable[[], Regions | None] = lambda: None  # they are large, and so read when they are first needed
 
     @cached_property
     def shared(self) -> "Contents":
@@ -138,6 +141,7 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
     embeddings = arrays.pop("embeddings")
     if contents.audit.format > 1 and "images" in arrays:
         embeddings = embeddings[np.unique(arrays["images"], return_index=True)[1]]
+    regions = contents.regions()
     with locked(folder):
         check_free(folder, overwrite)
         is_new = not data.exists()
@@ -149,6 +153,9 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
                     np.save(file, embeddings.astype(np.float16, copy=False))
                 with staging.open(data / "records.npz") as file:
                     limits.write_arrays(file, arrays, len(contents.records))
+                if regions:
+                    with staging.open(data / _REGIONS) as file:
+                        limits.write_arrays(file, vars(regions), 2 * len(regions.windows))
                 staging.add(data / "origin.json", msgspec.json.encode(contents.origin))
                 _commit(staging, folder, contents, report)
         finally:
@@ -293,10 +300,22 @@ def read(folder: Path) -> Contents:
         records = Records(**arrays, embeddings=embeddings)
         _check_records(records, audit)
         origin = msgspec.json.decode(limits.read_json(data / "origin.json"), type=Origin)
-        contents = Contents(audit, records, origin, limits.read_pictures(data / "pictures.zip"))
+        pictures = limits.read_pictures(data / "pictures.zip")
+        contents = Contents(audit, records, origin, pictures, cache(lambda: _read_regions(data / _REGIONS, records)))
     with explained(f"{folder / AUDIT} does not fit the run's data, as if it had been edited", _RESCAN):
         _check_findings(audit, records)
     return contents
+
+
+def _read_regions(path: Path, records: Records) -> Regions | None:
+    if not path.exists():
+        return None
+    with explained(f"{path} is damaged", f"Delete it to go on with whole images alone. {_RESCAN}"):
+        images = len(records.row_of)
+        regions = Regions(**limits.read_arrays(path, 2 * images))
+        if regions.windows.shape[::2] != (images, records.embeddings.shape[1]) or len(regions.detail) != images:
+            raise ValueError("it does not have a row for each image")
+        return regions
 
 
 def _check_arrays(arrays: dict[str, Any], rows: int) -> None:

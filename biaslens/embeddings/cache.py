@@ -1,36 +1,37 @@
-"""The embedding cache: one SQLite file for each encoder, keyed by the content of an image or a text."""
+"""An encoder behind the embedding cache."""
 
-import hashlib
-import sqlite3
-import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from biaslens.core.console import log, progress
-from biaslens.core.files import cache_folder, cache_part
+from biaslens.core.blobs import Blobs
+from biaslens.core.console import progress
+from biaslens.core.regions import STEPS
 from biaslens.embeddings.encoders import NamedEncoder
+from biaslens.embeddings.windows import WINDOWS
 from biaslens.inputs.images.decoding import pixel_digest
 
 T = TypeVar("T")
 
-# Raise this when decoding changes the pixels that an encoder sees.
-_FORMAT = 1
 _IMAGE_BATCH = 64
 _TEXT_BATCH = 32
 
 
 class CachedEncoder:
-    """An encoder that embeds each content once. Every batch is committed, so an interrupted job loses one batch."""
+    """An encoder that embeds each content once. With `windows`, a pass over a pool also gets those, if it can."""
 
-    def __init__(self, encoder: NamedEncoder) -> None:
+    def __init__(self, encoder: NamedEncoder, *, windows: bool = False) -> None:
         self.name = encoder.name
         self.embedded = 0
-        self._encoder = encoder
-        self._usable = True
+        self._encoder: Any = encoder
+        self._windows = windows
+
+    @property
+    def has_windows(self) -> bool:
+        return self._windows and getattr(self._encoder, "has_windows", False)
 
     @property
     def precision(self) -> str:
@@ -44,6 +45,24 @@ class CachedEncoder:
         """Embed images, known by the digests of their files or else by their pixels."""
         keys = digests or [pixel_digest(image) for image in images]
         return self._through(keys, images, self._encoder.embed_images, _IMAGE_BATCH, lambda _: None)
+
+    def embed_regions(self, images: Sequence[Image.Image], digests: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The images' vectors, and those of their windows in bytes, from one forward pass. For one batch."""
+        keys = [f"windows:{digest}" for digest in digests]
+        known = self._blobs.get([*digests, *keys])
+        places = {key: at for at, key in enumerate(keys) if key not in known or digests[at] not in known}
+        if places:
+            made = self._encoder.embed_windows([images[at] for at in places.values()])
+            fresh = {}
+            for (key, at), vectors in zip(places.items(), made, strict=True):
+                fresh[key] = np.rint(vectors[1:] * STEPS).astype(np.int8).tobytes()
+                if digests[at] not in known:
+                    fresh[digests[at]] = vectors[0].astype("<f2").tobytes()
+                    self.embedded += 1
+            self._blobs.put(fresh)
+            known |= fresh
+        whole = np.array([np.frombuffer(known[digest], "<f2") for digest in digests], np.float32)
+        return whole, np.array([np.frombuffer(known[key], np.int8).reshape(WINDOWS, -1) for key in keys])
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         with progress("Embedding captions", len(texts)) as advance:
@@ -68,39 +87,17 @@ class CachedEncoder:
         vectors: list[np.ndarray] = []
         for start in range(0, len(keys), batch):
             chunk = dict(zip(keys[start : start + batch], items[start : start + batch], strict=True))
-            marks = ",".join("?" * len(chunk))
-            rows = self._execute(f"SELECT key, vector, checksum FROM vectors WHERE key IN ({marks})", list(chunk))
-            known = {key: blob for key, blob, check in rows if isinstance(blob, bytes) and zlib.crc32(blob) == check}
+            known = self._blobs.get(list(chunk))
             if missing := [key for key in chunk if key not in known]:
                 # Rounded at once, so that a cached scan gives the same findings as the first.
                 fresh = embed([chunk[key] for key in missing]).astype("<f2")
                 known |= {key: vector.tobytes() for key, vector in zip(missing, fresh, strict=True)}
-                cells = [cell for key in missing for cell in (key, known[key], zlib.crc32(known[key]))]
-                self._execute(f"REPLACE INTO vectors VALUES {','.join(['(?,?,?)'] * len(missing))}", cells)
+                self._blobs.put({key: known[key] for key in missing})
                 self.embedded += len(missing)
             vectors += [np.frombuffer(known[key], "<f2") for key in keys[start : start + batch]]
             advance(len(keys[start : start + batch]))
         return np.array(vectors, dtype=np.float32)
 
-    def _execute(self, statement: str, values: Sequence[Any]) -> list[Any]:
-        """Run one statement. A cache that cannot be used costs time, never the scan."""
-        if not self._usable or not self.fingerprint:
-            return []
-        name = hashlib.sha256(f"{_FORMAT}:{self.fingerprint}".encode()).hexdigest()[:24]
-        path = cache_folder() / "embeddings" / f"{name}.sqlite"
-        try:
-            cache_part("embeddings")
-            if not path.exists():
-                path.touch(0o600)
-            with closing(sqlite3.connect(path, timeout=60)) as database, database:
-                database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, checksum INT)")
-                return database.execute(statement, values).fetchall()
-        except (OSError, sqlite3.OperationalError) as error:
-            log.warning(
-                "The cache %s cannot be used (%s). Going on without it; set BIASLENS_CACHE to move it.", path, error
-            )
-            self._usable = False
-        except sqlite3.DatabaseError as error:
-            log.warning("The cache %s was damaged (%s), and starts afresh.", path, error)
-            path.unlink(missing_ok=True)
-        return []
+    @cached_property
+    def _blobs(self) -> Blobs:
+        return Blobs("embeddings", self.fingerprint)

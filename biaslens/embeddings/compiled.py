@@ -1,11 +1,8 @@
 """SigLIP and CLIP in 8-bit integers on ONNX Runtime. Each tower is built once, and kept in the cache."""
 
-import hashlib
 import json
-import os
 import string
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from biaslens.core.console import log
 from biaslens.core.devices import cpu_threads
-from biaslens.core.errors import BiaslensError
-from biaslens.core.files import cache_folder, cache_part, clear_leftovers, replacing
 from biaslens.core.hub import model_file
+from biaslens.embeddings.sessions import SOURCE, compiled_session, on_threads, opened_weights
 
 # Raise this when the graphs or their calibration change: it keys the compiled towers and their embeddings.
 RECIPE = 1
@@ -50,7 +45,7 @@ class CompiledEncoder:
         self._merges = merges
         self._config = json.loads(model_file(name, "config.json").read_bytes())
         self._is_clip = self._config.get("model_type") == "clip"
-        self._pixels = _image_settings(name)
+        self._pixels = image_settings(name)
 
     @cached_property
     def has_texts(self) -> bool:
@@ -61,18 +56,15 @@ class CompiledEncoder:
         return False
 
     def images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        """For each image its own vector, and then, of SigLIP, those of its windows."""
         return _run(self._image_tower, self._patches, images)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        return _run(self._text_tower, np.asarray, self._tokens(texts))
+        return _run(self._text_tower, np.asarray, self._tokens(texts))[:, 0]
 
     def _patches(self, image: Image.Image) -> np.ndarray:
         patch = self._config["vision_config"].get("patch_size", 32 if self._is_clip else 16)
-        pixels = np.asarray(self._sized(image), np.float32) / 255
-        rows, columns = (side // patch for side in pixels.shape[:2])
-        pixels = (pixels - np.float32(self._pixels["image_mean"])) / np.float32(self._pixels["image_std"])
-        tiles = pixels[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch, 3)
-        return tiles.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
+        return patch_rows(self._sized(image), patch, self._pixels)
 
     def _sized(self, image: Image.Image) -> Image.Image:
         """SigLIP squashes the whole image, and CLIP keeps its middle."""
@@ -100,10 +92,7 @@ class CompiledEncoder:
 
     @cached_property
     def _image_tower(self) -> Any:
-        def samples() -> list[np.ndarray]:
-            return [self._patches(Image.open(_CALIBRATION / f"{name}.webp").convert("RGB")) for name in _PHOTOS]
-
-        return self._tower("vision", samples, threads=1)
+        return self._tower("vision", lambda: list(map(self._patches, calibration_photos())), threads=1)
 
     @cached_property
     def _text_tower(self) -> Any:
@@ -111,45 +100,35 @@ class CompiledEncoder:
         return self._tower("text", lambda: self._tokens(texts), threads=cpu_threads())
 
     def _tower(self, side: str, samples: Callable[[], list[np.ndarray]], threads: int) -> Any:
-        path = (
-            cache_folder() / "compiled" / f"{hashlib.sha256(self._fingerprint.encode()).hexdigest()[:24]}-{side}.onnx"
-        )
-        with suppress(Exception):  # missing or damaged
-            return _session(os.fspath(path), threads)
-        log.info("Compiling the encoder's %s tower for this machine, once.", side)
-        model = self._compiled(side, samples())
-        with suppress(BiaslensError, OSError):  # a cache that cannot be used costs only time
-            clear_leftovers(cache_part("compiled"))
-            with replacing(path, private=True) as file:
-                file.write(model)
-        return _session(model, threads)
+        def write(graph: Any) -> list[str]:
+            from biaslens.embeddings.towers import MERGES, ClipTower, Tower
 
-    def _compiled(self, side: str, samples: list[np.ndarray]) -> bytes:
-        """Run the samples through the tower in float32, and quantise it for the ranges that they show."""
-        from safetensors import safe_open
-
-        from biaslens.embeddings.graph import Graph, Spread
-        from biaslens.embeddings.towers import MERGES, SOURCE, ClipTower, Tower
-
-        def written(graph: Graph) -> bytes:
-            with safe_open(model_file(self._name, "model.safetensors"), "numpy") as file:
+            with opened_weights(self._name) as stored:
 
                 def weights(name: str) -> np.ndarray:
-                    key = name if name.startswith("visual_projection") else f"{side}_model.{name}"
-                    return file.get_tensor(key).astype(np.float32, copy=False)
+                    return stored(name if name.startswith("visual_projection") else f"{side}_model.{name}")
 
                 tower = (ClipTower if self._is_clip else Tower)(graph, weights, self._config[f"{side}_config"])
-                output = tower.image(self._merges or MERGES) if side == "vision" else tower.text()
-            return graph.serialised(SOURCE, samples[0].dtype.type, list(graph.watched.values()) or [output])
+                return [tower.image(self._merges or MERGES) if side == "vision" else tower.text()]
 
-        plain = Graph(None)
-        session = _session(written(plain), cpu_threads())
-        seen = zip(*(session.run(None, {SOURCE: sample}) for sample in samples), strict=True)
-        spreads = {name: Spread.of(np.concatenate(inputs)) for name, inputs in zip(plain.watched, seen, strict=True)}
-        return written(Graph(spreads))
+        part = "window-vision" if side == "vision" and not self._is_clip else side
+        return compiled_session(self._fingerprint, part, write, lambda: [{SOURCE: x} for x in samples()], threads)
 
 
-def _image_settings(name: str) -> dict[str, Any]:
+def calibration_photos() -> list[Image.Image]:
+    return [Image.open(_CALIBRATION / f"{name}.webp").convert("RGB") for name in _PHOTOS]
+
+
+def patch_rows(image: Image.Image, patch: int, settings: dict[str, Any]) -> np.ndarray:
+    """A row of normalised pixels for each patch, channels first."""
+    pixels = np.asarray(image, np.float32) / 255
+    rows, columns = (side // patch for side in pixels.shape[:2])
+    pixels = (pixels - np.float32(settings["image_mean"])) / np.float32(settings["image_std"])
+    tiles = pixels[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch, 3)
+    return tiles.transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)
+
+
+def image_settings(name: str) -> dict[str, Any]:
     """transformers 5 saves them inside processor_config.json, and earlier versions in a file of their own."""
     try:
         return dict(json.loads(model_file(name, "preprocessor_config.json").read_bytes()))
@@ -157,16 +136,5 @@ def _image_settings(name: str) -> dict[str, Any]:
         return dict(json.loads(model_file(name, "processor_config.json").read_bytes())["image_processor"])
 
 
-def _session(model: str | bytes, threads: int) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
 def _run(session: Any, prepare: Callable[[Any], np.ndarray], items: Sequence[Any]) -> np.ndarray:
-    source = session.get_inputs()[0].name
-    with ThreadPoolExecutor(cpu_threads()) as threads:
-        return np.concatenate(list(threads.map(lambda item: session.run(None, {source: prepare(item)})[0], items)))
+    return np.array(on_threads(lambda item: session.run(None, {SOURCE: prepare(item)})[0], items))

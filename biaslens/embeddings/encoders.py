@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -13,10 +12,11 @@ from PIL import Image
 
 from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.hub import cached_first, model_file, require_tokenizer_files
+from biaslens.core.hub import cached_first, model_file, require_tokenizer_files, revision
 from biaslens.core.vectors import unit
 from biaslens.embeddings.compiled import RECIPE, CompiledEncoder, compiled_family
 from biaslens.embeddings.own import OBJECT
+from biaslens.embeddings.windows import window_masks
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
@@ -99,10 +99,21 @@ class _Encoder:
             return f"{self.name}@{cached_first(self._revision)}{path}"
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+        return self.embed_windows(images)[:, 0]
+
+    def embed_windows(self, images: Sequence[Image.Image]) -> np.ndarray:
+        """For each image its own vector, and then, if `has_windows`, those of its windows."""
         if self.precision == "int8":
             with self._explained():
                 return unit(self._compiled.images(images))
-        return self._run(self._image_features, list(images))
+        vectors = self._run(self._image_features, list(images))
+        return vectors.reshape(len(images), -1, vectors.shape[-1])
+
+    @cached_property
+    def has_windows(self) -> bool:
+        """Only SigLIP pools by attention, which can be confined to a part of the image."""
+        with self._explained():
+            return self._compiled_family() == "siglip"
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         # SigLIP's tokenizer deletes punctuation, which would turn "close-up" into "closeup".
@@ -158,7 +169,7 @@ class TransformersEncoder(_Encoder):
         return compiled_family(self.name)
 
     def _revision(self) -> str:
-        return _revision(self.name, "config.json")
+        return revision(self.name, "config.json")
 
     def _load(self) -> tuple[Any, ...]:
         import torch
@@ -173,7 +184,10 @@ class TransformersEncoder(_Encoder):
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
         model, processor = parts
         inputs = processor(images=images, return_tensors="pt")
-        return model.get_image_features(**{name: on_device(each) for name, each in inputs.items()}).pooler_output
+        output = model.get_image_features(**{name: on_device(each) for name, each in inputs.items()})
+        if not self.has_windows:
+            return output.pooler_output
+        return _pooled_windows(model.vision_model.head, output.last_hidden_state)
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, processor = parts
@@ -191,7 +205,7 @@ class ImageEncoder(_Encoder):
     """A transformers model without a text tower, such as DINOv2. An image's vector is the mean of its tokens'."""
 
     def _revision(self) -> str:
-        return _revision(self.name, "config.json")
+        return revision(self.name, "config.json")
 
     def _load(self) -> tuple[Any, ...]:
         import torch
@@ -213,7 +227,7 @@ class OpenClipEncoder(_Encoder):
     def _revision(self) -> str:
         scheme, _, rest = self.name.partition(":")
         if scheme in ("hf-hub", "local-dir"):
-            return _revision(rest, "open_clip_config.json")
+            return revision(rest, "open_clip_config.json")
         return f"{rest}+quickgelu" if _lacks_quick_gelu(scheme, rest) else rest
 
     def _load(self) -> tuple[Any, ...]:
@@ -238,17 +252,17 @@ class OpenClipEncoder(_Encoder):
         return model.encode_text(tokenizer(texts).to(best_device()))
 
 
+def _pooled_windows(head: Any, tokens: Any) -> Any:
+    """SigLIP's attention head, over all tokens and over those of each window."""
+    hidden = tokens.new_tensor(~window_masks(tokens.shape[1])).bool()
+    probes = head.probe.expand(len(tokens), len(hidden), -1)
+    pooled = head.attention(probes, tokens, tokens, attn_mask=hidden, need_weights=False)[0]
+    return pooled + head.mlp(head.layernorm(pooled))
+
+
 def _lacks_quick_gelu(architecture: str, tag: str | None) -> bool:
     """Whether the weights were trained with QuickGELU and the architecture has GELU. open_clip only warns of it."""
     from open_clip import get_pretrained_cfg
 
     config = get_pretrained_cfg(architecture.replace("/", "-"), tag) if tag else {}
     return bool(config.get("quick_gelu")) and "quickgelu" not in architecture
-
-
-def _revision(source: str, config: str) -> str:
-    """A folder's file sizes and times, or the commit of a hub model (the cached one when offline)."""
-    if Path(source).is_dir():
-        files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
-        return repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-    return model_file(source, config).parent.name

@@ -31,8 +31,11 @@ class Graph:
     def __init__(self, spreads: Mapping[str, Spread] | None) -> None:
         self.watched: dict[str, str] = {}
         self._spreads = spreads
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        # The weights are put straight into the model, as a copy of them can take gigabytes.
+        versions = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        self._model = helper.make_model(helper.make_graph([], "tower", [], []), opset_imports=versions, ir_version=8)
+        self._nodes = self._model.graph.node
+        self._constants = self._model.graph.initializer
 
     def op(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
         """Add a node, and give the name of its output, or a list of them. Inputs are names or constants."""
@@ -65,15 +68,15 @@ class Graph:
         rounding = (weight - packed[0].T * step[:, None] / even) @ spread.mean
         return self.op("Add", self.op("Mul", product, size), bias + rounding)
 
-    def serialised(self, source: str, kind: type, outputs: list[str]) -> bytes:
+    def serialised(self, sources: Mapping[str, np.dtype], outputs: list[str]) -> bytes:
         def declared(name: str, dtype: int) -> Any:
             return helper.make_tensor_value_info(name, dtype, None)
 
-        inputs = [declared(source, helper.np_dtype_to_tensor_dtype(np.dtype(kind)))]
+        inputs = [declared(name, helper.np_dtype_to_tensor_dtype(kind)) for name, kind in sources.items()]
         results = [declared(name, TensorProto.FLOAT) for name in outputs]
-        graph = helper.make_graph(self._nodes, "tower", inputs, results, self._constants)
-        versions = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
+        self._model.graph.input.extend(inputs)
+        self._model.graph.output.extend(results)
+        return self._model.SerializeToString()
 
     def _named(self, value: Any) -> str:
         if isinstance(value, str):

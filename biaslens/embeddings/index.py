@@ -1,6 +1,5 @@
 """Products of a pool's embeddings with one direction at a time, fast enough to answer a query."""
 
-import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,11 +50,6 @@ class PoolIndex:
         products[found] = values
         return products if rows is None else products[rows]
 
-    def spreads(self, phrases: np.ndarray) -> np.ndarray:
-        """For each image, the standard deviation of its products with these vectors."""
-        key = hashlib.sha256(np.ascontiguousarray(phrases).data).hexdigest()[:16]
-        return self._kept(f"spreads-{key}", lambda: _spreads(self.embeddings, phrases))
-
     def _kept(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         if self._folder is None:
             return compute()
@@ -67,13 +61,6 @@ class PoolIndex:
         with suppress(BiaslensError, OSError), replacing(path, private=is_owners_alone(self._folder)) as file:
             np.savez(file, array=array)
         return array
-
-
-def _spreads(embeddings: np.ndarray, phrases: np.ndarray) -> np.ndarray:
-    covariance = np.cov(phrases.T).astype(np.float32)
-    parts = (embeddings[part].astype(np.float32, copy=False) for part in chunks(len(embeddings)))
-    variances = np.concatenate([((part @ covariance) * part).sum(axis=1) for part in parts])
-    return np.sqrt(np.maximum(variances, 1e-12))
 
 
 def _quantised(embeddings: np.ndarray) -> Any:

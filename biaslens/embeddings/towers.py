@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from biaslens.embeddings.graph import Graph
+from biaslens.embeddings.sessions import SOURCE
+from biaslens.embeddings.windows import window_masks
 
-SOURCE = "source"
 ACTIVATIONS = {"gelu_pytorch_tanh": "FastGelu", "quick_gelu": "QuickGelu", "gelu": "Gelu"}  # ONNX Runtime's names
 
 # The share of an image's tokens that is merged away in each layer of twelve. Faint cues live in the early ones.
@@ -34,23 +35,29 @@ class Tower:
         self._count, self._width = self._positions.shape
 
     def image(self, merges: Sequence[float]) -> str:
-        """From a row of normalised pixels for each patch, channels first."""
+        """The image's vector, and then one for each of its windows."""
+        return self._pooled(self.patches(merges), window_masks(len(self._positions)))
+
+    def patches(self, merges: Sequence[float]) -> str:
+        """The last token of each patch, from a row of normalised pixels for each, channels first."""
         kernel, bias = self._pair("embeddings.patch_embedding")
         x = self._graph.op("Gemm", SOURCE, kernel.reshape(self._width, -1), self._positions + bias, transB=1)
-        x, sizes = self._encoded(x, merges)
-        return self._pooled(self._normed(x, "post_layernorm"), sizes)
+        x, owners = self._encoded(x, merges)
+        return self._graph.op("Gather", self._normed(x, "post_layernorm"), owners)
 
-    def _encoded(self, x: str, merges: Sequence[float]) -> tuple[str, str | None]:
-        """The tokens after the last layer, and how many patches each holds."""
+    def _encoded(self, x: str, merges: Sequence[float]) -> tuple[str, Any]:
+        """The tokens after the last layer, and which of them each patch was merged into."""
         merges = merges if self._count >= _FEWEST_MERGED else [0]
         sizes: Any = None
+        owners: Any = np.arange(self._count)
         for layer in range(self._layers):
             x, keys = self._attention(x, f"encoder.layers.{layer}", sizes)
             share = merges[layer * len(merges) // self._layers] * min(len(merges) / self._layers, 1)
             if gone := round(share * self._count):
-                x, sizes = self._merged(x, keys, sizes, gone)
+                x, sizes, moves = self._merged(x, keys, sizes, gone)
+                owners = self._graph.op("Gather", moves, owners)
             x = self._perceptron(x, f"encoder.layers.{layer}")
-        return x, sizes
+        return x, owners
 
     def text(self) -> str:
         """From token ids, padded to the full length."""
@@ -94,10 +101,11 @@ class Tower:
         hidden = graph.op(ACTIVATIONS[self._activation], hidden)
         return graph.op("Add", x, graph.linear(f"{layer}.fc2", hidden, *self._pair(f"{layer}.mlp.fc2")))
 
-    def _merged(self, x: str, keys: str, sizes: Any, gone: int) -> tuple[str, str]:
+    def _merged(self, x: str, keys: str, sizes: Any, gone: int) -> tuple[str, str, str]:
         """Token merging (Bolya et al., arXiv 2210.09461): the even tokens most like an odd one join it.
 
         Sky and sand go first. A small mark is like nothing else, and so keeps its tokens.
+        Returns the tokens, how many patches each holds, and the new position of each earlier token.
         """
         op = self._graph.op
         count = self._count
@@ -117,19 +125,26 @@ class Tower:
             apart = [op("Gather", values, np.arange(self._APART))] if self._APART else []
             return op("Concat", *apart, op("Gather", evens, staying), odds, axis=0)
 
+        first_odd = self._count - len(odd)
+        moves = np.arange(count)
+        moves[odd] = first_odd + np.arange(len(odd))
+        joined = op("Add", op("Reshape", targets, [-1]), first_odd)
+        places = op("Concat", joined, np.arange(self._APART, first_odd), axis=0)
         total = summed(sizes)
-        return op("Div", summed(op("Mul", x, sizes)), total), total
+        merged = op("Div", summed(op("Mul", x, sizes)), total)
+        return merged, total, op("ScatterElements", moves, op("Gather", even, order), places)
 
-    def _pooled(self, x: str, sizes: str | None) -> str:
-        """The attention head. It has one fixed query, so its keys and values need not be made for every token."""
+    def _pooled(self, x: str, masks: np.ndarray) -> str:
+        """The attention head, over the patches of each mask. Its query is fixed, so no token needs a key or a value."""
         op = self._graph.op
         shape = (3, self._heads, self._width // self._heads)
         query, key, value = self._weights("head.attention.in_proj_weight").reshape(*shape, -1)
         biases = self._weights("head.attention.in_proj_bias").reshape(shape)
         probe = (query @ self._weights("head.probe").ravel() + biases[0]) / shape[2] ** 0.5
-        shares = self._shares(op("Gemm", np.einsum("hd,hdw->hw", probe, key), x, transB=1), sizes)
-        mixed = op("MatMul", op("Unsqueeze", op("MatMul", shares, x), [1]), value.transpose(0, 2, 1))
-        mixed = op("Add", op("Reshape", mixed, [1, -1]), biases[2].ravel())
+        logits = op("Unsqueeze", op("Gemm", np.einsum("hd,hdw->hw", probe, key), x, transB=1), [1])
+        shares = op("Softmax", op("Add", logits, np.where(masks, 0, -np.inf)), axis=-1)
+        mixed = op("Transpose", op("MatMul", op("MatMul", shares, x), value.transpose(0, 2, 1)), perm=[1, 0, 2])
+        mixed = op("Add", op("Reshape", mixed, [len(masks), -1]), biases[2].ravel())
         x = op("Gemm", mixed, *self._pair("head.attention.out_proj"), transB=1)
         hidden = op("FastGelu", op("Gemm", self._normed(x, "head.layernorm"), *self._pair("head.mlp.fc1"), transB=1))
         return op("Add", x, op("Gemm", hidden, *self._pair("head.mlp.fc2"), transB=1))

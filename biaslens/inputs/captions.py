@@ -26,6 +26,10 @@ class Caption:
         return f"a photo {self.text}" if _PHRASE.match(self.text) else self.text
 
 
+def is_place(phrase: str) -> bool:
+    return bool(_PHRASE.match(phrase)) and not phrase.lower().startswith("with ")
+
+
 def read_captions(path: Path) -> list[Caption]:
     captions = []
     category = "contextual"

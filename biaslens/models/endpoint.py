@@ -40,6 +40,7 @@ class Endpoint:
             if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
                 raise ValueError("it lacks http:// or a host")
         self._afterwards = afterwards  # what a failure leaves
+        self.url = url
         self._host = address.hostname
         self._model = model
         self._left = tokens
@@ -106,7 +107,7 @@ class Endpoint:
 
     def failure(self, problem: str, remedy: str = _CHECK) -> BiaslensError:
         return BiaslensError(
-            f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy} {self._afterwards}"
+            f"The language model at {self._host} failed: {self.scrubbed(problem)}. {remedy} {self._afterwards}".strip()
         )
 
     @contextmanager

@@ -54,6 +54,17 @@ MEASURES = (
     Measure("vividness", "less colourful", "more colourful"),
     Measure("plainness", "with less plain background", "with more plain background"),
 )
+# These measures follow a picture's content as much as its quality, so their words need the encoder to agree.
+SEEN_AS = {
+    "darker": "a dark photo",
+    "brighter": "a bright photo",
+    "blurrier or smoother": "a blurry photo",
+    "richer in fine detail": "a sharp, detailed photo",
+    "busier or grainier": "a grainy photo",
+    "with deeper shadows": "a photo with deep shadows",
+    "with paler shadows": "a washed-out photo",
+    "more overexposed": "an overexposed photo",
+}
 THAN_THE_REST = " than the rest"
 _SIDE = 224
 _LAYOUT_SIDE = 12

@@ -11,7 +11,8 @@ from biaslens.core import scratch
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.inputs.images.decoding import SCALE, STORED_SIZE
+from biaslens.embeddings.windows import detail
+from biaslens.inputs.images.decoding import cache_key
 from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
@@ -35,7 +36,7 @@ class Processed:
         count = 0
         for part in parts:
             for name, array in part.arrays.items():
-                if array.ndim == 1 or array.dtype.kind not in "fu":
+                if array.ndim == 1 or array.dtype.kind not in "fuib":
                     pieces[name].append(array)
                     continue
                 if name not in tables:
@@ -86,12 +87,10 @@ def _processed(
         scores = scorer(images, [pool.labels[row] for row in rows], [pool.names[row] for row in rows])
         arrays |= {"confidence": scores.confidence, **scores.top}
         arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
-    if encoder:
-        arrays["embeddings"] = encoder.embed_images(images, list(map(_cache_key, batch))).astype(np.float16)
+    keys = [cache_key(each.image, each.digest) for each in batch]
+    if encoder and encoder.has_windows:
+        embeddings, arrays["windows"] = encoder.embed_regions(images, keys)
+        arrays |= {"embeddings": embeddings.astype(np.float16), "detail": np.array(list(map(detail, images)))}
+    elif encoder:
+        arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
     return Processed(np.array(rows), arrays, [])
-
-
-def _cache_key(decoded: DecodedImage) -> str:
-    """The file, and what else decided its pixels."""
-    info = decoded.image.info
-    return decoded.digest + (f"@{decoded.image.width}" if STORED_SIZE in info else "") + info.get(SCALE, "")

@@ -11,6 +11,7 @@ from biaslens.core.console import log, progress
 from biaslens.core.doubts import Doubts
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
+from biaslens.core.regions import Regions
 from biaslens.core.results import Skipped
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import open_encoder
@@ -24,7 +25,7 @@ from biaslens.pipeline import sampling
 from biaslens.pipeline.preflight import Preflight, agreement_of
 from biaslens.pipeline.process import Processed, process
 from biaslens.pipeline.ray_engine import Models, RayEngine
-from biaslens.pipeline.records import records_of
+from biaslens.pipeline.records import records_of, regions_of
 
 _LONG = 600  # seconds
 _TIMED_IMAGES = 64
@@ -34,7 +35,7 @@ _TIMED_IMAGES = 64
 class ModelLoader:
     """How a worker opens the scan's models again."""
 
-    encoder: tuple[str, str] | None  # its name and precision
+    encoder: tuple[str, str, bool] | None  # its name, its precision, and whether it gives windows
     model: Any  # a SPEC, a callable, or None
     options: ModelOptions
     labels: list[str]
@@ -50,7 +51,7 @@ class ModelLoader:
 
     def __call__(self) -> Models:
         model = open_classifier(self.model, self.options) if isinstance(self.model, str) else self.model
-        encoder = CachedEncoder(open_encoder(*self.encoder)) if self.encoder else None
+        encoder = CachedEncoder(open_encoder(*self.encoder[:2]), windows=self.encoder[2]) if self.encoder else None
         return encoder, None if model is None else self.scorer(model, "model")
 
 
@@ -59,6 +60,7 @@ class Recorded:
     records: Records
     pool_rows: np.ndarray  # each record's row in the pool
     skipped: list[Skipped]
+    regions: Regions | None
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class Recorder:
         return replace(part, records=sampling.weighted(part.records, chances, whole.records)), whole
 
     def _recorded(self, intake: Intake, done: Processed) -> Recorded:
-        return Recorded(*records_of(intake, done, self.loader.threshold, self.seed), done.skipped)
+        records, pool_rows = records_of(intake, done, self.loader.threshold, self.seed)
+        return Recorded(records, pool_rows, done.skipped, regions_of(done, pool_rows))
 
     def _process(self, pool: Pool, models: Models, *, advise: bool = False) -> Processed:
         if not pool.sources:
@@ -120,9 +123,11 @@ class Recorder:
         loader = self.loader
         # A model is known by what it gives on the sample, as its weights can change under the same name.
         scores = self.preflight.scores.round(4).tolist() if scorer else []
-        identity = encoder and encoder.fingerprint, scores, loader.threshold, loader.labels
+        identity = encoder and (encoder.fingerprint, encoder.has_windows), scores, loader.threshold, loader.labels
         loader = replace(
-            loader, encoder=(encoder.name, encoder.precision) if encoder else None, scale=scorer and scorer.scale
+            loader,
+            encoder=(encoder.name, encoder.precision, encoder.has_windows) if encoder else None,
+            scale=scorer and scorer.scale,
         )
         return engine.process(pool, loader, self.preflight.side, repr(identity))
 

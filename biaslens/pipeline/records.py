@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from biaslens.core.records import Records
+from biaslens.core.regions import Regions
 from biaslens.core.store import thumbnail_key
 from biaslens.core.vectors import codes, embedding_type, taken
 from biaslens.embeddings.duplicates import find_bursts
@@ -17,6 +18,8 @@ from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD, negative_of,
 from biaslens.pipeline.process import Processed
 from biaslens.pipeline.reading import decode_images
 from biaslens.pipeline.thumbnails import thumbnail
+
+_OF_REGIONS = "windows", "detail"
 
 
 def records_of(intake: Intake, done: Processed, threshold: float | None, seed: int) -> tuple[Records, np.ndarray]:
@@ -34,7 +37,7 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
         predicted = predicted_at(threshold or 0, scores, np.array(intake.pool.labels)) if moved else scores.predicted
         given |= {"confidence": scores.confidence, "predicted": predicted, **scores.top}
     arrays: dict[str, Any] = {name: None if array is None else taken(array, rows) for name, array in given.items()}
-    arrays |= {name: taken(array, order) for name, array in done.arrays.items()}
+    arrays |= {name: taken(array, order) for name, array in done.arrays.items() if name not in _OF_REGIONS}
     if intake.task == "unlabelled":
         arrays |= {"labels": arrays["predicted"], "predicted": None}
     arrays["groups"] = None if intake.groups is None else codes(arrays["groups"])
@@ -44,6 +47,16 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
         return records, rows
     records, images = _by_label(records, replace(intake.truth, answers=intake.truth.answers[rows]), threshold)
     return records, rows[images]
+
+
+def regions_of(done: Processed, pool_rows: np.ndarray) -> Regions | None:
+    """Those of the images of the records with these rows in the pool."""
+    if "windows" not in done.arrays:
+        return None
+    images = pool_rows[np.r_[True, np.diff(pool_rows) != 0]]
+    order = np.argsort(done.rows)
+    places = order[np.searchsorted(done.rows, images, sorter=order)]
+    return Regions(*(taken(done.arrays[name], places) for name in _OF_REGIONS))
 
 
 def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[Records, np.ndarray]:

@@ -21,7 +21,6 @@ from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.core.store import Contents
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.naming import Namer
-from biaslens.discover.describe.phrases import PhraseJudge
 from biaslens.embeddings.bank import Bank, bank_for
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import NamedEncoder
@@ -33,6 +32,7 @@ from biaslens.repair import last_layer, refit
 from biaslens.repair.destination import WEIGHTS, Destination
 from biaslens.repair.last_layer import Repair
 from biaslens.repair.shortcuts import shortcuts
+from biaslens.seeing.detector import Detector
 
 _LEAST_GROUPS = 10
 
@@ -136,10 +136,10 @@ def repair(
 def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEncoder | None) -> Namer:
     """Without the encoder at hand, the pixels alone name what is balanced over."""
     if bank and encoder:
-        judge = PhraseJudge(records, bank.vocabulary, CachedEncoder(encoder).embed_texts, audit.titles)
+        detector = Detector(records, bank, CachedEncoder(encoder), audit.titles)
         with suppress(BiaslensError):
-            judge.description(0)
-            return Namer(records, judge, people=bank.shows_a_person(records.embeddings))
+            detector.class_direction(0)
+            return Namer(records, detector, people=bank.shows_a_person(records.embeddings))
     return Namer(records, None)
 
 

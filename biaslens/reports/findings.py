@@ -108,6 +108,8 @@ def _result(words: Wording, found: Slice) -> str:
         fullest = max(found.by_class, key=lambda each: found.by_class[each] / sizes.get(each, inf), default=None)
         where = words.label(fullest) if fullest else "a class"
         return f"{matches}. They include all or most of {where}, where there is nothing to compare them with."
+    if found.no_gap_because == "unclear":
+        return f"{matches}, but many others may match too, so there is no gap. Try plainer words, or examples."
     if found.no_gap_because:
         return f"{matches}: too few to test."
     association = f" {accounts.ASSOCIATED}." if has_clear_gap(found) else ""

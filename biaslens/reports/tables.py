@@ -32,7 +32,11 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
 
 
 def query_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
-    reasons = {"whole class": "nothing to compare with", "too few": "too few to test"}
+    reasons = {
+        "whole class": "nothing to compare with",
+        "too few": "too few to test",
+        "unclear": "not told from the rest",
+    }
     return [
         ["Class", "Matches", "Others", "Gap", "Accuracy", "Others' accuracy", "p"],
         *(

@@ -160,4 +160,4 @@ def print_matches(audit: Audit, slices: list[Slice], query: str, label: str | No
     out.line(findings.answer(words, slices[0]), "bold")
     out.table(tables.query_rows(words, slices))
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
-    out.line(wording.QUERY, "dim")
+    out.line(f"{wording.looked_at(slices[0])} {wording.QUERY}", "dim")

@@ -60,6 +60,13 @@ def unseen(found: Slice) -> str:
     return f" No image was found to show {phrases}, so none is left out for that. {_MISSES}."
 
 
+def looked_at(found: Slice) -> str:
+    """How a query's matches were found."""
+    if found.judged:
+        return f"The judge looked at {count(found.judged, 'image')} to say where the matches end."
+    return "No judge looked at the pictures."
+
+
 def was_tested(summary: ClassSummary) -> bool:
     return summary.detectable_gap is not None if summary.tested is None else summary.tested
 
@@ -170,7 +177,8 @@ class Wording:
         if found.name_share and found.rest_name_share:
             texts.append(
                 f"“{found.names[0]}” holds of {share(found.name_share)} of these images, and of "
-                f"{share(found.rest_name_share)} others in their class."
+                f"{share(found.rest_name_share)} others in their class"
+                + (", as the judge sees them." if found.judged else ".")
             )
         if parent := self.parent(found):
             texts.append(f"These images are mostly part of {parent}.")
@@ -190,7 +198,7 @@ class Wording:
                 f"{percent(each.outside)} of the rest. {verdict}".strip()
             )
         if found.source == "query":
-            texts.append("These images are the encoder's matches for a query, and can be wrong.")
+            texts.append(f"These images are a query's matches, and can be wrong. {looked_at(found)}")
         if review := found.review:
             was = f" from “{review.name}”" if review.new_name else ""
             texts.append(f"{review.decision.capitalize()}{was} on {review.date}: {review.reason}")

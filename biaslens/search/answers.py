@@ -1,6 +1,7 @@
 """A query's matches as slices, each tested against the rest of its classes."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
@@ -11,15 +12,15 @@ from biaslens.core.stats import Estimate, effective_count
 from biaslens.core.vectors import centred
 from biaslens.discover.describe.summaries import slice_figures
 from biaslens.discover.propose.candidates import MIN_SIZE
-from biaslens.search.cutoff import Matches
+from biaslens.search.matches import Matches
 
 _CLASSES_APART = 12
 _WHOLE = 0.85  # of a class. The rest are then mostly images that the encoder missed, and no group to compare with.
 _MOST_IN_WHOLE_CLASSES = 0.1  # of the matches, for a gap across classes to be about them
 
 
-def answers(records: Records, matches: Matches, name: str, label: str | None, apart: bool) -> list[Slice]:
-    """All the matches, or those in `label`. If `apart`, those of each of their commonest classes follow."""
+def answers(records: Records, matches: Matches, name: str, label: str | None) -> list[Slice]:
+    """All the matches, or those in `label`. Those of each of their commonest classes follow."""
     labels = records.class_labels
     counts = _by_class(records, np.flatnonzero(matches.inside))
     present = np.flatnonzero(counts)
@@ -29,7 +30,7 @@ def answers(records: Records, matches: Matches, name: str, label: str | None, ap
     if len(present) < 2 or records.images is not None:
         scopes = [[each] for each in present.tolist()]
     else:
-        commonest = np.sort(np.argsort(-counts, kind="stable")[: _CLASSES_APART * apart])
+        commonest = np.sort(np.argsort(-counts, kind="stable")[:_CLASSES_APART])
         scopes = [present.tolist(), *([each] for each in commonest.tolist() if counts[each] >= MIN_SIZE)]
     return [_slice(records, matches, scope, name, f"q{number}") for number, scope in enumerate(scopes, 1)]
 
@@ -46,7 +47,8 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         # A query that only rules something out is the other side of one for it, and has a gap whenever that has.
         is_whole &= (ruled_out.sum() if ruled_out.sum() == len(others) else ruled_out) < MIN_SIZE
     whole = counts[is_whole].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
-    gap = None if whole or min(len(members), len(others)) < MIN_SIZE else _gap(records, matches.inside, rows)
+    few = min(len(members), len(others)) < MIN_SIZE
+    gap = None if whole or few or not matches.is_clear else _gap(records, matches.inside, rows)
     found = Slice(
         id=slice_id,
         label=records.class_labels[classes[0]] if len(classes) == 1 else None,
@@ -60,10 +62,12 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         by_class={
             records.class_labels[each]: int(in_pool[each]) for each in sorted(classes, key=lambda c: -in_pool[c])
         },
+        judged=matches.judged,
         unseen=list(matches.unseen),
         **slice_figures(records, members, others[::-1]),
     )
-    return found if gap else replace(found, no_gap_because="whole class" if whole else "too few", more_often_wrong=None)
+    reason: Any = "whole class" if whole else "too few" if few or matches.is_clear else "unclear"
+    return found if gap else replace(found, no_gap_because=reason, more_often_wrong=None)
 
 
 def _by_class(records: Records, rows: np.ndarray) -> np.ndarray:

@@ -1,58 +1,54 @@
-"""Which images are like an example."""
+"""Which images are like some examples, and unlike others."""
 
 from functools import cached_property
 
 import numpy as np
 
-from biaslens.core.vectors import product, strided, unit
+from biaslens.core.vectors import strided, unit
 from biaslens.embeddings.index import PoolIndex
-from biaslens.search.cutoff import SHARE_OF_TOP, Feedback, Matches, best_rows, no_matches, top
+from biaslens.search.matches import Matches
+from biaslens.seeing.detector import top
 
 _SAMPLE = 1000
 _PROBES = 50
+_SHARE_OF_TOP = 0.5  # of the best matches' likeness, that a match needs
 _ALIKE = 0.5  # of the likeness between an image of the pool and its nearest ones, that the best matches need
 _COPY = 0.98
-_NEIGHBOURS = 3
 _FARTHEST = 2.2  # times the usual cosine distance between neighbours; about one image in 50 of a pool lies further off
 _ALWAYS_NEAR = 0.2  # for a pool of near-duplicates, such as the frames of a film
 
 
 class ExampleSearch:
-    def __init__(self, index: PoolIndex, feedback: Feedback) -> None:
+    def __init__(self, index: PoolIndex) -> None:
         self._index = index
-        self._feedback = feedback
 
     def is_foreign(self, example: np.ndarray) -> bool:
         """Whether it is unlike all of the pool, as a car is among faces. It would still have best matches."""
         cosines = self._index.products(example)
         return bool(cosines.max() < _COPY and _distance_to_neighbours(cosines) > self._farthest)
 
-    def in_pool(self, example: np.ndarray) -> Matches:
-        """By all that sets the example apart from the pool, its class included."""
-        return self._matches(example - self._mean, self._mean, np.arange(len(self._index)), self._lengths)
+    def matches(self, like: np.ndarray, unlike: np.ndarray, origins: np.ndarray | None, images: np.ndarray) -> Matches:
+        """Among `images`, by what sets the examples apart from their `origins`, or else from those images' mean.
 
-    def in_class(self, example: np.ndarray, rows: np.ndarray, own_class: np.ndarray) -> Matches:
-        """By what sets the example apart from `own_class`, a mean: a dark dog finds the dark ones among cats."""
-        mean = self._mean_of(rows)
-        return self._matches(example - own_class, mean, rows, _distances(self._index.products(mean, rows), mean))
+        With the mean of its own class as its origin, a dark dog finds the dark ones among cats. No match is more like
+        one of `unlike` than like the others together.
+        """
+        mean = self._index.embeddings[strided(images, 4 * _SAMPLE)].astype(np.float32).mean(axis=0)
+        lengths = np.sqrt(np.maximum(1 - 2 * self._index.products(mean, images) + mean @ mean, 1e-6))
+        examples = unit(np.r_[like, unlike] - (mean if origins is None else origins))
+        likeness, *against = (
+            (self._index.products(query, images) - mean @ query) / lengths
+            for query in [unit(examples[: len(like)].mean(axis=0)), *examples[len(like) :]]
+        )
+        best = _top_but_copies(likeness)
+        least = _SHARE_OF_TOP * best if best >= _ALIKE * self._usual_best(mean, images) else _COPY
+        rival = np.max([np.zeros(len(images)), *against], axis=0)
+        return Matches((likeness >= least) & (likeness > rival), likeness - rival / 2)
 
-    def _matches(self, query: np.ndarray, mean: np.ndarray, rows: np.ndarray, lengths: np.ndarray) -> Matches:
-        query = unit(query)
-        likeness = (self._index.products(query, rows) - mean @ query) / lengths
-        score = np.full(len(self._index), likeness.mean(), np.float32)
-        score[rows] = likeness
-        best = top(likeness[(likeness > 0) & (likeness < _COPY)])
-        if best < _ALIKE * self._usual_best(mean, rows):
-            return Matches(score >= _COPY, score) if likeness.max() >= _COPY else no_matches(score)
-        return self._feedback.matches(score, int((likeness >= SHARE_OF_TOP * best).sum()), rows)
-
-    def _usual_best(self, mean: np.ndarray, rows: np.ndarray) -> float:
-        sample = unit(self._index.embeddings[strided(rows, _SAMPLE)] - mean)
+    def _usual_best(self, mean: np.ndarray, images: np.ndarray) -> float:
+        sample = unit(self._index.embeddings[strided(images, _SAMPLE)] - mean)
         cosines = sample[strided(np.arange(len(sample)), _PROBES)] @ sample.T
-        return max(float(np.median([top(each[each < _COPY]) for each in cosines])), 1e-6)
-
-    def _mean_of(self, rows: np.ndarray) -> np.ndarray:
-        return self._index.embeddings[strided(rows, 4 * _SAMPLE)].astype(np.float32).mean(axis=0)
+        return max(float(np.median(list(map(_top_but_copies, cosines)))), 1e-6)
 
     @cached_property
     def _farthest(self) -> float:
@@ -61,19 +57,10 @@ class ExampleSearch:
         usual = np.median([_distance_to_neighbours(np.delete(sample @ sample[row], row)) for row in probes])
         return max(_FARTHEST * float(usual), _ALWAYS_NEAR)
 
-    @cached_property
-    def _mean(self) -> np.ndarray:
-        return self._mean_of(np.arange(len(self._index)))
 
-    @cached_property
-    def _lengths(self) -> np.ndarray:
-        return _distances(product(self._index.embeddings, self._mean), self._mean)
+def _top_but_copies(likeness: np.ndarray) -> float:
+    return float(top(np.where(likeness < _COPY, likeness, 0)))
 
 
 def _distance_to_neighbours(cosines: np.ndarray) -> float:
-    return 1 - float(cosines[best_rows(cosines, _NEIGHBOURS)].mean())
-
-
-def _distances(products: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Of unit vectors from `mean`, given their products with it."""
-    return np.sqrt(np.maximum(1 - 2 * products + mean @ mean, 1e-6))
+    return 1 - float(np.sort(cosines)[-3:].mean())

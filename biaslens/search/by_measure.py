@@ -1,11 +1,13 @@
-"""Queries that the pixels answer better than an encoder, which is trained to look past them."""
+"""Queries that a measure answers better than the encoder, which is trained to look past light, colour and size."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
+from biaslens.core.errors import BiaslensError
 from biaslens.pipeline.measures import MEASURES
-from biaslens.search.cutoff import Matches
+from biaslens.seeing.subject import LARGE, SMALL
 
 _WORDS = {
     "a dark photo": "dark|too dark|underexposed|low light|dim|dimly lit|poorly lit",
@@ -13,19 +15,28 @@ _WORDS = {
     "with JPEG compression artefacts": "(jpe?g |compression |jpe?g compression )art[ei]facts|heavily compressed",
     "with a plain border or margins": "(plain )?(border|margin)s?|letterboxed",
 }
+_SIZE = re.compile(
+    r"(?:(?:an?|the) )?(?:subjects? (?:is |are )?)?(?:(?P<small>small|tiny)|large|big)(?: in (?:the )?frame| subjects?)"
+)
 
 
-def measured(phrase: str, measures: np.ndarray | None) -> Matches | None:
-    """The images past the limit that a scan names in such words. None if the phrase is about something else."""
-    if measures is None:
-        return None
+def measured(
+    phrase: str, measures: np.ndarray | None, subject_shares: Callable[[], np.ndarray | None]
+) -> np.ndarray | None:
+    """How far each row is past the limit that a scan names in such words. None if the phrase names no measure."""
+    if size := _SIZE.fullmatch(phrase):
+        if (shares := subject_shares()) is None:
+            raise BiaslensError(
+                "This run cannot tell the subject's size. That needs classes with plain names, and a scan from the "
+                "images, without --embeddings."
+            )
+        return np.nan_to_num(SMALL - shares if size["small"] else shares - LARGE, nan=-1)
     excesses = [
         sign * (values - limit[0]) / (values.std() + 1e-6)
-        for measure, values in zip(MEASURES, measures.T, strict=False)  # an earlier run has fewer
+        for measure, values in zip(
+            MEASURES, () if measures is None else measures.T, strict=False
+        )  # old runs have fewer
         for sign, _, limit in measure.ends
         if limit and re.fullmatch(rf"(in |with )?(an? )?({_WORDS[limit[1]]})( (photo|picture|image)s?)?", phrase)
     ]
-    if not excesses:
-        return None
-    excess = np.max(excesses, axis=0).astype(np.float32)
-    return Matches(excess > 0, excess)
+    return np.max(excesses, axis=0) if excesses else None

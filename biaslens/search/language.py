@@ -1,4 +1,4 @@
-"""Read a query. Encoders ignore negation, and match a phrase by any one of its parts, so both are taken out here."""
+"""Read a query. Encoders ignore negation and "or", so both are taken out here."""
 
 import re
 from dataclasses import dataclass
@@ -14,10 +14,8 @@ _NEGATION = (
 _TOKEN = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<negation>{_NEGATION})|(?P<end>[,;]|\bbut\b)|\b(?P<other>n?or)\b", re.I)
 _PLACES = "in|on|at|by|with|under|above|among|against|near|from|through|inside|beside|behind"
 _LINKS = f"{_PLACES}|wearing|holding|riding|carrying|playing"
-_MODIFIER = re.compile(rf"\s+(?=(?:{_LINKS})\s|(?:underwater|indoors|outdoors)\b)")
 _LINKED = re.compile(rf"\s*(?:{_LINKS})\s", re.I)
-_FUNCTION_WORD = re.compile(rf"an?|the|some|someone|somebody|of|and|to|{_LINKS}")
-_JOINT = re.compile(r",\s*(?:and\s+)?|\s+and\s+")
+_FUNCTION_WORD = re.compile(rf"an?|the|some|any|this|that|it|is|are|of|and|to|for|{_PLACES}")
 _ANY_IMAGE = re.compile(
     r"^(?:(?:show|find)(?: me)? )?(?:(?:an?|all|any|the) )?(?:anything|everything|(?:photo|picture|image)s?)"
     rf"(?:$|,| of | (?=(?:{_PLACES}) ))"
@@ -82,15 +80,5 @@ def _phrases(pieces: list[list[str]]) -> list[str]:
     return [phrase for each in phrases if (phrase := _ANY_IMAGE.sub("", each).strip(" ,"))]
 
 
-def broader(phrase: str) -> list[str]:
-    """What a phrase says without one of its parts: "a cat" and "in the snow", or "a car" for "a red car"."""
-    halves = [phrase] if "black and white" in phrase else _JOINT.split(phrase, maxsplit=1)
-    if len(halves) == 1:
-        halves = _MODIFIER.split(phrase, maxsplit=1)
-    if len(halves) == 2:
-        return halves
-    words = phrase.split()
-    if len(words) < 2 or _FUNCTION_WORD.fullmatch(words[-2]):
-        return []
-    article = "an" if words[-1][0] in "aeiou" else "a"
-    return [" ".join([*(article if word in ("a", "an") else word for word in words[:-2]), words[-1]])]
+def says_nothing(phrase: str) -> bool:
+    return all(map(_FUNCTION_WORD.fullmatch, phrase.split()))

@@ -1,5 +1,6 @@
-"""Ask a run about a text or an example image: find the matches blind to the scores, and then test them."""
+"""Ask a run about a text or example images: find the matches blind to the scores, and then test them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,16 +13,21 @@ from biaslens.core.vectors import means_by, unit
 from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import NamedEncoder
-from biaslens.embeddings.index import PoolIndex
 from biaslens.search.answers import answers
 from biaslens.search.by_example import ExampleSearch
-from biaslens.search.by_text import TextSearch
-from biaslens.search.cutoff import Feedback, Matches
+from biaslens.search.by_measure import measured
+from biaslens.search.by_text import text_matches
 from biaslens.search.language import parse, tidied
+from biaslens.search.matches import Matches
+from biaslens.seeing.detector import Detector
+from biaslens.seeing.judge import Judge
+from biaslens.seeing.subject import subject_shares
+
+Example = Image.Image | int  # a picture, or a row of the run
 
 
 class Queries:
-    """Does the work that all queries share once, so that each then takes a fraction of a second.
+    """Does the work that all queries share once, so that each then takes a fraction of a second without a judge.
 
     Both methods return what `answers` does: nothing, if nothing matches. A large pool's index is kept in `folder`.
     """
@@ -29,51 +35,63 @@ class Queries:
     def __init__(self, contents: Contents, encoder: NamedEncoder, folder: Path | None = None) -> None:
         self._records = records = contents.records
         self._encoder = encoder
-        # A multi-label run has several rows for an image, which is searched once.
-        self._distinct: np.ndarray | slice = slice(None)
-        self._image_of = np.arange(len(records))
-        if records.images is not None:
-            _, self._distinct, self._image_of = np.unique(records.images, return_index=True, return_inverse=True)
-        self._index = PoolIndex(records.embeddings[self._distinct], folder)
-        self._feedback = Feedback(self._index)
-        self._examples = ExampleSearch(self._index, self._feedback)
+        cached = CachedEncoder(encoder, windows=True)
+        bank = load_bank(cached)
+        check_width(encoder, bank.vectors, records.embeddings)
+        self._detector = Detector(records, bank, cached, contents.audit.titles, contents.regions, folder)
+        self._examples = ExampleSearch(self._detector.index)
 
-    def by_text(self, text: str, label: str | None, *, apart: bool = True) -> list[Slice]:
+    def by_text(self, text: str, label: str | None, judge: Judge | None = None) -> list[Slice]:
         text = tidied(text)
         request = parse(text)
-        return self._answers(self._texts.matches(request), text, label, apart)
+        records = self._records
+        # The vectors' cut-off is steadier over the whole pool, and the judge's few looks are better spent in the class.
+        rows = self._rows(label if judge else None)
+        matches = text_matches(
+            request,
+            rows,
+            lambda phrase: measured(phrase, records.measures, lambda: self._shares),
+            self._detector,
+            judge,
+        )
+        return answers(records, matches, text, label)
 
     def by_example(
-        self, example: Image.Image | int, name: str, label: str | None, *, apart: bool = True
+        self, like: Sequence[Example], unlike: Sequence[Example], name: str, label: str | None
     ) -> list[Slice]:
-        """The example is an image, or a row of the pool."""
         records = self._records
-        if isinstance(example, int):
-            vector = records.embeddings[example].astype(np.float32)
-            own = int(records.classes[example])
-        else:
-            vector = self._encoder.embed_images([example])[0]
-            check_width(self._encoder, vector, records.embeddings)
-            if self._examples.is_foreign(vector):
-                return []
-            own = int(np.argmax(unit(self._class_means) @ vector))
-        if label is None or records.images is not None:
-            matches = self._examples.in_pool(vector)
-        else:
-            rows = np.flatnonzero(records.classes == records.class_labels.index(label))
-            matches = self._examples.in_class(vector, rows, self._class_means[own])
-        return self._answers(matches, f"like {name}", label, apart)
+        vectors = np.array(list(map(self._vector, [*like, *unlike])))
+        if all(map(self._examples.is_foreign, vectors[: len(like)])):
+            return []
+        origins = None
+        if label is not None and records.images is None:
+            nearest = np.argmax(vectors @ unit(self._class_means).T, axis=1)
+            own = [
+                records.classes[each] if isinstance(each, int) else at
+                for each, at in zip([*like, *unlike], nearest, strict=True)
+            ]
+            origins = self._class_means[own]
+        rows = self._rows(None if origins is None else label)
+        matches = self._examples.matches(vectors[: len(like)], vectors[len(like) :], origins, records.image_of[rows])
+        matches = Matches(records.by_image(matches.inside, rows, False), records.by_image(matches.score, rows, 0))
+        return answers(records, matches, name, label)
 
-    def _answers(self, matches: Matches, name: str, label: str | None, apart: bool) -> list[Slice]:
-        return answers(self._records, matches.take(self._image_of), name, label, apart)
+    def _vector(self, example: Example) -> np.ndarray:
+        if isinstance(example, int):
+            return self._records.embeddings[example].astype(np.float32)
+        return np.asarray(self._encoder.embed_images([example])[0])
+
+    def _rows(self, label: str | None) -> np.ndarray:
+        """One for each image, of a class or of all."""
+        records = self._records
+        if label is not None:
+            return np.flatnonzero(records.classes == records.class_labels.index(label))
+        return np.arange(len(records)) if records.images is None else np.unique(records.images, return_index=True)[1]
 
     @cached_property
     def _class_means(self) -> np.ndarray:
         return means_by(self._records.classes, self._records.embeddings)
 
     @cached_property
-    def _texts(self) -> TextSearch:
-        bank = load_bank(CachedEncoder(self._encoder))
-        check_width(self._encoder, bank.vectors, self._records.embeddings)
-        measures = None if self._records.measures is None else self._records.measures[self._distinct]
-        return TextSearch(self._index, self._feedback, measures, self._encoder, bank.vocabulary.vectors)
+    def _shares(self) -> np.ndarray | None:
+        return subject_shares(self._detector)

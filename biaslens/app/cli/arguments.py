@@ -126,9 +126,7 @@ def _scan(parser: ArgumentParser) -> None:
     add("--alpha", type=float, metavar="RATE", help="the chance of any false slice (default: 0.05)")
     add("--seed", type=int, metavar="N", help="drives all randomness (default: 0)")
 
-    add = parser.add_argument_group("names from a language model, with its key in OPENAI_API_KEY").add_argument
-    add("--llm", metavar="URL", help="the base of an OpenAI-compatible endpoint; pictures are sent to it")
-    add("--llm-model", metavar="NAME", help="needed if the endpoint serves several")
+    _judge_options(parser)
 
     add = parser.add_argument_group("speed").add_argument
     add("--sample", type=int, metavar="N", help="embed at most N images, and estimate the slices of the whole pool")
@@ -136,6 +134,17 @@ def _scan(parser: ArgumentParser) -> None:
     add("--engine", choices=["local", "ray"], help="where images are embedded and scored (default: local)")
     add("--ray-address", metavar="ADDRESS", help="of a running cluster (default: start one on this machine)")
     add("--workers", type=int, metavar="N", help="on Ray (default: one for each GPU, else for each CPU)")
+
+
+def _judge_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the models that look at pictures").add_argument
+    add("--judge", metavar="NAME", help="a vision-language model (default: SmolVLM-500M, on this machine), llm or none")
+    add(
+        "--llm",
+        metavar="URL",
+        help="the base of an OpenAI-compatible endpoint, with its key in OPENAI_API_KEY; pictures are sent to it",
+    )
+    add("--llm-model", metavar="NAME", help="needed if the endpoint serves several")
 
 
 def _overwrite(parser: ArgumentParser) -> None:
@@ -278,10 +287,19 @@ def _review(parser: ArgumentParser) -> None:
 def _search(parser: ArgumentParser) -> None:
     _on_a_run(parser)
     parser.add_argument("text", metavar="TEXT", nargs="?", help='what to look for, such as "out of focus"')
-    parser.add_argument("--like", metavar="IMAGE", help="an example instead of a text: a file, or a name in the pool")
+    parser.add_argument(
+        "--like",
+        metavar="IMAGE",
+        action="append",
+        help="an example instead of a text: a file, or a name in the pool; can be repeated",
+    )
+    parser.add_argument("--unlike", metavar="IMAGE", action="append", help="an example of what is not wanted; likewise")
     parser.add_argument("--label", metavar="L", help="search only this class")
     parser.add_argument("--keep", metavar="REASON", help="add the matches to the run's slices, for this reason")
     parser.add_argument("--json", action="store_true", help="print the slices as JSON")
+    parser.add_argument("--out", metavar="FILE", help="also draw the matches beside the others: .jpg or .png")
+    _overwrite(parser)
+    _judge_options(parser)
 
 
 def _match(parser: ArgumentParser) -> None:
@@ -325,6 +343,7 @@ def _report(parser: ArgumentParser) -> None:
 def _serve(parser: ArgumentParser) -> None:
     _on_a_run(parser)
     parser.add_argument("--port", type=int, help="default: 8765; 0 takes any free one")
+    _judge_options(parser)
 
 
 def _card(parser: ArgumentParser) -> None:

@@ -66,14 +66,14 @@ def rationales(json: bool = False, **options: Any) -> None:
         Terminal().blocks(studies.rationales(result))
 
 
+# Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
 def review(run: str, pool: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.review(**options)
     _terminal(opened).line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
 
 
-# Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
-def search(run: str, json: bool = False, pool: str | None = None, keep: str | None = None, **options: Any) -> None:
+def search(run: str, json: bool = False, keep: str | None = None, **options: Any) -> None:
     opened = biaslens.load(run)
     contents = opened._contents
     slices = found = opened.search(**options)
@@ -92,6 +92,8 @@ def search(run: str, json: bool = False, pool: str | None = None, keep: str | No
         _write(as_json({"caveat": opened._shared.audit.caveat, "slices": slices, "note": QUERY}).decode())
     else:
         print_matches(opened._shared.audit, slices, options.get("text", "like the example"), options.get("label"))
+        if found and "out" in options:
+            Terminal().line(f"Picture: {options['out']}")
         if sample := opened.audit.provenance.sample:
             Terminal().line(f"Only the {sample:,} embedded images were searched. Figures are estimates for the pool.")
 

@@ -100,7 +100,7 @@ def run_demo(out: Path, overwrite: bool) -> Run:
             files.append((path, kind, jpeg.getvalue()))
         writer.write(*files)
     log.info("Auditing it on new images, without telling the scan what was planted.")
-    run = scan(pool, model=model, out=out, overwrite=overwrite)
+    run = scan(pool, model=model, out=out, judge="none", overwrite=overwrite)  # spares a 1 GB download
     log.info("Editing images to test whether the main slice's name is its cause.")
     run.confirm(slices=[found.id for found in run.slices[:1]])
     return run

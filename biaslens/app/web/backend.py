@@ -8,6 +8,7 @@ from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.search.queries import Queries
+from biaslens.seeing.judges.choice import JudgeChoice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,5 +19,6 @@ class Backend:
     contents: Callable[[], Contents]  # reads audit.json again, to see what other commands have stored
     find_images: Callable[[], RunImages | None]  # walks the pool's folder; None for a run that never had images
     queries: Callable[[], Queries]
+    judge: JudgeChoice | None
     review: Callable[..., None]  # as Run.review
     keep: Callable[..., Slice]  # as Run.keep

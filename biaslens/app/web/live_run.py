@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from biaslens.app.web.backend import Backend
@@ -15,6 +15,8 @@ from biaslens.core import store
 from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Slice
 from biaslens.inputs.pools.run_images import RunImages
+from biaslens.search.queries import Queries
+from biaslens.seeing.judge import Judge
 
 NO_ENCODER = "This run does not know its encoder, so it cannot be searched. Scan again with --encoder."
 
@@ -25,6 +27,7 @@ _SECONDS_TO_WAIT = 1  # for the backend, before a reader makes do with what it h
 class SearchResult:
     query: str
     slices: list[Slice]  # as Queries gives them
+    can_be_judged: bool = False
 
 
 class LiveRun:
@@ -34,6 +37,10 @@ class LiveRun:
         self._backend = backend
         self._backend_lock = threading.Lock()
         self._search_lock = threading.Lock()
+        self._judge_lock = threading.Lock()
+        self._awaited: tuple[str, str | None] | None = None  # the last query that the judge was asked for
+        self._judged: dict[tuple[str, str | None], SearchResult] = {}
+        self._judge: Judge | None = None
         self._matches = lru_cache(16)(self._ask)
         self._stamp = self._audit_stamp()
         self._snapshot = Snapshot(backend.contents(), revision=0)
@@ -65,7 +72,7 @@ class LiveRun:
             self._reload()
 
     def search(self, parameters: Parameters) -> SearchResult:
-        """By `like`, a row, or else by `text`; in the class `label`, or in all."""
+        """By `like`, a row, or else by `text`; in the class `label`, or in all. `judged` asks the judge."""
         if self._snapshot.contents.audit.provenance.encoder is None:
             raise BiaslensError(NO_ENCODER)
         label = self.index.label(parameters)
@@ -73,7 +80,35 @@ class LiveRun:
             self.index.row(parameters["like"]) if "like" in parameters else " ".join(parameters.get("text", "").split())
         )
         with self._search_lock:
-            return self._matches(example, label)
+            first = self._matches(example, label)
+        if not isinstance(example, str) or self._backend.judge is None:
+            return first
+        return self._refined(example, label) if parameters.get("judged") else replace(first, can_be_judged=True)
+
+    def is_judged(self, parameters: Parameters) -> bool:
+        """Whether the judge's answer is at hand."""
+        return (" ".join(parameters.get("text", "").split()), self.index.label(parameters)) in self._judged
+
+    def _refined(self, text: str, label: str | None) -> SearchResult:
+        """The judge takes many seconds, so first answers do not wait for it, and queries that were left are dropped."""
+        query = text, label
+        if query not in self._judged:
+            self._awaited = query
+            with self._judge_lock:
+                if query not in self._judged:
+                    if self._awaited != query:
+                        raise BiaslensError("A later search took its place. Search again.")
+                    self._judged[query] = SearchResult(text, self._queries().by_text(text, label, self._opened_judge()))
+        return self._judged[query]
+
+    def _opened_judge(self) -> Judge | None:
+        if self._judge is None and self._backend.judge and (images := self._find_images()):
+            self._judge = Judge(self._backend.judge, images)
+        return self._judge
+
+    def _queries(self) -> Queries:
+        with self._backend_lock:
+            return self._backend.queries()
 
     def load_encoder(self) -> None:
         """By a search, so that the user's first one does not wait for the weights and the vocabulary."""
@@ -81,12 +116,11 @@ class LiveRun:
             self.search({"text": "an animal"})
 
     def _ask(self, example: int | str, label: str | None) -> SearchResult:
-        with self._backend_lock:
-            queries = self._backend.queries()
+        queries = self._queries()
         if isinstance(example, str):
-            return SearchResult(example, queries.by_text(example, label, apart=True))
+            return SearchResult(example, queries.by_text(example, label))
         name = str(self.index.records.names[example])
-        return SearchResult(f"like {name}", queries.by_example(example, name, label, apart=True))
+        return SearchResult(f"like {name}", queries.by_example([example], [], f"like {name}", label))
 
     def _find_images(self) -> RunImages | None:
         with self._backend_lock:

@@ -12,12 +12,15 @@ from biaslens.core.results import Slice
 from biaslens.reports import findings, wording
 from biaslens.reports.formatting import about, change, count
 
-_NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test"}
+_NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test", "unclear": "not told from the rest"}
 
 
 def search(run: LiveRun, parameters: Parameters) -> Json:
     """The class is part of the query, and not a filter of its matches: the test is made within it."""
+    if run.is_judged(parameters):
+        parameters = parameters | {"judged": "1"}
     result = run.search(parameters)
+    is_judged = any(each.judged for each in result.slices)
     snapshot = run.snapshot()
     found = result.slices[0] if result.slices else None
     rows = run.index.records.members(found) if found else np.zeros(0, int)
@@ -28,8 +31,9 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
     if one_class and found:
         label = found.label
     # Within a class, an example is compared by what sets it apart from its own, which finds other images.
-    same_matches = one_class or "like" not in parameters
-    sizes = _sizes(run.search(parameters | {"label": ""}).slices) if same_matches else None
+    # And the judge looks at others.
+    same_matches = (one_class or "like" not in parameters) and not is_judged
+    sizes = _sizes(run.search(parameters | {"label": "", "judged": ""}).slices) if same_matches else None
     others = sorted(result.slices[1:], key=lambda each: -each.size)
     nothing = wording.nothing_matches(result.query, label and snapshot.words.label(label))
     return shown | {
@@ -45,6 +49,9 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
             "same_matches": same_matches,
         },
         "method": wording.QUERY,
+        "judged": parameters.get("judged", ""),
+        "can_be_judged": result.can_be_judged,
+        "looked_at": wording.looked_at(found) if found and is_judged else None,
     }
 
 

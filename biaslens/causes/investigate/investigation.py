@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from biaslens.causes.effects import EffectTests
 from biaslens.causes.investigate.accepted import trials_of
-from biaslens.causes.investigate.captioning import captioned
 from biaslens.causes.investigate.llm import LanguageModelPlanner
 from biaslens.causes.investigate.loop import run_rounds
 from biaslens.causes.investigate.parsing import ClaimParser
@@ -14,16 +13,12 @@ from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import TrialRunner
 from biaslens.causes.setup import Editing
 from biaslens.core.console import log
-from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim
-from biaslens.core.results import UNNAMED, Audit, Slice
+from biaslens.core.results import Audit, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import OWN, can_be_added
-from biaslens.models.captioner import Captioner
 from biaslens.models.endpoint import Endpoint
-
-_MOST_CAPTIONED = 2
 
 
 def investigate(
@@ -41,8 +36,6 @@ def investigate(
     if earlier:
         log.info("Going on after round %d.", len(earlier))
         runner.pictures |= contents.pictures
-    else:
-        audit = replace(audit, slices=_named(audit.slices, label, editing, audit.titles))
 
     own = [
         found
@@ -89,18 +82,3 @@ def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], 
             attribute = parser.attribute(found.names[0])
             claims.append(runner.claim([attribute], 1 if found.gap > 0 else -1, "slice"))
     return claims
-
-
-def _named(slices: list[Slice], label: str, editing: Editing, titles: dict[str, str]) -> list[Slice]:
-    unnamed = [each for each in slices if each.label in (label, None) and each.names == [UNNAMED]]
-    captioner = Captioner()
-    named = {}
-    try:
-        for found in [each for each in unnamed if each.review is None][:_MOST_CAPTIONED]:
-            log.info("Looking for words for %s.", found.id)
-            named[found.id] = captioned(
-                found, captioner, editing.sources, editing.detector.bank, editing.encoder, titles
-            )
-    except BiaslensError as error:
-        log.warning("%s Unnamed slices stay so.", error)
-    return [named.get(found.id, found) for found in slices]

@@ -5,15 +5,14 @@ were learnt from other data, and say what a picture shows.
 """
 
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.vectors import product, strided, unit
+from biaslens.core.vectors import product, strided
 from biaslens.discover.describe.contrast import rest_of
-from biaslens.discover.describe.phrases import EmbedTexts
 from biaslens.discover.propose.candidates import MIN_SIZE
+from biaslens.seeing.detector import Detector
 
 _RELIABLE = 0.85  # how often the two names must be right about the images outside the slice
 _CLEARLY = 0.4  # the share of the usual lead of the right name, by which the other name must lead
@@ -21,7 +20,7 @@ _MOST_RIVALS = 5
 _KNOWN_IMAGES = 500
 
 
-def suspects(records: Records, members: np.ndarray, word: Callable[[str], str], embed: EmbedTexts) -> np.ndarray:
+def suspects(records: Records, members: np.ndarray, detector: Detector) -> np.ndarray:
     """The members that the classifier and the names both give to another class, if they make most of the gap."""
     none = np.zeros(0, int)
     if records.predicted is None:
@@ -34,7 +33,7 @@ def suspects(records: Records, members: np.ndarray, word: Callable[[str], str], 
     found = [none]
     pairs = Counter(zip(records.labels[wrong].tolist(), records.predicted[wrong].tolist(), strict=True))
     for (own, other), _ in pairs.most_common(_MOST_RIVALS):
-        names = unit(embed([f"a photo of {word(own)}", f"a photo of {word(other)}"]))
+        names = detector.directions([f"a photo of {detector.word(each)}" for each in (own, other)])
         asked = wrong[(records.labels[wrong] == own) & (records.predicted[wrong] == other)]
         found.append(_named_otherwise(records, members, asked, own, other, names[1] - names[0]))
     doubted = np.concatenate(found)

@@ -1,36 +1,33 @@
 """Name a slice by what is true of most of its images, and of few others in their classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.stats import figure
+from biaslens.core.stats import figure, placements
 from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.contrast import against_rest, rest_of
-from biaslens.discover.describe.phrases import Evidence, PhraseJudge
-from biaslens.embeddings.people import reads_against
+from biaslens.discover.describe.phrases import Evidence, Phrases
 from biaslens.inputs.captions import Caption
-from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
+from biaslens.pipeline.measures import MEASURES, SEEN_AS, THAN_THE_REST, Measure
+from biaslens.seeing.detector import Detector
+from biaslens.seeing.judge import Judge
+from biaslens.seeing.subject import SUBJECT_SHARE
 
 _MOST_NAMES = 3
-_JUDGED_IMAGES = 300  # on each side
-_JUDGED_CLASSES = 3  # each costs a text embedding for every phrase
+_MEASURED = 300  # images on each side
 _MOST_OF_THEM = 0.6  # the share of the members that a name must hold of
 _TELLS_APART = 0.4  # how much more often than of the rest
-_SPECIFIC = 6  # times as often, for a phrase
-_CLEAR = 0.6  # the lift from which words come before a comparison of measures
-_LIFT_WEIGHT = 1  # against a phrase's fit, which is in standard deviations
 _BEYOND = 0.8  # "darker than the rest" holds of an image that is darker than this share of them
-# Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
-_NOT_NAMES = ("identity", "subject")
-# Nor does a face show a trade, as in "with an office worker".
-_NOT_OF_PEOPLE = ("animals", "state", "material", "company")
-
-# Further phrases from a model that sees the pictures, given the class, the members' rows and those of the rest.
-Suggest = Callable[[str, np.ndarray, np.ndarray], list[Caption]]
+_MOST_BEYOND = 0.75  # and must hold of this share of the members, or a person would not see it
+_FURTHER = 0.6  # the lift of a second or third phrase, which has had more chances to pass by luck
+_NOTICED = 0.75  # how often the encoder must find a member more so than another image
+_TRUTH_WEIGHT = 1.5  # among phrases, being true of the members counts for more than being false of the rest
+_MERIT_WEIGHT = 0.1  # of a phrase's merit by the vectors, against its lift
+_SAYS_LESS = 0.25  # the lift that a comparison or a lack gives away to what the images show
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,7 @@ class Name:
     caption: Caption
     inside: Figure  # the share of the members that it holds of
     outside: Figure  # and of the rest of their classes
+    is_judged: bool = False
 
     @property
     def lift(self) -> float:
@@ -45,11 +43,16 @@ class Name:
 
     @property
     def is_comparative(self) -> bool:
-        return self.caption.text.endswith(THAN_THE_REST)
+        """Of the pixels."""
+        return self.caption.text.endswith(THAN_THE_REST) and "in the frame" not in self.caption.text
 
     @property
     def is_true(self) -> bool:
         return self.inside.value >= _MOST_OF_THEM and self.lift >= _TELLS_APART
+
+    @property
+    def worth(self) -> float:
+        return self.lift - _SAYS_LESS * (self.is_comparative or self.caption.text.startswith(("not ", "without ")))
 
 
 class Namer:
@@ -58,101 +61,142 @@ class Namer:
     def __init__(
         self,
         records: Records,
-        judge: PhraseJudge | None,
+        detector: Detector | None,
         groups: Sequence[tuple[Caption, np.ndarray]] = (),
         people: np.ndarray | None = None,
     ) -> None:
         self._records = records
-        self._judge = judge
+        self._detector = detector
+        self._phrases = detector and Phrases(detector)
         self._groups = groups
         self._people = np.zeros(len(records), bool) if people is None else people
+        # Every slice draws its images in this one order, so that the judge sees the same ones again.
+        self._lots = np.random.default_rng(0).exponential(size=records.image_of.max() + 1)[records.image_of]
 
     def names(
-        self, members: np.ndarray, *, own: Caption | None = None, phrases: int = 16, extra: Sequence[Caption] = ()
+        self,
+        members: np.ndarray,
+        *,
+        own: Caption | None = None,
+        judge: Judge | None = None,
+        extra: Sequence[Caption] = (),
+        taken: Collection[str] = (),
     ) -> list[Name]:
         """The best first; none if nothing is true of the slice. `own` is the name that it was proposed under.
 
-        At most `phrases` texts are embedded for the vocabulary's sake.
+        `extra` are further phrases to check, and `taken` the names of other slices.
         """
         rest = rest_of(self._records, members)
-        rows = np.concatenate([strided(np.flatnonzero(side), _JUDGED_IMAGES) for side in (members, rest)])
+        rows = np.concatenate([strided(np.flatnonzero(side), _MEASURED) for side in (members, rest)])
         inside = members[rows]
         if inside.all():
             return []
-        grouped = [self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups]
-        proposed = [name for name in grouped if name.caption == own and name.is_true]
-        if proposed:
+
+        def usable(names: Sequence[Name]) -> list[Name]:
+            return [name for name in names if name.is_true and name.caption.text not in taken]
+
+        grouped = usable([self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups])
+        if proposed := [name for name in grouped if name.caption == own]:
             return [max(proposed, key=lambda name: name.lift)]
-        worded = self._by_phrases(rows, inside, phrases, extra)
-        facts = sorted([*self._by_measures(rows, inside), *grouped], key=lambda name: -name.lift)
-        facts = [name for name in facts if name.is_true]
-        # A measure is a fact about the pixels, but says less: sketches are also bright.
-        best = max((name.lift for name in worded), default=0)
-        leading = [name for name in facts[:1] if name.lift > best and (best < _CLEAR or not name.is_comparative)]
-        if worded and worded[0].caption.axis == "style":
-            leading = []  # a drawing is no "black and white photo"
+        facts = usable([*grouped, *self._by_measures(rows, inside), *self._by_size(rows, inside)])
+        facts.sort(key=lambda name: -name.worth)
+        worded = usable(self._by_phrases(members, rest, judge, extra, taken))
+        # A drawing is no "black and white photo".
+        leads = facts and not (worded and (worded[0].caption.axis == "style" or worded[0].worth > facts[0].worth))
+        worded[1 - bool(leads) :] = [name for name in worded[1 - bool(leads) :] if name.worth >= _FURTHER]
         distinct: dict[str, Name] = {}
-        # The place says more than a synonym of the first name does.
-        place = [name for name in worded[:4] if name.caption.axis == "setting"][:1]
-        for name in [*leading, *worded[:1], *place, *worded[1:2], *facts]:
+        for name in [*facts[: bool(leads)], *worded[:2], *facts, *worded[2:]]:
             distinct.setdefault(name.caption.text, name)
         return list(distinct.values())[:_MOST_NAMES]
 
-    def _by_phrases(self, rows: np.ndarray, inside: np.ndarray, most: int, extra: Sequence[Caption]) -> list[Name]:
-        if self._judge is None:
+    def _by_phrases(
+        self,
+        members: np.ndarray,
+        rest: np.ndarray,
+        judge: Judge | None,
+        extra: Sequence[Caption],
+        taken: Collection[str],
+    ) -> list[Name]:
+        if not self._phrases:
             return []
-        classes = self._records.classes[rows]
-        counts = np.bincount(classes[inside])
-        main = np.argsort(-counts, kind="stable")[: min(_JUDGED_CLASSES, np.count_nonzero(counts))]
-        judged = np.isin(classes, main)
-        rows = rows[judged]
-        inside = inside[judged]
-        if inside.all():
+        of_people = bool(self._people[members].mean() > 0.5)
+        ours, theirs = (self._drawn(side, members) for side in (members, rest))
+        found = self._phrases.evidence(ours, theirs, judge, of_people=of_people, taken=taken, extra=extra)
+
+        def name(evidence: Evidence) -> tuple[float, Name]:
+            ours, theirs = evidence.inside, evidence.outside
+            made = Name(evidence.caption, figure(ours > 0.5), figure(theirs > 0.5), judge is not None)
+            return (
+                _TRUTH_WEIGHT * ours.mean() - theirs.mean() + made.worth - made.lift + _MERIT_WEIGHT * evidence.merit,
+                made,
+            )
+
+        return [made for _, made in sorted(map(name, found), key=lambda pair: -pair[0])]
+
+    def _drawn(self, side: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """Its rows in a random order, in which any first few stand for the pool, with the members' mix of classes."""
+        records = self._records
+        weights = np.ones(len(records)) if records.weights is None else records.weights
+        ours, theirs = (np.bincount(records.classes, weights * each) for each in (members, side))
+        rows = np.flatnonzero(side)
+        rates = weights[rows] * ours[records.classes[rows]] / theirs[records.classes[rows]]
+        rows = rows[np.argsort(self._lots[rows] / rates)]
+        return rows[np.sort(np.unique(records.bursts[rows], return_index=True)[1])]
+
+    def _by_size(self, rows: np.ndarray, inside: np.ndarray) -> list[Name]:
+        if self._records.subject_share is None:
             return []
-        allowed = ~self._judge.vocabulary.on_axes(*_NOT_NAMES)
-        if self._people[rows[inside]].mean() > 0.5:
-            allowed &= ~self._judge.vocabulary.on_axes(*_NOT_OF_PEOPLE)
-        texts = [caption.text for caption in self._judge.vocabulary.captions]
-        for label in main:
-            allowed &= ~np.array(reads_against(self._judge.class_word(self._records.class_labels[label]), texts))
-        most = max(most // len(main), 4)
-
-        def true(found: list[Evidence]) -> list[Name]:
-            names = [(self._name(each.caption, each.holds, rows, inside), each.fit) for each in found]
-            names.sort(key=lambda pair: -pair[1] - _LIFT_WEIGHT * pair[0].lift)
-            return [name for name, _ in names if name.is_true]
-
-        shown = true(self._judge.present(rows, inside, allowed, most, extra))
-        # The encoder sees a little of some phrases in any picture of a class, and those are wrong of the slice too.
-        shown = [name for name in shown if name.inside.value >= _SPECIFIC * name.outside.value]
-        return shown or true(self._judge.absent(rows, inside, allowed, most // 2))[:1]
+        shares = self._records.subject_share[rows]
+        known = ~np.isnan(shares)
+        if min(known[inside].mean(), known[~inside].mean()) < 0.5:
+            return []
+        return self._at_ends(SUBJECT_SHARE, shares[known], 0, rows[known], inside[known])
 
     def _by_measures(self, rows: np.ndarray, inside: np.ndarray) -> list[Name]:
         if self._records.measures is None:
             return []
-        names = []
         # A run from an earlier version lacks the later measures.
-        stored = list(zip(MEASURES, self._records.measures[rows].T, strict=False))
+        stored = dict(zip(MEASURES, self._records.measures[rows].T, strict=False))
         classes = self._records.classes[rows]
-        relative = {measure.key: against_rest(values, classes, inside) for measure, values in stored}
-        for measure, values in stored:
-            margin = np.abs(relative[measure.net_of]) if measure.net_of else 0
-            for sign, words, limit in measure.ends:
-                if limit:
-                    holds = sign * values > sign * limit[0]
-                    names.append(self._name(Caption(limit[1], "technical"), holds, rows, inside))
-                if words:
-                    excess = sign * relative[measure.key] - margin
-                    cut = np.quantile(excess[~inside], _BEYOND, method="higher")
-                    holds = excess > (max(cut, 0) if measure.net_of else cut)
-                    names.append(self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside))
+        changes = {measure.key: np.abs(against_rest(values, classes, inside)) for measure, values in stored.items()}
+        return [
+            name
+            for measure, values in stored.items()
+            for name in self._at_ends(measure, values, changes.get(measure.net_of or "", 0), rows, inside)
+        ]
+
+    def _at_ends(
+        self, measure: Measure, values: np.ndarray, margin: np.ndarray | float, rows: np.ndarray, inside: np.ndarray
+    ) -> list[Name]:
+        """An image must differ from the rest of its class by more than `margin`."""
+        names = []
+        relative = against_rest(values, self._records.classes[rows], inside)
+        for sign, words, limit in measure.ends:
+            if limit:
+                names.append(self._name(Caption(limit[1], "technical"), sign * values > sign * limit[0], rows, inside))
+            if words:
+                excess = sign * relative - margin
+                cut = np.quantile(excess[~inside], _BEYOND, method="higher")
+                holds = excess > (max(cut, 0) if measure.net_of else cut)
+                name = self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside)
+                if name.inside.value >= _MOST_BEYOND and self._is_noticed(words, rows, inside):
+                    names.append(name)
         return names
+
+    def _is_noticed(self, words: str, rows: np.ndarray, inside: np.ndarray) -> bool:
+        """Plain backgrounds measure as smooth, and foliage as grainy. The encoder has learnt what people call so."""
+        if words not in SEEN_AS:
+            return True
+        if self._detector is None:
+            return False
+        scores = self._detector.scores(self._detector.directions([SEEN_AS[words]]), rows)[:, 0]
+        return bool(placements(scores[inside], scores[~inside]).mean() >= _NOTICED)
 
     def _name(self, caption: Caption, holds: np.ndarray, rows: np.ndarray, inside: np.ndarray) -> Name:
         return Name(caption, self._share(holds[inside], rows[inside]), self._share(holds[~inside], rows[~inside]))
 
     def _share(self, holds: np.ndarray, rows: np.ndarray) -> Figure:
-        """In a sample it is weighted to the pool, and its count is of the images that were judged."""
+        """In a sample it is weighted to the pool, and its count is of the images that were measured."""
         weights = 1 if self._records.weights is None else self._records.weights[rows]
         weighted = figure(np.repeat(holds, weights), np.repeat(self._records.bursts[rows], weights))
         return replace(weighted, count=len(rows))

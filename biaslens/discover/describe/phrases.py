@@ -1,125 +1,165 @@
-"""Which phrases are true of which images, by the encoder's own match between words and pictures.
-
-A phrase that merely lines up with a slice's difference from its class need not be true of any picture. Here it holds
-of an image only if it fits better than nearly all other phrases, and if adding it to a description of the image's
-class improves the match. Both are comparisons, so neither needs calibrating for an encoder.
-"""
+"""Phrases for what a slice's pictures show or lack: proposed from some pictures, and counted on others."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
-from biaslens.core.records import Records
-from biaslens.core.vectors import strided, unit
-from biaslens.embeddings.vocabulary import Vocabulary
-from biaslens.inputs.captions import Caption
+from biaslens.core.vectors import unit
+from biaslens.discover.describe.caption_phrases import caption_phrases
+from biaslens.embeddings.people import reads_against
+from biaslens.inputs.captions import Caption, is_place
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, STEEPNESS, Detector, cut_off
+from biaslens.seeing.judge import Judge
 
-EmbedTexts = Callable[[Sequence[str]], np.ndarray]
-
-_AMONG_THE_BEST = 0.03  # the share of the vocabulary that may fit an image better than a phrase that holds of it
-_NEAR_THE_CLASS = 0.5  # of the way from the typical phrase's match to that of the class's description
-_GAIN_WEIGHT = 2
+_SCORED = 48  # images of each side, by the vectors
+_SCORED_ON_DEMAND = 20
+_CAPTIONED = 4
+_CHECKED = 12
+_FEWEST_CHECKED = 6  # before any image is spared for a caption
+_SHOWN, _LACKED, _FROM_CAPTIONS = 6, 2, 3  # phrases that are checked
 # Among thousands of special phrases, one beats the plain one by chance: "in a treetop" for "in a forest".
-_COMMON_LEAD = 0.7  # standard deviations of an image's matches
-_CLASS_IMAGES = 200
+_COMMON_LEAD = 0.7
+_SAID = 5.0  # the merit of a phrase that the judge came up with itself
+_LEAST_LEVEL = 1.9  # a side's mean score
+_LEAST_CONTRAST = 0.5  # between the two sides' scores
+_SAME_MEANING = 0.8  # the cosine between two directions
+_THE_CLASS_AGAIN = 0.6
+# Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
+_NOT_NAMES = ("identity", "subject")
+# Nor does a face show a trade, as in "with an office worker".
+_NOT_OF_PEOPLE = ("animals", "state", "material", "company")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Of which images a name holds, and how well it fits those of the slice."""
+    """The chance that a phrase holds, for some members and some of the rest."""
 
     caption: Caption
-    holds: np.ndarray
-    fails: np.ndarray  # on both counts; between the two, the encoder cannot say
-    fit: float
+    inside: np.ndarray
+    outside: np.ndarray
+    merit: float  # the mean score of the side that shows it
 
 
-class PhraseJudge:
-    def __init__(self, records: Records, vocabulary: Vocabulary, embed: EmbedTexts, titles: Mapping[str, str]) -> None:
-        self.vocabulary = vocabulary
-        self._records = records
-        self.embed = embed
-        self._titles = titles
-        self._descriptions: dict[int, tuple[str, np.ndarray]] = {}
+class Phrases:
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._vocabulary = detector.bank.vocabulary
+        self._texts = [caption.text for caption in self._vocabulary.captions]
+        self._directions = unit(detector.vocabulary)
+        self._deniable = np.array([denial(text) is not None for text in self._texts])
 
-    def description(self, label: int) -> tuple[str, np.ndarray]:
-        """The best words for a class's images, and their vector. A label can be a code, or mean several things."""
-        if label not in self._descriptions:
-            records = self._records
-            rows = strided(np.flatnonzero(records.classes == label), _CLASS_IMAGES)
-            mean = records.embeddings[rows].astype(np.float32).mean(axis=0)
-            word = self.class_word(records.class_labels[label])
-            texts = [f"a photo of {word}"]
-            subjects = np.flatnonzero(self.vocabulary.on_axes("subject"))
-            if len(subjects):
-                subject = self.vocabulary.captions[subjects[np.argmax(self.vocabulary.vectors[subjects] @ mean)]].text
-                texts += [f"a photo of {subject}", f"a photo of {subject}, {word}"]
-            vectors = unit(self.embed(texts))
-            best = int(np.argmax(vectors @ mean))
-            self._descriptions[label] = texts[best], vectors[best]
-        return self._descriptions[label]
-
-    def class_word(self, label: str) -> str:
-        return re.sub(r"^\d+[._ -]+(?=\D)", "", self._titles.get(label, label)).replace("_", " ")
-
-    def present(
-        self, rows: np.ndarray, members: np.ndarray, allowed: np.ndarray, most: int, extra: Sequence[Caption] = ()
+    def evidence(
+        self,
+        members: np.ndarray,
+        rest: np.ndarray,
+        judge: Judge | None,
+        *,
+        of_people: bool,
+        taken: Collection[str],
+        extra: Sequence[Caption],
     ) -> list[Evidence]:
-        """The allowed phrases that are likeliest to hold of the members and not of the other rows, and `extra`."""
-        embeddings = self._records.embeddings[rows].astype(np.float32)
-        match = embeddings @ self.vocabulary.vectors.T
-        bar = np.quantile(match, 1 - _AMONG_THE_BEST, axis=1, keepdims=True)
-        bar = np.maximum(bar, self._floor(rows, embeddings, match))
-        chosen = _shortlist(match, match >= bar, members, allowed, most)
-        captions = [*(self.vocabulary.captions[index] for index in chosen), *extra]
-        alone = match[:, chosen]
-        if extra:
-            alone = np.c_[alone, embeddings @ unit(self.embed([each.prompt for each in extra])).T]
-        gains = self._gains(rows, embeddings, captions)
-        holds = (alone >= bar) & (gains > 0)
-        fits = ((alone + _GAIN_WEIGHT * gains) / match.std(axis=1, keepdims=True))[members].mean(axis=0)
-        fits[: len(chosen)] += _COMMON_LEAD * (chosen < self.vocabulary.common)
-        return [
-            Evidence(*each)
-            for each in zip(captions, holds.T, ((alone < bar) & (gains <= 0)).T, fits.tolist(), strict=True)
-        ]
+        """`members` and `rest` are rows in a random order. The judge counts if there is one, and else the vectors."""
+        detector = self._detector
+        labels = np.unique(detector.records.classes[members[:_SCORED]]).tolist()
+        on_demand = judge is not None and not detector.regions()
+        sides = [side[: _SCORED_ON_DEMAND if on_demand else _SCORED] for side in (members, rest)]
+        rows = np.concatenate(sides)
+        inside = np.arange(len(rows)) < len(sides[0])
+        windows = detector.windows_on_demand(rows, judge)
+        scores = detector.scores(detector.vocabulary, rows, windows)
+        ours, theirs = scores[inside].mean(axis=0), scores[~inside].mean(axis=0)
+        contrast = ours - theirs
+        if len(labels) == 1:  # or the clearest examples of a class would be named by its synonyms
+            scores = detector.scores(detector.past_class(detector.vocabulary, labels[0]), rows, windows)
+            contrast = scores[inside].mean(axis=0) - scores[~inside].mean(axis=0)
+        allowed = self._allowed(labels, of_people)
+        free = np.array([text not in taken for text in self._texts])
+        shown = self._shortlist(ours, contrast, allowed & free, _SHOWN)
+        lacked = self._shortlist(theirs, -contrast, allowed & self._deniable, _LACKED)
+        proposed = {self._vocabulary.captions[at]: True for at in shown} | dict.fromkeys(extra, True)
+        proposed |= {self._vocabulary.captions[at]: False for at in lacked}
+        said: dict[Caption, bool] = {}
+        if judge:
+            spared = [side[max(min(len(side) - _CAPTIONED, _CHECKED), _FEWEST_CHECKED) :] for side in (members, rest)]
+            said = self._from_captions([side[:_CAPTIONED] for side in spared], labels, judge)
+            sides = [side[: len(side) - len(own)] for side, own in zip((members, rest), spared, strict=True)]
+            rows, inside = np.concatenate(sides), np.arange(sum(map(len, sides))) < len(sides[0])
+        if not (proposed := said | proposed):
+            return []
+        captions = list(proposed)
+        scores = detector.scores(self._directions_of(captions), rows, detector.windows_on_demand(rows, judge))
+        log_odds = STEEPNESS * (scores - cut_off(scores))
+        if judge:
+            # The judge says yes to much that it does not know, and the encoder overlooks what is ordinary.
+            encoder = np.where([each in said for each in captions], 0, scores - LEAST_SCORE)
+            log_odds = judge.answers(rows, [each.text for each in captions])
+            seen = log_odds + encoder
+            between = (seen[inside].mean(axis=0) + seen[~inside].mean(axis=0)) / 2
+            # Only a clear yes counts for a name: that a member shows a thing, or another image what members lack.
+            needed = CLEARLY * (inside[:, None] == np.array(list(proposed.values())))
+            log_odds = np.minimum(log_odds - needed, seen - np.maximum(between, 0))
+        found = []
+        for at, (caption, is_shown) in enumerate(proposed.items()):
+            name = caption if is_shown else replace(caption, text=str(denial(caption.text)))
+            chances = expit(log_odds[:, at] if is_shown else -log_odds[:, at])
+            merit = _SAID if caption in said else scores[inside == is_shown, at].mean()
+            found.append(Evidence(name, chances[inside], chances[~inside], float(merit)))
+        return found
 
-    def absent(self, rows: np.ndarray, members: np.ndarray, allowed: np.ndarray, most: int) -> list[Evidence]:
-        """Denials of the phrases that hold of most of the other rows."""
-        deniable = np.array([_denial(caption.text) is not None for caption in self.vocabulary.captions])
-        return [
-            replace(each, caption=replace(each.caption, text=str(_denial(each.caption.text))), holds=each.fails)
-            for each in self.present(rows, ~members, allowed & deniable, most)
-            if each.holds[~members].mean() >= 0.5
-        ]
+    def _allowed(self, labels: list[int], of_people: bool) -> np.ndarray:
+        detector = self._detector
+        allowed = ~self._vocabulary.on_axes(*_NOT_NAMES, *(_NOT_OF_PEOPLE if of_people else ()))
+        for label in labels:
+            allowed &= ~np.array(reads_against(detector.word(detector.records.class_labels[label]), self._texts))
+        return allowed & ~self._say_the_class(self._directions, labels)
 
-    def _floor(self, rows: np.ndarray, embeddings: np.ndarray, match: np.ndarray) -> np.ndarray:
-        """In a domain that the vocabulary lacks, even its best phrases fit far worse than the class's description."""
-        typical = np.median(match, axis=1)
-        described = np.sum(embeddings * [self.description(each)[1] for each in self._records.classes[rows]], axis=1)
-        return (typical + _NEAR_THE_CLASS * (described - typical))[:, None]
+    def _say_the_class(self, directions: np.ndarray, labels: list[int]) -> np.ndarray:
+        names = unit(np.array(list(map(self._detector.class_direction, labels))))
+        return np.asarray((directions @ names.T).max(axis=1) >= _THE_CLASS_AGAIN)
 
-    def _gains(self, rows: np.ndarray, embeddings: np.ndarray, captions: Sequence[Caption]) -> np.ndarray:
-        """How much better each image matches its class's description once a phrase is added to it."""
-        gains = np.zeros((len(rows), len(captions)), np.float32)
-        classes = self._records.classes[rows]
-        for label in np.unique(classes) if captions else []:
-            text, vector = self.description(label)
-            composed = unit(self.embed([f"{text}, {caption.text}" for caption in captions]))
-            gains[classes == label] = embeddings[classes == label] @ (composed - vector).T
-        return gains
+    def _shortlist(self, level: np.ndarray, contrast: np.ndarray, allowed: np.ndarray, most: int) -> list[int]:
+        """The phrases that fit one side best, and better than the other, without synonyms."""
+        merit = level + contrast + _COMMON_LEAD * (np.arange(len(level)) < self._vocabulary.common)
+        merit[~allowed | (level < _LEAST_LEVEL) | (contrast < _LEAST_CONTRAST)] = -np.inf
+        chosen: list[int] = []
+        while len(chosen) < most and merit.max() > -np.inf:
+            chosen.append(int(merit.argmax()))
+            merit[self._directions @ self._directions[chosen[-1]] >= _SAME_MEANING] = -np.inf
+        return chosen
+
+    def _from_captions(self, sides: list[np.ndarray], labels: list[int], judge: Judge) -> dict[Caption, bool]:
+        """The phrases that the captions of one side repeat most, and whether that side is the members."""
+        ours, theirs = (Counter(p for each in judge.captions(side) for p in caption_phrases(each)) for side in sides)
+        leads = {text: ours[text] - theirs[text] for text in [*ours, *theirs] if abs(ours[text] - theirs[text]) > 1}
+        captions = [self._caption(text) for text in sorted(leads, key=lambda text: (-abs(leads[text]), -leads[text]))]
+        if not captions:
+            return {}
+        again = self._say_the_class(unit(self._directions_of(captions)), labels)
+        kept = [caption for caption, is_class in zip(captions, again, strict=True) if not is_class]
+        return {caption: leads[caption.text] > 0 for caption in kept[:_FROM_CAPTIONS]}
+
+    def _caption(self, text: str) -> Caption:
+        """The vocabulary's, which knows its category, if it has the text."""
+        return self._vocabulary.captions[self._texts.index(text)] if text in self._texts else Caption(text)
+
+    def _directions_of(self, captions: Sequence[Caption]) -> np.ndarray:
+        detector = self._detector
+        return np.array(
+            [
+                detector.vocabulary[self._texts.index(each.text)]
+                if each.text in self._texts
+                else detector.directions([each.prompt])[0]
+                for each in captions
+            ]
+        )
 
 
-def _shortlist(match: np.ndarray, holds: np.ndarray, side: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
-    inside = holds[side].mean(axis=0)
-    rows = np.flatnonzero(allowed & (inside >= 0.5) & (inside - holds[~side].mean(axis=0) >= 0.25))
-    return rows[np.argsort(-match[side][:, rows].mean(axis=0), kind="stable")[:most]]
-
-
-def _denial(phrase: str) -> str | None:
-    """Of a thing or a place. The encoder reads actions too loosely to deny one."""
+def denial(phrase: str) -> str | None:
+    """Of a thing or a place. Neither model reads actions well enough to deny one."""
     if phrase.startswith("with "):
         return f"without {phrase.removeprefix('with ')}"
-    return None if re.match(r"an? |\w+ing\b", phrase) else f"not {phrase}"
+    return f"not {phrase}" if is_place(phrase) or re.fullmatch("an? .*photo", phrase) else None

@@ -1,21 +1,135 @@
-"""Turn a finding into a slice, with its names and figures."""
+"""Turn findings into slices, with their names and figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from biaslens.core.console import log, progress
+from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
-from biaslens.core.results import UNNAMED, Slice
+from biaslens.core.results import UNNAMED, OtherSide, Slice
 from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
-from biaslens.discover.describe.naming import Name
+from biaslens.discover.describe.mislabels import suspects
+from biaslens.discover.describe.naming import Name, Namer
+from biaslens.discover.describe.suggestions import Suggest
 from biaslens.discover.describe.summaries import slice_figures
 from biaslens.discover.selection import Finding
 from biaslens.discover.test.scopes import ACROSS
+from biaslens.embeddings.bank import Bank
+from biaslens.embeddings.people import GENDER
+from biaslens.inputs.captions import Caption
+from biaslens.seeing.detector import Detector
+from biaslens.seeing.judge import Judge
+
+MOST_JUDGED = 40  # slices. The vectors alone name the others
+_ANNOUNCED = 10
 
 
-def describe(
+class Describer:
+    """`words` are those of the classes, and `groups` the named sets. If the judge fails, `notes` says so."""
+
+    def __init__(
+        self,
+        records: Records,
+        words: Sequence[str],
+        known: KnownGroups,
+        groups: Sequence[tuple[Caption, np.ndarray]],
+        bank: Bank | None,
+        detector: Detector | None,
+        judge: Judge | None,
+        suggest: Suggest | None,
+    ) -> None:
+        self._records, self._words, self._known, self._groups = records, words, known, groups
+        self._bank, self._detector, self._suggest = bank, detector, suggest
+        self._judge = judge if detector else None
+        self._names: dict[Finding, list[Name]] = {}
+        self.notes: list[str] = []
+
+    def described(self, main: list[Finding], minor: list[Finding]) -> dict[Finding, Slice]:
+        """A whole is named before its parts, so that they get the more particular words."""
+        ordered = sorted(main, key=lambda each: each.parent is not None)
+        if self._judge and main:
+            self._announce([each for each in main if each.parent is None], len(main))
+        wholes = {each.parent for each in [*main, *minor]}
+        suggested = {}
+        with progress("Naming slices", len(main) + len(minor)) as advance:
+            for place, found in enumerate([*ordered, *minor]):
+                suggested[found] = self._name(found, place < min(MOST_JUDGED, len(main)), found in wholes)
+                advance(1)
+        return {found: self._slice(found, is_suggested) for found, is_suggested in suggested.items()}
+
+    def _announce(self, top_level: list[Finding], count: int) -> None:
+        """Naming can take minutes, and changes none of these figures."""
+        log.info("Found %d slices. Naming them changes no figure. The first are:", count)
+        for found in top_level[:_ANNOUNCED]:
+            log.info(
+                "  %s: %d images, gap %+.2f (%+.2f to %+.2f)",
+                "In any class" if found.label == ACROSS else self._words[found.label],
+                *(len(self._records.in_pool(found.members)), found.gap, *found.ci),
+            )
+
+    def _name(self, found: Finding, is_judged: bool, has_parts: bool) -> bool:
+        """Returns whether the language model gave the first name."""
+        extra = []
+        if self._suggest and self._detector and not found.name:
+            typical, rest = ranked(self._records, found.members)
+            extra = self._suggest(self._detector.word(str(self._records.labels[typical[0]])), typical, rest)
+        names = [] if found.known else self._checked(found, self._judge if is_judged else None, extra)
+        if has_parts and found.candidate.source.kind != "measure":
+            names = [name for name in names if not name.is_comparative]  # a measure goes with things, and is none
+        is_suggested = bool(names) and names[0].caption in extra
+        # Only a slice that is marked as named by the model keeps its words off a card.
+        self._names[found] = [name for name in names if is_suggested or name.caption not in extra]
+        return is_suggested
+
+    def _checked(self, found: Finding, judge: Judge | None, extra: Sequence[Caption] = ()) -> list[Name]:
+        taken = {names[0].caption.text for other, names in self._names.items() if names and other.label == found.label}
+        try:
+            return self._namer.names(found.members, own=found.name, judge=judge, extra=extra, taken=taken)
+        except BiaslensError as error:
+            if judge is None:
+                raise
+            log.warning("%s", error)  # it can hold a path, and notes are published
+            self.notes.append("The judge could not be used, so names rest on the encoder alone.")
+            self._judge = None
+            return self._checked(found, None, extra)
+
+    def _slice(self, found: Finding, is_suggested: bool) -> Slice:
+        records = self._records
+        doubted = np.zeros(0, int)
+        # A person's label is not to be doubted for how they look.
+        own = [self._words[label] for label in np.unique(records.classes[found.members])]
+        of_people = self._people[found.members].mean() > 0.5 or GENDER.is_labelled(own)
+        if self._detector and found.gap < 0 and not of_people:
+            doubted = suspects(records, found.members, self._detector)
+        made = _described(found, self._names[found], records, self._known, doubted)
+        return replace(
+            made,
+            named_by="language model" if is_suggested else None,
+            other_side=self._other_side(found.other_side) if found.other_side else None,
+        )
+
+    def _other_side(self, side: Finding) -> OtherSide:
+        """It has a name only if it is also a slice."""
+        names = self._names.get(side)
+        name = names[0].caption.text if names and _category(names) != "demographic" else UNNAMED
+        return OtherSide(name=name, size=len(self._records.in_pool(side.members)), gap=side.gap, ci=side.ci)
+
+    @cached_property
+    def _people(self) -> np.ndarray:
+        records = self._records
+        return self._bank.shows_a_person(records.embeddings) if self._bank else np.zeros(len(records), bool)
+
+    @cached_property
+    def _namer(self) -> Namer:
+        return Namer(self._records, self._detector, self._groups, self._people)
+
+
+def _described(
     found: Finding, names: Sequence[Name], records: Records, known: KnownGroups, suspects: np.ndarray
 ) -> Slice:
     typical, rest = ranked(records, found.members)
@@ -36,6 +150,7 @@ def describe(
         source=source,
         name_share=names[0].inside if names else None,
         rest_name_share=names[0].outside if names else None,
+        judged=names[0].inside.count + names[0].outside.count if names and names[0].is_judged else 0,
         possibly_mislabelled=bool(len(suspects)),
         suspects=records.names[typical[np.isin(typical, suspects)]].tolist(),
         columns=[] if found.known else known.matches(texts[0], typical, rest),

@@ -15,6 +15,9 @@ from biaslens.inputs.captions import Caption
 from biaslens.models.endpoint import Endpoint, declared_tool, picture_parts, text_part
 from biaslens.pipeline.thumbnails import thumbnail
 
+# Further phrases from a model that sees the pictures, given the class, the members' rows and those of the rest.
+Suggest = Callable[[str, np.ndarray, np.ndarray], list[Caption]]
+
 _INSIDE = 8
 _OUTSIDE = 4
 _MOST_PHRASES = 5

@@ -79,7 +79,7 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
     """A Slice's figures, from its rows (the most typical first) and the rest's (the least alike first)."""
     inside, outside = records.in_pool(typical), records.in_pool(unlike)
     rate, rate_ci = accuracy(records, inside, records.independent)
-    rest_rate, rest_ci = accuracy(records, outside, records.independent)
+    rest_rate, rest_ci = _matched_accuracy(records, inside, outside)
     taken_for: Counter[str] = Counter()
     if records.predicted is not None:
         taken_for.update(records.predicted[inside[~np.asarray(records.correct)[inside]]].tolist())
@@ -101,6 +101,21 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
         "histogram": np.histogram(records.confidence[inside], 10, (0, 1))[0].tolist(),
         "rest_histogram": np.histogram(records.confidence[outside], 10, (0, 1))[0].tolist(),
     }
+
+
+def _matched_accuracy(
+    records: Records, inside: np.ndarray, outside: np.ndarray
+) -> tuple[float | None, Interval | None]:
+    """That of the rest, with each class weighted as it is among the members, as it is in a gap."""
+    ours, theirs = (
+        np.bincount(records.classes[rows], minlength=len(records.class_labels)) for rows in (inside, outside)
+    )
+    if records.correct is None or np.count_nonzero(theirs) < 2 or not ours @ theirs:
+        return accuracy(records, outside, records.independent)
+    weights = (ours / np.maximum(theirs, 1))[records.classes[outside]]
+    weights /= weights.sum()
+    rate = min(float(weights @ records.correct[outside]), 1.0)
+    return rate, wilson(rate, 1 / np.square(np.bincount(records.independent[outside], weights)).sum())
 
 
 def _size_interval(records: Records, inside: np.ndarray, outside: np.ndarray) -> Interval:

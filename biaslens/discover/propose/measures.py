@@ -1,9 +1,10 @@
-"""The images with most or least of a pixel measure. Encoders are trained to look past light, colour and focus."""
+"""The images with most or least of a measure. Encoders are trained to look past light, colour, focus and size."""
 
 from itertools import pairwise
 
 import numpy as np
 
+from biaslens.core.records import Records
 from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, Candidates, Material, separation, well_sized
 from biaslens.pipeline.measures import MEASURES
 
@@ -12,10 +13,10 @@ _STEP = 1.2  # between the sizes of nested sets: one of them then has an F1 of 0
 
 def measure_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
     """At every size, since a change of light leaves no valley where photos vary widely."""
-    measures = material.records.measures
-    if measures is None:
+    records = material.records
+    if records.measures is None:
         return None
-    values = _named_tails(measures[fit])
+    values = _named_tails(records, fit)
     ordered = -np.sort(-values, axis=1)
     steps = np.arange(np.log(MAX_SHARE * len(fit) / MIN_SIZE) / np.log(_STEP) + 1)
     sizes = np.unique(np.round(MIN_SIZE * _STEP**steps).astype(int))
@@ -27,21 +28,23 @@ def measure_candidates(material: Material, fit: np.ndarray) -> Candidates | None
     tails, cuts = tails[kept], cuts[kept, None]
     return Candidates(
         "measure",
-        lambda which, rows: _named_tails(measures[rows])[tails[which]] > cuts[which],
+        lambda which, rows: _named_tails(records, rows)[tails[which]] > cuts[which],
         separation((values - values.mean(axis=1, keepdims=True))[tails], values[tails] > cuts),
     )
 
 
-def _named_tails(measures: np.ndarray) -> np.ndarray:
+def _named_tails(records: Records, rows: np.ndarray) -> np.ndarray:
     """A row for each end of a measure that there are words for, rising towards that end.
 
     Where the only words are for images past a limit, the others are all alike, so that no cut falls among them.
     """
     tails = []
-    for measure, values in zip(MEASURES, measures.T, strict=False):
+    for measure, values in zip(MEASURES, np.asarray(records.measures)[rows].T, strict=False):
         for sign, words, limit in measure.ends:
             if words:
                 tails.append(sign * values)
             elif limit:
                 tails.append(np.maximum(sign * values, sign * limit[0]))
+    if records.subject_share is not None:
+        tails.append(np.nan_to_num(-records.subject_share[rows], nan=-1))
     return np.array(tails, np.float32)

@@ -179,3 +179,8 @@ def _eight_bit(pixels: np.ndarray, ends: tuple[float, float] | None) -> np.ndarr
     white = 65535 if (pixels.dtype.kind == "u" and pixels.itemsize == 2) or top > 255 else 255
     white = 1 if pixels.dtype.kind in "fb" and top <= 1.5 else white
     return np.clip(np.rint(np.nan_to_num(pixels / white) * 255), 0, 255).astype(np.uint8)
+
+
+def cache_key(image: Image.Image, digest: str) -> str:
+    """The file that `load_image` read, and what else decided its pixels."""
+    return digest + (f"@{image.width}" if STORED_SIZE in image.info else "") + image.info.get(SCALE, "")

@@ -6,7 +6,7 @@ from PIL import Image
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
-from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
+from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, cache_key, load_image
 from biaslens.inputs.paths import Locator, images_among, walk
 from biaslens.inputs.pools.layouts import pool_on_disk
 from biaslens.inputs.pools.shards import shards_among
@@ -60,6 +60,10 @@ class RunImages:
         return self.read(row)
 
     def read(self, row: int, side: int | None = None) -> Image.Image:
+        return self.keyed(row, side)[0]
+
+    def keyed(self, row: int, side: int | None) -> tuple[Image.Image, str]:
+        """The picture, and the key under which caches keep what models made of it."""
         name = self._records.names[row]
         try:
             image, digest = load_image(self._sources[row], side, self._pixel_ranges)
@@ -67,4 +71,4 @@ class RunImages:
             raise BiaslensError(f'The image "{name}" can no longer be read: {reason}. {_REMEDY}') from reason
         if self._records.digests is not None and digest != self._records.digests[row]:
             raise BiaslensError(f'The image "{name}" has changed since the scan. Scan again, or restore it. {_REMEDY}')
-        return image
+        return image, cache_key(image, digest)

@@ -15,6 +15,7 @@ import { slices } from "./views/slices.js";
 
 const VIEWS = new Map(Object.entries({ slices, slice, classes, errors, images, search }));
 const CHECK_EVERY_MS = 4000;
+const JUDGE_AFTER_MS = 800;
 
 const main = document.querySelector("main");
 const scrollPositions = new Map();
@@ -39,7 +40,20 @@ async function draw() {
     setWaiting(false);
     show(view, answer, version);
   }
+  if (shown.data?.can_be_judged) refine(parameters, signal);
   await showImage(image, shown.data, signal);
+}
+
+/** Replaces a search's first answer with the judge's, unless the user moves on. */
+async function refine(parameters, signal) {
+  await new Promise((resolve) => setTimeout(resolve, JUDGE_AFTER_MS));
+  if (signal.aborted) return;
+  const answer = await load("search", { ...parameters, judged: 1 }, signal);
+  const dialog = document.querySelector("dialog[open]");
+  if (dialog) await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  if (signal.aborted) return;
+  if (answer.error) fill(byId("judging"), `No judge looked at the pictures. ${answer.error}`);
+  else show("search", answer, shown.version);
 }
 
 function setWaiting(waiting, view) {

@@ -38,6 +38,7 @@ function byClass(data, query) {
 export function search(data) {
   const { text, like, label } = current();
   const query = { text, like, label };
+  const judging = data.can_be_judged && "This is a first answer. The judge is looking at the pictures, and may change it.";
   const { options, chosen, required } = data.classes;
   const classChoice = choice("label", "Search in", options, !required && "All classes", chosen);
   return [
@@ -45,9 +46,10 @@ export function search(data) {
       "div.title",
       {},
       el("div.heading", {}, data.example && el("span.example", {}, picture(data.example)), el("h1", {}, `“${data.query}”`)),
-      data.slice?.gap && keepButton(data, query),
+      data.slice?.gap && keepButton(data, { ...query, judged: data.judged }),
     ),
     el(data.slice ? "p" : "p.empty", { id: "summary" }, data.summary),
+    el("p.soft", { id: "judging", role: "status" }, judging || data.looked_at),
     data.slice
       ? [
           data.slice.gap && el("p.soft", {}, data.method),

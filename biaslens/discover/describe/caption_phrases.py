@@ -1,0 +1,50 @@
+"""The short phrases of a caption, worded like the vocabulary's: "a man on a sofa" has "with a person", "on a sofa"."""
+
+import re
+
+from biaslens.embeddings.people import speaks_of_a_trait
+
+_PLACES = "in front of|next to|in|on|at|by|under|against|near|inside|behind|beside"
+_BREAK = re.compile(
+    rf"\b({_PLACES}|with|and|is|are|of|that|which|there|while|shows|depicts|has|can see"
+    r"|\w+ing(?= (?:an?|the|some)\b))\b|[.,;:]"
+)
+_OF_THE_PICTURE = re.compile(r"\b(image|picture|photo(graph)?|foreground|scene|view|top|bottom|side|center|middle)\b")
+_VAGUE = {
+    "a",
+    "an",
+    "the",
+    "this",
+    "its",
+    "it",
+    "his",
+    "her",
+    "their",
+    "some",
+    "few",
+    "we",
+    "i",
+    "background",
+    "objects",
+    "group",
+}
+_ONE = re.compile(r"\b(man|woman|boy|girl|lady|person)\b")
+_SEVERAL = re.compile(r"\b(men|women|boys|girls|ladies|persons|people|children|kids)\b")
+_MOST_WORDS = 3
+
+
+def caption_phrases(caption: str) -> list[str]:
+    parts = _BREAK.split(caption.casefold())
+    found = []
+    for link, text in zip([None, *parts[1::2]], parts[::2], strict=True):
+        words = text.split()
+        if _SEVERAL.search(text):
+            found += ["with a person", "with a group of people"]
+        elif _ONE.search(text):
+            found.append("with a person")
+        elif set(words) - _VAGUE and len(words) <= _MOST_WORDS + 1 and not _OF_THE_PICTURE.search(text):
+            if link and re.fullmatch(_PLACES, link) and words[0] in ("a", "an", "the"):
+                found.append(" ".join([link, *words]))
+            elif not words[-1].endswith(("ing", "ed")) or words[0] in ("a", "an"):
+                found.append(" ".join(["with", *words]))
+    return [phrase for phrase in dict.fromkeys(found) if not speaks_of_a_trait(phrase)]

@@ -1,0 +1,223 @@
+"""Which of a run's images show a phrase. Nothing here sees the classifier's scores.
+
+An image's score is how much better the phrase fits it, or its best window, than the vocabulary's phrases usually do,
+in their standard deviations. That needs no calibration for an encoder. Scores rank well, but where the matches end
+differs from phrase to phrase, and an absent thing has best matches too. So the judge looks at a few.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from biaslens.core.records import Records
+from biaslens.core.regions import STEPS, Regions
+from biaslens.core.vectors import product, single, strided, unit
+from biaslens.embeddings.bank import Bank
+from biaslens.embeddings.cache import CachedEncoder
+from biaslens.embeddings.index import PoolIndex
+from biaslens.inputs.captions import Caption
+from biaslens.inputs.images.decoding import USUAL_SIDE
+from biaslens.inputs.scores.probabilities import negative_of
+from biaslens.seeing.judge import Judge
+from biaslens.seeing.relevance import Relevance
+
+LEAST_SCORE = 2.2
+PRESENT = 2.7  # what the best matches must score, for the vectors alone to say that a thing is there
+
+_BY_CHANCE = 0.5  # how much the best of an image's windows outscores the whole image for a thing that is absent
+_SHARE_OF_TOP = 0.7  # of the best matches' score, that a match needs
+_TOP_COUNT = 3
+_TOP_SHARE = 0.01
+STEEPNESS = 3.0  # log odds for a unit of score
+_ROUNDS = 3
+_LOOKS = 16  # in a round
+_FIRST = 5  # the best matches, which the judge always sees
+CLEARLY = 1.0  # the judge's log odds for some image, for the thing to be there at all
+_ON_DEMAND = 64  # images whose windows are computed at a time, where the run has none
+_SAMPLE = 200
+_CHUNK = 64
+# Text without a meaning fits some pictures well, so only the text itself gives it away.
+_NONSENSE = ("kdjfhs", "wpoeiru", "mznxbc vlkj", "jjhgfd", "trplk snorv", "83920", "ghuvnik", "fdsa rewq")
+
+
+@dataclass(frozen=True)
+class Detection:
+    """For each of the rows that were searched."""
+
+    log_odds: np.ndarray
+    judged: int = 0  # how many images the judge saw
+
+
+def top(scores: np.ndarray) -> np.ndarray:
+    """The mean of the best few, along the first axis. They are a share of many, so it does not grow with the pool."""
+    count = min(max(_TOP_COUNT, round(_TOP_SHARE * len(scores))), len(scores))
+    return np.partition(scores, -count, axis=0)[-count:].mean(axis=0)
+
+
+def cut_off(scores: np.ndarray) -> np.ndarray:
+    """The score that a match needs, by the vectors alone, along the first axis."""
+    best = top(scores)
+    return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, _SHARE_OF_TOP * best), scores.max(axis=0) + 1)
+
+
+class Detector:
+    """Rows are those of the records. `titles` has words for labels, and a large pool's index is kept in `folder`."""
+
+    def __init__(
+        self,
+        records: Records,
+        bank: Bank,
+        encoder: CachedEncoder,
+        titles: Mapping[str, str],
+        regions: Callable[[], Regions | None] = lambda: None,
+        folder: Path | None = None,
+    ) -> None:
+        self.records = records
+        self.bank = bank
+        self.encoder = encoder
+        self.regions = regions
+        self._titles = titles
+        self._folder = folder
+        self._class_directions: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def index(self) -> PoolIndex:
+        """Of the images: a multi-label run has several rows for each."""
+        records = self.records
+        first = slice(None) if records.images is None else np.unique(records.images, return_index=True)[1]
+        return PoolIndex(records.embeddings[first], self._folder)
+
+    def word(self, label: str) -> str:
+        """A class in plain words: without a leading number or its synonyms."""
+        title = self._titles[label].partition(",")[0] if label in self._titles else label
+        return re.sub(r"^\d+[._ -]+(?=\D)", "", title).replace("_", " ")
+
+    def directions(self, prompts: Sequence[str]) -> np.ndarray:
+        """A row for each text, whose product with an image's vector is its score."""
+        return (unit(self.encoder.embed_texts(prompts)) - self._any_text) / self._spread
+
+    @cached_property
+    def vocabulary(self) -> np.ndarray:
+        """The directions of the bank's vocabulary."""
+        return (self.bank.vocabulary.vectors - self._any_text) / self._spread
+
+    def class_direction(self, label: int) -> np.ndarray:
+        """That of a class's name. Zero for the images that lack a label of a multi-label run."""
+        if label not in self._class_directions:
+            name = self.records.class_labels[label]
+            lacks = self.records.images is not None and name.startswith(negative_of(""))
+            self._class_directions[label] = self.directions([f"a photo of {self.word(name)}"])[0] * (not lacks)
+        return self._class_directions[label]
+
+    def past_class(self, directions: np.ndarray, label: int) -> np.ndarray:
+        """Without what they share with the class's name, which would rank its clearest examples first."""
+        own = unit(self.class_direction(label))
+        return directions - np.multiply.outer(directions @ own, own)
+
+    def scores(self, directions: np.ndarray, rows: np.ndarray, windows: np.ndarray | None = None) -> np.ndarray:
+        """(rows, directions). `windows` are those of the rows, in place of the run's."""
+        images = self.records.image_of[rows]
+        if len(directions) == 1:
+            scores = self.index.products(directions[0], images)[:, None]
+        else:
+            scores = product(self.records.embeddings, directions.T, rows)
+        if windows is not None:
+            images = np.arange(len(rows))
+        elif regions := self.regions():
+            windows = regions.windows
+        for start in range(0, len(rows), _CHUNK) if windows is not None else ():
+            part = slice(start, start + _CHUNK)
+            best = window_scores(np.asarray(windows)[images[part]], directions).max(axis=1)
+            scores[part] = np.maximum(scores[part], best - _BY_CHANCE)
+        return scores
+
+    def windows_on_demand(self, rows: np.ndarray, judge: Judge | None) -> np.ndarray | None:
+        """Where the run keeps none, but its pictures are being looked at."""
+        if judge is None or self.regions() or not self.encoder.has_windows:
+            return None
+        images, keys = zip(*(judge.pictures.keyed(row, USUAL_SIDE) for row in rows), strict=True)
+        return self.encoder.embed_regions(images, keys)[1]
+
+    def find(self, phrase: str, rows: np.ndarray, judge: Judge | None = None) -> Detection:
+        """Among `rows`, one for each image."""
+        direction = self.directions([query_prompt(phrase)])
+        if self._is_nonsense(direction[0]):
+            return Detection(np.full(len(rows), -np.inf, np.float32))
+        scores = self.scores(direction, rows)[:, 0]
+        for label in self._classes_named(phrase):
+            own = np.isin(self.records.image_of[rows], self.records.image_of[self.records.classes == label])
+            rest = unit(self.past_class(direction, label)) * np.linalg.norm(direction)
+            scores[own] = self.scores(rest, rows[own])[:, 0]
+        best = np.argsort(-scores, kind="stable")[:_ON_DEMAND]
+        if (windows := self.windows_on_demand(rows[best], judge)) is not None:
+            scores[best] = np.maximum(scores[best], self.scores(direction, rows[best], windows)[:, 0])
+        if judge is None:
+            return Detection(STEEPNESS * (scores - cut_off(scores)))
+        return self._judged(phrase, rows, STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)
+
+    def _judged(self, phrase: str, rows: np.ndarray, prior: np.ndarray, judge: Judge) -> Detection:
+        """The judge sees the best matches and others all down the ranking, and then twice those most in doubt."""
+        ranks = np.geomspace(min(_FIRST + 1, len(rows)), len(rows), _LOOKS - _FIRST).astype(int) - 1
+        seen = np.argsort(-prior, kind="stable")[np.union1d(np.arange(min(_FIRST, len(rows))), ranks)]
+        verdicts = judge.answers(rows[seen], [phrase])[:, 0]
+        if verdicts.max() < CLEARLY:
+            return Detection(np.full(len(rows), -np.inf, np.float32), len(seen))
+        sample = single(self.records.embeddings[strided(rows, _SAMPLE)])
+        centre, reach = sample.mean(axis=0), max(np.sqrt(sample.var(axis=0).sum()), 1e-6)
+        for round_ in range(1, _ROUNDS + 1):
+            looks = (single(self.records.embeddings[rows[seen]]) - centre) / reach
+            fit = Relevance.fitted(prior[seen], looks, verdicts)
+            along = self.index.products(fit.direction, self.records.image_of[rows]) - centre @ fit.direction
+            log_odds = fit.shift + fit.slope * prior + along / reach
+            doubtful = np.argsort(np.abs(log_odds), kind="stable")[: len(seen) + _LOOKS]
+            if round_ < _ROUNDS and len(doubtful := doubtful[~np.isin(doubtful, seen)][:_LOOKS]):
+                seen = np.r_[seen, doubtful]
+                verdicts = np.r_[verdicts, judge.answers(rows[doubtful], [phrase])[:, 0]]
+        log_odds[seen] = (log_odds[seen] + verdicts) / 2
+        return Detection(log_odds, len(seen))
+
+    def _classes_named(self, phrase: str) -> list[int]:
+        """Those whose name is a part of the phrase, and not all of it. "Chainsaws" names "chain saw"."""
+        named = []
+        for label, name in enumerate(self.records.class_labels):
+            letters = r"[ -]?".join(re.findall(r"\w", self.word(name).casefold()))
+            rest, times = re.subn(rf"\b{letters}(e?s)?\b", "", phrase.casefold())
+            if letters and times and set(rest.split()) - {"a", "an", "the"}:
+                named.append(label)
+        return named
+
+    def _is_nonsense(self, direction: np.ndarray) -> bool:
+        return bool(self._nonsense @ direction > (self._phrases @ direction).max() + 1e-3)
+
+    @cached_property
+    def _phrases(self) -> np.ndarray:
+        return unit(self.vocabulary)
+
+    @cached_property
+    def _nonsense(self) -> np.ndarray:
+        return unit(self.directions(list(map(query_prompt, _NONSENSE))).mean(axis=0))
+
+    @cached_property
+    def _any_text(self) -> np.ndarray:
+        return self.bank.vocabulary.vectors.mean(axis=0)
+
+    @cached_property
+    def _spread(self) -> float:
+        sample = single(strided(self.records.embeddings, _SAMPLE))
+        return max(float((sample @ self.bank.vocabulary.vectors.T).std(axis=1).mean()), 1e-6)
+
+
+def window_scores(windows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(images, windows, directions)."""
+    flat = windows.reshape(-1, windows.shape[2]).astype(np.float32)
+    return (flat @ (directions.T / STEPS)).reshape(*windows.shape[:2], -1)
+
+
+def query_prompt(phrase: str) -> str:
+    """A photo "of" a thing is one that is mainly of it, and a query means any that has it."""
+    prompt = Caption(phrase).prompt
+    return prompt if re.search(r"\b(photo|picture|image)", prompt) else f"a photo with {phrase}"

@@ -1,0 +1,42 @@
+"""Carry verdicts on a few images over to the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+# How far the verdicts may move the prior, as standard deviations of the log odds.
+_SHIFT = 3.0
+_SLOPE = 0.5  # as a share of the prior
+_LOOKS = 2.5  # along any direction in which the images differ
+_NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Relevance:
+    """The log odds of an image are `shift + slope * prior + look @ direction`."""
+
+    shift: float
+    slope: float
+    direction: np.ndarray
+
+    @classmethod
+    def fitted(cls, prior: np.ndarray, looks: np.ndarray, verdicts: np.ndarray) -> "Relevance":
+        """A Bayesian logistic regression. `prior` and `verdicts` are log odds, and `looks` of about unit length."""
+        features = np.c_[np.full(len(prior), _SHIFT), _SLOPE * prior, _LOOKS * looks]
+        kernel = features @ features.T
+        dual = np.zeros(len(prior))
+        for _ in range(_NEWTON_STEPS):
+            chances = expit(prior + kernel @ dual)
+            curvature = np.maximum(chances * (1 - chances), 0.1)  # a floor keeps a step from overshooting
+            dual += np.linalg.solve(np.eye(len(dual)) + curvature[:, None] * kernel, expit(verdicts) - chances - dual)
+        shift, slope, *direction = features.T @ dual
+        return cls(_SHIFT * shift, 1 + _SLOPE * slope, _LOOKS * np.array(direction, np.float32))
+
+
+def expected_f1(log_odds: np.ndarray) -> float:
+    """Of the smaller of the two sides that the sign of the log odds makes, if they are to be believed."""
+    chances = expit(log_odds if np.mean(log_odds > 0) <= 0.5 else -log_odds)
+    inside = chances > 0.5
+    possible = chances[chances > 0.05]  # or the size of the pool alone would add up to many
+    return float(2 * chances[inside].sum() / max(inside.sum() + possible.sum(), 1e-9))
