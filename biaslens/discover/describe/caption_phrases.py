@@ -10,24 +10,7 @@ _BREAK = re.compile(
     r"|\w+ing(?= (?:an?|the|some)\b))\b|[.,;:]"
 )
 _OF_THE_PICTURE = re.compile(r"\b(image|picture|photo(graph)?|foreground|scene|view|top|bottom|side|center|middle)\b")
-_VAGUE = {
-    "a",
-    "an",
-    "the",
-    "this",
-    "its",
-    "it",
-    "his",
-    "her",
-    "their",
-    "some",
-    "few",
-    "we",
-    "i",
-    "background",
-    "objects",
-    "group",
-}
+_VAGUE = re.compile(r"an?|the|this|its?|s?he|his|her|they|their|we|i|some|few|group|background|objects?|close-up")
 _ONE = re.compile(r"\b(man|woman|boy|girl|lady|person)\b")
 _SEVERAL = re.compile(r"\b(men|women|boys|girls|ladies|persons|people|children|kids)\b")
 _MOST_WORDS = 3
@@ -42,9 +25,11 @@ def caption_phrases(caption: str) -> list[str]:
             found += ["with a person", "with a group of people"]
         elif _ONE.search(text):
             found.append("with a person")
-        elif set(words) - _VAGUE and len(words) <= _MOST_WORDS + 1 and not _OF_THE_PICTURE.search(text):
+        elif (
+            not all(map(_VAGUE.fullmatch, words)) and len(words) <= _MOST_WORDS + 1 and not _OF_THE_PICTURE.search(text)
+        ):
             if link and re.fullmatch(_PLACES, link) and words[0] in ("a", "an", "the"):
                 found.append(" ".join([link, *words]))
-            elif not words[-1].endswith(("ing", "ed")) or words[0] in ("a", "an"):
+            elif words[0] in ("a", "an") or not any(word.endswith(("ing", "ed")) for word in words):
                 found.append(" ".join(["with", *words]))
     return [phrase for phrase in dict.fromkeys(found) if not speaks_of_a_trait(phrase)]

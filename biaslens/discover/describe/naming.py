@@ -19,10 +19,9 @@ from biaslens.seeing.subject import SUBJECT_SHARE
 
 _MOST_NAMES = 3
 _MEASURED = 300  # images on each side
-_MOST_OF_THEM = 0.6  # the share of the members that a name must hold of
+_MOST_OF_THEM = 0.7  # the share of the members that a name must hold of
 _TELLS_APART = 0.4  # how much more often than of the rest
 _BEYOND = 0.8  # "darker than the rest" holds of an image that is darker than this share of them
-_MOST_BEYOND = 0.75  # and must hold of this share of the members, or a person would not see it
 _FURTHER = 0.6  # the lift of a second or third phrase, which has had more chances to pass by luck
 _NOTICED = 0.75  # how often the encoder must find a member more so than another image
 _TRUTH_WEIGHT = 1.5  # among phrases, being true of the members counts for more than being false of the rest
@@ -179,7 +178,7 @@ class Namer:
                 cut = np.quantile(excess[~inside], _BEYOND, method="higher")
                 holds = excess > (max(cut, 0) if measure.net_of else cut)
                 name = self._name(Caption(words + THAN_THE_REST, "technical"), holds, rows, inside)
-                if name.inside.value >= _MOST_BEYOND and self._is_noticed(words, rows, inside):
+                if name.is_true and self._is_noticed(words, rows, inside):
                     names.append(name)
         return names
 

@@ -12,7 +12,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
-from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, STEEPNESS, Detector, cut_off
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, STEEPNESS, Detector, cut_off
 from biaslens.seeing.judge import Judge
 
 _SCORED = 48  # images of each side, by the vectors
@@ -24,7 +24,6 @@ _SHOWN, _LACKED, _FROM_CAPTIONS = 6, 2, 3  # phrases that are checked
 # Among thousands of special phrases, one beats the plain one by chance: "in a treetop" for "in a forest".
 _COMMON_LEAD = 0.7
 _SAID = 5.0  # the merit of a phrase that the judge came up with itself
-_LEAST_LEVEL = 1.9  # a side's mean score
 _LEAST_CONTRAST = 0.5  # between the two sides' scores
 _SAME_MEANING = 0.8  # the cosine between two directions
 _THE_CLASS_AGAIN = 0.6
@@ -94,14 +93,13 @@ class Phrases:
         scores = detector.scores(self._directions_of(captions), rows, detector.windows_on_demand(rows, judge))
         log_odds = STEEPNESS * (scores - cut_off(scores))
         if judge:
-            # The judge says yes to much that it does not know, and the encoder overlooks what is ordinary.
-            encoder = np.where([each in said for each in captions], 0, scores - LEAST_SCORE)
-            log_odds = judge.answers(rows, [each.text for each in captions])
-            seen = log_odds + encoder
-            between = (seen[inside].mean(axis=0) + seen[~inside].mean(axis=0)) / 2
-            # Only a clear yes counts for a name: that a member shows a thing, or another image what members lack.
-            needed = CLEARLY * (inside[:, None] == np.array(list(proposed.values())))
-            log_odds = np.minimum(log_odds - needed, seen - np.maximum(between, 0))
+            verdicts = judge.answers(rows, [each.text for each in captions])
+            log_odds = np.column_stack(
+                [
+                    _agreed(caption, verdicts[:, at], None if caption in said else scores[:, at], inside, is_shown)
+                    for at, (caption, is_shown) in enumerate(proposed.items())
+                ]
+            )
         found = []
         for at, (caption, is_shown) in enumerate(proposed.items()):
             name = caption if is_shown else replace(caption, text=str(denial(caption.text)))
@@ -124,7 +122,7 @@ class Phrases:
     def _shortlist(self, level: np.ndarray, contrast: np.ndarray, allowed: np.ndarray, most: int) -> list[int]:
         """The phrases that fit one side best, and better than the other, without synonyms."""
         merit = level + contrast + _COMMON_LEAD * (np.arange(len(level)) < self._vocabulary.common)
-        merit[~allowed | (level < _LEAST_LEVEL) | (contrast < _LEAST_CONTRAST)] = -np.inf
+        merit[~allowed | (level < LEAST_SCORE) | (contrast < _LEAST_CONTRAST)] = -np.inf
         chosen: list[int] = []
         while len(chosen) < most and merit.max() > -np.inf:
             chosen.append(int(merit.argmax()))
@@ -156,6 +154,23 @@ class Phrases:
                 for each in captions
             ]
         )
+
+
+def _agreed(
+    caption: Caption, verdicts: np.ndarray, scores: np.ndarray | None, inside: np.ndarray, is_shown: bool
+) -> np.ndarray:
+    """The log odds that each image shows a phrase, where doubt counts against the name.
+
+    The judge says yes to much that it does not know, above all to objects. So the encoder's `scores` must agree,
+    unless the judge came up with the phrase itself; and where both sides get a yes, the line is drawn between them.
+    """
+    both = verdicts if scores is None else verdicts + scores - LEAST_SCORE
+    line = max((both[inside].mean() + both[~inside].mean()) / 2, 0)
+    needed = CLEARLY * caption.text.startswith("with ") * (inside == is_shown)
+    log_odds = np.minimum(verdicts - needed, both - line)
+    if is_shown or scores is None:
+        return log_odds
+    return np.where(inside, np.maximum(log_odds, scores - PRESENT), log_odds)
 
 
 def denial(phrase: str) -> str | None:
