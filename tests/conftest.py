@@ -11,18 +11,26 @@ from biaslens.app.cli import main
 from biaslens.edits import sources
 from biaslens.embeddings import encoders
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.seeing.judges import choice
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["BIASLENS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["BIASLENS_JUDGE"] = "none"  # for other processes, and for tests with the real encoder
 
 
 @pytest.fixture(autouse=True)
 def no_download(request, monkeypatch):
-    """Only a test that is marked `hub` embeds texts with the real default encoder, or patches with the real one."""
+    """Only a test that is marked `hub` has the real default encoder, patch encoder or judge."""
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setattr(sources, "PatchEncoder", staged.PatchEncoder)
+        local = choice.local_backend
+        drawn = choice.Backend("", staged.Judge)
+        monkeypatch.setattr(choice, "default_name", lambda: choice.DEFAULT_JUDGE)
+        monkeypatch.setattr(
+            choice, "local_backend", lambda name: drawn if name == choice.DEFAULT_JUDGE else local(name)
+        )
         real = encoders.TransformersEncoder
         monkeypatch.setattr(
             encoders,

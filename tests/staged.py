@@ -8,7 +8,6 @@ from biaslens.core.vectors import unit
 from biaslens.edits.patch_encoder import GRID, Patches
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
-from biaslens.models.captioner import Captioner
 
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
@@ -69,6 +68,22 @@ class Encoder:
         )
 
 
+class Judge:
+    """Says yes to the settings and qualities that `looks` sees, and to nothing else."""
+
+    words = (("sea", "sea"), ("black and white", "grayscale"), ("dark", "dark"), ("blurry", "blur"))
+
+    def encode(self, image):
+        return looks(image)
+
+    def answers(self, seen, questions):
+        shown = [word for word, key in self.words if seen[key]] + ["forest"] * (not seen["sea"])
+        return np.array([5.0 if any(word in each for word in shown) else -5.0 for each in questions])
+
+    def caption(self, seen):
+        return "A drawn shape."
+
+
 class PatchEncoder:
     """Cells are alike if their hues are. Attention falls on the middle, and the cells know whether they lie there."""
 
@@ -120,7 +135,6 @@ class Stage:
         self.folder = folder
         self.masks = folder / "masks"
         rng = np.random.default_rng(0)
-        monkeypatch.setattr(Captioner, "__call__", lambda _, images: ["A drawn shape."] * len(images))
         for row in range(300):
             label = Model.classes[row % 2]
             sea = rng.random() < 0.3

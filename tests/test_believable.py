@@ -20,6 +20,7 @@ from biaslens.edits.colour import Palette, recoloured
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit
 from biaslens.edits.texture import texture_difference
+from biaslens.seeing.detector import Detector
 
 
 def embeddings(pool):
@@ -46,7 +47,7 @@ def test_an_image_need_not_have_a_setting(natural):
     vectors = embeddings(natural / "portraits")
     rows = np.arange(len(vectors))
     records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, bursts=rows)
-    detector = AttributeDetector(records, AttributeSpace(None, [], []), BANK)
+    detector = AttributeDetector(Detector(records, BANK, Encoder(), {}), AttributeSpace(None, [], []))
     assert np.any([detector.has(each) for each in detector.space if each.axis == SETTING], axis=0).mean() < 0.3
 
 
@@ -83,7 +84,7 @@ def test_a_setting_is_not_taken_for_the_object_that_its_words_resemble(natural):
     vectors = embeddings(natural / "actions")
     rows = np.arange(len(vectors))
     records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, bursts=rows)
-    detector = AttributeDetector(records, AttributeSpace(None, [], []), BANK)
+    detector = AttributeDetector(Detector(records, BANK, Encoder(), {}), AttributeSpace(None, [], []))
     bars, street = map(detector.space.named, ("bars", "street"))
 
     def rises(added):

@@ -1,23 +1,18 @@
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hub import download_or_skip
-from staged import BANK, WORDS, Encoder, looks
+from staged import looks
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.app.demo import backdrop
-from biaslens.causes.investigate.captioning import captioned, phrases
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import predictiveness
 from biaslens.core.investigation import level_of
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.generator import Edit
-from biaslens.models.captioner import CAPTIONER, Captioner
 
 
 def verdicts(found):
@@ -134,35 +129,3 @@ def test_system_and_tools_by_hand(stage):
     assert tools.display([*best[:6]]).size == (800, 380)
     with pytest.raises(BiaslensError, match="No generator"):
         tools.edit_images(best[:1], "in the rain")
-
-
-def test_only_words_that_the_encoder_bears_out_name_a_slice(stage, monkeypatch):
-    def embed_texts(_, texts):
-        return np.array(
-            [
-                BANK.vectors[0] * ("lead" not in text) + WORDS["a black and white photo"] * ("lead" in text)
-                for text in texts
-            ]
-        )
-
-    run = stage.scan("grayscale")
-    editing = run._reopen_for_editing(None, None, {})
-    unnamed = replace(run.slices[0], names=["unnamed"])
-    monkeypatch.setattr(Encoder, "embed_texts", embed_texts)
-    found = captioned(
-        unnamed,
-        lambda images: ["A coin in lead, on a sofa."] * len(images),
-        editing.sources,
-        editing.detector.bank,
-        editing.encoder,
-        {},
-    )
-    assert (found.names, found.named_by) == (["in lead"], "captioner")
-    assert phrases(["A cat on a red sofa.", "In this image we can see a dog on a sofa"])["on a sofa"] == 2
-
-
-@pytest.mark.hub
-def test_the_captioner_describes_a_photo():
-    download_or_skip(CAPTIONER)
-    [caption] = Captioner()([backdrop("chelsea")])
-    assert "cat" in caption.lower()

@@ -32,17 +32,17 @@ class FixedQueries:
     def __init__(self, planted):
         self.planted = planted
 
-    def by_text(self, text, label, *, apart):
+    def by_text(self, text, label, judge=None):
         untested = {"gap": 0.0, "ci": (-1.0, 1.0), "p_value": 1.0}
         answers = {
-            "at night": [self._matches(text, 26)],
+            "at night": [self._matches(text, 22, judged=48) if judge else self._matches(text, 26)],
             "an animal": [self._matches(text, 30, no_gap_because="whole class", **untested)],
             "a collar": [self._matches(text, 1, no_gap_because="too few", **untested)],
         }
         return answers.get(text, []) if label in (None, self.planted.label) else []
 
-    def by_example(self, example, name, label, *, apart):
-        return [self._matches(f"like {name}", 12, label=None), self._matches(f"like {name}", 12)]
+    def by_example(self, like, unlike, name, label):
+        return [self._matches(name, 12, label=None), self._matches(name, 12)]
 
     def _matches(self, name, size, **changes):
         members = self.planted.members[:size]
@@ -71,8 +71,8 @@ def run(scanned, tmp_path):
 def serve():
     with ExitStack() as servers:
 
-        def start(run, pool=None, real_search=False):
-            backend = run._backend(pool)
+        def start(run, pool=None, real_search=False, judge="none"):
+            backend = run._backend(pool, judge=judge)
             if not real_search:
                 backend = replace(backend, queries=lambda: FixedQueries(run.slices[0]))
             server = servers.enter_context(PageServer(backend, 0))
@@ -359,6 +359,16 @@ def test_a_query_is_kept_once_and_marked_as_uncorrected(run, serve, page):
     decide(page, "Keep as a slice", "again")
     expect(page.locator("#decision-error")).to_contain_text("already kept, as s2")
     expect(page.get_by_label("Reason")).to_have_value("again")
+
+
+def test_the_judges_answer_replaces_the_first_and_is_the_one_that_is_kept(run, serve, page):
+    page.goto(serve(run, judge=None).url)
+    search(page, "at night")
+    expect(page.locator("#judging")).to_contain_text("The judge looked at 48 images")
+    expect(page.locator("#summary")).to_contain_text("22 images")
+    decide(page, "Keep as a slice", "night shifts")
+    expect(page.locator("h1")).to_contain_text("a query")
+    assert biaslens.load(run.path).slices[-1].size == 22
 
 
 def test_a_search_shows_no_gap_where_there_is_none_and_finds_more_alike(run, serve, page):

@@ -131,9 +131,7 @@ def test_ruling_out_what_was_not_found_is_said(pets):
     assert pets.queries.by_text("a dog or a tiger", None)[0].unseen == []
 
 
-@pytest.mark.parametrize(
-    ("text", "label"), [("a tiger", None), ("qqq", None), ("a dog in snow", None), ("snow", "dog")]
-)
+@pytest.mark.parametrize(("text", "label"), [("a tiger", None), ("qqq", None), ("the", None), ("snow", "dog")])
 def test_what_is_absent_matches_nothing(pets, text, label):
     assert pets.queries.by_text(text, label) == []
 
@@ -145,16 +143,16 @@ def test_a_whole_class_or_a_few_images_are_shown_without_a_gap(pets):
 
 
 def test_an_example_finds_its_like_and_no_other_class(pets):
-    assert set(pets.queries.by_example(0, "0", None)[0].members) == pets.names("snow")
-    assert set(pets.queries.by_example(100, "100", None)[0].members) <= pets.names("cat")
+    assert set(pets.queries.by_example([0], [], "0", None)[0].members) == pets.names("snow")
+    assert set(pets.queries.by_example([100], [], "100", None)[0].members) <= pets.names("cat")
 
 
 def test_an_example_from_elsewhere_matches_only_if_the_pool_has_its_like():
     pool, example = Pool(noise=0.02), Image.new("RGB", (8, 8))
     example.info["shows"] = "tiger"
-    assert pool.queries.by_example(example, "a.png", None) == []
+    assert pool.queries.by_example([example], [], "a.png", None) == []
     example.info["shows"] = "cat"
-    assert set(pool.queries.by_example(example, "a.png", None)[0].members) >= pool.names("cat", without=["snow"])
+    assert set(pool.queries.by_example([example], [], "a.png", None)[0].members) >= pool.names("cat", without=["snow"])
 
 
 def test_a_large_pool_keeps_an_index_and_replaces_a_damaged_one(tmp_path, monkeypatch):
@@ -221,3 +219,29 @@ def test_out_of_focus_finds_blurred_buildings(bench, siglip):
 
 def test_the_text_may_follow_an_option():
     assert parse(["search", "run", "--label", "a", "snow"]) == parse(["search", "run", "snow", "--label", "a"])
+
+
+def test_examples_add_up_and_one_against_rules_its_like_out(pets):
+    both = set(pets.queries.by_example([0, 299], [], "two", None)[0].members)
+    assert both >= pets.names("snow") | pets.names("collar") and not both & pets.names("cat", without=["snow"])
+    [cats] = pets.queries.by_example([100, 101, 102], [0], "cats", None)
+    assert set(cats.members) == pets.names("cat", without=["snow"])
+
+
+def test_several_examples_and_a_picture_from_the_command_line(scanned, cli, tmp_path):
+    run, pool = scanned
+    sheet = tmp_path / "matches.png"
+    arguments = "search", run.path, "--like", "dog/090.png", "--like", "dog/093.png", "--unlike", "dog/091.png"
+    for _ in range(2):  # it replaces its own picture
+        status, out, _ = cli(*arguments, "--json", "--out", sheet)
+    [found, *_] = json.loads(out)["slices"]
+    assert (status, found["size"]) == (0, pool.dark.sum())
+    assert found["names"] == ["like dog/090.png and 1 more, unlike dog/091.png"]
+    with Image.open(sheet) as drawn:
+        best, others = (np.mean(drawn.crop((10, top, 150, top + 100))) for top in (50, drawn.height - 120))
+    assert best < 60 < others
+    Image.new("RGB", (8, 8)).save(sheet)
+    for extra, cause in ((["--out", sheet], "already there"), (["--out", tmp_path / "a.txt"], "not a .jpg")):
+        status, _, err = cli(*arguments, *extra)
+        assert status == 2 and cause in err
+    assert cli("search", run.path, "--unlike", "dog/091.png")[0] == 2

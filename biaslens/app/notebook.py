@@ -1,7 +1,9 @@
 """`System` and `Tools`: the instruments of an investigation, for use by hand."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -9,16 +11,16 @@ import numpy as np
 from PIL import Image
 
 from biaslens.app.run import Run, load
-from biaslens.causes.investigate.captioning import phrases
 from biaslens.causes.investigate.prompted import Picture, PromptedImages
 from biaslens.causes.investigate.trials import EXEMPLARS
 from biaslens.core.arguments import ModelArguments, StrPath
 from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Level, level_of
+from biaslens.discover.describe.caption_phrases import caption_phrases
 from biaslens.inputs.images.decoding import UnreadableImage, load_image
-from biaslens.models.captioner import Captioner
 from biaslens.models.classifier import ModelOptions
 from biaslens.reports.contact_sheet import contact_sheet
+from biaslens.seeing.judges.choice import DEFAULT_JUDGE, JudgeChoice, VisionLanguageModel
 
 Images = Sequence[Picture | Image.Image | StrPath]
 
@@ -56,7 +58,6 @@ class Tools:
 
     def __init__(self, system: System, **options: Any) -> None:
         self._system = system
-        self._captioner = Captioner()
         self._images = PromptedImages(system._run._editing(system._images, system._scorer, **options), system.label)
 
     def dataset_exemplars(self, count: int = EXEMPLARS, *, lowest: bool = False) -> list[Picture]:
@@ -83,11 +84,18 @@ class Tools:
 
     def describe_images(self, images: Images) -> list[str]:
         """A captioning model's sentence for each image. It can be wrong, and often misses the background."""
-        return self._captioner([each.image for each in _pictures(images)])
+        return [self._captioner.caption(self._captioner.encode(each.image)).strip() for each in _pictures(images)]
+
+    @cached_property
+    def _captioner(self) -> VisionLanguageModel:
+        choice = JudgeChoice(DEFAULT_JUDGE)
+        with choice.failures():
+            return choice.backend.load()
 
     def summarize_images(self, images: Images) -> str:
         """What the images' captions have in common."""
-        shared = [(text, n) for text, n in phrases(self.describe_images(images)).most_common(5) if n > 1]
+        phrases = Counter(text for caption in self.describe_images(images) for text in caption_phrases(caption))
+        shared = [(text, n) for text, n in phrases.most_common(5) if n > 1]
         listed = "; ".join(f"{text} ({count} of {len(images)})" for text, count in shared)
         return f"The captions share: {listed}." if shared else f"The {len(images)} captions share no phrase."
 

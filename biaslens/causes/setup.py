@@ -28,6 +28,7 @@ from biaslens.embeddings.vocabulary import shipped_captions
 from biaslens.inputs.captions import read_captions
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models.scorer import Scorer
+from biaslens.seeing.detector import Detector
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def set_up_editing(
     cached = CachedEncoder(encoder)
     bank = load_bank(cached, [caption for attribute in space for caption in attribute.captions])
     check_width(cached, bank.vectors, records.embeddings)
-    detector = AttributeDetector(records, space, bank)
+    detector = AttributeDetector(Detector(records, bank, cached, audit.titles, contents.regions), space)
 
     built_in: dict[str, Generator] = {each.name: each for each in (Photometric(), SceneSwap(sources, detector))}
     names = generators_given(generator)

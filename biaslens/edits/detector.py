@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from biaslens.core.records import Records
 from biaslens.core.stats import placements
 from biaslens.core.vectors import chunks, codes, product, unit
 from biaslens.discover.describe.contrast import difference
 from biaslens.edits.attributes import OWN, SETTING, Attribute, AttributeSpace, axis_of
-from biaslens.embeddings.bank import Bank
 from biaslens.pipeline.measures import MEASURES
+from biaslens.seeing.detector import Detector
 
 _FEW = 5
 _AMONG_THE_BEST = 0.03  # the share of the captions that may fit an image better than its setting
@@ -21,10 +20,11 @@ _GREY = float(np.log(0.02))  # of the chroma measure
 
 
 class AttributeDetector:
-    def __init__(self, records: Records, space: AttributeSpace, bank: Bank) -> None:
-        self.records = records
+    def __init__(self, detector: Detector, space: AttributeSpace) -> None:
+        self._detector = detector
+        self.records = detector.records
         self.space = space
-        self.bank = bank
+        self.bank = bank = detector.bank
         directions = dict(zip((caption.text for caption in bank.captions), bank.directions, strict=True))
         # The name of a user's function is no description, so no image is known to have what it does.
         self._captions = {
@@ -114,6 +114,9 @@ class AttributeDetector:
             return (score >= self._setting_bar) & (lead >= (0 if attribute in self.space.declared else -0.01))
         if attribute.measure == "-chroma" and self.records.measures is not None:
             return score > -_GREY
+        if self.measured(attribute, self.records.measures) is None:  # a thing can lie in one window alone
+            directions = self._captions[attribute] * np.linalg.norm(self._detector.vocabulary, axis=1).mean()
+            score = self._detector.scores(directions, np.arange(len(self.records))).max(axis=1)
         # The spread is taken from the lower side, which even an attribute on a third of the pool leaves alone.
         low, middle = np.quantile(score, [0.1, 0.4])
         return score > middle + _STANDS_OUT * max(middle - low, 1e-6)

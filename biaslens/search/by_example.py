@@ -8,10 +8,11 @@ from biaslens.core.vectors import strided, unit
 from biaslens.embeddings.index import PoolIndex
 from biaslens.search.matches import Matches
 from biaslens.seeing.detector import top
+from biaslens.seeing.relevance import distinct_group
 
 _SAMPLE = 1000
 _PROBES = 50
-_SHARE_OF_TOP = 0.5  # of the best matches' likeness, that a match needs
+_SHARE_OF_TOP = 0.4  # of the best matches' likeness, that a match needs
 _ALIKE = 0.5  # of the likeness between an image of the pool and its nearest ones, that the best matches need
 _COPY = 0.98
 _FARTHEST = 2.2  # times the usual cosine distance between neighbours; about one image in 50 of a pool lies further off
@@ -43,7 +44,10 @@ class ExampleSearch:
         best = _top_but_copies(likeness)
         least = _SHARE_OF_TOP * best if best >= _ALIKE * self._usual_best(mean, images) else _COPY
         rival = np.max([np.zeros(len(images)), *against], axis=0)
-        return Matches((likeness >= least) & (likeness > rival), likeness - rival / 2)
+        inside = likeness >= least
+        if (group := distinct_group(self._index, images, likeness, inside & (likeness > rival))) is not None:
+            inside = group > 0
+        return Matches(inside & (likeness > rival), likeness - rival / 2)
 
     def _usual_best(self, mean: np.ndarray, images: np.ndarray) -> float:
         sample = unit(self._index.embeddings[strided(images, _SAMPLE)] - mean)

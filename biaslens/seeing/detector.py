@@ -23,7 +23,7 @@ from biaslens.inputs.captions import Caption
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.scores.probabilities import negative_of
 from biaslens.seeing.judge import Judge
-from biaslens.seeing.relevance import Relevance
+from biaslens.seeing.relevance import Relevance, distinct_group
 
 LEAST_SCORE = 2.2
 PRESENT = 2.7  # what the best matches must score, for the vectors alone to say that a thing is there
@@ -33,6 +33,7 @@ _SHARE_OF_TOP = 0.7  # of the best matches' score, that a match needs
 _TOP_COUNT = 3
 _TOP_SHARE = 0.01
 STEEPNESS = 3.0  # log odds for a unit of score
+_UNAIDED = 2.0  # the same, where no judge corrects the cut-off
 _ROUNDS = 3
 _LOOKS = 16  # in a round
 _FIRST = 5  # the best matches, which the judge always sees
@@ -121,7 +122,7 @@ class Detector:
     def scores(self, directions: np.ndarray, rows: np.ndarray, windows: np.ndarray | None = None) -> np.ndarray:
         """(rows, directions). `windows` are those of the rows, in place of the run's."""
         images = self.records.image_of[rows]
-        if len(directions) == 1:
+        if len(directions) == 1 and self._folder:
             scores = self.index.products(directions[0], images)[:, None]
         else:
             scores = product(self.records.embeddings, directions.T, rows)
@@ -156,7 +157,9 @@ class Detector:
         if (windows := self.windows_on_demand(rows[best], judge)) is not None:
             scores[best] = np.maximum(scores[best], self.scores(direction, rows[best], windows)[:, 0])
         if judge is None:
-            return Detection(STEEPNESS * (scores - cut_off(scores)))
+            margins = scores - cut_off(scores)
+            group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
+            return Detection(_UNAIDED * (margins if group is None else group))
         return self._judged(phrase, rows, STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)
 
     def _judged(self, phrase: str, rows: np.ndarray, prior: np.ndarray, judge: Judge) -> Detection:

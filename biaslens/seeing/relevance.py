@@ -1,15 +1,23 @@
-"""Carry verdicts on a few images over to the others."""
+"""Relevance feedback: carry what is known of a few images over to the others."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
+from biaslens.core.cuts import best_cut, separation
+from biaslens.core.vectors import single, strided
+from biaslens.embeddings.index import PoolIndex
+
 # How far the verdicts may move the prior, as standard deviations of the log odds.
 _SHIFT = 3.0
 _SLOPE = 0.5  # as a share of the prior
 _LOOKS = 2.5  # along any direction in which the images differ
 _NEWTON_STEPS = 30
+_FEWEST_SEEDS = 5
+_MOST_SEEDS = 1000
+_FEEDBACK_ROUNDS = 3
+_DISTINCT = 6.0  # the separation from which a group of images has an edge of its own
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,22 @@ class Relevance:
             dual += np.linalg.solve(np.eye(len(dual)) + curvature[:, None] * kernel, expit(verdicts) - chances - dual)
         shift, slope, *direction = features.T @ dual
         return cls(_SHIFT * shift, 1 + _SLOPE * slope, _LOOKS * np.array(direction, np.float32))
+
+
+def distinct_group(index: PoolIndex, images: np.ndarray, scores: np.ndarray, inside: np.ndarray) -> np.ndarray | None:
+    """If the matches among `images` are most of a distinct group, how far inside it each is. Otherwise None.
+
+    This is pseudo-relevance feedback. Without a clear edge it would drift, from pizza to all food.
+    """
+    for _ in range(_FEEDBACK_ROUNDS):
+        if min(inside.sum(), (~inside).sum()) < _FEWEST_SEEDS:
+            return None
+        ours, theirs = (single(index.embeddings[strided(images[side], _MOST_SEEDS)]) for side in (inside, ~inside))
+        likeness = index.products(ours.mean(axis=0) - theirs.mean(axis=0), images)
+        values = likeness / max(likeness.std(), 1e-9) + scores / scores.std()
+        values -= best_cut(values[None], inside[None])[0]
+        inside = values > 0
+    return values if inside.any() and separation(values[None], inside[None])[0] >= _DISTINCT else None
 
 
 def expected_f1(log_odds: np.ndarray) -> float:

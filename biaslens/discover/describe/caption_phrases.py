@@ -4,6 +4,9 @@ import re
 
 from biaslens.embeddings.people import speaks_of_a_trait
 
+A_PERSON = "with a person"
+A_GROUP = "with a group of people"
+
 _PLACES = "in front of|next to|in|on|at|by|under|against|near|inside|behind|beside"
 _BREAK = re.compile(
     rf"\b({_PLACES}|with|and|is|are|of|that|which|there|while|shows|depicts|has|can see"
@@ -22,9 +25,9 @@ def caption_phrases(caption: str) -> list[str]:
     for link, text in zip([None, *parts[1::2]], parts[::2], strict=True):
         words = text.split()
         if _SEVERAL.search(text):
-            found += ["with a person", "with a group of people"]
+            found += [A_PERSON, A_GROUP]
         elif _ONE.search(text):
-            found.append("with a person")
+            found.append(A_PERSON)
         elif (
             not all(map(_VAGUE.fullmatch, words)) and len(words) <= _MOST_WORDS + 1 and not _OF_THE_PICTURE.search(text)
         ):

@@ -97,7 +97,7 @@ class Namer:
         grouped = usable([self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups])
         if proposed := [name for name in grouped if name.caption == own]:
             return [max(proposed, key=lambda name: name.lift)]
-        facts = usable([*grouped, *self._by_measures(rows, inside), *self._by_size(rows, inside)])
+        facts = usable([*self._by_measures(rows, inside), *self._by_size(rows, inside), *grouped])
         facts.sort(key=lambda name: -name.worth)
         worded = usable(self._by_phrases(members, rest, judge, extra, taken))
         # A drawing is no "black and white photo".

@@ -9,11 +9,13 @@ import numpy as np
 from scipy.special import expit
 
 from biaslens.core.vectors import unit
-from biaslens.discover.describe.caption_phrases import caption_phrases
+from biaslens.discover.describe.caption_phrases import A_GROUP, A_PERSON, caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
 from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, STEEPNESS, Detector, cut_off
 from biaslens.seeing.judge import Judge
+
+FREE_WORDS = "free words"  # the axis of a phrase that a model wrote
 
 _SCORED = 48  # images of each side, by the vectors
 _SCORED_ON_DEMAND = 20
@@ -121,8 +123,8 @@ class Phrases:
 
     def _shortlist(self, level: np.ndarray, contrast: np.ndarray, allowed: np.ndarray, most: int) -> list[int]:
         """The phrases that fit one side best, and better than the other, without synonyms."""
-        merit = level + contrast + _COMMON_LEAD * (np.arange(len(level)) < self._vocabulary.common)
-        merit[~allowed | (level < LEAST_SCORE) | (contrast < _LEAST_CONTRAST)] = -np.inf
+        level = level - _COMMON_LEAD * (np.arange(len(level)) >= self._vocabulary.common)
+        merit = np.where(allowed & (level >= LEAST_SCORE) & (contrast >= _LEAST_CONTRAST), level + contrast, -np.inf)
         chosen: list[int] = []
         while len(chosen) < most and merit.max() > -np.inf:
             chosen.append(int(merit.argmax()))
@@ -142,7 +144,9 @@ class Phrases:
 
     def _caption(self, text: str) -> Caption:
         """The vocabulary's, which knows its category, if it has the text."""
-        return self._vocabulary.captions[self._texts.index(text)] if text in self._texts else Caption(text)
+        if text in self._texts:
+            return self._vocabulary.captions[self._texts.index(text)]
+        return Caption(text, axis="" if text in (A_PERSON, A_GROUP) else FREE_WORDS)
 
     def _directions_of(self, captions: Sequence[Caption]) -> np.ndarray:
         detector = self._detector

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.describe.mislabels import suspects
 from biaslens.discover.describe.naming import Name, Namer
+from biaslens.discover.describe.phrases import FREE_WORDS
 from biaslens.discover.describe.suggestions import Suggest
 from biaslens.discover.describe.summaries import slice_figures
 from biaslens.discover.selection import Finding
@@ -27,6 +28,8 @@ from biaslens.seeing.judge import Judge
 
 MOST_JUDGED = 40  # slices. The vectors alone name the others
 _ANNOUNCED = 10
+
+Author = Literal["captioner", "language model"] | None
 
 
 class Describer:
@@ -55,12 +58,12 @@ class Describer:
         if self._judge and main:
             self._announce([each for each in main if each.parent is None], len(main))
         wholes = {each.parent for each in [*main, *minor]}
-        suggested = {}
+        authors = {}
         with progress("Naming slices", len(main) + len(minor)) as advance:
             for place, found in enumerate([*ordered, *minor]):
-                suggested[found] = self._name(found, place < min(MOST_JUDGED, len(main)), found in wholes)
+                authors[found] = self._name(found, place < min(MOST_JUDGED, len(main)), found in wholes)
                 advance(1)
-        return {found: self._slice(found, is_suggested) for found, is_suggested in suggested.items()}
+        return {found: self._slice(found, author) for found, author in authors.items()}
 
     def _announce(self, top_level: list[Finding], count: int) -> None:
         """Naming can take minutes, and changes none of these figures."""
@@ -72,8 +75,8 @@ class Describer:
                 *(len(self._records.in_pool(found.members)), found.gap, *found.ci),
             )
 
-    def _name(self, found: Finding, is_judged: bool, has_parts: bool) -> bool:
-        """Returns whether the language model gave the first name."""
+    def _name(self, found: Finding, is_judged: bool, has_parts: bool) -> Author:
+        """Returns the model that wrote the first name, if one did."""
         extra = []
         if self._suggest and self._detector and not found.name:
             typical, rest = ranked(self._records, found.members)
@@ -81,10 +84,13 @@ class Describer:
         names = [] if found.known else self._checked(found, self._judge if is_judged else None, extra)
         if has_parts and found.candidate.source.kind != "measure":
             names = [name for name in names if not name.is_comparative]  # a measure goes with things, and is none
-        is_suggested = bool(names) and names[0].caption in extra
-        # Only a slice that is marked as named by the model keeps its words off a card.
-        self._names[found] = [name for name in names if is_suggested or name.caption not in extra]
-        return is_suggested
+        authors: list[Author] = [
+            "language model" if name.caption in extra else "captioner" if name.caption.axis == FREE_WORDS else None
+            for name in names
+        ]
+        # Only a slice that is marked as named by a model keeps its words off a card.
+        self._names[found] = [name for name, author in zip(names, authors, strict=True) if authors[0] or not author]
+        return next(iter(authors), None)
 
     def _checked(self, found: Finding, judge: Judge | None, extra: Sequence[Caption] = ()) -> list[Name]:
         taken = {names[0].caption.text for other, names in self._names.items() if names and other.label == found.label}
@@ -98,7 +104,7 @@ class Describer:
             self._judge = None
             return self._checked(found, None, extra)
 
-    def _slice(self, found: Finding, is_suggested: bool) -> Slice:
+    def _slice(self, found: Finding, author: Author) -> Slice:
         records = self._records
         doubted = np.zeros(0, int)
         # A person's label is not to be doubted for how they look.
@@ -109,14 +115,15 @@ class Describer:
         made = _described(found, self._names[found], records, self._known, doubted)
         return replace(
             made,
-            named_by="language model" if is_suggested else None,
+            named_by=author,
             other_side=self._other_side(found.other_side) if found.other_side else None,
         )
 
     def _other_side(self, side: Finding) -> OtherSide:
         """It has a name only if it is also a slice."""
         names = self._names.get(side)
-        name = names[0].caption.text if names and _category(names) != "demographic" else UNNAMED
+        is_safe = names and _category(names) != "demographic" and names[0].caption.axis != FREE_WORDS
+        name = names[0].caption.text if names and is_safe else UNNAMED
         return OtherSide(name=name, size=len(self._records.in_pool(side.members)), gap=side.gap, ci=side.ci)
 
     @cached_property

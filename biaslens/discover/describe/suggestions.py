@@ -10,6 +10,7 @@ from PIL import Image
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import strided
+from biaslens.discover.describe.phrases import FREE_WORDS
 from biaslens.embeddings.people import speaks_of_a_trait
 from biaslens.inputs.captions import Caption
 from biaslens.models.endpoint import Endpoint, declared_tool, picture_parts, text_part
@@ -65,4 +66,4 @@ class Suggestions:
                 log.warning("A reply of the language model could not be used: %s", error)
         texts = [" ".join(self._endpoint.scrubbed(phrase).split()) for phrase in phrases]
         usable = [text for text in texts if 0 < len(text) <= _LONGEST and not speaks_of_a_trait(text)]
-        return [Caption(text) for text in dict.fromkeys(usable)][:_MOST_PHRASES]
+        return [Caption(text, axis=FREE_WORDS) for text in dict.fromkeys(usable)][:_MOST_PHRASES]

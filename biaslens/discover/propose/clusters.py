@@ -6,18 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
+from biaslens.core.cuts import best_cut, separation
 from biaslens.core.vectors import unit
-from biaslens.discover.propose.candidates import (
-    MAX_SHARE,
-    MIN_SIZE,
-    THING,
-    Candidates,
-    Material,
-    best_cut,
-    distinct,
-    separation,
-    well_sized,
-)
+from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, THING, Candidates, Material, distinct, well_sized
 from biaslens.discover.space import principal_axes
 
 _DENSITY_COMPONENTS = 16  # in more, all densities are alike and HDBSCAN's tree has hardly a branch

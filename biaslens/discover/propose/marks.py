@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import ImageColor
 
+from biaslens.core.cuts import two_means
 from biaslens.core.vectors import strided
 from biaslens.discover.propose.candidates import (
     CLEAREST,
@@ -13,7 +14,6 @@ from biaslens.discover.propose.candidates import (
     Candidates,
     Material,
     distinct,
-    two_means,
     well_sized,
 )
 from biaslens.inputs.captions import Caption

@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from biaslens.core.cuts import separation
 from biaslens.core.records import Records
-from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, Candidates, Material, separation, well_sized
+from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, Candidates, Material, well_sized
 from biaslens.pipeline.measures import MEASURES
 
 _STEP = 1.2  # between the sizes of nested sets: one of them then has an F1 of 0.9 with any cut

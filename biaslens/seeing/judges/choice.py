@@ -57,11 +57,7 @@ class JudgeChoice:
         if endpoint := self.endpoint:
             return Backend(f"{endpoint.url} {endpoint.model}", lambda: RemoteModel(endpoint))
         with self.failures():
-            identity = f"{self.name}@{cached_first(lambda: revision(self.name, 'config.json'))}"
-            if best_device() == "cpu" and can_compile(self.name):
-                identity += f"+int8.{RECIPE}"
-                return Backend(identity, lambda: CompiledModel(self.name, identity), cpu_threads())
-            return Backend(identity, lambda: PretrainedModel(self.name))
+            return local_backend(self.name)
 
     @property
     def title(self) -> str:
@@ -78,9 +74,21 @@ class JudgeChoice:
         )
 
 
+def local_backend(name: str) -> Backend:
+    identity = f"{name}@{cached_first(lambda: revision(name, 'config.json'))}"
+    if best_device() == "cpu" and can_compile(name):
+        identity += f"+int8.{RECIPE}"
+        return Backend(identity, lambda: CompiledModel(name, identity), cpu_threads())
+    return Backend(identity, lambda: PretrainedModel(name))
+
+
+def default_name() -> str:
+    return os.environ.get("BIASLENS_JUDGE") or DEFAULT_JUDGE
+
+
 def choose_judge(given: StrPath | None, llm: str | None, llm_model: str | None, *, private: bool) -> JudgeChoice | None:
-    """Without a name, that in BIASLENS_JUDGE or the default. A model that the user names is looked up at once."""
-    name = os.fspath(given or os.environ.get("BIASLENS_JUDGE") or DEFAULT_JUDGE)
+    """A model that the user names is looked up at once."""
+    name = os.fspath(given or default_name())
     if name.casefold() == NONE:
         return None
     if name.casefold() == LLM:
