@@ -222,8 +222,7 @@ def test_the_text_may_follow_an_option():
 
 
 def test_examples_add_up_and_one_against_rules_its_like_out(pets):
-    both = set(pets.queries.by_example([0, 299], [], "two", None)[0].members)
-    assert both >= pets.names("snow") | pets.names("collar") and not both & pets.names("cat", without=["snow"])
+    assert set(pets.queries.by_example([0, 1, 2], [], "three", None)[0].members) == pets.names("snow")
     [cats] = pets.queries.by_example([100, 101, 102], [0], "cats", None)
     assert set(cats.members) == pets.names("cat", without=["snow"])
 
