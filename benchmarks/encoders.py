@@ -40,7 +40,8 @@ class Pooled(torch.nn.Module):
 
 
 def compiled(name, schedule):
-    return CompiledEncoder(name, f"{name} {SCHEDULES[schedule]}", SCHEDULES[schedule]).images
+    encoder = CompiledEncoder(name, f"{name} {SCHEDULES[schedule]}", SCHEDULES[schedule])
+    return lambda images: encoder.images(images)[:, 0]
 
 
 def from_libraries(name, images, folder):

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw, ImageOps
 import biaslens
 from biaslens.core.stats import figure
 from biaslens.reports.formatting import share
+from biaslens.seeing.judges.choice import DEFAULT_JUDGE
 
 FILES = Path(__file__).parent / "search"
 FIRST = 20
@@ -24,7 +25,7 @@ def scanned(pool, folder):
     out = folder / pool.name
     if not out.exists():
         scores = min((pool / "settings").iterdir()) / "scores.csv"
-        biaslens.scan(pool / "images", scores=scores, embeddings=pool / "embeddings.npz", out=out)
+        biaslens.scan(pool / "images", scores=scores, embeddings=pool / "embeddings.npz", judge="none", out=out)
     return biaslens.load(out)
 
 
@@ -38,8 +39,8 @@ def write_sheet(pool, names, path):
     sheet.save(path)
 
 
-def measure(query, pool, run, judged, sheets):
-    found = run.search(query.text, label=query.label or None)
+def measure(query, pool, run, judged, sheets, judge):
+    found = run.search(query.text, label=query.label or None, judge=judge)
     members = found[0].members if found else []
     first = members[:FIRST]
     if sheets and first:
@@ -66,8 +67,8 @@ def summarise(name, results):
     )
 
 
-def absent(texts, runs):
-    answers = {(name, text): run.search(text) for name, run in runs.items() for text in texts}
+def absent(texts, runs, judge):
+    answers = {(name, text): run.search(text, judge=judge) for name, run in runs.items() for text in texts}
     matched = {query: found[0].size for query, found in answers.items() if found}
     findings = np.array([any(each.p_value <= 0.05 for each in found) for found in answers.values()])
     print(f"Absent things that give a finding: {share(figure(findings))}. With matches: {matched}")
@@ -80,6 +81,7 @@ def main():
     parser.add_argument("folder", type=Path, help="where the runs are kept")
     parser.add_argument("--half", choices=["tuning", "held out"], default="held out")
     parser.add_argument("--sheets", type=Path, help="a folder for contact sheets of the first matches")
+    parser.add_argument("--judge", default=DEFAULT_JUDGE, help='"none" for the first answers')
     given = parser.parse_args()
     queries, things, judged = (
         pd.read_csv(FILES / f"{name}.csv", keep_default_na=False) for name in ("queries", "absent", "judged")
@@ -89,13 +91,14 @@ def main():
     pools = {name: natural.get(name, given.bench / name) for name in queries.pool}
     runs = {name: scanned(pool, given.folder) for name, pool in pools.items()}
     results = pd.DataFrame(
-        measure(query, pools[query.pool], runs[query.pool], judged, given.sheets) for query in queries.itertuples()
+        measure(query, pools[query.pool], runs[query.pool], judged, given.sheets, given.judge)
+        for query in queries.itertuples()
     )
     print(results.round(2).to_string(index=False))
     summarise("Natural pools", results[results.pool.isin(natural)])
     if len(pools) > len(natural):
         summarise("Planted pools", results[~results.pool.isin(natural)])
-    absent(things[things.half == given.half].text, {name: runs[name] for name in natural})
+    absent(things[things.half == given.half].text, {name: runs[name] for name in natural}, given.judge)
 
 
 if __name__ == "__main__":

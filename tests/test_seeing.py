@@ -19,6 +19,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import caption_phrases
 from biaslens.embeddings import encoders
 from biaslens.embeddings.windows import ACROSS, WINDOWS, window_masks
+from biaslens.seeing.detector import Detector
 from biaslens.seeing.judges import choice
 
 SIZE = 240
@@ -189,6 +190,9 @@ def test_the_judges_own_words_stay_off_a_card_until_accepted(scan, monkeypatch, 
     run.card(tmp_path / "card.md")
     assert (run.slices[0].names[0], run.slices[0].named_by) == ("with an unspoken thing", "captioner")
     assert "unspoken" not in (tmp_path / "card.md").read_text()
+    run.review("s1", dismiss=True, reason="no use")
+    run.card(tmp_path / "card.md")
+    assert "unspoken" not in (tmp_path / "card.md").read_text()
 
 
 def test_a_second_scan_runs_neither_model_on_any_image(scan):
@@ -246,3 +250,16 @@ def test_pictures_go_to_an_endpoint_only_when_it_is_named_as_the_judge(scan, ser
 )
 def test_a_caption_gives_phrases_that_say_nothing_of_gender_or_age(caption, phrases):
     assert caption_phrases(caption) == phrases
+
+
+def test_a_private_scan_tells_neither_its_small_slices_nor_its_own_judge(scan, caplog):
+    caplog.set_level("INFO")
+    run = scan(ROWS < 30, person=ROWS < 30, private=True, min_group=50, judge="ward7/vlm")
+    assert run.audit.provenance.judge == "ward7/vlm" and "30 images" not in caplog.text
+    assert "ward7" not in run.report("json")
+
+
+def test_a_caption_may_not_contradict_the_label_of_a_person(scan, monkeypatch):
+    monkeypatch.setattr(Judge, "caption", lambda _, features: "An unspoken beard" if features[0, 3] else "A saw")
+    monkeypatch.setattr(Detector, "word", lambda *_: "female")
+    assert scan(ROWS < 60, unspoken=ROWS < 60).slices[0].names == ["unnamed"]

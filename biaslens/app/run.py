@@ -447,7 +447,7 @@ class Run:
             contents=self._latest,
             find_images=lambda: self._images(pool) if has_images else None,
             queries=lambda: self._queries,
-            judge=self._judge_choice(options),
+            judge=self._judge_choice(options) if has_images else None,
             review=self.review,
             keep=self.keep,
         )
@@ -544,16 +544,17 @@ class Run:
 
     def _judge_choice(self, options: JudgeArguments) -> "JudgeChoice | None":
         """A run that was scanned without a judge is searched without one, unless one is named."""
-        from biaslens.seeing.judges.choice import LLM, NONE, choose_judge
+        from biaslens.seeing.judges.choice import NONE, choose_judge
 
         facts = self.audit.provenance
-        name = options.get("judge") or (NONE if facts.options.get("judge") == NONE else None)
-        if (options.get("llm") or options.get("llm_model")) and name != LLM:
+        name = options.get("judge") or (NONE if str(facts.options.get("judge")).casefold() == NONE else None)
+        choice = choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
+        if (options.get("llm") or options.get("llm_model")) and not (choice and choice.endpoint):
             raise BiaslensError('Here --llm serves only as the judge. Give "llm" as --judge, or leave it out.')
-        return choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
+        return choice
 
     def _judge(self, pool: StrPath | None, options: JudgeArguments) -> "Judge | None":
-        """None if the images are not at hand, unless they or a judge were named."""
+        """None if the images are not at hand, unless a judge was named."""
         from biaslens.seeing.judge import Judge
 
         key = repr((pool, options))
@@ -561,9 +562,9 @@ class Run:
             try:
                 self._judges[key] = Judge(choice, self._images(pool))
             except BiaslensError as error:
-                if pool or options.get("judge"):
+                if options.get("judge"):
                     raise
-                if self._contents.origin.pool:
+                if pool or self._contents.origin.pool:
                     log.warning("The judge cannot look at the pictures. %s", error)
         return self._judges.get(key)
 

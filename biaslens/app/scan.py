@@ -316,6 +316,7 @@ def _discover(options: ScanOptions, inputs: _Inputs, done: _Pass) -> tuple[Audit
         detector=Detector(records, bank, encoder, done.titles, lambda: done.regions) if bank and encoder else None,
         judge=Judge(inputs.judge, done.images) if inputs.judge and done.images else None,
         suggest=suggestions,
+        announce=not options.private,
         positives=done.positives,
         alpha=options.alpha,
         seed=options.seed,

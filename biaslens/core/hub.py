@@ -1,10 +1,13 @@
 """Loading models from the Hugging Face hub."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_OFFLINE_LOCK = threading.RLock()  # the setting is global
 
 
 def cached_first(load: Callable[[], T]) -> T:
@@ -14,15 +17,16 @@ def cached_first(load: Callable[[], T]) -> T:
     """
     from huggingface_hub import constants
 
-    offline = constants.HF_HUB_OFFLINE
-    constants.HF_HUB_OFFLINE = True
-    try:
-        return load()
-    except Exception:
-        if offline:
-            raise
-    finally:
-        constants.HF_HUB_OFFLINE = offline
+    with _OFFLINE_LOCK:
+        offline = constants.HF_HUB_OFFLINE
+        constants.HF_HUB_OFFLINE = True
+        try:
+            return load()
+        except Exception:
+            if offline:
+                raise
+        finally:
+            constants.HF_HUB_OFFLINE = offline
     return load()
 
 

@@ -133,7 +133,10 @@ class Redaction:
             model=spec if spec and not PurePath(spec).is_absolute() else NOT_NAMED,
             encoder=facts.encoder if default_encoder or not facts.encoder else NOT_NAMED,
             image_encoder=facts.image_encoder and NOT_NAMED,
-            options={name: value for name, value in facts.options.items() if name not in (*FILE_OPTIONS, "encoder")},
+            judge=facts.judge and NOT_NAMED,
+            options={
+                key: value for key, value in facts.options.items() if key not in (*FILE_OPTIONS, "encoder", "judge")
+            },
         )
 
     def _notes(self) -> list[str]:

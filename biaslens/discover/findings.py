@@ -48,13 +48,15 @@ def discover(
     alpha: float = 0.05,
     seed: int = 0,
     proposers: Proposers = ALL,
+    announce: bool = False,
 ) -> Findings:
     """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
     `detector` and `judge` find words for them, and without both the pixels alone name them.
     `positives` has the yes-or-no labels,
     each with the class of its negatives. `columns` names the records' attributes.
-    Where the records are a sample, `whole` has every image's score and label.
+    Where the records are a sample, `whole` has every image's score and label. `announce` logs the findings before
+    the judge names them.
     """
     rng = np.random.default_rng(seed)
     titles = titles or {}
@@ -74,7 +76,7 @@ def discover(
     found = [*main, *minor]
 
     describer = Describer(records, words, known, search.named_sets() if found else [], bank, detector, judge, suggest)
-    slices = describer.described(main, minor)
+    slices = describer.described(main, minor, announce=announce)
     ids = {each: f"s{number}" for number, each in enumerate(found, 1)}
     slices = {
         each: replace(slices[each], id=ids[each], parent=ids[each.parent] if each.parent else None) for each in found

@@ -19,9 +19,6 @@ class Vocabulary:
     vectors: np.ndarray
     common: int  # how many, from the first, are the bank's
 
-    def on_axes(self, *axes: str) -> np.ndarray:
-        return np.array([caption.axis in axes for caption in self.captions])
-
 
 def shipped_captions() -> list[Caption]:
     return [caption for file in sorted(FOLDER.glob("*.txt")) for caption in read_captions(file)]

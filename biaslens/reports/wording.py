@@ -178,7 +178,7 @@ class Wording:
             texts.append(
                 f"“{found.names[0]}” holds of {share(found.name_share)} of these images, and of "
                 f"{share(found.rest_name_share)} others in their class"
-                + (", as the judge sees them." if found.judged else ".")
+                + (f", as the judge sees them ({self.audit.provenance.judge})." if found.judged else ".")
             )
         if parent := self.parent(found):
             texts.append(f"These images are mostly part of {parent}.")

@@ -12,7 +12,7 @@ from biaslens.seeing.relevance import distinct_group
 
 _SAMPLE = 1000
 _PROBES = 50
-_SHARES_OF_TOP = 0.4, 0.6  # of the best matches' likeness: for a match, and for a seed of a distinct group
+_SHARES_OF_TOP = 0.4, 0.75  # of the best matches' likeness: for a match, and for a seed of a distinct group
 _ALIKE = 0.5  # of the likeness between an image of the pool and its nearest ones, that the best matches need
 _COPY = 0.98
 _FARTHEST = 2.2  # times the usual cosine distance between neighbours; about one image in 50 of a pool lies further off

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
+from biaslens.core.regions import MOST_IMAGES
 from biaslens.pipeline.measures import MEASURES
 from biaslens.seeing.subject import LARGE, SMALL
 
@@ -27,8 +28,8 @@ def measured(
     if size := _SIZE.fullmatch(phrase):
         if (shares := subject_shares()) is None:
             raise BiaslensError(
-                "This run cannot tell the subject's size. That needs classes with plain names, and a scan from the "
-                "images, without --embeddings."
+                "This run cannot tell the subject's size. That needs classes with plain names, and a scan with SigLIP "
+                f"of at most {MOST_IMAGES:,} images (see --sample), without --embeddings."
             )
         return np.nan_to_num(SMALL - shares if size["small"] else shares - LARGE, nan=-1)
     excesses = [

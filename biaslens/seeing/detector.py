@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -149,13 +150,16 @@ class Detector:
         if self._is_nonsense(direction[0]):
             return Detection(np.full(len(rows), -np.inf, np.float32))
         scores = self.scores(direction, rows)[:, 0]
+        directions, asked = [direction], np.zeros(len(rows), int)  # and which of them each row is scored by
         for label in self._classes_named(phrase):
             own = np.isin(self.records.image_of[rows], self.records.image_of[self.records.classes == label])
-            rest = unit(self.past_class(direction, label)) * np.linalg.norm(direction)
-            scores[own] = self.scores(rest, rows[own])[:, 0]
+            asked[own] = len(directions)
+            directions.append(unit(self.past_class(direction, label)) * np.linalg.norm(direction))
+            scores[own] = self.scores(directions[-1], rows[own])[:, 0]
         best = np.argsort(-scores, kind="stable")[:_ON_DEMAND]
         if (windows := self.windows_on_demand(rows[best], judge)) is not None:
-            scores[best] = np.maximum(scores[best], self.scores(direction, rows[best], windows)[:, 0])
+            closer = self.scores(np.concatenate(directions), rows[best], windows)
+            scores[best] = closer[np.arange(len(best)), asked[best]]
         if judge is None:
             margins = scores - cut_off(scores)
             group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
@@ -185,13 +189,17 @@ class Detector:
 
     def _classes_named(self, phrase: str) -> list[int]:
         """Those whose name is a part of the phrase, and not all of it. "Chainsaws" names "chain saw"."""
-        named = []
-        for label, name in enumerate(self.records.class_labels):
-            letters = r"[ -]?".join(re.findall(r"\w", self.word(name).casefold()))
-            rest, times = re.subn(rf"\b{letters}(e?s)?\b", "", phrase.casefold())
-            if letters and times and set(rest.split()) - {"a", "an", "the"}:
-                named.append(label)
-        return named
+        words = [word for word in re.findall(r"\w+", phrase.casefold()) if word not in ("a", "an", "the")]
+        parts = {"".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)} - {"".join(words)}
+        return [
+            label
+            for label, name in enumerate(self._class_letters)
+            if len(name) > 2 and not parts.isdisjoint((name, f"{name}s", f"{name}es"))
+        ]
+
+    @cached_property
+    def _class_letters(self) -> list[str]:
+        return [re.sub(r"\W", "", self.word(label).casefold()) for label in self.records.class_labels]
 
     def _is_nonsense(self, direction: np.ndarray) -> bool:
         return bool(self._nonsense @ direction > (self._phrases @ direction).max() + 1e-3)

@@ -5,18 +5,17 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from biaslens.core.blobs import Blobs
 from biaslens.core.console import log
+from biaslens.core.errors import BiaslensError
 from biaslens.inputs.captions import is_place
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.seeing.judges.choice import JudgeChoice, VisionLanguageModel
-
-T = TypeVar("T")
 
 _SIDE = 512
 _OF_THE_IMAGE = re.compile(r"\b(photo|picture|image)$")
@@ -35,6 +34,7 @@ class Judge:
         self.name = choice.name
         self.pictures = pictures
         self._choice = choice
+        self._failure: BiaslensError | None = None
 
     def answers(self, rows: np.ndarray, phrases: Sequence[str]) -> np.ndarray:
         """The log odds that the picture of each row shows each phrase, as (rows, phrases)."""
@@ -88,7 +88,13 @@ class Judge:
 
     @cached_property
     def _blobs(self) -> Blobs:
-        return Blobs("judge", self._choice.backend.fingerprint)
+        """Without a network, looking for the model takes minutes, so it is not tried twice."""
+        if self._failure is None:
+            try:
+                return Blobs("judge", self._choice.backend.fingerprint)
+            except BiaslensError as error:
+                self._failure = error
+        raise self._failure
 
     @cached_property
     def _model(self) -> VisionLanguageModel:

@@ -14,8 +14,8 @@ _BREAK = re.compile(
 )
 _OF_THE_PICTURE = re.compile(r"\b(image|picture|photo(graph)?|foreground|scene|view|top|bottom|side|center|middle)\b")
 _VAGUE = re.compile(r"an?|the|this|its?|s?he|his|her|they|their|we|i|some|few|group|background|objects?|close-up")
-_ONE = re.compile(r"\b(man|woman|boy|girl|lady|person)\b")
-_SEVERAL = re.compile(r"\b(men|women|boys|girls|ladies|persons|people|children|kids)\b")
+_ONE = re.compile(r"\b(\w*man|\w*mother|\w*father|boy|girl|lady|guy|baby|infant|child|kid|person)\b")
+_SEVERAL = re.compile(r"\b(\w*men|boys|girls|ladies|guys|babies|infants|children|kids|couple|persons|people)\b")
 _MOST_WORDS = 3
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
@@ -32,7 +33,7 @@ _THE_CLASS_AGAIN = 0.6
 # Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
 _NOT_NAMES = ("identity", "subject")
 # Nor does a face show a trade, as in "with an office worker".
-_NOT_OF_PEOPLE = ("animals", "state", "material", "company")
+_NOT_OF_PEOPLE = ("animals", "state", "material", "company", FREE_WORDS)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Phrases:
         if len(labels) == 1:  # or the clearest examples of a class would be named by its synonyms
             scores = detector.scores(detector.past_class(detector.vocabulary, labels[0]), rows, windows)
             contrast = scores[inside].mean(axis=0) - scores[~inside].mean(axis=0)
-        allowed = self._allowed(labels, of_people)
+        allowed = self._allowed(self._vocabulary.captions, self._directions, labels, of_people)
         free = np.array([text not in taken for text in self._texts])
         shown = self._shortlist(ours, contrast, allowed & free, _SHOWN)
         lacked = self._shortlist(theirs, -contrast, allowed & self._deniable, _LACKED)
@@ -86,7 +87,7 @@ class Phrases:
         said: dict[Caption, bool] = {}
         if judge:
             spared = [side[max(min(len(side) - _CAPTIONED, _CHECKED), _FEWEST_CHECKED) :] for side in (members, rest)]
-            said = self._from_captions([side[:_CAPTIONED] for side in spared], labels, judge)
+            said = self._from_captions([side[:_CAPTIONED] for side in spared], labels, of_people, judge)
             sides = [side[: len(side) - len(own)] for side, own in zip((members, rest), spared, strict=True)]
             rows, inside = np.concatenate(sides), np.arange(sum(map(len, sides))) < len(sides[0])
         if not (proposed := said | proposed):
@@ -110,16 +111,18 @@ class Phrases:
             found.append(Evidence(name, chances[inside], chances[~inside], float(merit)))
         return found
 
-    def _allowed(self, labels: list[int], of_people: bool) -> np.ndarray:
+    def _allowed(
+        self, captions: list[Caption], directions: np.ndarray, labels: list[int], of_people: bool
+    ) -> np.ndarray:
+        """No phrase may say the class again, contradict a person's label, or read more into a face than it shows."""
         detector = self._detector
-        allowed = ~self._vocabulary.on_axes(*_NOT_NAMES, *(_NOT_OF_PEOPLE if of_people else ()))
+        barred = {*_NOT_NAMES, *(_NOT_OF_PEOPLE if of_people else ())}
+        allowed = np.array([each.axis not in barred for each in captions])
         for label in labels:
-            allowed &= ~np.array(reads_against(detector.word(detector.records.class_labels[label]), self._texts))
-        return allowed & ~self._say_the_class(self._directions, labels)
-
-    def _say_the_class(self, directions: np.ndarray, labels: list[int]) -> np.ndarray:
-        names = unit(np.array(list(map(self._detector.class_direction, labels))))
-        return np.asarray((directions @ names.T).max(axis=1) >= _THE_CLASS_AGAIN)
+            word = detector.word(detector.records.class_labels[label])
+            allowed &= ~np.array(reads_against(word, [each.text for each in captions]))
+            allowed &= directions @ unit(detector.class_direction(label)) < _THE_CLASS_AGAIN
+        return allowed
 
     def _shortlist(self, level: np.ndarray, contrast: np.ndarray, allowed: np.ndarray, most: int) -> list[int]:
         """The phrases that fit one side best, and better than the other, without synonyms."""
@@ -131,15 +134,16 @@ class Phrases:
             merit[self._directions @ self._directions[chosen[-1]] >= _SAME_MEANING] = -np.inf
         return chosen
 
-    def _from_captions(self, sides: list[np.ndarray], labels: list[int], judge: Judge) -> dict[Caption, bool]:
+    def _from_captions(
+        self, sides: list[np.ndarray], labels: list[int], of_people: bool, judge: Judge
+    ) -> dict[Caption, bool]:
         """The phrases that the captions of one side repeat most, and whether that side is the members."""
         ours, theirs = (Counter(p for each in judge.captions(side) for p in caption_phrases(each)) for side in sides)
         leads = {text: ours[text] - theirs[text] for text in [*ours, *theirs] if abs(ours[text] - theirs[text]) > 1}
         captions = [self._caption(text) for text in sorted(leads, key=lambda text: (-abs(leads[text]), -leads[text]))]
         if not captions:
             return {}
-        again = self._say_the_class(unit(self._directions_of(captions)), labels)
-        kept = [caption for caption, is_class in zip(captions, again, strict=True) if not is_class]
+        kept = list(compress(captions, self._allowed(captions, unit(self._directions_of(captions)), labels, of_people)))
         return {caption: leads[caption.text] > 0 for caption in kept[:_FROM_CAPTIONS]}
 
     def _caption(self, text: str) -> Caption:

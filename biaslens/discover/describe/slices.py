@@ -52,10 +52,10 @@ class Describer:
         self._names: dict[Finding, list[Name]] = {}
         self.notes: list[str] = []
 
-    def described(self, main: list[Finding], minor: list[Finding]) -> dict[Finding, Slice]:
+    def described(self, main: list[Finding], minor: list[Finding], *, announce: bool) -> dict[Finding, Slice]:
         """A whole is named before its parts, so that they get the more particular words."""
         ordered = sorted(main, key=lambda each: each.parent is not None)
-        if self._judge and main:
+        if announce and self._judge and main:
             self._announce([each for each in main if each.parent is None], len(main))
         wholes = {each.parent for each in [*main, *minor]}
         authors = {}
@@ -166,8 +166,11 @@ def _described(
 
 
 def _category(names: Sequence[Name]) -> str | None:
-    """Any demographic name makes the slice so, as that keeps all its names off a model card until it is accepted."""
-    categories = [name.caption.category for name in names]
+    """Any demographic name makes the slice so, as that keeps all its names off a model card until it is accepted.
+
+    Nobody knows the category of a model's own words.
+    """
+    categories = [None if name.caption.axis == FREE_WORDS else name.caption.category for name in names]
     return "demographic" if "demographic" in categories else next(iter(categories), None)
 
 

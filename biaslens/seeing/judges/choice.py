@@ -62,9 +62,8 @@ class JudgeChoice:
     @property
     def title(self) -> str:
         """For reports, which show no path."""
-        if self.endpoint:
-            return self.endpoint.model
-        return Path(self.name).name if Path(self.name).is_dir() else self.name
+        name = self.endpoint.model if self.endpoint else self.name
+        return Path(name).name if Path(name).is_absolute() or Path(name).is_dir() else name
 
     def failures(self) -> AbstractContextManager[None]:
         return explained(
