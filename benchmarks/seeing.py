@@ -39,9 +39,8 @@ def judge(pool, count):
 
     features, seeing = timed(model.encode, images)
     answers, asking = timed(lambda each: model.answers(each, questions), features)
-    print(
-        f"An image {seeing:.2f} s, {OBJECTS} questions {asking:.2f} s, a caption {timed(model.caption, features[:8])[1]:.2f} s"
-    )
+    _, describing = timed(model.caption, features[:8])
+    print(f"An image {seeing:.2f} s, {OBJECTS} questions {asking:.2f} s, a caption {describing:.2f} s")
     precision, f1 = average_precision_score(truth, answers), f1_score(truth, np.array(answers) > 0, average="micro")
     print(f"Average precision {precision:.2f} and F1 {f1:.2f}, for {OBJECTS} objects in {count} photos")
     plain = PretrainedModel(DEFAULT_JUDGE)

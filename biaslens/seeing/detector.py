@@ -33,7 +33,7 @@ _BY_CHANCE = 0.5  # how much the best of an image's windows outscores the whole 
 _SHARE_OF_TOP = 0.7  # of the best matches' score, that a match needs
 _TOP_COUNT = 3
 _TOP_SHARE = 0.01
-STEEPNESS = 3.0  # log odds for a unit of score
+_STEEPNESS = 3.0  # log odds for a unit of score
 _UNAIDED = 2.0  # the same, where no judge corrects the cut-off
 _ROUNDS = 3
 _LOOKS = 16  # in a round
@@ -164,7 +164,7 @@ class Detector:
             margins = scores - cut_off(scores)
             group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
             return Detection(_UNAIDED * (margins if group is None else group))
-        return self._judged(phrase, rows, STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)
+        return self._judged(phrase, rows, _STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)
 
     def _judged(self, phrase: str, rows: np.ndarray, prior: np.ndarray, judge: Judge) -> Detection:
         """The judge sees the best matches and others all down the ranking, and then twice those most in doubt."""

@@ -19,7 +19,7 @@ from biaslens.seeing.subject import SUBJECT_SHARE
 
 _MOST_NAMES = 3
 _MEASURED = 300  # images on each side
-_MOST_OF_THEM = 0.7  # the share of the members that a name must hold of
+_MOST_OF_THEM = 0.65  # the share of the members that a name must hold of
 _TELLS_APART = 0.4  # how much more often than of the rest
 _BEYOND = 0.8  # "darker than the rest" holds of an image that is darker than this share of them
 _FURTHER = 0.6  # the lift of a second or third phrase, which has had more chances to pass by luck

@@ -13,7 +13,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import A_GROUP, A_PERSON, caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
-from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, STEEPNESS, Detector, cut_off
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector
 from biaslens.seeing.judge import Judge
 
 FREE_WORDS = "free words"  # the axis of a phrase that a model wrote
@@ -52,7 +52,10 @@ class Phrases:
         self._vocabulary = detector.bank.vocabulary
         self._texts = [caption.text for caption in self._vocabulary.captions]
         self._directions = unit(detector.vocabulary)
-        self._deniable = np.array([denial(text) is not None for text in self._texts])
+        # The encoder reads actions and states so loosely that the special ones need the judge.
+        self._loose = np.array([each.axis in ("pose", "state") for each in self._vocabulary.captions])
+        self._loose[: self._vocabulary.common] = False
+        self._deniable = np.array([denial(each) is not None for each in self._vocabulary.captions])
 
     def evidence(
         self,
@@ -79,7 +82,7 @@ class Phrases:
             scores = detector.scores(detector.past_class(detector.vocabulary, labels[0]), rows, windows)
             contrast = scores[inside].mean(axis=0) - scores[~inside].mean(axis=0)
         allowed = self._allowed(self._vocabulary.captions, self._directions, labels, of_people)
-        free = np.array([text not in taken for text in self._texts])
+        free = np.array([text not in taken for text in self._texts]) & ~(self._loose & (judge is None))
         shown = self._shortlist(ours, contrast, allowed & free, _SHOWN)
         lacked = self._shortlist(theirs, -contrast, allowed & self._deniable, _LACKED)
         proposed = {self._vocabulary.captions[at]: True for at in shown} | dict.fromkeys(extra, True)
@@ -94,7 +97,7 @@ class Phrases:
             return []
         captions = list(proposed)
         scores = detector.scores(self._directions_of(captions), rows, detector.windows_on_demand(rows, judge))
-        log_odds = STEEPNESS * (scores - cut_off(scores))
+        log_odds = scores - np.maximum(_between(scores, inside), LEAST_SCORE)
         if judge:
             verdicts = judge.answers(rows, [each.text for each in captions])
             log_odds = np.column_stack(
@@ -105,7 +108,7 @@ class Phrases:
             )
         found = []
         for at, (caption, is_shown) in enumerate(proposed.items()):
-            name = caption if is_shown else replace(caption, text=str(denial(caption.text)))
+            name = caption if is_shown else replace(caption, text=str(denial(caption)))
             chances = expit(log_odds[:, at] if is_shown else -log_odds[:, at])
             merit = _SAID if caption in said else scores[inside == is_shown, at].mean()
             found.append(Evidence(name, chances[inside], chances[~inside], float(merit)))
@@ -144,6 +147,7 @@ class Phrases:
         if not captions:
             return {}
         kept = list(compress(captions, self._allowed(captions, unit(self._directions_of(captions)), labels, of_people)))
+        kept = [caption for caption in kept if leads[caption.text] > 0 or denial(caption)]
         return {caption: leads[caption.text] > 0 for caption in kept[:_FROM_CAPTIONS]}
 
     def _caption(self, text: str) -> Caption:
@@ -164,6 +168,10 @@ class Phrases:
         )
 
 
+def _between(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    return np.asarray((values[inside].mean(axis=0) + values[~inside].mean(axis=0)) / 2)
+
+
 def _agreed(
     caption: Caption, verdicts: np.ndarray, scores: np.ndarray | None, inside: np.ndarray, is_shown: bool
 ) -> np.ndarray:
@@ -173,7 +181,7 @@ def _agreed(
     unless the judge came up with the phrase itself; and where both sides get a yes, the line is drawn between them.
     """
     both = verdicts if scores is None else verdicts + scores - LEAST_SCORE
-    line = max((both[inside].mean() + both[~inside].mean()) / 2, 0)
+    line = np.maximum(_between(both, inside), 0)
     needed = CLEARLY * caption.text.startswith("with ") * (inside == is_shown)
     log_odds = np.minimum(verdicts - needed, both - line)
     if is_shown or scores is None:
@@ -181,8 +189,9 @@ def _agreed(
     return np.where(inside, np.maximum(log_odds, scores - PRESENT), log_odds)
 
 
-def denial(phrase: str) -> str | None:
-    """Of a thing or a place. Neither model reads actions well enough to deny one."""
-    if phrase.startswith("with "):
-        return f"without {phrase.removeprefix('with ')}"
-    return f"not {phrase}" if is_place(phrase) or re.fullmatch("an? .*photo", phrase) else None
+def denial(caption: Caption) -> str | None:
+    """Of a thing, a place or a kind of photo. Neither model reads actions well enough to deny one."""
+    text = caption.text
+    if text.startswith("with "):
+        return f"without {text.removeprefix('with ')}"
+    return f"not {text}" if caption.axis == "setting" or is_place(text) or re.fullmatch("an? .*photo", text) else None
