@@ -177,6 +177,8 @@ def test_a_language_model_proposes_names_that_are_checked_like_any_other(server,
     monkeypatch.setattr(Encoder, "fingerprint", "with a tarpaulin")
     given = {"scores": pool.scores, "embeddings": vectors, "encoder": DEFAULT_ENCODER, "judge": "none"}
     files = [pool.images / name for name in pool.names]
+    for row, file in enumerate(files):  # so that no measure names the slice
+        Image.fromarray(np.random.default_rng(row).integers(0, 256, (32, 32, 3), np.uint8)).save(file)
     biaslens.scan(files, **given)
     assert not server.requests
 

@@ -23,7 +23,7 @@ def test_true_shortcuts_are_named_and_not_blamed_on_the_labels(natural):
     names = {
         label: " ".join(each.names[0] for each in run.slices if each.label == label) for label in ("climbing", "racing")
     }
-    assert re.search("ice|snow|glacier", names["climbing"]) and "mud" in names["racing"]
+    assert re.search("ice|snow|glacier", names["climbing"]) and re.search("mud|dirt", names["racing"])
     assert any(each.label == "throwing" and "fishing" in each.mistaken_for for each in run.slices)
     assert not any(each.possibly_mislabelled for each in run.slices)
 

@@ -367,7 +367,7 @@ def test_the_judges_answer_replaces_the_first_and_is_the_one_that_is_kept(run, s
     expect(page.locator("#judging")).to_contain_text("The judge looked at 48 images")
     expect(page.locator("#summary")).to_contain_text("22 images")
     decide(page, "Keep as a slice", "night shifts")
-    expect(page.locator("h1")).to_contain_text("a query")
+    expect(page.locator("h1")).to_contain_text("s2 at night")
     assert biaslens.load(run.path).slices[-1].size == 22
 
 

@@ -547,7 +547,7 @@ class Run:
         from biaslens.seeing.judges.choice import NONE, choose_judge
 
         facts = self.audit.provenance
-        name = options.get("judge") or (NONE if str(facts.options.get("judge")).casefold() == NONE else None)
+        name = options.get("judge") or (NONE if facts.options.get("judge", "").casefold() == NONE else None)
         choice = choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
         if (options.get("llm") or options.get("llm_model")) and not (choice and choice.endpoint):
             raise BiaslensError('Here --llm serves only as the judge. Give "llm" as --judge, or leave it out.')

@@ -27,7 +27,7 @@ MISLABELLED = (
     "class. Are the labels right? A review clears the flag."
 )
 QUERY = (
-    "The matches are the encoder's reading, chosen without a look at the scores, and can be wrong. A query is not "
+    "The matches are a model's reading, chosen without a look at the scores, and can be wrong. A query is not "
     "corrected for the others that you tried: about one in twenty looks significant by chance."
 )
 METHOD = (

@@ -12,7 +12,7 @@ from biaslens.seeing.relevance import distinct_group
 
 _SAMPLE = 1000
 _PROBES = 50
-_SHARES_OF_TOP = 0.4, 0.75  # of the best matches' likeness: for a match, and for a seed of a distinct group
+_SHARE_OF_TOP = 0.5  # of the best matches' likeness, that a match needs
 _ALIKE = 0.5  # of the likeness between an image of the pool and its nearest ones, that the best matches need
 _COPY = 0.98
 _FARTHEST = 2.2  # times the usual cosine distance between neighbours; about one image in 50 of a pool lies further off
@@ -44,8 +44,8 @@ class ExampleSearch:
         best = _top_but_copies(likeness)
         is_alike = best >= _ALIKE * self._usual_best(mean, images)
         rival = np.max([np.zeros(len(images)), *against], axis=0)
-        inside, seeds = (likeness >= (share * best if is_alike else _COPY) for share in _SHARES_OF_TOP)
-        if (group := distinct_group(self._index, images, likeness, seeds & (likeness > rival))) is not None:
+        inside = likeness >= (_SHARE_OF_TOP * best if is_alike else _COPY)
+        if (group := distinct_group(self._index, images, likeness, inside & (likeness > rival))) is not None:
             inside = group > 0
         return Matches(inside & (likeness > rival), likeness - rival / 2)
 

@@ -19,7 +19,7 @@ from biaslens.search.by_measure import measured
 from biaslens.search.by_text import text_matches
 from biaslens.search.language import parse, tidied
 from biaslens.search.matches import Matches
-from biaslens.seeing.detector import Detector
+from biaslens.seeing.detector import Detector, image_index
 from biaslens.seeing.judge import Judge
 from biaslens.seeing.subject import subject_shares
 
@@ -33,13 +33,11 @@ class Queries:
     """
 
     def __init__(self, contents: Contents, encoder: NamedEncoder, folder: Path | None = None) -> None:
-        self._records = records = contents.records
+        self._contents = contents
+        self._records = contents.records
         self._encoder = encoder
-        cached = CachedEncoder(encoder, windows=True)
-        bank = load_bank(cached)
-        check_width(encoder, bank.vectors, records.embeddings)
-        self._detector = Detector(records, bank, cached, contents.audit.titles, contents.regions, folder)
-        self._examples = ExampleSearch(self._detector.index)
+        self._index = image_index(contents.records, folder)
+        self._examples = ExampleSearch(self._index)
 
     def by_text(self, text: str, label: str | None, judge: Judge | None = None) -> list[Slice]:
         text = tidied(text)
@@ -79,7 +77,9 @@ class Queries:
     def _vector(self, example: Example) -> np.ndarray:
         if isinstance(example, int):
             return self._records.embeddings[example].astype(np.float32)
-        return np.asarray(self._encoder.embed_images([example])[0])
+        vector = self._encoder.embed_images([example])[0]
+        check_width(self._encoder, vector, self._records.embeddings)
+        return np.asarray(vector)
 
     def _rows(self, label: str | None) -> np.ndarray:
         """One for each image, of a class or of all."""
@@ -87,6 +87,14 @@ class Queries:
         if label is not None:
             return np.flatnonzero(records.classes == records.class_labels.index(label))
         return np.arange(len(records)) if records.images is None else np.unique(records.images, return_index=True)[1]
+
+    @cached_property
+    def _detector(self) -> Detector:
+        """Not before a text needs it: an example from the pool needs no model."""
+        cached = CachedEncoder(self._encoder, windows=True)
+        bank = load_bank(cached)
+        check_width(cached, bank.vectors, self._records.embeddings)
+        return Detector(self._records, bank, cached, self._contents.audit.titles, self._contents.regions, self._index)
 
     @cached_property
     def _class_means(self) -> np.ndarray:

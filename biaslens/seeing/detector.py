@@ -66,8 +66,14 @@ def cut_off(scores: np.ndarray) -> np.ndarray:
     return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, _SHARE_OF_TOP * best), scores.max(axis=0) + 1)
 
 
+def image_index(records: Records, folder: Path | None = None) -> PoolIndex:
+    """With a row for each image: a multi-label run has several records for one."""
+    first = slice(None) if records.images is None else np.unique(records.images, return_index=True)[1]
+    return PoolIndex(records.embeddings[first], folder)
+
+
 class Detector:
-    """Rows are those of the records. `titles` has words for labels, and a large pool's index is kept in `folder`."""
+    """Rows are those of the records. `titles` has words for labels, and `index` the vectors of the images."""
 
     def __init__(
         self,
@@ -76,22 +82,19 @@ class Detector:
         encoder: CachedEncoder,
         titles: Mapping[str, str],
         regions: Callable[[], Regions | None] = lambda: None,
-        folder: Path | None = None,
+        index: PoolIndex | None = None,
     ) -> None:
         self.records = records
         self.bank = bank
         self.encoder = encoder
         self.regions = regions
         self._titles = titles
-        self._folder = folder
+        self._index = index
         self._class_directions: dict[int, np.ndarray] = {}
 
     @cached_property
     def index(self) -> PoolIndex:
-        """Of the images: a multi-label run has several rows for each."""
-        records = self.records
-        first = slice(None) if records.images is None else np.unique(records.images, return_index=True)[1]
-        return PoolIndex(records.embeddings[first], self._folder)
+        return image_index(self.records) if self._index is None else self._index
 
     def word(self, label: str) -> str:
         """A class in plain words: without a leading number or its synonyms."""
@@ -123,7 +126,7 @@ class Detector:
     def scores(self, directions: np.ndarray, rows: np.ndarray, windows: np.ndarray | None = None) -> np.ndarray:
         """(rows, directions). `windows` are those of the rows, in place of the run's."""
         images = self.records.image_of[rows]
-        if len(directions) == 1 and self._folder:
+        if len(directions) == 1 and self._index is not None:
             scores = self.index.products(directions[0], images)[:, None]
         else:
             scores = product(self.records.embeddings, directions.T, rows)
@@ -231,4 +234,6 @@ def window_scores(windows: np.ndarray, directions: np.ndarray) -> np.ndarray:
 def query_prompt(phrase: str) -> str:
     """A photo "of" a thing is one that is mainly of it, and a query means any that has it."""
     prompt = Caption(phrase).prompt
-    return prompt if re.search(r"\b(photo|picture|image)", prompt) else f"a photo with {phrase}"
+    if re.search(r"\b(photo|picture|image)", prompt):
+        return prompt
+    return f"a photo {'with' if phrase.startswith(('a ', 'an ')) else 'of'} {phrase}"

@@ -13,7 +13,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import A_GROUP, A_PERSON, caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
-from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector, cut_off
 from biaslens.seeing.judge import Judge
 
 FREE_WORDS = "free words"  # the axis of a phrase that a model wrote
@@ -97,7 +97,7 @@ class Phrases:
             return []
         captions = list(proposed)
         scores = detector.scores(self._directions_of(captions), rows, detector.windows_on_demand(rows, judge))
-        log_odds = scores - np.maximum(_between(scores, inside), LEAST_SCORE)
+        log_odds = scores - cut_off(scores)
         if judge:
             verdicts = judge.answers(rows, [each.text for each in captions])
             log_odds = np.column_stack(
@@ -106,6 +106,9 @@ class Phrases:
                     for at, (caption, is_shown) in enumerate(proposed.items())
                 ]
             )
+        else:  # a member lacks only what it clearly does not show
+            lacks = inside[:, None] & ~np.array(list(proposed.values()))
+            log_odds[lacks] = scores[lacks] - LEAST_SCORE
         found = []
         for at, (caption, is_shown) in enumerate(proposed.items()):
             name = caption if is_shown else replace(caption, text=str(denial(caption)))
@@ -168,10 +171,6 @@ class Phrases:
         )
 
 
-def _between(values: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    return np.asarray((values[inside].mean(axis=0) + values[~inside].mean(axis=0)) / 2)
-
-
 def _agreed(
     caption: Caption, verdicts: np.ndarray, scores: np.ndarray | None, inside: np.ndarray, is_shown: bool
 ) -> np.ndarray:
@@ -181,7 +180,7 @@ def _agreed(
     unless the judge came up with the phrase itself; and where both sides get a yes, the line is drawn between them.
     """
     both = verdicts if scores is None else verdicts + scores - LEAST_SCORE
-    line = np.maximum(_between(both, inside), 0)
+    line = max((both[inside].mean() + both[~inside].mean()) / 2, 0)
     needed = CLEARLY * caption.text.startswith("with ") * (inside == is_shown)
     log_odds = np.minimum(verdicts - needed, both - line)
     if is_shown or scores is None:
