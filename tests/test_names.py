@@ -171,8 +171,8 @@ def test_neutral_light_among_warm_and_cool_is_neither_greener_nor_less_green():
 
 def test_a_language_model_proposes_names_that_are_checked_like_any_other(server, tmp_path, monkeypatch):
     pool = write_pool(tmp_path)
-    vectors = pool.vectors + ANY_TEXT / 2 + 3 * np.outer(pool.dark, UNSPOKEN)
-    monkeypatch.setitem(PHRASES, "under a tarpaulin", UNSPOKEN)
+    vectors = pool.vectors + 3 * np.outer(pool.dark, UNSPOKEN)
+    monkeypatch.setitem(PHRASES, "under a gazebo roof", UNSPOKEN)
     monkeypatch.setitem(PHRASES, "with a young girl", UNSPOKEN)
     monkeypatch.setattr(Encoder, "fingerprint", "with a tarpaulin")
     given = {"scores": pool.scores, "embeddings": vectors, "encoder": DEFAULT_ENCODER, "judge": "none"}
@@ -182,10 +182,10 @@ def test_a_language_model_proposes_names_that_are_checked_like_any_other(server,
     biaslens.scan(files, **given)
     assert not server.requests
 
-    server.script = [reply(("propose_names", {"phrases": ["on the moon", "with a young girl", "under a tarpaulin"]}))]
+    server.script = [reply(("propose_names", {"phrases": ["on the moon", "with a young girl", "under a gazebo roof"]}))]
     run = biaslens.scan(files, **given, llm=server.url, llm_model="m")
     [found] = run.slices
-    assert (found.names[0], found.named_by) == ("under a tarpaulin", "language model")
+    assert (found.names[0], found.named_by) == ("under a gazebo roof", "language model")
     assert not {"on the moon", "with a young girl"} & set(found.names)
     assert "data:image/jpeg" in json.dumps(server.requests) and KEY not in run.report("json")
 

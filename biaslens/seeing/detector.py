@@ -31,6 +31,7 @@ PRESENT = 2.7  # what the best matches must score, for the vectors alone to say 
 
 _BY_CHANCE = 0.5  # how much the best of an image's windows outscores the whole image for a thing that is absent
 _SHARE_OF_TOP = 0.7  # of the best matches' score, that a match needs
+_SHARE_WITHOUT_WINDOWS = 0.6  # a whole image dilutes all but its main subject
 _TOP_COUNT = 3
 _TOP_SHARE = 0.01
 _STEEPNESS = 3.0  # log odds for a unit of score
@@ -60,10 +61,10 @@ def top(scores: np.ndarray) -> np.ndarray:
     return np.partition(scores, -count, axis=0)[-count:].mean(axis=0)
 
 
-def cut_off(scores: np.ndarray) -> np.ndarray:
+def cut_off(scores: np.ndarray, share: float = _SHARE_OF_TOP) -> np.ndarray:
     """The score that a match needs, by the vectors alone, along the first axis."""
     best = top(scores)
-    return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, _SHARE_OF_TOP * best), scores.max(axis=0) + 1)
+    return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, share * best), scores.max(axis=0) + 1)
 
 
 def image_index(records: Records, folder: Path | None = None) -> PoolIndex:
@@ -164,7 +165,7 @@ class Detector:
             closer = self.scores(np.concatenate(directions), rows[best], windows)
             scores[best] = closer[np.arange(len(best)), asked[best]]
         if judge is None:
-            margins = scores - cut_off(scores)
+            margins = scores - cut_off(scores, _SHARE_OF_TOP if self.regions() else _SHARE_WITHOUT_WINDOWS)
             group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
             return Detection(_UNAIDED * (margins if group is None else group))
         return self._judged(phrase, rows, _STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)

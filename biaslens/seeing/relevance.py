@@ -47,6 +47,7 @@ def distinct_group(index: PoolIndex, images: np.ndarray, scores: np.ndarray, ins
 
     This is pseudo-relevance feedback. Without a clear edge it would drift, from pizza to all food.
     """
+    seeds = inside
     for _ in range(_FEEDBACK_ROUNDS):
         if min(inside.sum(), (~inside).sum()) < _FEWEST_SEEDS:
             return None
@@ -55,7 +56,8 @@ def distinct_group(index: PoolIndex, images: np.ndarray, scores: np.ndarray, ins
         values = likeness / max(likeness.std(), 1e-9) + scores / scores.std()
         values -= best_cut(values[None], inside[None])[0]
         inside = values > 0
-    return values if inside.any() and separation(values[None], inside[None])[0] >= _DISTINCT else None
+    is_mostly_seeds = 2 * np.sum(seeds & inside) > inside.sum()
+    return values if is_mostly_seeds and separation(values[None], inside[None])[0] >= _DISTINCT else None
 
 
 def expected_f1(log_odds: np.ndarray) -> float:
