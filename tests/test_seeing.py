@@ -155,6 +155,13 @@ def test_a_query_looks_past_the_name_of_the_class(scan):
     assert np.array_equal(mask(found), ROWS < 30) and found.ci[1] < 0
 
 
+def test_the_judge_is_not_asked_for_the_class_that_the_label_already_gives(scan, monkeypatch):
+    run, questions, answers = scan(0, person=ROWS % 2), set(), Judge.answers
+    monkeypatch.setattr(Judge, "answers", lambda *given: questions.update(given[2]) or answers(*given))
+    run.search("a person using a saw", label="saw")
+    assert questions == {"Is there a person using something in this image?"}
+
+
 def test_errors_across_classes_are_compared_within_each_class(scan):
     """Nearly all ladders are among the saws, on which the model never errs."""
     ladders = (ROWS < 40) | (ROWS == SIZE - 1)

@@ -154,11 +154,13 @@ class Detector:
         if self._is_nonsense(direction[0]):
             return Detection(np.full(len(rows), -np.inf, np.float32))
         scores = self.scores(direction, rows)[:, 0]
-        directions, asked = [direction], np.zeros(len(rows), int)  # and which of them each row is scored by
+        directions, phrases = [direction], [phrase]
+        asked = np.zeros(len(rows), int)  # which of them is for each row
         for label in self._classes_named(phrase):
             own = np.isin(self.records.image_of[rows], self.records.image_of[self.records.classes == label])
             asked[own] = len(directions)
             directions.append(unit(self.past_class(direction, label)) * np.linalg.norm(direction))
+            phrases.append(_without(self._class_letters[label], phrase))
             scores[own] = self.scores(directions[-1], rows[own])[:, 0]
         best = np.argsort(-scores, kind="stable")[:_ON_DEMAND]
         if (windows := self.windows_on_demand(rows[best], judge)) is not None:
@@ -168,13 +170,22 @@ class Detector:
             margins = scores - cut_off(scores, _SHARE_OF_TOP if self.regions() else _SHARE_WITHOUT_WINDOWS)
             group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
             return Detection(_UNAIDED * (margins if group is None else group))
-        return self._judged(phrase, rows, _STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores))), judge)
+        prior = _STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores)))
 
-    def _judged(self, phrase: str, rows: np.ndarray, prior: np.ndarray, judge: Judge) -> Detection:
+        def ask(places: np.ndarray) -> np.ndarray:
+            verdicts = np.zeros(len(places), np.float32)
+            for which in np.unique(asked[places]):
+                own = asked[places] == which
+                verdicts[own] = judge.answers(rows[places[own]], [phrases[which]])[:, 0]
+            return verdicts
+
+        return self._judged(rows, prior, ask)
+
+    def _judged(self, rows: np.ndarray, prior: np.ndarray, ask: Callable[[np.ndarray], np.ndarray]) -> Detection:
         """The judge sees the best matches and others all down the ranking, and then twice those most in doubt."""
         ranks = np.geomspace(min(_FIRST + 1, len(rows)), len(rows), _LOOKS - _FIRST).astype(int) - 1
         seen = np.argsort(-prior, kind="stable")[np.union1d(np.arange(min(_FIRST, len(rows))), ranks)]
-        verdicts = judge.answers(rows[seen], [phrase])[:, 0]
+        verdicts = ask(seen)
         if verdicts.max() < CLEARLY:
             return Detection(np.full(len(rows), -np.inf, np.float32), len(seen))
         sample = single(self.records.embeddings[strided(rows, _SAMPLE)])
@@ -187,7 +198,7 @@ class Detector:
             doubtful = np.argsort(np.abs(log_odds), kind="stable")[: len(seen) + _LOOKS]
             if round_ < _ROUNDS and len(doubtful := doubtful[~np.isin(doubtful, seen)][:_LOOKS]):
                 seen = np.r_[seen, doubtful]
-                verdicts = np.r_[verdicts, judge.answers(rows[doubtful], [phrase])[:, 0]]
+                verdicts = np.r_[verdicts, ask(doubtful)]
         log_odds[seen] = (log_odds[seen] + verdicts) / 2
         return Detection(log_odds, len(seen))
 
@@ -224,6 +235,12 @@ class Detector:
     def _spread(self) -> float:
         sample = single(strided(self.records.embeddings, _SAMPLE))
         return max(float((sample @ self.bank.vocabulary.vectors.T).std(axis=1).mean()), 1e-6)
+
+
+def _without(letters: str, phrase: str) -> str:
+    """With "something" for a class's name. Asked for the name, the judge would pass only the clearest examples."""
+    name = rf"\b{'[ -]?'.join(letters)}(e?s)?\b"
+    return re.sub(name, "thing", re.sub(rf"(^|\b(an?|the) ){name}", "something", phrase.casefold()))
 
 
 def window_scores(windows: np.ndarray, directions: np.ndarray) -> np.ndarray:

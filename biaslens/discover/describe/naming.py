@@ -106,7 +106,10 @@ class Namer:
         distinct: dict[str, Name] = {}
         for name in [*facts[: bool(leads)], *worded[:2], *facts, *worded[2:]]:
             distinct.setdefault(name.caption.text, name)
-        return list(distinct.values())[:_MOST_NAMES]
+        names = list(distinct.values())
+        if self._people[members].mean() <= 0.5:  # a further name about a bystander would make the slice demographic
+            names[1:] = [name for name in names[1:] if name.caption.category != "demographic"]
+        return names[:_MOST_NAMES]
 
     def _by_phrases(
         self,
