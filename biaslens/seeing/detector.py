@@ -61,12 +61,6 @@ def top(scores: np.ndarray) -> np.ndarray:
     return np.partition(scores, -count, axis=0)[-count:].mean(axis=0)
 
 
-def cut_off(scores: np.ndarray, share: float = _SHARE_OF_TOP) -> np.ndarray:
-    """The score that a match needs, by the vectors alone, along the first axis."""
-    best = top(scores)
-    return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, share * best), scores.max(axis=0) + 1)
-
-
 def image_index(records: Records, folder: Path | None = None) -> PoolIndex:
     """With a row for each image: a multi-label run has several records for one."""
     first = slice(None) if records.images is None else np.unique(records.images, return_index=True)[1]
@@ -141,6 +135,12 @@ class Detector:
             scores[part] = np.maximum(scores[part], best - _BY_CHANCE)
         return scores
 
+    def cut_off(self, scores: np.ndarray) -> np.ndarray:
+        """The score that a match needs, by the vectors alone, along the first axis."""
+        best = top(scores)
+        share = _SHARE_OF_TOP if self.regions() else _SHARE_WITHOUT_WINDOWS
+        return np.where(best >= PRESENT, np.maximum(LEAST_SCORE, share * best), scores.max(axis=0) + 1)
+
     def windows_on_demand(self, rows: np.ndarray, judge: Judge | None) -> np.ndarray | None:
         """Where the run keeps none, but its pictures are being looked at."""
         if judge is None or self.regions() or not self.encoder.has_windows:
@@ -167,7 +167,7 @@ class Detector:
             closer = self.scores(np.concatenate(directions), rows[best], windows)
             scores[best] = closer[np.arange(len(best)), asked[best]]
         if judge is None:
-            margins = scores - cut_off(scores, _SHARE_OF_TOP if self.regions() else _SHARE_WITHOUT_WINDOWS)
+            margins = scores - self.cut_off(scores)
             group = distinct_group(self.index, self.records.image_of[rows], scores, margins > 0)
             return Detection(_UNAIDED * (margins if group is None else group))
         prior = _STEEPNESS * (scores - max(LEAST_SCORE, _SHARE_OF_TOP * top(scores)))

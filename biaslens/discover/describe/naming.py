@@ -100,6 +100,8 @@ class Namer:
         facts = usable([*self._by_measures(rows, inside), *self._by_size(rows, inside), *grouped])
         facts.sort(key=lambda name: -name.worth)
         worded = usable(self._by_phrases(members, rest, judge, extra, taken))
+        if facts:  # the encoder takes blur for oversharpening, and the measures know better
+            worded = [name for name in worded if name.caption.axis != "quality"]
         # A drawing is no "black and white photo".
         leads = facts and not (worded and (worded[0].caption.axis == "style" or worded[0].worth > facts[0].worth))
         worded[1 - bool(leads) :] = [name for name in worded[1 - bool(leads) :] if name.worth >= _FURTHER]

@@ -13,7 +13,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import A_GROUP, A_PERSON, caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
-from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector, cut_off
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector
 from biaslens.seeing.judge import Judge
 
 FREE_WORDS = "free words"  # the axis of a phrase that a model wrote
@@ -97,7 +97,7 @@ class Phrases:
             return []
         captions = list(proposed)
         scores = detector.scores(self._directions_of(captions), rows, detector.windows_on_demand(rows, judge))
-        log_odds = scores - cut_off(scores)
+        log_odds = scores - detector.cut_off(scores)
         if judge:
             verdicts = judge.answers(rows, [each.text for each in captions])
             log_odds = np.column_stack(

@@ -57,11 +57,10 @@ class Describer:
         ordered = sorted(main, key=lambda each: each.parent is not None)
         if announce and self._judge and main:
             self._announce([each for each in main if each.parent is None], len(main))
-        wholes = {each.parent for each in [*main, *minor]}
         authors = {}
         with progress("Naming slices", len(main) + len(minor)) as advance:
             for place, found in enumerate([*ordered, *minor]):
-                authors[found] = self._name(found, place < min(MOST_JUDGED, len(main)), found in wholes)
+                authors[found] = self._name(found, place < min(MOST_JUDGED, len(main)))
                 advance(1)
         return {found: self._slice(found, author) for found, author in authors.items()}
 
@@ -75,15 +74,13 @@ class Describer:
                 *(len(self._records.in_pool(found.members)), found.gap, *found.ci),
             )
 
-    def _name(self, found: Finding, is_judged: bool, has_parts: bool) -> Author:
+    def _name(self, found: Finding, is_judged: bool) -> Author:
         """Returns the model that wrote the first name, if one did."""
         extra = []
         if self._suggest and self._detector and not found.name:
             typical, rest = ranked(self._records, found.members)
             extra = self._suggest(self._detector.word(str(self._records.labels[typical[0]])), typical, rest)
         names = [] if found.known else self._checked(found, self._judge if is_judged else None, extra)
-        if has_parts and found.candidate.source.kind != "measure":
-            names = [name for name in names if not name.is_comparative]  # a measure goes with things, and is none
         authors: list[Author] = [
             "language model" if name.caption in extra else "captioner" if name.caption.axis == FREE_WORDS else None
             for name in names
