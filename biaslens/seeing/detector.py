@@ -28,6 +28,7 @@ from biaslens.seeing.relevance import Relevance, distinct_group
 
 LEAST_SCORE = 2.2
 PRESENT = 2.7  # what the best matches must score, for the vectors alone to say that a thing is there
+SAME_MEANING = 0.8  # the cosine between the directions of two phrases
 
 _BY_CHANCE = 0.5  # how much the best of an image's windows outscores the whole image for a thing that is absent
 _SHARE_OF_TOP = 0.7  # of the best matches' score, that a match needs
@@ -36,6 +37,7 @@ _TOP_COUNT = 3
 _TOP_SHARE = 0.01
 _STEEPNESS = 3.0  # log odds for a unit of score
 _UNAIDED = 2.0  # the same, where no judge corrects the cut-off
+_FILLERS = ("a", "an", "the", "someone", "somebody")
 _ROUNDS = 3
 _LOOKS = 16  # in a round
 _FIRST = 5  # the best matches, which the judge always sees
@@ -157,6 +159,8 @@ class Detector:
         directions, phrases = [direction], [phrase]
         asked = np.zeros(len(rows), int)  # which of them is for each row
         for label in self._classes_named(phrase):
+            if unit(direction[0]) @ unit(self.class_direction(label)) >= SAME_MEANING:
+                continue  # "scuba diving" is the class "diving", with nothing to look for past it
             own = np.isin(self.records.image_of[rows], self.records.image_of[self.records.classes == label])
             asked[own] = len(directions)
             directions.append(unit(self.past_class(direction, label)) * np.linalg.norm(direction))
@@ -204,7 +208,7 @@ class Detector:
 
     def _classes_named(self, phrase: str) -> list[int]:
         """Those whose name is a part of the phrase, and not all of it. "Chainsaws" names "chain saw"."""
-        words = [word for word in re.findall(r"\w+", phrase.casefold()) if word not in ("a", "an", "the")]
+        words = [word for word in re.findall(r"\w+", phrase.casefold()) if word not in _FILLERS]
         parts = {"".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)} - {"".join(words)}
         return [
             label

@@ -13,7 +13,7 @@ from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import A_GROUP, A_PERSON, caption_phrases
 from biaslens.embeddings.people import reads_against
 from biaslens.inputs.captions import Caption, is_place
-from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector
+from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, SAME_MEANING, Detector
 from biaslens.seeing.judge import Judge
 
 FREE_WORDS = "free words"  # the axis of a phrase that a model wrote
@@ -28,7 +28,6 @@ _SHOWN, _LACKED, _FROM_CAPTIONS = 6, 2, 3  # phrases that are checked
 _COMMON_LEAD = 0.7
 _SAID = 5.0  # the merit of a phrase that the judge came up with itself
 _LEAST_CONTRAST = 0.5  # between the two sides' scores
-_SAME_MEANING = 0.8  # the cosine between two directions
 _THE_CLASS_AGAIN = 0.6
 # Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
 _NOT_NAMES = ("identity", "subject")
@@ -137,7 +136,7 @@ class Phrases:
         chosen: list[int] = []
         while len(chosen) < most and merit.max() > -np.inf:
             chosen.append(int(merit.argmax()))
-            merit[self._directions @ self._directions[chosen[-1]] >= _SAME_MEANING] = -np.inf
+            merit[self._directions @ self._directions[chosen[-1]] >= SAME_MEANING] = -np.inf
         return chosen
 
     def _from_captions(
