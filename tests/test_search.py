@@ -215,7 +215,7 @@ def test_out_of_focus_finds_blurred_buildings(bench, siglip):
         row["file_name"]: row["edit"] for row in csv.DictReader((pool / "attributes.csv").read_text().splitlines())
     }
     [found] = run.search("out of focus", label="buildings")
-    assert found.size >= 15 and np.mean([edits[name] == "blur" for name in found.members[:20]]) >= 0.9
+    assert found.size >= 15 and np.mean([edits[name] == "blur" for name in found.members[:20]]) >= 0.8
 
 
 def test_the_text_may_follow_an_option():

@@ -41,10 +41,11 @@ class ExampleSearch:
             (self._index.products(query, images) - mean @ query) / lengths
             for query in [unit(examples[: len(like)].mean(axis=0)), *examples[len(like) :]]
         )
-        best = _top_but_copies(likeness)
+        is_example = np.any([self._index.products(each, images) >= _COPY for each in like], axis=0)
+        best = _top_but_copies(likeness * ~is_example)
         is_alike = best >= _ALIKE * self._usual_best(mean, images)
         rival = np.max([np.zeros(len(images)), *against], axis=0)
-        inside = likeness >= (_SHARE_OF_TOP * best if is_alike else _COPY)
+        inside = is_example | (likeness >= (_SHARE_OF_TOP * best if is_alike else _COPY))
         if (group := distinct_group(self._index, images, likeness, inside & (likeness > rival))) is not None:
             inside = group > 0
         return Matches(inside & (likeness > rival), likeness - rival / 2)

@@ -110,7 +110,7 @@ class Namer:
             distinct.setdefault(name.caption.text, name)
         names = list(distinct.values())
         if self._people[members].mean() <= 0.5:  # a further name about a bystander would make the slice demographic
-            names[1:] = [name for name in names[1:] if name.caption.category != "demographic"]
+            names[1:] = [name for name in names[1:] if name.caption.axis != "appearance"]
         return names[:_MOST_NAMES]
 
     def _by_phrases(

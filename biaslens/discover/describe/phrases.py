@@ -54,6 +54,8 @@ class Phrases:
         # The encoder reads actions and states so loosely that the special ones need the judge.
         self._loose = np.array([each.axis in ("pose", "state") for each in self._vocabulary.captions])
         self._loose[: self._vocabulary.common] = False
+        # Only a user's captions lack an axis, and no synonym may stand in for those.
+        self._has_axis = np.array([bool(each.axis) for each in self._vocabulary.captions])
         self._deniable = np.array([denial(each) is not None for each in self._vocabulary.captions])
 
     def evidence(
@@ -136,7 +138,8 @@ class Phrases:
         chosen: list[int] = []
         while len(chosen) < most and merit.max() > -np.inf:
             chosen.append(int(merit.argmax()))
-            merit[self._directions @ self._directions[chosen[-1]] >= SAME_MEANING] = -np.inf
+            merit[(self._directions @ self._directions[chosen[-1]] >= SAME_MEANING) & self._has_axis] = -np.inf
+            merit[chosen[-1]] = -np.inf
         return chosen
 
     def _from_captions(
