@@ -50,13 +50,15 @@ class PretrainedModel:
         return sorted({self._processor.tokenizer.encode(each, add_special_tokens=False)[0] for each in spellings})
 
     def _generated(self, image: Image.Image, prompts: list[str], tokens: int) -> Any:
-        turns = [
-            [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": prompt}]}]
-            for prompt in prompts
-        ]
-        inputs = self._processor.apply_chat_template(
-            turns, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt", padding=True
-        ).to(self._model.device, self._model.dtype)
+        turns = [[{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": each}]}] for each in prompts]
+        texts = self._processor.apply_chat_template(turns, add_generation_prompt=True)
+        inputs = self._processor(text=texts, images=[[image]] * len(texts), padding=True, return_tensors="pt")
+        inputs = inputs.to(self._model.device, self._model.dtype)
         return self._model.generate(
-            **inputs, max_new_tokens=tokens, do_sample=False, output_logits=True, return_dict_in_generate=True
+            **inputs,
+            max_new_tokens=tokens,
+            max_length=None,
+            do_sample=False,
+            output_logits=True,
+            return_dict_in_generate=True,
         )
