@@ -13,9 +13,12 @@ from staged import ANY_TEXT, BANK, PHRASES, Encoder
 
 import biaslens
 from biaslens.core.errors import BiaslensError
+from biaslens.core.stats import figure
 from biaslens.core.vectors import unit
+from biaslens.discover.describe.naming import Name
 from biaslens.embeddings.encoders import DEFAULT_ENCODER
 from biaslens.embeddings.people import A_PERSON, AGE, GENDER, SKIN
+from biaslens.inputs.captions import Caption
 
 SIZE = 300
 ROWS = np.arange(SIZE)
@@ -206,3 +209,11 @@ def test_a_language_model_is_refused_where_its_names_could_not_be_checked(server
 def test_wordnet_ids_read_as_words():
     run = scan([(PHRASES["with a javelin"], WEAK)], labels=["n01440764"] * SIZE)
     assert "s1. Tench," in run.report("md") and run.slices[0].label == "n01440764"
+
+
+@pytest.mark.parametrize(
+    ("members", "others", "count", "is_true"), [(8, 3, 12, False), (32, 12, 48, True), (9, 1, 12, True)]
+)
+def test_a_few_images_need_a_wider_lead_to_name_a_slice(members, others, count, is_true):
+    shares = (figure(np.arange(count) < hits) for hits in (members, others))
+    assert Name(Caption("with pen marks"), *shares).is_true == is_true

@@ -58,6 +58,11 @@ class Records:
         return np.arange(len(self)) if self.images is None else self.images
 
     @cached_property
+    def first_rows(self) -> np.ndarray:
+        """One for each image."""
+        return self.image_of if self.images is None else np.unique(self.images, return_index=True)[1]
+
+    @cached_property
     def units(self) -> np.ndarray:
         """A number shared by images that are not independent."""
         return self.bursts if self.groups is None else self.groups

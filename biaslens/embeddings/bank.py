@@ -27,6 +27,7 @@ class Bank:
     vectors: np.ndarray
     people: np.ndarray  # the vectors of people.PROMPTS
     encoder: str
+    users: frozenset[Caption] = frozenset()  # the captions that the user added
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -72,7 +73,7 @@ def load_bank(encoder: NamedEncoder, extra: Sequence[Caption] = ()) -> Bank:
     if missing := [prompt for prompt in prompts if prompt not in known]:
         known |= zip(missing, encoder.embed_texts(missing), strict=True)
     vectors = unit(np.array([known[prompt] for prompt in prompts]))
-    return Bank(captions, vectors[: len(captions)], vectors[len(captions) :], encoder.name)
+    return Bank(captions, vectors[: len(captions)], vectors[len(captions) :], encoder.name, frozenset(extra))
 
 
 def check_width(encoder: NamedEncoder, vectors: np.ndarray, embeddings: np.ndarray) -> None:

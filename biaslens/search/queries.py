@@ -86,7 +86,7 @@ class Queries:
         records = self._records
         if label is not None:
             return np.flatnonzero(records.classes == records.class_labels.index(label))
-        return np.arange(len(records)) if records.images is None else np.unique(records.images, return_index=True)[1]
+        return records.first_rows
 
     @cached_property
     def _detector(self) -> Detector:

@@ -65,8 +65,7 @@ def top(scores: np.ndarray) -> np.ndarray:
 
 def image_index(records: Records, folder: Path | None = None) -> PoolIndex:
     """With a row for each image: a multi-label run has several records for one."""
-    first = slice(None) if records.images is None else np.unique(records.images, return_index=True)[1]
-    return PoolIndex(records.embeddings[first], folder)
+    return PoolIndex(records.embeddings[slice(None) if records.images is None else records.first_rows], folder)
 
 
 class Detector:
@@ -106,6 +105,11 @@ class Detector:
     def vocabulary(self) -> np.ndarray:
         """The directions of the bank's vocabulary."""
         return (self.bank.vocabulary.vectors - self._any_text) / self._spread
+
+    @cached_property
+    def phrases(self) -> np.ndarray:
+        """The same, of unit length."""
+        return unit(self.vocabulary)
 
     def class_direction(self, label: int) -> np.ndarray:
         """That of a class's name. Zero for the images that lack a label of a multi-label run."""
@@ -155,17 +159,10 @@ class Detector:
         direction = self.directions([query_prompt(phrase)])
         if self._is_nonsense(direction[0]):
             return Detection(np.full(len(rows), -np.inf, np.float32))
-        scores = self.scores(direction, rows)[:, 0]
-        directions, phrases = [direction], [phrase]
-        asked = np.zeros(len(rows), int)  # which of them is for each row
-        for label in self._classes_named(phrase):
-            if unit(direction[0]) @ unit(self.class_direction(label)) >= SAME_MEANING:
-                continue  # "scuba diving" is the class "diving", with nothing to look for past it
-            own = np.isin(self.records.image_of[rows], self.records.image_of[self.records.classes == label])
-            asked[own] = len(directions)
-            directions.append(unit(self.past_class(direction, label)) * np.linalg.norm(direction))
-            phrases.append(_without(self._class_letters[label], phrase))
-            scores[own] = self.scores(directions[-1], rows[own])[:, 0]
+        directions, phrases, asked = self._by_class(direction, phrase, rows)
+        scores = np.zeros(len(rows), np.float32)
+        for which in np.unique(asked):
+            scores[asked == which] = self.scores(directions[which], rows[asked == which])[:, 0]
         best = np.argsort(-scores, kind="stable")[:_ON_DEMAND]
         if (windows := self.windows_on_demand(rows[best], judge)) is not None:
             closer = self.scores(np.concatenate(directions), rows[best], windows)
@@ -184,6 +181,21 @@ class Detector:
             return verdicts
 
         return self._judged(rows, prior, ask)
+
+    def _by_class(
+        self, direction: np.ndarray, phrase: str, rows: np.ndarray
+    ) -> tuple[list[np.ndarray], list[str], np.ndarray]:
+        """The query as given and without each class that it names, and which of these each row is searched by."""
+        directions, phrases = [direction], [phrase]
+        asked = np.zeros(len(rows), int)
+        image_of = self.records.image_of
+        for label in self._classes_named(phrase):
+            if unit(direction[0]) @ unit(self.class_direction(label)) >= SAME_MEANING:
+                continue  # "scuba diving" is the class "diving", with nothing to look for past it
+            asked[np.isin(image_of[rows], image_of[self.records.classes == label])] = len(directions)
+            directions.append(unit(self.past_class(direction, label)) * np.linalg.norm(direction))
+            phrases.append(_without(self._class_letters[label], phrase))
+        return directions, phrases, asked
 
     def _judged(self, rows: np.ndarray, prior: np.ndarray, ask: Callable[[np.ndarray], np.ndarray]) -> Detection:
         """The judge sees the best matches and others all down the ranking, and then twice those most in doubt."""
@@ -221,11 +233,7 @@ class Detector:
         return [re.sub(r"\W", "", self.word(label).casefold()) for label in self.records.class_labels]
 
     def _is_nonsense(self, direction: np.ndarray) -> bool:
-        return bool(self._nonsense @ direction > (self._phrases @ direction).max() + 1e-3)
-
-    @cached_property
-    def _phrases(self) -> np.ndarray:
-        return unit(self.vocabulary)
+        return bool(self._nonsense @ direction > (self.phrases @ direction).max() + 1e-3)
 
     @cached_property
     def _nonsense(self) -> np.ndarray:

@@ -20,6 +20,7 @@ from biaslens.seeing.judge import Judge
 
 NO_ENCODER = "This run does not know its encoder, so it cannot be searched. Scan again with --encoder."
 
+_KEPT_ANSWERS = 64  # of the judge
 _SECONDS_TO_WAIT = 1  # for the backend, before a reader makes do with what it had
 
 
@@ -92,14 +93,16 @@ class LiveRun:
     def _refined(self, text: str, label: str | None) -> SearchResult:
         """The judge takes many seconds, so first answers do not wait for it, and queries that were left are dropped."""
         query = text, label
-        if query not in self._judged:
-            self._awaited = query
-            with self._judge_lock:
-                if query not in self._judged:
-                    if self._awaited != query:
-                        raise BiaslensError("A later search took its place. Search again.")
-                    self._judged[query] = SearchResult(text, self._queries().by_text(text, label, self._opened_judge()))
-        return self._judged[query]
+        if known := self._judged.get(query):
+            return known
+        self._awaited = query
+        with self._judge_lock:
+            if query not in self._judged:
+                if self._awaited != query:
+                    raise BiaslensError("A later search took its place. Search again.")
+                self._judged[query] = SearchResult(text, self._queries().by_text(text, label, self._opened_judge()))
+                self._judged = dict(list(self._judged.items())[-_KEPT_ANSWERS:])
+            return self._judged[query]
 
     def _opened_judge(self) -> Judge | None:
         if self._judge is None and self._backend.judge and (images := self._find_images()):

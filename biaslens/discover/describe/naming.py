@@ -10,7 +10,8 @@ from biaslens.core.stats import figure, placements
 from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.contrast import against_rest, rest_of
-from biaslens.discover.describe.phrases import Evidence, Phrases
+from biaslens.discover.describe.phrase_checks import Evidence, check
+from biaslens.discover.describe.phrases import Phrases, Sides
 from biaslens.inputs.captions import Caption
 from biaslens.pipeline.measures import MEASURES, SEEN_AS, THAN_THE_REST, Measure
 from biaslens.seeing.detector import Detector
@@ -19,13 +20,18 @@ from biaslens.seeing.subject import SUBJECT_SHARE
 
 _MOST_NAMES = 3
 _MEASURED = 300  # images on each side
+_SCORED = 48  # by the encoder
+_SCORED_ON_DEMAND = 20  # where their windows must be computed first
+_CAPTIONED = 4
+_CHECKED = 12  # by the judge
+_FEWEST_CHECKED = 6  # before any image is spared for a caption
 _MOST_OF_THEM = 0.65  # the share of the members that a name must hold of
 _TELLS_APART = 0.4  # how much more often than of the rest
 _BEYOND = 0.8  # "darker than the rest" holds of an image that is darker than this share of them
 _FURTHER = 0.6  # the lift of a second or third phrase, which has had more chances to pass by luck
 _NOTICED = 0.75  # how often the encoder must find a member more so than another image
 _TRUTH_WEIGHT = 1.5  # among phrases, being true of the members counts for more than being false of the rest
-_MERIT_WEIGHT = 0.1  # of a phrase's merit by the vectors, against its lift
+_FIT_WEIGHT = 0.1  # of a phrase's fit by the vectors, against its lift
 _SAYS_LESS = 0.25  # the lift that a comparison or a lack gives away to what the images show
 
 
@@ -41,17 +47,20 @@ class Name:
         return self.inside.value - self.outside.value
 
     @property
-    def is_comparative(self) -> bool:
-        """Of the pixels."""
-        return self.caption.text.endswith(THAN_THE_REST) and "in the frame" not in self.caption.text
+    def says_less(self) -> bool:
+        """Whether it is a comparison of pixels, or a lack."""
+        text = self.caption.text
+        return text.startswith(("not ", "without ")) or (text.endswith(THAN_THE_REST) and "in the frame" not in text)
 
     @property
     def is_true(self) -> bool:
-        return self.inside.value >= _MOST_OF_THEM and self.lift >= _TELLS_APART
+        """Of a dozen phrases on a few images, one can pass by luck. So the two intervals must not overlap either."""
+        ours, theirs = self.inside.ci or (0, 1), self.outside.ci or (0, 1)
+        return self.inside.value >= _MOST_OF_THEM and self.lift >= _TELLS_APART and ours[0] > theirs[1]
 
     @property
     def worth(self) -> float:
-        return self.lift - _SAYS_LESS * (self.is_comparative or self.caption.text.startswith(("not ", "without ")))
+        return self.lift - _SAYS_LESS * self.says_less
 
 
 class Namer:
@@ -121,20 +130,24 @@ class Namer:
         extra: Sequence[Caption],
         taken: Collection[str],
     ) -> list[Name]:
-        if not self._phrases:
+        detector = self._detector
+        if not (self._phrases and detector):
             return []
+        drawn = [self._drawn(side, members) for side in (members, rest)]
+        scored = Sides(*drawn).first(_SCORED_ON_DEMAND if judge and not detector.regions() else _SCORED)
+        starts = [max(min(len(side) - _CAPTIONED, _CHECKED), _FEWEST_CHECKED) for side in drawn]
+        captioned = Sides(*(side[start : start + _CAPTIONED] for side, start in zip(drawn, starts, strict=True)))
+        others = Sides(*(side[~np.isin(side, captioned.rows)] for side in drawn))
         of_people = bool(self._people[members].mean() > 0.5)
-        ours, theirs = (self._drawn(side, members) for side in (members, rest))
-        found = self._phrases.evidence(ours, theirs, judge, of_people=of_people, taken=taken, extra=extra)
+        proposals = self._phrases.proposals(scored, captioned, judge, of_people=of_people, taken=taken, extra=extra)
 
         def name(evidence: Evidence) -> tuple[float, Name]:
             ours, theirs = evidence.inside, evidence.outside
-            made = Name(evidence.caption, figure(ours > 0.5), figure(theirs > 0.5), judge is not None)
-            return (
-                _TRUTH_WEIGHT * ours.mean() - theirs.mean() + made.worth - made.lift + _MERIT_WEIGHT * evidence.merit,
-                made,
-            )
+            made = Name(evidence.proposal.name, figure(ours > 0.5), figure(theirs > 0.5), judge is not None)
+            merit = _TRUTH_WEIGHT * ours.mean() - theirs.mean() + _FIT_WEIGHT * evidence.proposal.fit
+            return merit - _SAYS_LESS * made.says_less, made
 
+        found = check(proposals, others.first(_CHECKED) if judge else scored, detector, judge)
         return [made for _, made in sorted(map(name, found), key=lambda pair: -pair[0])]
 
     def _drawn(self, side: np.ndarray, members: np.ndarray) -> np.ndarray:
