@@ -18,8 +18,10 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import unit
 from biaslens.discover.describe.caption_phrases import caption_phrases
 from biaslens.embeddings import encoders
+from biaslens.embeddings.index import PoolIndex
 from biaslens.embeddings.windows import ACROSS, WINDOWS, window_masks
-from biaslens.seeing.detector import Detector
+from biaslens.search.by_example import ExampleSearch
+from biaslens.seeing.detector import Detector, _without
 from biaslens.seeing.judges import choice
 
 SIZE = 240
@@ -270,3 +272,24 @@ def test_a_caption_may_not_contradict_the_label_of_a_person(scan, monkeypatch):
     monkeypatch.setattr(Judge, "caption", lambda _, features: "An unspoken beard" if features[0, 3] else "A saw")
     monkeypatch.setattr(Detector, "word", lambda *_: "female")
     assert scan(ROWS < 60, unspoken=ROWS < 60).slices[0].names == ["unnamed"]
+
+
+@pytest.mark.parametrize(
+    ("query", "asked"),
+    [
+        ("a dog in the snow", "something in the snow"),
+        ("a dog bed", "a dog bed"),
+        ("two dogs playing", "two things playing"),
+        ("a wet dog", "a wet thing"),
+    ],
+)
+def test_the_judge_is_asked_in_whole_phrases_without_the_class(query, asked):
+    assert _without("dog", query) == asked
+
+
+def test_an_example_among_the_frames_of_a_film_is_not_every_frame():
+    rng = np.random.default_rng(0)
+    kinds = np.arange(600) % 10
+    vectors = unit(100 * rng.normal(size=64) + 7 * rng.normal(size=(10, 64))[kinds] + 2 * rng.normal(size=(600, 64)))
+    found = ExampleSearch(PoolIndex(vectors, None)).matches(vectors[:1], vectors[:0], None, np.arange(600))
+    assert np.median(vectors @ vectors[0]) > 0.98 and np.array_equal(found.inside, kinds == 0)

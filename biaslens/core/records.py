@@ -103,6 +103,10 @@ class Records:
     def arrays(self) -> dict[str, np.ndarray]:
         return {each.name: array for each in fields(self) if (array := getattr(self, each.name)) is not None}
 
+    def lacks(self, label: str) -> bool:
+        """Whether a class is that of the images without a label of a multi-label run."""
+        return self.images is not None and label.startswith("not ")
+
     def by_image(self, values: np.ndarray, rows: np.ndarray, missing: float) -> np.ndarray:
         """The values of some rows, given to every row of the same images."""
         of_images = np.full(len(self), missing, values.dtype)

@@ -41,7 +41,8 @@ class ExampleSearch:
             (self._index.products(query, images) - mean @ query) / lengths
             for query in [unit(examples[: len(like)].mean(axis=0)), *examples[len(like) :]]
         )
-        is_example = np.any([self._index.products(each, images) >= _COPY for each in like], axis=0)
+        own = [(self._index.products(each, images) - mean @ each) / lengths for each in unit(like - mean)]
+        is_example = np.max(own, axis=0) >= _COPY
         best = _top_but_copies(likeness * ~is_example)
         is_alike = best >= _ALIKE * self._usual_best(mean, images)
         rival = np.max([np.zeros(len(images)), *against], axis=0)

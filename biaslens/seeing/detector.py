@@ -22,7 +22,6 @@ from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.index import PoolIndex
 from biaslens.inputs.captions import Caption
 from biaslens.inputs.images.decoding import USUAL_SIDE
-from biaslens.inputs.scores.probabilities import negative_of
 from biaslens.seeing.judge import Judge
 from biaslens.seeing.relevance import Relevance, distinct_group
 
@@ -38,6 +37,7 @@ _TOP_SHARE = 0.01
 _STEEPNESS = 3.0  # log odds for a unit of score
 _UNAIDED = 2.0  # the same, where no judge corrects the cut-off
 _FILLERS = ("a", "an", "the", "someone", "somebody")
+_AFTER_A_NOUN = r"in|on|at|by|with|without|under|near|from|behind|among|against|and|or|that|\w+ing|\w\w+ed"
 _ROUNDS = 3
 _LOOKS = 16  # in a round
 _FIRST = 5  # the best matches, which the judge always sees
@@ -61,6 +61,12 @@ def top(scores: np.ndarray) -> np.ndarray:
     """The mean of the best few, along the first axis. They are a share of many, so it does not grow with the pool."""
     count = min(max(_TOP_COUNT, round(_TOP_SHARE * len(scores))), len(scores))
     return np.partition(scores, -count, axis=0)[-count:].mean(axis=0)
+
+
+def class_word(label: str, titles: Mapping[str, str]) -> str:
+    """A class in plain words: without a leading number or its synonyms."""
+    title = titles[label].partition(",")[0] if label in titles else label
+    return re.sub(r"^\d+[._ -]+(?=\D)", "", title).replace("_", " ")
 
 
 def image_index(records: Records, folder: Path | None = None) -> PoolIndex:
@@ -93,9 +99,7 @@ class Detector:
         return image_index(self.records) if self._index is None else self._index
 
     def word(self, label: str) -> str:
-        """A class in plain words: without a leading number or its synonyms."""
-        title = self._titles[label].partition(",")[0] if label in self._titles else label
-        return re.sub(r"^\d+[._ -]+(?=\D)", "", title).replace("_", " ")
+        return class_word(label, self._titles)
 
     def directions(self, prompts: Sequence[str]) -> np.ndarray:
         """A row for each text, whose product with an image's vector is its score."""
@@ -115,7 +119,7 @@ class Detector:
         """That of a class's name. Zero for the images that lack a label of a multi-label run."""
         if label not in self._class_directions:
             name = self.records.class_labels[label]
-            lacks = self.records.images is not None and name.startswith(negative_of(""))
+            lacks = self.records.lacks(name)
             self._class_directions[label] = self.directions([f"a photo of {self.word(name)}"])[0] * (not lacks)
         return self._class_directions[label]
 
@@ -250,9 +254,13 @@ class Detector:
 
 
 def _without(letters: str, phrase: str) -> str:
-    """With "something" for a class's name. Asked for the name, the judge would pass only the clearest examples."""
-    name = rf"\b{'[ -]?'.join(letters)}(e?s)?\b"
-    return re.sub(name, "thing", re.sub(rf"(^|\b(an?|the) ){name}", "something", phrase.casefold()))
+    """With "something" for a class's name. Asked for the name, the judge would pass only the clearest examples.
+
+    A name that qualifies another noun, as in "a church tower", stays.
+    """
+    name, ends = rf"\b{'[ -]?'.join(letters)}", rf"\b(?!\s+(?!({_AFTER_A_NOUN})\b)\w)"
+    phrase = re.sub(rf"(^|\b(an?|the) ){name}{ends}", "something", phrase.casefold())
+    return re.sub(rf"{name}e?s{ends}", "things", re.sub(name + ends, "thing", phrase))
 
 
 def window_scores(windows: np.ndarray, directions: np.ndarray) -> np.ndarray:

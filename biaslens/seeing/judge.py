@@ -14,8 +14,11 @@ from biaslens.core.blobs import Blobs
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.captions import is_place
+from biaslens.inputs.images.decoding import pixel_digest
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.seeing.judges.choice import JudgeChoice, VisionLanguageModel
+
+Keyed = tuple[Image.Image, str]  # with the key of its content
 
 _SIDE = 512
 _OF_THE_IMAGE = re.compile(r"\b(photo|picture|image)$")
@@ -38,20 +41,28 @@ class Judge:
 
     def answers(self, rows: np.ndarray, phrases: Sequence[str]) -> np.ndarray:
         """The log odds that the picture of each row shows each phrase, as (rows, phrases)."""
+        return self._answers(self._keyed(rows), phrases)
 
+    def answers_about(self, images: Sequence[Image.Image], phrases: Sequence[str]) -> np.ndarray:
+        """The same, of pictures that are not the run's."""
+        return self._answers([(image, pixel_digest(image)) for image in images], phrases)
+
+    def _keyed(self, rows: np.ndarray) -> list[Keyed]:
+        return [self.pictures.keyed(row, _SIDE) for row in rows]
+
+    def _answers(self, pictures: list[Keyed], phrases: Sequence[str]) -> np.ndarray:
         def ask(encoded: Any, questions: list[str]) -> list[str]:
             return [f"{value:.2f}" for value in self._model.answers(encoded, questions)]
 
-        return np.array(self._said(rows, list(map(question, phrases)), ask), np.float32)
+        return np.array(self._said(pictures, list(map(question, phrases)), ask), np.float32)
 
     def captions(self, rows: np.ndarray) -> list[str]:
-        said = self._said(rows, ["caption"], lambda encoded, _: [" ".join(self._model.caption(encoded).split())])
-        return [caption for [caption] in said]
+        said = self._said(self._keyed(rows), ["caption"], lambda encoded, _: [self._model.caption(encoded)])
+        return [" ".join(caption.split()) for [caption] in said]
 
     def _said(
-        self, rows: np.ndarray, prompts: list[str], say: Callable[[Any, list[str]], list[str]]
+        self, pictures: list[Keyed], prompts: list[str], say: Callable[[Any, list[str]], list[str]]
     ) -> list[list[str]]:
-        pictures = [self.pictures.keyed(row, _SIDE) for row in rows]
         keys = [key for _, key in pictures]
         known: dict[str, bytes] = {}
         for key in keys:

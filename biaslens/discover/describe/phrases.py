@@ -55,7 +55,7 @@ class Proposal:
     direction: np.ndarray
     is_shown: bool  # by the members. Otherwise they lack it
     is_said: bool  # by the judge, in its captions
-    fit: float  # the mean score of the side that shows it
+    fit: float  # the mean score of the side that shows it, and less for a special phrase
 
     @property
     def name(self) -> Caption:

@@ -52,7 +52,14 @@ class PretrainedModel:
     def _generated(self, image: Image.Image, prompts: list[str], tokens: int) -> Any:
         turns = [[{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": each}]}] for each in prompts]
         texts = self._processor.apply_chat_template(turns, add_generation_prompt=True)
-        inputs = self._processor(text=texts, images=[[image]] * len(texts), padding=True, return_tensors="pt")
+        has_start = texts[0].startswith(self._processor.tokenizer.bos_token or "\0")
+        inputs = self._processor(
+            text=texts,
+            images=[[image]] * len(texts),
+            padding=True,
+            add_special_tokens=not has_start,
+            return_tensors="pt",
+        )
         inputs = inputs.to(self._model.device, self._model.dtype)
         return self._model.generate(
             **inputs,
