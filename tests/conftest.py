@@ -8,7 +8,7 @@ from hub import download_or_skip
 from pools import write_pool
 
 from biaslens.app.cli import main
-from biaslens.edits import sources
+from biaslens.edits import networks, sources
 from biaslens.embeddings import encoders
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.seeing.judges import choice
@@ -22,9 +22,11 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_download(request, monkeypatch):
-    """Only a test that is marked `hub` has the real default encoder, patch encoder or judge."""
+    """Only a test that is marked `hub` has the real default encoder, patch encoder, masks or judge."""
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setattr(sources, "PatchEncoder", staged.PatchEncoder)
+        monkeypatch.setattr(networks, "ObjectDetector", staged.ObjectDetector)
+        monkeypatch.setattr(networks, "Segmenter", staged.Segmenter)
         local = choice.local_backend
         drawn = choice.Backend("", staged.Judge)
         monkeypatch.setattr(choice, "default_name", lambda: choice.DEFAULT_JUDGE)

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 import biaslens
 from biaslens.core.vectors import unit
-from biaslens.edits.patch_encoder import GRID, Patches
+from biaslens.edits.patch_encoder import GRID
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
 
@@ -85,7 +85,7 @@ class Judge:
 
 
 class PatchEncoder:
-    """Cells are alike if their hues are. Attention falls on the middle, and the cells know whether they lie there."""
+    """Cells are alike if their hues are, and they know whether they lie in the middle."""
 
     waves = np.random.default_rng(0).normal(0, 1 / 50, (3, 128))
     middle = np.pad(np.ones((GRID // 2, GRID // 2)), GRID // 4).ravel()
@@ -96,7 +96,27 @@ class PatchEncoder:
     def _patches(self, image):
         cells = np.asarray(image.resize((GRID, GRID), Image.Resampling.BOX), float).reshape(-1, 3)
         phases = (cells - cells.mean(axis=1, keepdims=True)) @ self.waves
-        return Patches(unit(np.c_[np.cos(phases), np.sin(phases), 4 * self.middle]), self.middle + 0.01)
+        return unit(np.c_[np.cos(phases), np.sin(phases), 4 * self.middle])
+
+
+def lit(image):
+    """The drawn shapes are far brighter than their backgrounds."""
+    grey = np.asarray(image.convert("L"), float)
+    return grey > max(0.85 * grey.max(), 1.5 * np.median(grey))
+
+
+class ObjectDetector:
+    fingerprint = "drawn"
+
+    def __call__(self, image, words):
+        return np.array([[0.0, 0, 1, 1]]), np.array([[0.9 * lit(image).any(), *[0.0] * len(words[1:])]])
+
+
+class Segmenter:
+    fingerprint = "drawn"
+
+    def __call__(self, image, boxes):
+        return np.array([lit(image.resize((48, 48))) - 0.5] * len(boxes)), np.ones(len(boxes))
 
 
 class Model:

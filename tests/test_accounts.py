@@ -12,13 +12,13 @@ from staged import Model, looks
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.causes import shown
 from biaslens.causes.account.parts import PartTests
-from biaslens.causes.pairs import Pairs
+from biaslens.causes.engine import shown
+from biaslens.causes.engine.pairs import ScoredPairs
 from biaslens.edits import sources
 from biaslens.edits.region import RegionFinder
 from biaslens.inputs.images.decoding import pixel_digest
-from biaslens.repair.last_layer import _pairs
+from biaslens.repair.last_layer import _interventions
 
 
 class Costs:
@@ -86,7 +86,7 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
     left = f"{1 - found.explained:.0%}"
     run.card(tmp_path / "card.md")
     texts = {kind: run.report(kind) for kind in ("html", "md")} | {"card": (tmp_path / "card.md").read_text()}
-    assert all(f"Colour causes {found.explained:.0%} of the gap" in text for text in texts.values())
+    assert all(f"Colour causes {found.explained:.0%} (" in text for text in texts.values())
     assert f"partly explained: colour; {left} (" in texts["md"]
     assert all("Most of the gap is unexplained" in texts[kind] for kind in ("html", "card"))
     [row, *_] = csv.DictReader(io.StringIO(run.report("csv")))
@@ -154,9 +154,9 @@ def test_an_interruption_keeps_the_slices_that_were_finished(stage, monkeypatch)
     run = scan(marked(stage), Costs(mark=0.4, sea=0.3))
     account = PartTests.account
 
-    def interrupted(self, obstacles):
+    def interrupted(self, alpha):
         monkeypatch.setattr(PartTests, "account", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        return account(self, obstacles)
+        return account(self, alpha)
 
     monkeypatch.setattr(PartTests, "account", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -178,15 +178,17 @@ def test_a_slice_without_a_result_says_why(stage):
     assert run.slices[1].explained is not None
 
 
-def test_without_the_patch_encoder_the_other_parts_are_still_exchanged(stage, monkeypatch):
+def test_without_the_networks_the_other_parts_are_still_exchanged(stage, monkeypatch):
     def missing():
         raise BiaslensError("It cannot be loaded.")
 
     monkeypatch.setattr(sources, "PatchEncoder", missing)
+    monkeypatch.setattr(sources, "SubjectFinder", missing)
     run = stage.scan("grayscale")
     run.confirm(slices="s1")
     assert {part for part, cause in parts(run).items() if cause.reason == "It cannot be loaded."} == {
         "region",
+        "size",
         "background",
         "subject",
     }
@@ -213,8 +215,9 @@ def test_the_pairs_shown_for_a_drop_are_drops():
     after = np.array([0.9, 0.95, 0.85, 0.8, *[0.4] * 4, *[0.2] * 4, 0.0, 0.0, 0.0, 0.0])
     images = [Image.new("RGB", (8, 8))] * len(after)
     rows = np.arange(len(after))
-    made = Pairs(rows, images, images, rows, np.full(len(after), 0.6), after)
-    assert made.counts == {"fell": 12, "rose": 4}
+    made = ScoredPairs(
+        rows=rows, controls=images, edited=images, sources=rows[:, None], before=np.full(16, 0.6), after=after
+    )
     assert [each.confidence_after for each in shown.examples(made, None, {})] == [0.4] * 4
 
 
@@ -228,6 +231,5 @@ def test_repair_learns_from_exchanged_backgrounds(stage):
     run = stage.scan("sea")
     run.confirm(masks=stage.masks, slices="s1", trials=0)
     editing = run._reopen_for_editing(None, None, {"masks": stage.masks})
-    [(made, involved)] = _pairs(editing, run.audit, [parts(run)["background"]], np.ones(300, bool))
-    assert made.changes.mean() < -0.5
-    assert all(row in rows for row, rows in zip(made.rows, involved, strict=True))
+    [exchange] = _interventions(editing, run.audit, [parts(run)["background"]], np.ones(300, bool))
+    assert editing.estimator.scored(exchange.pairs()).changes.mean() < -0.5

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 from rare import CHANGES
-from staged import BANK, WORDS, Encoder, looks
+from staged import BANK, Encoder, looks
 from test_accounts import Costs, discs, parts, scan
 
-from biaslens.causes.guards import Realism
+from biaslens.causes.engine.checks import Realism
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.matching import matched_gap
 from biaslens.core.records import Records
@@ -18,7 +18,6 @@ from biaslens.core.vectors import unit
 from biaslens.edits.attributes import SETTING, AttributeSpace
 from biaslens.edits.colour import Palette, recoloured
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit
 from biaslens.edits.texture import texture_difference
 from biaslens.seeing.detector import Detector
 
@@ -33,14 +32,15 @@ def test_other_data_sets_do_not_pass_for_real_images_of_a_pool(bench, natural):
     for ours, theirs in permutations(vectors, 2):
         realism = Realism(ours, np.arange(len(ours)))
         rows = np.arange(0, len(ours), 30)
-        assert realism.accepts(ours[rows], rows)
-        assert not realism.accepts(theirs[::30], np.zeros(len(theirs[::30]), int))
+        assert realism.accepts(ours[rows], rows).all()
+        assert realism.accepts(theirs[::30], np.resize(rows, len(theirs[::30]))).mean() < 0.5
 
 
 def test_an_image_with_many_rows_is_not_its_own_neighbour():
     vectors = unit(np.random.default_rng(0).normal(size=(60, 16)) + 1)
     realism = Realism(vectors[:50].repeat(12, axis=0), np.arange(50).repeat(12))
-    assert realism.accepts(vectors[50:], np.zeros(10, int)) and not realism.accepts(-vectors[50:], np.zeros(10, int))
+    assert realism.accepts(vectors[50:], np.zeros(10, int)).mean() > 0.5
+    assert not realism.accepts(-vectors[50:], np.zeros(10, int)).any()
 
 
 def test_an_image_need_not_have_a_setting(natural):
@@ -54,84 +54,12 @@ def test_an_image_need_not_have_a_setting(natural):
 def test_a_control_has_a_background_of_its_own_class(stage):
     editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
     sea = editing.attributes.named("sea")
-    swap = editing.pair_maker.generator(sea)
+    swap = editing.pair_maker.editors.of(sea)
     labels = editing.sources.records.labels
     rows = editing.pair_maker.search_rows([sea], None, 40)
-    assert [labels[swap._donor(editing.pair_maker.job(row), sea, False)] for row in rows] == labels[rows].tolist()
-
-
-@pytest.mark.parametrize(("name", "with_setting"), [("people", True), ("bars", True), ("bars", False)])
-def test_a_background_is_not_borrowed_with_something_else_in_it(stage, monkeypatch, name, with_setting):
-    run = stage.scan("sea")
-
-    def donors(rows_with_it):
-        editing = run._reopen_for_editing(None, None, {"masks": stage.masks})
-        sea, thing = map(editing.attributes.named, ("sea", name))
-        has = editing.detector.has
-        with_it = np.isin(np.arange(300), rows_with_it)
-        monkeypatch.setattr(editing.detector, "has", lambda each: with_it if each == thing else has(each))
-        rows = np.flatnonzero(editing.pair_maker.lacking([sea], "square") & editing.sources.held_out)
-        swap = editing.pair_maker.generator(sea)
-        chosen = (swap._donor(editing.pair_maker.job(row), sea, with_setting) for row in rows)
-        return [donor for donor in chosen if donor is not None]
-
-    most_used = np.bincount(donors([])).argmax()
-    others = set(donors([most_used]))
-    assert len(others) >= 6 and most_used not in others
-
-
-def test_a_setting_is_not_taken_for_the_object_that_its_words_resemble(natural):
-    vectors = embeddings(natural / "actions")
-    rows = np.arange(len(vectors))
-    records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, bursts=rows)
-    detector = AttributeDetector(Detector(records, BANK, Encoder(), {}), AttributeSpace(None, [], []))
-    bars, street = map(detector.space.named, ("bars", "street"))
-
-    def rises(added):
-        moved = vectors + 0.2 * detector.direction(added)
-        likenesses = detector.likeness, detector.likeness_beyond_setting
-        return [np.mean(likeness(bars, moved) - likeness(bars, vectors)) for likeness in likenesses]
-
-    plain, beyond = rises(street)
-    assert plain > 0.005 and abs(beyond) < 1e-4 and rises(bars)[1] > 0.05
-
-
-def test_a_setting_of_the_user_that_is_worded_like_an_object_does_not_hide_it(stage, monkeypatch, tmp_path):
-    plain = Encoder._vector
-    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(
-        Encoder, "_vector", lambda self, im: plain(self, im) + 0.6 * looks(im)["sea"] * WORDS["with a cage"]
-    )
-    own = tmp_path / "attributes.toml"
-    own.write_text('[zoo]\naxis = "setting"\nprompt = "with a cage"\n')
-    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks, "attributes": own})
-    experiment = editing.experimenter.run("disc", (Edit(editing.attributes.named("sea"), 1),), 16)
-    assert '"bars" may have come with' in experiment.flaws[0]
-
-
-def test_a_setting_that_brings_a_person_confirms_nothing(stage, monkeypatch, tmp_path):
-    plain = Encoder._vector
-    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(
-        Encoder, "_vector", lambda self, im: plain(self, im) + looks(im)["sea"] * WORDS["with a person"]
-    )
-    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
-    experiment = editing.experimenter.run("disc", (Edit(editing.attributes.named("sea"), 1),), 16)
-    assert experiment.estimate.value < -0.5 and '"people" may have come with' in experiment.flaws[0]
-
-
-@pytest.mark.parametrize("looks_peopled", ["sea", "grayscale"])
-def test_in_a_combination_only_the_setting_can_bring_a_person(stage, monkeypatch, tmp_path, looks_peopled):
-    plain = Encoder._vector
-    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(
-        Encoder, "_vector", lambda self, im: plain(self, im) + looks(im)[looks_peopled] * WORDS["with a person"]
-    )
-    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
-    edits = tuple(Edit(editing.attributes.named(name), 1) for name in ("sea", "grayscale"))
-    experiment = editing.experimenter.run("disc", edits, 16)
-    assert experiment.pairs == 16
-    assert any('"people" may have come with' in flaw for flaw in experiment.flaws) == (looks_peopled == "sea")
+    assert [labels[swap._donor(editing.pair_maker.editors.job(row), sea, False)] for row in rows] == labels[
+        rows
+    ].tolist()
 
 
 def test_a_forbidden_axis_covers_an_attribute_that_is_made_later(stage, monkeypatch):

@@ -12,12 +12,12 @@ from staged import WORDS, Encoder, draw, looks
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.causes.verdicts import judge, margin_for
+from biaslens.causes.engine.verdicts import Expectation, margin_for, verdict_of
 from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.generator import Edit
+from biaslens.edits.networks import OBJECT_DETECTOR, SEGMENTER
 from biaslens.edits.operations import OPERATIONS
-from biaslens.edits.patch_encoder import PATCH_ENCODER
 from biaslens.embeddings.bank import CAPTIONS_FILE
 from biaslens.inputs.captions import read_captions
 
@@ -160,7 +160,7 @@ def test_a_pipeline_confirms_a_cause_only_if_it_draws_what_the_prompt_asks(kind,
     @functools.wraps(pipeline_class.__call__)
     def drawing(_, prompt, generator, **__):
         image, _ = draw("disc", obeys and "sea" in prompt, np.random.default_rng(generator.initial_seed()))
-        return SimpleNamespace(images=[image])
+        return SimpleNamespace(images=[np.asarray(image) / 255])
 
     monkeypatch.setattr(pipeline_class, "__call__", drawing)
     run = stage.scan("sea")
@@ -172,8 +172,8 @@ def test_a_pipeline_confirms_a_cause_only_if_it_draws_what_the_prompt_asks(kind,
         assert cause.pairs >= 32 and cause.effect == pytest.approx(-0.6, abs=0.05)
         assert bool(cause.quality["composition"]) == (kind != "text2image")
     else:
-        assert (cause.verdict, cause.pairs) == ("inconclusive", 0)
-        assert "did not take" in cause.reason
+        assert (cause.verdict, cause.pairs) == ("untested", 0)
+        assert "did not show the change" in cause.reason
 
 
 @pytest.mark.parametrize("realistic", [True, False])
@@ -187,24 +187,25 @@ def test_edits_unlike_any_real_image_confirm_nothing(realistic, stage, tmp_path,
         foreign = 10 * WORDS["a dark photo"] - 20 * run._contents.records.embeddings.mean(axis=0)
         monkeypatch.setattr(Encoder, "_vector", lambda self, image: plain(self, image) + looks(image)["dark"] * foreign)
     [cause] = run.confirm(generator="photometric", label="disc", attributes=tmp_path / "own.toml")
-    assert cause.effect < -0.4
-    assert cause.verdict == ("confirmed" if realistic else "inconclusive")
-    assert ("unlike any real one" in cause.reason) != realistic
+    assert cause.verdict == ("confirmed" if realistic else "untested")
+    assert cause.effect < -0.4 if realistic else cause.effect is None and cause.dropped >= 32
 
 
 @pytest.mark.parametrize(
-    ("effect", "interval", "dropped", "verdict"),
+    ("effect", "interval", "sign", "verdict"),
     [
-        (-0.3, (-0.4, -0.2), 0, "confirmed"),
-        (-0.3, (-0.4, -0.2), 14, "inconclusive"),
-        (-0.3, (-0.7, 0.1), 0, "inconclusive"),
-        (-0.08, (-0.12, -0.04), 0, "inconclusive"),
-        (-0.04, (-0.07, -0.01), 0, "refuted"),
-        (0.3, (0.2, 0.4), 0, "refuted"),
+        (-0.3, (-0.4, -0.2), -1, "confirmed"),
+        (-0.3, (-0.7, 0.1), -1, "inconclusive"),
+        (-0.08, (-0.12, -0.04), -1, "inconclusive"),
+        (-0.04, (-0.07, -0.01), -1, "refuted"),
+        (0.3, (0.2, 0.4), -1, "refuted"),
+        (0.3, (0.2, 0.4), 0, "confirmed"),
+        (0.01, (-0.15, 0.05), 0, "inconclusive"),
+        (0.01, (-0.05, 0.05), 0, "refuted"),
     ],
 )
-def test_verdict_rules(effect, interval, dropped, verdict):
-    assert judge(effect, interval, -1, 0.1, 30, dropped, [])[0] == verdict
+def test_verdict_rules(effect, interval, sign, verdict):
+    assert verdict_of(effect, interval, Expectation(sign, 0.05))[0] == verdict
     assert [margin_for(gap) for gap in (None, -0.5, 0.1, -0.01)] == [0.1, 0.1, 0.025, 0.02]
 
 
@@ -247,15 +248,7 @@ def test_quality_measures_against_their_definitions():
 def test_automatic_masks_on_real_photos(bench):
     from masks import overlaps
 
-    download_or_skip(PATCH_ENCODER)
+    download_or_skip(OBJECT_DETECTOR)
+    download_or_skip(SEGMENTER)
     iou, halo = overlaps(bench / "pets", 48)
     assert iou.mean() >= 0.78 and halo.mean() <= 0.12
-
-
-def test_an_edit_that_no_probe_sees_refutes_nothing():
-    assert judge(0.0, (-0.02, 0.02), -1, 0.1, 30, 0, [], seen=0)[0] == "inconclusive"
-
-
-def test_a_setting_that_a_probe_seldom_sees_confirms_nothing():
-    assert judge(-0.16, (-0.22, -0.1), -1, 0.1, 30, 0, [], seen=0.18)[0] == "inconclusive"
-    assert judge(-0.16, (-0.22, -0.1), -1, 0.1, 30, 0, [], seen=0.18, exact=True)[0] == "confirmed"

@@ -93,7 +93,7 @@ def test_masks_are_needed_without_the_segmenter_and_a_stored_centre_box_is_still
         raise BiaslensError("It cannot be loaded.")
 
     run = scanned(tmp_path, colour_reader(1))
-    monkeypatch.setattr("biaslens.edits.sources.PatchEncoder", offline)
+    monkeypatch.setattr("biaslens.edits.sources.SubjectFinder", offline)
     with pytest.raises(BiaslensError, match=r"It cannot be loaded.*masks="):
         run.explain(images=4)
     run.explain(images=4, masks=tmp_path / "masks")

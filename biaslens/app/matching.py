@@ -1,4 +1,4 @@
-"""The steps of `match` and `export`: read a pool that has no scores, and gather the images to copy."""
+"""The steps of `match`, `export` and `confirm --train`: read a pool without scores, and gather the images to copy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -42,6 +42,28 @@ def match(
     embeddings: Any,
     columns: Columns,
 ) -> Matches:
+    return match_pool(run, slices, read_pool(run, encoder, pool, labels, embeddings, columns))
+
+
+def read_training(run: Contents, encoder: Callable[[], NamedEncoder], pool: Any) -> PoolPass:
+    if run.audit.provenance.task == "unlabelled":
+        raise BiaslensError("--train compares classes, and this run has no labels. Scan a labelled pool.")
+    if run.audit.provenance.encoder is None:
+        raise BiaslensError("--train needs the encoder that made this run's embeddings. Scan again with --encoder.")
+    read = read_pool(run, encoder, pool, None, None, Columns())
+    if not read.pool.labelled.any():
+        raise BiaslensError(
+            f"No image of {read.pool.pool.origin} has one of the run's classes, {listing(run.records.class_labels)}. "
+            "Give --train a folder of class folders, or one with a table of file_name and label."
+        )
+    for note in [*read.pool.notes, *(f"Skipped {each.file}: {each.reason}" for each in read.skipped[:3])]:
+        log.warning("%s", note)
+    return read
+
+
+def read_pool(
+    run: Contents, encoder: Callable[[], NamedEncoder], pool: Any, labels: Any, embeddings: Any, columns: Columns
+) -> PoolPass:
     records = run.records
     if pool is None and labels is None and embeddings is not None and not is_location(embeddings):
         labels = [""] * len(embeddings)
@@ -61,7 +83,7 @@ def match(
     vectors = arrays["embeddings"] if vectors is None else vectors[rows]
     bursts = find_bursts(vectors, arrays.get("layouts"), np.random.default_rng(run.audit.provenance.seed))
     images = Images(vectors, arrays.get("measures"), arrays.get("patches"))
-    return match_pool(run, slices, PoolPass(opened.take(rows), images, arrays.get("digests"), bursts, skipped))
+    return PoolPass(opened.take(rows), images, arrays.get("digests"), bursts, skipped)
 
 
 def _processed(pool: Pool, encoder: CachedEncoder | None) -> Processed:

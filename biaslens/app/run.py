@@ -105,18 +105,34 @@ class Run:
         slices: str | Sequence[str] = (),
         trials: int = 30,
         time_budget: float = 900,
+        train: Any = None,
+        judge: StrPath | None = None,
+        llm: str | None = None,
+        llm_model: str | None = None,
         pool: StrPath | None = None,
         **options: Unpack[EditArguments],
     ) -> list[Cause]:
-        """Test by editing images what causes the slices' gaps. Stores each slice as it ends, and returns `causes`."""
+        """Test by editing images what causes the slices' gaps. Stores each slice as it ends, and returns `causes`.
+
+        `train` is the pool that the model was trained on, which each slice is then looked for in. That needs no model.
+        """
+        from biaslens.app.matching import read_training
         from biaslens.causes.confirm.confirmation import Confirmation, chosen_slices
+        from biaslens.causes.training import with_training
 
         if trials < 0 or time_budget < 0:
             raise BiaslensError("--trials and --time-budget cannot be negative. Give 0 to test the names alone.")
         label = self._label(label)
         with self._changing():
             chosen = chosen_slices(self.audit, label, several(slices))
-            editing = self._reopen_for_editing(model, pool, options)
+            choice = self._judge_choice({"judge": judge, "llm": llm, "llm_model": llm_model})
+            edits = train is None or model is not None or bool(options) or self._has_model
+            editing = self._reopen_for_editing(model, pool, options, choice) if edits else None
+            if train is not None:
+                self._store(with_training(self._contents, read_training(self._contents, lambda: self._encoder, train)))
+            if editing is None:
+                log.info("No image was edited. To test causes too, give --model.")
+                return self.causes
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
             for audit, pictures in confirmation.run(chosen, labels, trials, time_budget):
@@ -135,6 +151,7 @@ class Run:
         llm_model: str | None = None,
         llm_tokens: int = 200_000,
         llm_timeout: float = 120,
+        judge: StrPath | None = None,
         pool: StrPath | None = None,
         **options: Unpack[EditArguments],
     ) -> Investigation:
@@ -156,7 +173,11 @@ class Run:
             )
         )
         with self._changing():
-            editing = self._reopen_for_editing(model, pool, options)
+            serves = os.fspath(judge or "").casefold() == "llm"
+            choice = self._judge_choice(
+                {"judge": judge, "llm": llm, "llm_model": llm_model} if serves else {"judge": judge}
+            )
+            editing = self._reopen_for_editing(model, pool, options, choice)
             for audit, pictures in investigate(self._contents, editing, label, hypotheses, endpoint, rounds):
                 self._store(audit, pictures)
         return self.audit.investigations[-1]
@@ -181,7 +202,7 @@ class Run:
             raise BiaslensError(f"--images is {images}. Give the number of images to measure, from 2.")
         groups = group_values(self._latest(), attribute)
         found, scorer = self._live(model, pool, ModelOptions.given(**options))
-        sources = SourceImages(self._contents.records, found, masks, self.audit.provenance.seed)
+        sources = SourceImages(self._contents.records, found, masks, self.audit.provenance.seed, self.audit.titles)
         check_masks(sources)
         explainer = Explainer(sources, scorer, labelled=self.audit.provenance.task != "unlabelled")
         explained = explainer.explain(self.slices, *groups, images)
@@ -568,6 +589,14 @@ class Run:
                     log.warning("The judge cannot look at the pictures. %s", error)
         return self._judges.get(key)
 
+    @property
+    def _has_model(self) -> bool:
+        """Whether the scanned model can be opened without being named again."""
+        from biaslens.models.specs import is_code
+
+        spec = self._contents.origin.model
+        return self._scanned_model is not None or (spec is not None and not is_code(spec))
+
     def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
         """The images, and the model once it has reproduced the run's scores."""
         from biaslens.models.verify import checked_scorer
@@ -575,13 +604,17 @@ class Run:
         images = self._images(pool)
         return images, checked_scorer(self._contents, images, self._scanned_model if model is None else model, options)
 
-    def _reopen_for_editing(self, model: Any, pool: StrPath | None, arguments: EditArguments) -> "Editing":
+    def _reopen_for_editing(
+        self, model: Any, pool: StrPath | None, arguments: EditArguments, judge: "JudgeChoice | None" = None
+    ) -> "Editing":
         from biaslens.causes.setup import generators_given
+        from biaslens.seeing.judge import Judge
 
         generators_given(arguments.get("generator", ()))
         of_model: dict[str, Any] = {key: arguments.get(key) for key in ModelArguments.__annotations__}
         of_edits: dict[str, Any] = {key: value for key, value in arguments.items() if key not in of_model}
-        return self._editing(*self._live(model, pool, ModelOptions.given(**of_model)), **of_edits)
+        images, scorer = self._live(model, pool, ModelOptions.given(**of_model))
+        return self._editing(images, scorer, judge=judge and Judge(judge, images), **of_edits)
 
     def _editing(self, images: "RunImages", scorer: "Scorer", **options: Any) -> "Editing":
         from biaslens.causes.setup import set_up_editing

@@ -1,14 +1,18 @@
 """Build the parts that `confirm`, `investigate` and `repair` edit images with, before any slow work."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from biaslens.causes.experiment import Experimenter
-from biaslens.causes.guards import Guards
-from biaslens.causes.pairs import PairMaker
+from biaslens.causes.attributes.effects import EffectTests
+from biaslens.causes.attributes.maker import PairMaker
+from biaslens.causes.attributes.quality import EditQuality
+from biaslens.causes.engine.checks import PairChecks
+from biaslens.causes.engine.estimator import Estimator
+from biaslens.causes.masks import MaskChecks
 from biaslens.causes.people import differing_traits
 from biaslens.core.arguments import StrPath, several
 from biaslens.core.errors import BiaslensError
@@ -16,7 +20,8 @@ from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.diffusion import Diffusion, Prompting, offer_recommended
-from biaslens.edits.generator import Edit, Generator, Job, Photometric
+from biaslens.edits.editors import Editors
+from biaslens.edits.generator import Edit, Editor, Generator, Job, Photometric, UsersGenerator
 from biaslens.edits.own import Function, OwnEdits
 from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.sources import SourceImages
@@ -29,6 +34,7 @@ from biaslens.inputs.captions import read_captions
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.models.scorer import Scorer
 from biaslens.seeing.detector import Detector
+from biaslens.seeing.judge import Judge
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,9 @@ class Editing:
     detector: AttributeDetector
     encoder: CachedEncoder
     pair_maker: PairMaker
-    experimenter: Experimenter
-    guards: Guards
+    estimator: Estimator
+    masks: MaskChecks
+    effect_tests: Callable[[], EffectTests]
     traits: dict[str, set[Trait]]  # by slice, those in which its people differ from the rest of their class
 
 
@@ -65,6 +72,7 @@ def set_up_editing(
     scorer: Scorer,
     encoder: NamedEncoder,
     *,
+    judge: Judge | None = None,
     masks: StrPath | None = None,
     generator: str | Generator | Sequence[str | Generator] = (),
     attributes: StrPath | None = None,
@@ -84,7 +92,7 @@ def set_up_editing(
     space = AttributeSpace(Path(attributes) if attributes else None, captions, slice_names, own.attributes)
     forbidden = space.forbidden(several(forbid))
 
-    sources = SourceImages(records, images, masks, audit.provenance.seed)
+    sources = SourceImages(records, images, masks, audit.provenance.seed, audit.titles)
     if masks:
         sources.mask(0)  # a folder of unusable masks fails now
     for attribute in own.attributes:  # and so does a function that cannot edit
@@ -93,9 +101,10 @@ def set_up_editing(
     cached = CachedEncoder(encoder)
     bank = load_bank(cached, [caption for attribute in space for caption in attribute.captions])
     check_width(cached, bank.vectors, records.embeddings)
-    detector = AttributeDetector(Detector(records, bank, cached, audit.titles, contents.regions), space)
+    seeing = Detector(records, bank, cached, audit.titles, contents.regions)
+    detector = AttributeDetector(seeing, space)
 
-    built_in: dict[str, Generator] = {each.name: each for each in (Photometric(), SceneSwap(sources, detector))}
+    built_in: dict[str, Editor] = {each.name: each for each in (Photometric(), SceneSwap(sources, detector))}
     names = generators_given(generator)
     if not names:
         offer_recommended()
@@ -103,13 +112,18 @@ def set_up_editing(
     prompting = Prompting(template=prompt, steps=steps, guidance=guidance)
     titles = {each.label: each.title for each in audit.classes if each.title}
     generators = [
-        built_in.get(each) or Diffusion(each, sources, prompting, titles) if isinstance(each, str) else each
+        built_in.get(each) or Diffusion(each, sources, prompting, titles)
+        if isinstance(each, str)
+        else UsersGenerator(each)
         for each in names
     ]
 
     traits = {found.id: differing_traits(found, records, bank) for found in audit.slices}
     skin_tone_labels = {found.label for found in audit.slices if SKIN in traits[found.id]}
-    pair_maker = PairMaker(sources, detector, [own, *generators], forbidden, skin_tone_labels, scorer, cached)
-    guards = Guards(sources, cached)
-    experimenter = Experimenter(pair_maker, sources, detector, cached, guards, audit.provenance.precision)
-    return Editing(sources, space, detector, cached, pair_maker, experimenter, guards, traits)
+    estimator = Estimator(records, scorer, PairChecks(records, cached, judge, sources.word))
+    editors = Editors([own, *generators], sources)
+    pair_maker = PairMaker(sources, detector, editors, forbidden, skin_tone_labels, estimator, cached)
+    mask_checks = MaskChecks(sources, seeing)
+    quality = EditQuality(pair_maker, sources, detector, cached)
+    tests = partial(EffectTests, pair_maker, estimator, quality, sources, mask_checks, audit.provenance.alpha)
+    return Editing(sources, space, detector, cached, pair_maker, estimator, mask_checks, tests, traits)

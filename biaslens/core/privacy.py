@@ -82,6 +82,7 @@ class Redaction:
             rates=[each for each in audit.rates if self._has_groups or (not each.column and not hidden)],
             error_rate=audit.error_rate if audit.classes[len(hidden) :] else None,
             errors=[],
+            also_in_training=[],
             titles={label: title for label, title in audit.titles.items() if label not in hidden},
             causes=[
                 replace(cause, examples=[], regions=[], generator=cause.generator and _if_built_in(cause.generator))
@@ -109,6 +110,11 @@ class Redaction:
             contrast=[],
             suspects=[],
             by_class={},
+            training={
+                label: share
+                for label, share in found.training.items()
+                if label not in self._hidden and share.count >= self._least
+            },
             histogram=[],  # a bin can hold one person
             rest_histogram=[],
             name_share=None,

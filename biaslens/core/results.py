@@ -151,6 +151,8 @@ class Slice(LinkedToRun):
     explained_pairs: int = 0
     untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
     matched: MatchedGap | None = None  # where edits explain under half of the gap
+    # By class, the share of its training images that are like the slice.
+    training: dict[str, Figure] = field(default_factory=dict, repr=False)
     # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
     no_gap_because: Literal["whole class", "too few", "unclear"] | None = None
     by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
@@ -249,7 +251,8 @@ class Cause:
     pairs: int
     verdict: Verdict
     reason: str
-    dropped: int = 0  # pairs whose edit did not take
+    dropped: int = 0  # pairs that failed a check
+    dropped_because: dict[str, int] = field(default_factory=dict, repr=False)
     margin: float | None = None
     strengths: list[float] = field(default_factory=list)
     quality: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
@@ -293,6 +296,7 @@ class Audit:
     error_rate: Figure | None = None
     errors: list[Mistake] = field(default_factory=list)  # the most confident ones, up to 200
     causes: list[Cause] = field(default_factory=list)
+    also_in_training: list[str] = field(default_factory=list)  # audited images with a copy among the training images
     investigations: list[Investigation] = field(default_factory=list)
     explanations: Explanations = field(default_factory=Explanations)
     skipped: list[Skipped] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Literal
 
 Interval = tuple[float, float]
 Direction = Literal["low", "high"]
-PicturePart = Literal["background", "subject", "colour", "texture", "region"]
+PicturePart = Literal["background", "subject", "size", "colour", "texture", "region"]
 Task = Literal["single-label", "multi-label", "unlabelled"]
 Verdict = Literal["untested", "confirmed", "refuted", "inconclusive"]
 

@@ -67,14 +67,6 @@ class AttributeDetector:
     def likeness(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
         return product(embeddings, self._captions[attribute].T).max(axis=1)
 
-    def likeness_beyond_setting(self, attribute: Attribute, embeddings: np.ndarray) -> np.ndarray:
-        """Without what its words share with those of the settings: any town is nearer to "a fence" than the sea is.
-
-        The user's settings are not taken out, since one may be worded like the attribute itself.
-        """
-        built_in = [each for each in self.space.declared if each.axis == SETTING and each not in self.space.own]
-        return product(embeddings, self.residual(self._captions[attribute], built_in).T).max(axis=1)
-
     def score(self, attribute: Attribute) -> np.ndarray:
         """How much of it each image of the pool has."""
         if attribute not in self._scores:

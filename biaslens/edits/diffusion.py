@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageFilter
 
 from biaslens.core.console import log
@@ -11,7 +12,7 @@ from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.edits import pipelines
 from biaslens.edits.attributes import OBJECTS, SETTING, Attribute
-from biaslens.edits.generator import Edit, Edited, Job
+from biaslens.edits.generator import Edit, Edited, Editor, Job
 from biaslens.edits.sources import SourceImages
 
 RECOMMENDED = "black-forest-labs/FLUX.2-klein-4B"
@@ -33,7 +34,7 @@ def offer_recommended() -> None:
         log.info("This GPU has room for a generator that can make any attribute: --generator edit:%s", RECOMMENDED)
 
 
-class Diffusion:
+class Diffusion(Editor):
     """An edit and its control share their seed and differ only in the prompt. A prompt has no strength."""
 
     def __init__(self, spec: str, sources: SourceImages, prompting: Prompting, titles: dict[str, str]) -> None:
@@ -60,9 +61,6 @@ class Diffusion:
     def can_apply(self, attribute: Attribute) -> bool:
         return self._kind != "inpaint" or attribute.axis in (SETTING, OBJECTS, "weather")
 
-    def suits(self, attribute: Attribute) -> bool:
-        return True
-
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
         import torch
 
@@ -72,6 +70,7 @@ class Diffusion:
             "generator": torch.Generator().manual_seed(job.seed),
             "num_inference_steps": self._steps,
             "guidance_scale": self._guidance,
+            "output_type": "np",  # as a picture, NaN would come out black
         }
         repaint = None
         if self.keeps_subject:
@@ -90,13 +89,24 @@ class Diffusion:
         # The safety checker swaps in a black image, which would pass for a very dark edit.
         if any(getattr(output, "nsfw_content_detected", None) or []):
             return None
-        result = output.images[0].convert("RGB")
+        result = self._picture(output.images[0])
         if self.keeps_subject:
             result = result.resize(image.size)
         # Inpainting also changes the pixels outside its mask, so the subject is put back.
         return Edited(
             Image.composite(result, image, repaint.filter(ImageFilter.GaussianBlur(1))) if repaint else result
         )
+
+    def _picture(self, output: Any) -> Image.Image:
+        """A pipeline that takes no `output_type` gives a picture."""
+        if isinstance(output, Image.Image):
+            return output.convert("RGB")
+        if not np.isfinite(output).all():
+            raise BiaslensError(
+                f'The generator "{self.name}" gave NaN for pixels, as some do in half precision. '
+                "Set BIASLENS_DEVICE=cpu, or use another pipeline."
+            )
+        return Image.fromarray(np.rint(255 * output.clip(0, 1)).astype(np.uint8)).convert("RGB")
 
     def _subject(self, label: str, attributes: list[str]) -> str:
         """The filled-in template, less any last words that would push the attributes past what the model reads.
@@ -122,11 +132,11 @@ class Diffusion:
                 self._shortened = True
 
     def _working_size(self, image: Image.Image) -> tuple[int, int]:
-        """The image's proportions at the area that the model was trained for."""
+        """The image's proportions at the area that the model was trained for, and no more: klein would shrink it."""
         pipeline = self._pipeline
         latent = getattr(pipeline, "default_sample_size", None) or getattr(
             getattr(pipeline, "unet", None), "config", {}
         ).get("sample_size")
         side = latent * getattr(pipeline, "vae_scale_factor", 8) if isinstance(latent, int) else 512
         scale = side / (image.width * image.height) ** 0.5
-        return max(round(image.width * scale / 16), 1) * 16, max(round(image.height * scale / 16), 1) * 16
+        return max(int(image.width * scale / 16 + 1e-6), 1) * 16, max(int(image.height * scale / 16 + 1e-6), 1) * 16

@@ -1,5 +1,6 @@
 """The protocol of counterfactual generators, and the one that only needs pixels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -25,6 +26,9 @@ class Edit:
 
     def at(self, strength: float) -> "Edit":
         return Edit(self.attribute, strength, self.wording)
+
+
+Edits = tuple[Edit, ...]
 
 
 @dataclass(frozen=True)
@@ -59,18 +63,52 @@ class Generator(Protocol):
         """None if this image cannot be edited. With no edits, go through all the steps but ask for no change."""
 
 
-class Photometric:
+class Editor(ABC):
+    """A `Generator`, with what biaslens knows of its own ones besides."""
+
+    name: str
+    keeps_subject = True
+    uses_masks = False
+    is_exact = False  # it works on the pixels, and does just what it is asked to
+    has_strength = False
+
+    @abstractmethod
+    def can_apply(self, attribute: Attribute) -> bool: ...
+
+    @abstractmethod
+    def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None: ...
+
+    def suits(self, attribute: Attribute) -> np.ndarray | bool:
+        return True
+
+    def obstacle(self, attribute: Attribute) -> str | None:
+        """Why it cannot apply an attribute of its own kind."""
+        return None
+
+
+class UsersGenerator(Editor):
+    def __init__(self, generator: Generator) -> None:
+        self._generator = generator
+        self.name, self.keeps_subject, self.uses_masks = generator.name, generator.keeps_subject, generator.uses_masks
+
+    def can_apply(self, attribute: Attribute) -> bool:
+        return self._generator.can_apply(attribute)
+
+    def suits(self, attribute: Attribute) -> np.ndarray | bool:
+        return self._generator.suits(attribute)
+
+    def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
+        return self._generator.apply(job, image, edits)
+
+
+class Photometric(Editor):
     """Light, colour, blur, noise, compression, scale, rotation and marks."""
 
     name = "photometric"
-    keeps_subject = True
-    uses_masks = False
+    is_exact = has_strength = True
 
     def can_apply(self, attribute: Attribute) -> bool:
         return attribute.edit is not None
-
-    def suits(self, attribute: Attribute) -> bool:
-        return True
 
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited:
         # In the order of a camera: framing, then light and optics, then the sensor and the file.

@@ -10,7 +10,7 @@ from biaslens.core.arguments import StrPath, several
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.user_code import defined_in
 from biaslens.edits.attributes import OWN, Attribute
-from biaslens.edits.generator import Edit, Edited, Job
+from biaslens.edits.generator import Edit, Edited, Editor, Job
 from biaslens.inputs.images.decoding import STORED_SIZE, UnreadableImage, load_image, load_with_alpha, pixel_digest
 
 Function = Callable[[Image.Image], Image.Image]
@@ -18,12 +18,11 @@ Function = Callable[[Image.Image], Image.Image]
 _REMEDY = "An edit is a function that takes a PIL image and returns one."
 
 
-class OwnEdits:
+class OwnEdits(Editor):
     """The control is the image itself."""
 
     name = "own"
-    keeps_subject = True
-    uses_masks = False
+    is_exact = True
 
     def __init__(
         self, functions: Mapping[str, Function], specs: str | Sequence[str], overlays: StrPath | Sequence[StrPath]
@@ -46,9 +45,6 @@ class OwnEdits:
 
     def can_apply(self, attribute: Attribute) -> bool:
         return attribute in self.attributes
-
-    def suits(self, attribute: Attribute) -> bool:
-        return True
 
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited:
         for name in (edit.attribute.name for edit in edits if edit.strength > 0):

@@ -32,7 +32,7 @@ def load(source: str, kind: str) -> Any:
     import torch
 
     device = best_device()
-    dtype = {"cpu": torch.float32, "cuda": torch.bfloat16}.get(torch.device(device).type, torch.float16)
+    dtype = torch.float32 if device == "cpu" else torch.bfloat16  # in float16, Z-Image gives NaN
     try:
         pipeline = cached_first(lambda: _read(source, dtype))
     except Exception as error:

@@ -8,15 +8,16 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from biaslens.core.vectors import unit
-from biaslens.edits.compositing import feathered, widened
-from biaslens.edits.patch_encoder import GRID, enlarged
+from biaslens.edits.compositing import bounds, enlarged, feathered, widened
+from biaslens.edits.patch_encoder import GRID
 
 _TRIED_IMAGES = 6  # whose patches are each tried as the thing
 _COMPARED_IMAGES = 16  # of each set
 _REFINED = 24
 _LARGEST = 0.12  # of the frame
 _LEAST_EXCESS = 0.5  # of the share of images that show it
-_LEAST_LEAD = 0.15  # in cosine
+# In cosine. Heads and handles also recur, but each is a little different, and other images have their like.
+_LEAST_LEAD = 0.55
 _MARGIN = 0.6 / GRID
 
 
@@ -59,8 +60,10 @@ def find_region(having: Sequence[np.ndarray], lacking: Sequence[np.ndarray]) -> 
         lead = float(np.median(peaks) - np.quantile(other_peaks, 0.75))
         threshold = float(np.median(peaks) - lead / 2)
         excess = np.mean(peaks > threshold) - np.mean(other_peaks > threshold)
-        small = np.median([_extent(each, threshold).mean() for each in likeness]) <= _LARGEST
-        if small and lead >= _LEAST_LEAD and excess >= _LEAST_EXCESS and lead * excess > best[0]:
+        extents = [_extent(each, threshold) for each in likeness]
+        small = np.median([each.mean() for each in extents]) <= _LARGEST
+        is_one_piece = np.median([ndimage.label(each, np.ones((3, 3)))[1] for each in extents]) <= 1
+        if small and is_one_piece and lead >= _LEAST_LEAD and excess >= _LEAST_EXCESS and lead * excess > best[0]:
             best = lead * excess, RegionFinder(prototype, threshold)
     return best[1]
 
@@ -94,12 +97,6 @@ def with_piece(image: Image.Image, donor: Image.Image, mask: np.ndarray) -> Imag
     result = image.copy()
     result.paste(piece, (round(x), round(y)), piece)
     return result
-
-
-def bounds(mask: np.ndarray) -> tuple[int, int, int, int]:
-    """Left, top, right and bottom, in pixels."""
-    [(rows, columns)] = ndimage.find_objects(mask.astype(int))
-    return columns.start, rows.start, columns.stop, rows.stop
 
 
 def outlined(image: Image.Image, mask: np.ndarray) -> Image.Image:

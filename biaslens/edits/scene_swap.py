@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from PIL import Image, ImageOps
 
-from biaslens.edits.attributes import OBJECTS, SETTING, Attribute
+from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.compositing import filled, pasted
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit, Edited, Job
+from biaslens.edits.generator import Edit, Edited, Editor, Job
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.neighbours import best_matches
 
@@ -20,15 +20,14 @@ CONDITIONS = ("grayscale", "dark", "blur")
 _CASTS = ("warm tint", "blue tint", "noise")  # and on these, where enough donors do
 
 
-class SceneSwap:
+class SceneSwap(Editor):
     """The control gets a background too, so that the marks of pasting cancel: one that is usual in its own class.
 
     Strength is extent: the share of the frame, from the top, that shows the new setting.
     """
 
     name = "scene-swap"
-    keeps_subject = True
-    uses_masks = True
+    uses_masks = has_strength = True
 
     def __init__(self, sources: SourceImages, detector: AttributeDetector) -> None:
         self._sources = sources
@@ -41,6 +40,10 @@ class SceneSwap:
             and (self._detector.has(attribute) & self._sources.held_out).sum() >= _LEAST_DONORS
             and not self._sources.mask_error
         )
+
+    def obstacle(self, attribute: Attribute) -> str | None:
+        few = "The pool has too few such backgrounds to borrow. A diffusion model given as --generator may."
+        return (self._sources.mask_error or few) if attribute.axis == SETTING else None
 
     def suits(self, attribute: Attribute) -> np.ndarray:
         """The images for which there are enough donors in the same condition."""
@@ -58,10 +61,11 @@ class SceneSwap:
         if control is None or donor is None:
             return None
         background = self._background(control, image.size)
-        if edit.strength > 0:
-            depth = np.linspace(0, 1, image.height)[:, None].repeat(image.width, axis=1)
-            extent = np.clip((edit.strength * 1.1 - depth) / 0.1, 0, 1)
-            background.paste(self._background(donor, image.size), mask=Image.fromarray((extent * 255).astype(np.uint8)))
+        if edit.strength == 0:
+            return Edited(pasted(image, mask, background), control)
+        depth = np.linspace(0, 1, image.height)[:, None].repeat(image.width, axis=1)
+        extent = np.clip((edit.strength * 1.1 - depth) / 0.1, 0, 1)
+        background.paste(self._background(donor, image.size), mask=Image.fromarray((extent * 255).astype(np.uint8)))
         return Edited(pasted(image, mask, background), donor)
 
     def _donor(self, job: Job, attribute: Attribute, wanted: bool) -> int | None:
@@ -80,12 +84,12 @@ class SceneSwap:
         return int(others[0]) if len(others) else None
 
     def _with_setting(self, attribute: Attribute, row: int) -> np.ndarray:
-        """From the row's half of the pool. Where enough are, from its class, and without people or a fence."""
+        """From the row's half of the pool. Where enough are, from its class."""
         records = self._sources.records
         detector = self._detector
         held_out = self._sources.held_out
         alike = detector.has(attribute) & (self._conditions == self._conditions[row]) & (held_out == held_out[row])
-        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row], *self._without_objects))
+        rows = np.flatnonzero(_narrowed(alike, records.classes == records.classes[row]))
         # The clearer examples, since those that the encoder hesitates over are often of another setting.
         count = min(max(len(rows) * 3 // 4, _LEAST_DONORS), _MOST_DONORS)
         return rows[best_matches(records.embeddings[rows], detector.direction(attribute), count)]
@@ -101,7 +105,7 @@ class SceneSwap:
         alike = lacking & (self._conditions == self._conditions[row])
         clearly = score <= np.quantile(score[lacking], 0.8)
         same_half = sources.held_out == sources.held_out[row]
-        return sources.draw(_narrowed(alike, clearly, same_half, *self._without_objects), _MOST_DONORS)
+        return sources.draw(_narrowed(alike, clearly, same_half), _MOST_DONORS)
 
     def _background(self, row: int, size: tuple[int, int]) -> Image.Image:
         return ImageOps.fit(self._sources.scenery(row), size)
@@ -109,10 +113,6 @@ class SceneSwap:
     @cached_property
     def _conditions(self) -> np.ndarray:
         return self._detector.codes(CONDITIONS)
-
-    @cached_property
-    def _without_objects(self) -> list[np.ndarray]:
-        return [~self._detector.has(each) for each in self._detector.space.declared if each.axis == OBJECTS]
 
     @cached_property
     def _casts(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The images that edits start from, with their subject masks, split into a search set and a held-out set."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -9,19 +9,20 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.arguments import StrPath
-from biaslens.core.errors import BiaslensError
+from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.records import Records
 from biaslens.edits.compositing import filled, widened
-from biaslens.edits.patch_encoder import BATCH, PatchEncoder, Patches
-from biaslens.edits.segmenter import Masks, Segmenter
+from biaslens.edits.networks import OBJECT_DETECTOR, SEGMENTER
+from biaslens.edits.patch_encoder import BATCH, PATCH_ENCODER, PatchEncoder
+from biaslens.edits.subjects import PERSON, SAMPLE, Masks, SubjectFinder
 from biaslens.inputs.images.decoding import STORED_SIZE
 from biaslens.inputs.images.masks import MaskFolder
 from biaslens.inputs.pools.run_images import RunImages
+from biaslens.seeing.detector import class_word
 
-SUBJECT_SHARE = 0.01, 0.8  # outside this, a mask has found no subject or left no background
+SUBJECT_SHARE = 0.005, 0.8  # outside this, a mask has found no subject or left no background
 
 _LONGEST_SIDE = 1024
-_SEGMENTER_SAMPLE = 32
 _KEPT_PATCHES = 512
 _SEARCH_SHARE = 0.25
 _MASK_ERROR = 1 / 25  # of the shorter side
@@ -39,10 +40,13 @@ def _cached(function: Callable[[int], T], size: int) -> Callable[[int], T]:
 class SourceImages:
     """`held_out` marks the images that no search sees, on which effects are measured. A group is never split."""
 
-    def __init__(self, records: Records, images: RunImages, masks: StrPath | None, seed: int) -> None:
+    def __init__(
+        self, records: Records, images: RunImages, masks: StrPath | None, seed: int, titles: Mapping[str, str]
+    ) -> None:
         self.records = records
         self.seed = seed
         self._images = images
+        self._titles = titles
         self._masks = MaskFolder(Path(masks), records.names.tolist()) if masks else None
         rng = np.random.default_rng(seed)
         units = records.units.max() + 1
@@ -55,7 +59,8 @@ class SourceImages:
         self.mask = _cached(self._mask, 512)
         self.scenery = _cached(self._scenery, 64)
         self._automatic = _cached(self._segment, 512)
-        self._patches: dict[int, Patches] = {}
+        self._kinds = _cached(self._kinds_of, 1024)
+        self._patches: dict[int, np.ndarray] = {}
 
     @property
     def masks_given(self) -> bool:
@@ -67,18 +72,19 @@ class SourceImages:
 
     @cached_property
     def patch_error(self) -> str | None:
-        """Why the patch encoder cannot be loaded. Without a network, asking again each time would be slow."""
-        try:
-            _ = self.patch_encoder
-        except BiaslensError as error:
-            return str(error)
-        return None
+        return _load_error(lambda: self.patch_encoder, f'"{PATCH_ENCODER}", which finds regions,', "")
 
-    @property
+    @cached_property
     def mask_error(self) -> str | None:
-        return None if self._masks else self.patch_error
+        models = f'"{OBJECT_DETECTOR}" or "{SEGMENTER}", which find subjects,'
+        return None if self._masks else _load_error(lambda: self._finder, models, " --masks can take their place.")
 
-    def patches(self, rows: Iterable[int]) -> list[Patches]:
+    def word(self, row: int) -> str | None:
+        """For its class. None for the images that lack a label of a multi-label run."""
+        label = str(self.records.labels[row])
+        return None if self.records.lacks(label) else class_word(label, self._titles)
+
+    def patches(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Several images at once take far less time each."""
         rows = list(rows)
         missing = [row for row in dict.fromkeys(rows) if row not in self._patches]
@@ -90,14 +96,15 @@ class SourceImages:
         return found
 
     def with_subjects(self, rows: Iterable[int]) -> list[int]:
-        rows = list(rows)
-        if not self._masks:
-            self.patches(rows)
         return list(filter(self.has_subject, rows))
 
     def has_subject(self, row: int) -> bool:
         """Whether the image divides into a subject and a background."""
         return bool(SUBJECT_SHARE[0] <= self.mask(row).mean() <= SUBJECT_SHARE[1])
+
+    def is_of_a_thing(self, row: int) -> bool:
+        """Whether its mask is an automatic one, and of no person."""
+        return not self._masks and PERSON not in (self._kinds(self.records.classes[row]) or ())
 
     def hole(self, row: int) -> np.ndarray:
         """What to take out of the image to leave its background: the subject, and a margin for the mask's errors."""
@@ -128,14 +135,31 @@ class SourceImages:
         return self._automatic(row).subject
 
     def _segment(self, row: int) -> Masks:
-        return self._segmenter(self.image(row), *self.patches([row]))
+        image = self.image(row)
+        if (word := self.word(row)) is None or (kinds := self._kinds(self.records.classes[row])) is None:
+            return Masks(*np.zeros((2, image.height, image.width), bool))
+        return self._finder.masks(image, word, kinds)
+
+    def _kinds_of(self, label: int) -> tuple[str, ...] | None:
+        rows = self.draw(self.records.classes == label, SAMPLE)
+        return self._finder.kinds(str(self.word(rows[0])), list(map(self.image, rows)))
 
     def _scenery(self, row: int) -> Image.Image:
         """The setting alone. A lake must not bring its angler."""
         hole = self.hole(row)
-        wider = hole if self._masks else hole | self._automatic(row).salient
+        wider = hole if self._masks else hole | widened(self._automatic(row).people, _MASK_ERROR)
         return filled(self.image(row), wider if wider.mean() <= SUBJECT_SHARE[1] else hole)
 
     @cached_property
-    def _segmenter(self) -> Segmenter:
-        return Segmenter(self.patches(self._order[:_SEGMENTER_SAMPLE]))
+    def _finder(self) -> SubjectFinder:
+        return SubjectFinder()
+
+
+def _load_error(load: Callable[[], object], what: str, instead: str) -> str | None:
+    """Why a model cannot be loaded. Callers keep it: without a network, asking again each time would be slow."""
+    try:
+        with explained(f"{what} cannot be loaded", f"Check the network.{instead}"):
+            load()
+    except BiaslensError as error:
+        return str(error)
+    return None

@@ -1,12 +1,13 @@
 """Measure where a model looks, and what it does without the background or the subject."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from biaslens.causes.engine.pairs import mean_change_figure
 from biaslens.core.console import progress
 from biaslens.core.explanation import Explanations, Groups, Overlay, Part, Response
 from biaslens.core.results import Slice
@@ -15,7 +16,7 @@ from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
-from biaslens.explain.interventions import INTERVENTIONS
+from biaslens.explain.interventions import INTERVENTIONS, Masking
 from biaslens.explain.saliency import GradCam, occlusion_map, overlay
 from biaslens.explain.subjects import Subjects
 from biaslens.models.scorer import Scorer
@@ -92,7 +93,7 @@ class Explainer:
                     for row in own
                     if row in self._seen[_UNTOUCHED, "overlay"]
                 ],
-                examples={name: keep(self.pictures, change(sample[0])) for name, change in self._conditions().items()},
+                examples={name: keep(self.pictures, first) for name, [first] in self._conditions(sample[:1]).items()},
             )
             | overall
         )
@@ -106,21 +107,16 @@ class Explainer:
             records.labels[known], values[known], records.correct[known], records.units[known], column, usual
         )
 
-    def _conditions(self) -> dict[str, Callable[[int], Image.Image]]:
-        def applied(name: str) -> Callable[[int], Image.Image]:
-            return lambda row: INTERVENTIONS[name](
-                self._sources.image(row), self._sources.mask(row), np.random.default_rng([self._sources.seed, row])
-            )
-
-        return {_UNTOUCHED: self._sources.image} | {name: applied(name) for name in INTERVENTIONS}
+    def _conditions(self, rows: np.ndarray) -> dict[str, list[Image.Image]]:
+        edited = {name: Masking(name, self._sources, rows).pairs().edited for name in INTERVENTIONS}
+        return {_UNTOUCHED: list(map(self._sources.image, rows))} | edited
 
     def _observe(self, rows: np.ndarray, mapped: set[int], pictured: set[int]) -> None:
         with progress("Explaining", len(rows)) as advance:
             for start in range(0, len(rows), _BATCH):
                 chunk = rows[start : start + _BATCH]
                 batch = self._subjects.usable(chunk).tolist()
-                for condition, change in self._conditions().items() if batch else ():
-                    images = list(map(change, batch))
+                for condition, images in self._conditions(np.array(batch)).items() if batch else ():
                     labels = self._records.labels[batch].tolist()
                     scores = self._scorer(images, labels)
                     self._seen[condition, "confidence"].update(zip(batch, scores.confidence, strict=True))
@@ -183,7 +179,7 @@ class Explainer:
             "interventions": {
                 name: Response(
                     flip_rate=figure(self._flips(name, rows), units),
-                    confidence_change=figure(self._values(name, "confidence", rows) - before, units),
+                    confidence_change=mean_change_figure(self._values(name, "confidence", rows) - before, units),
                     accuracy=accuracy(name),
                     attention_bias=self._mean(name, "bias", rows),
                 )

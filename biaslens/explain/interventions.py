@@ -1,9 +1,13 @@
-"""The four interventions. Each takes an image, its subject's mask and a source of randomness."""
+"""The four interventions of `explain`, on the subject or on the background. The control is the image itself."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageFilter
+
+from biaslens.causes.engine.pairs import Pairs
+from biaslens.edits.sources import SourceImages
 
 _REFERENCE_SIDE = 224  # sizes in pixels are for an image of this size, and scale with it
 _BLUR_SIGMA = 5.0  # that of a Gaussian kernel of 31 pixels
@@ -39,3 +43,26 @@ INTERVENTIONS: dict[str, Callable[[Image.Image, np.ndarray, np.random.Generator]
     "background_shuffle": _shuffled,
     "foreground_mask": lambda image, mask, _: _behind(image, ~mask, Image.new("RGB", image.size, _GREY)),
 }
+
+
+@dataclass(frozen=True)
+class Masking:
+    """These pictures are meant to lose their class or their realism, so they are measured unchecked, for no verdict."""
+
+    name: str  # among INTERVENTIONS
+    sources: SourceImages
+    rows: np.ndarray
+
+    phrase = None
+
+    def pairs(self) -> Pairs:
+        sources = self.sources
+        images = list(map(sources.image, self.rows))
+        edited = [
+            INTERVENTIONS[self.name](image, sources.mask(row), np.random.default_rng([sources.seed, row]))
+            for row, image in zip(self.rows, images, strict=True)
+        ]
+        return Pairs(rows=self.rows, controls=images, edited=edited, sources=self.rows[:, None])
+
+    def shown(self, pairs: Pairs, moves: np.ndarray) -> np.ndarray:
+        return np.ones(len(pairs))

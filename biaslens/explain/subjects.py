@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.edits.sources import SUBJECT_SHARE, SourceImages
+from biaslens.edits.sources import SourceImages
 
 _TRIED = 32
 _LEAST_FOUND = 0.35  # where fewer images have a subject, those few masks are mostly wrong too
@@ -22,13 +22,13 @@ class Subjects:
 
     def _require_subjects(self) -> None:
         sources = self._sources
-        if error := sources.patch_error:
-            raise BiaslensError(f"{error} Without that model, the subjects must be given as --masks.")
+        if error := sources.mask_error:
+            raise BiaslensError(error)
         rows = sources.draw(np.ones(len(sources.records), bool), _TRIED)
         if (found := len(sources.with_subjects(rows))) < _LEAST_FOUND * len(rows):
             raise BiaslensError(
                 f"A subject was found in only {found} of {len(rows)} images, so it cannot be told from the background. "
-                "If these images have one, give --masks."
+                "Subjects are looked for by their class's name. If these images have one, give --masks."
             )
 
     def usable(self, rows: np.ndarray, most: int | None = None) -> np.ndarray:
@@ -38,9 +38,8 @@ class Subjects:
     def require_some(self, rows: np.ndarray) -> None:
         if not len(self.usable(rows, 1)):
             raise BiaslensError(
-                f"No subject was found in any of the {len(rows)} images of the sample: each automatic mask covers "
-                f"under {SUBJECT_SHARE[0]:.0%} or over {SUBJECT_SHARE[1]:.0%} of the frame. "
-                "Give --masks, or more --images."
+                f"No subject was found in any of the {len(rows)} images of the sample: none shows what its class "
+                "names, apart from a background. Give --masks, or more --images."
             )
 
     def _is_usable(self, row: int) -> bool:

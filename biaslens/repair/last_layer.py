@@ -1,21 +1,21 @@
 """A classifier with a refitted last layer, and how it compares with the old one on images that the fit never saw."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from biaslens.causes.account.slices import obstacles, part_tests
-from biaslens.causes.pairs import Pairs
+from biaslens.causes.account.parts import PartTests
+from biaslens.causes.engine.pairs import Intervention
 from biaslens.causes.setup import Editing
 from biaslens.core.console import progress
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.records import Records
-from biaslens.core.results import UNNAMED, Audit, Cause
+from biaslens.core.results import Audit, Cause
 from biaslens.core.stats import figure
 from biaslens.core.types import Figure
 from biaslens.edits.generator import Edit
@@ -32,7 +32,6 @@ _BATCH = 16
 _PAIRS = 64
 _QUAD = 4  # the most images that go into a pair
 _MOST_CAUSES = 3
-_AFFORDABLE = 0.15  # the accuracy that giving up a shortcut may cost, on a pool that rewards it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,18 +64,19 @@ def counterfactuals(
     """Pairs for the first confirmed causes that can be made again."""
     moves = []
     units = []
-    for made, involved in islice(_pairs(editing, audit, causes, usable), _MOST_CAUSES):
-        for rows, *pair in zip(involved, made.controls, made.edited, strict=True):
+    for intervention in islice(_interventions(editing, audit, causes, usable), _MOST_CAUSES):
+        made = intervention.pairs()
+        for rows, *pair in zip(np.c_[made.rows, made.sources], made.controls, made.edited, strict=True):
             if usable[rows].all():
                 moves.append(np.diff(anatomy.features(model, layer, pair), axis=0)[0])
-                units.append(editing.sources.records.units[np.resize(rows, _QUAD)])
+                units.append(editing.sources.records.units[np.resize(np.unique(rows), _QUAD)])
     return refit.Counterfactuals(np.array(moves), np.array(units)) if moves else None
 
 
-def _pairs(
+def _interventions(
     editing: Editing, audit: Audit, causes: Sequence[Cause | Hypothesis], usable: np.ndarray
-) -> Iterator[tuple[Pairs, np.ndarray]]:
-    """With the rows that went into each pair. Attributes come first, as they can be added in every class."""
+) -> Iterator[Intervention]:
+    """Attributes come first, as they can be added in every class."""
     pair_maker = editing.pair_maker
     exchanged = [each for each in causes if isinstance(each, Cause) and each.part]
     worded = {
@@ -90,29 +90,14 @@ def _pairs(
         attributes = list(map(editing.attributes.named, cause.attributes))
         if not any(pair_maker.obstacle(each, None) for each in attributes):
             rows = editing.sources.draw(pair_maker.lacking(attributes, None) & usable, _PAIRS)
-            made = pair_maker.pairs(rows, tuple(map(Edit, attributes, cause.strengths)))
-            yield made, np.c_[made.rows, made.donors]
+            yield pair_maker.addition(rows, tuple(map(Edit, attributes, cause.strengths)))
     slices = {found.id: found for found in audit.slices}
     for each in exchanged:
         # A model must tell subjects apart, so only the other parts are to make no difference to it.
         if each.part and each.part != "subject" and (found := slices.get(each.slice_ids[0])):
-            tests = part_tests(found, editing, audit.provenance.alpha)
-            if not (obstacles(found, editing).get(each.part) or tests.prepare(each.part)):
-                count = _PAIRS // _QUAD
-                made = tests.pairs([each.part], [], count)
-                quads = tests.quads([each.part], count).reshape(-1, _QUAD)
-                yield made, quads.repeat(len(made.rows) // len(quads), axis=0)
-
-
-def affordable(problem: refit.Problem, width: int, seed: int) -> np.ndarray:
-    """Which attributes are no part of the classes themselves: doing without those would wreck the model."""
-
-    def accuracy(columns: list[int]) -> float:
-        logits = refit.cross_fitted(replace(problem, has=problem.has[:, columns]), width, seed)
-        return float(np.mean(logits.argmax(axis=1) == problem.classes))
-
-    plain = accuracy([])
-    return np.array([accuracy([each]) >= plain - _AFFORDABLE for each in range(problem.has.shape[1])], bool)
+            tests = PartTests(found, editing)
+            if not tests.obstacle(each.part):
+                yield tests.intervention([each.part])
 
 
 def right_before(scorer: Scorer, layer: str, features: np.ndarray, records: Records) -> np.ndarray:
@@ -128,12 +113,8 @@ def right_before(scorer: Scorer, layer: str, features: np.ndarray, records: Reco
     return np.argmax(own, axis=0) == records.classes
 
 
-def compared(
-    records: Records, attributes: Mapping[str, np.ndarray], old: np.ndarray, logits: np.ndarray
-) -> dict[str, Any]:
-    """The fields `before`, `after` and `change`, by class and by the first attribute that has a name."""
-    ordered = sorted(attributes.items(), key=lambda item: item[0].startswith(UNNAMED))
-    name, has = next(iter(ordered), ("all", np.ones(len(records), bool)))
+def compared(records: Records, name: str, has: np.ndarray, old: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
+    """The fields `before`, `after` and `change`, by class and by one attribute."""
     values = np.where(has, name, "other")
     right = logits.argmax(axis=1) == records.classes
     before, after = (

@@ -12,6 +12,7 @@ from biaslens.core.vectors import centred, codes, sums_by
 
 _FOLDS = 5
 _PRIOR_IMAGES = 3  # added to each group's size, so that no one image can outweigh hundreds
+_AFFORDABLE = 0.15  # the accuracy that giving up a shortcut may cost, on a pool that rewards it
 _SHRINKAGE = 110  # over the root of the effective number of images
 
 
@@ -80,11 +81,17 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
     return weight, np.where(present, -np.sum(weight * (means + middle), axis=1) / 2, -1e9)
 
 
+def folds(problem: Problem, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit on and to test, with no group in both."""
+    return list(
+        GroupKFold(_FOLDS, shuffle=True, random_state=seed % 2**32).split(problem.features, groups=problem.units)
+    )
+
+
 def cross_fitted(problem: Problem, width: int, seed: int) -> np.ndarray:
     """Each image's logits from a fit that saw nothing of its group."""
-    folds = GroupKFold(_FOLDS, shuffle=True, random_state=seed % 2**32)
     logits = np.zeros((len(problem.units), width))
-    for train, test in folds.split(problem.features, groups=problem.units):
+    for train, test in folds(problem, seed):
         weight, bias = fit(problem.take(train), width)
         logits[test] = problem.features[test] @ weight.T + bias
     return logits
@@ -102,6 +109,17 @@ def calibrated(problem: Problem, logits: np.ndarray) -> tuple[float, float]:
 
     best = minimize_scalar(loss, bounds=(-5, 3), method="bounded")
     return float(np.exp(best.x)), float(best.fun)
+
+
+def affordable(problem: Problem, width: int, seed: int) -> np.ndarray:
+    """Which attributes are no part of the classes themselves: doing without those would wreck the model."""
+
+    def accuracy(columns: list[int]) -> float:
+        logits = cross_fitted(replace(problem, has=problem.has[:, columns]), width, seed)
+        return float(np.mean(logits.argmax(axis=1) == problem.classes))
+
+    plain = accuracy([])
+    return np.array([accuracy([each]) >= plain - _AFFORDABLE for each in range(problem.has.shape[1])], bool)
 
 
 def counterfactuals_help(problem: Problem, width: int, seed: int) -> bool:

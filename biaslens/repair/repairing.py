@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from biaslens.causes.setup import Editing
+from biaslens.core.console import log
 from biaslens.core.csv_text import csv_text
 from biaslens.core.disclosure import safe_size
 from biaslens.core.errors import BiaslensError
@@ -30,8 +31,9 @@ from biaslens.models.folders import NotWritable, model_files
 from biaslens.models.scorer import Scorer
 from biaslens.repair import last_layer, refit
 from biaslens.repair.destination import WEIGHTS, Destination
+from biaslens.repair.held_out import held_out
 from biaslens.repair.last_layer import Repair
-from biaslens.repair.shortcuts import shortcuts
+from biaslens.repair.shortcuts import Group, searched, shortcuts
 from biaslens.seeing.detector import Detector
 
 _LEAST_GROUPS = 10
@@ -70,31 +72,32 @@ def repair(
     width = len(np.unique(everything.labels[rows]))
     shown = {each.id for each in contents.shared.audit.slices}
     slices = [
-        (each if each.id in shown else replace(each, names=[UNNAMED]), everything.mask(each)[rows])
+        (each.source, Group(each.names[0] if each.id in shown else UNNAMED, each.gap, inside))
         for each in audit.slices
-        if has_clear_gap(each) and not each.possibly_mislabelled
+        if has_clear_gap(each) and not each.possibly_mislabelled and (inside := everything.mask(each)[rows]).any()
     ]
+    dismissed = [everything.mask(each)[rows] for each in audit.dismissed_slices]
     bank, _ = bank_for(encoder, records.embeddings)
-    attributes = shortcuts(
-        records,
-        [(each, inside) for each, inside in slices if inside.any()],
-        bank,
-        _namer(audit, records, bank, encoder),
-    )
-    for dismissed in audit.dismissed_slices:
-        inside = everything.mask(dismissed)[rows]
-        own = np.isin(records.classes, records.classes[inside])
-        attributes = {
-            name: has for name, has in attributes.items() if abs(np.mean(has[own] == inside[own]) - 0.5) < 0.4
-        }
-    has = np.array(list(attributes.values()), bool).reshape(-1, len(rows)).T
+    namer = _namer(audit, records, bank, encoder)
+
+    def name_of(has: np.ndarray) -> str:
+        return next((each.caption.text for each in namer.names(has)), UNNAMED)
+
+    def chosen_afresh(scores: Records) -> np.ndarray:
+        """The groups that a user named stay, and the others are looked for again."""
+        groups = searched(scores, bank, audit.provenance.alpha, seed)
+        groups += [group for source, group in slices if source in ("query", "attribute")]
+        return _columns(_standing(shortcuts(scores, groups, bank, lambda _: UNNAMED), dismissed, records), records)
+
+    attributes = _standing(shortcuts(records, [group for _, group in slices], bank, name_of), dismissed, records)
+    has = _columns(attributes, records)
     result = Repair(caveat=contents.shared.audit.caveat, model=False, attributes=[], notes=[])
     files: dict[str, bytes] = {}
     try:
         layer = _last_layer(scorer, records.units)
         features = last_layer.pool_features(scorer.model, layer, images, rows)
         problem = refit.Problem(features, records.classes, has, everything.units[rows])
-        kept = last_layer.affordable(problem, width, seed)
+        kept = refit.affordable(problem, width, seed)
         attributes = {name: attributes[name] for name in np.array(list(attributes))[kept].tolist()}
         has = has[:, kept]
         problem = replace(problem, has=has)
@@ -109,13 +112,15 @@ def repair(
             notes.append(f"{pairs} counterfactual pairs were added.")
         elif causes:
             notes.append("Counterfactuals did not help, so none were added.")
-        logits = refit.cross_fitted(problem, width, seed)
-        scale = refit.calibrated(problem, logits)[0]
+        scale = refit.calibrated(problem, refit.cross_fitted(problem, width, seed))[0]
         weight, bias = refit.fit(problem, width)
         repaired = last_layer.with_last_layer(scorer.model, layer, scale * weight, scale * bias, records.class_labels)
         files = model_files(repaired, [images[row] for row in strided(rows, 8)])
         was_right = last_layer.right_before(scorer, layer, features, records)
-        figures = last_layer.compared(records, attributes, was_right, logits)
+        name = min(attributes, key=lambda each: each.startswith(UNNAMED), default="all")
+        log.info("Repeating the repair without each fifth of the images, to judge it on those.")
+        logits, inside = held_out(records, problem, chosen_afresh, attributes.get(name, usable[rows]), seed)
+        figures = last_layer.compared(records, name, inside, was_right, logits)
         result = replace(result, model=True, counterfactuals=pairs, **figures)
         if len(scorer.match.classes) > width:
             notes.append(f"The new model knows only the pool's {width} classes, so both are judged among those.")
@@ -131,6 +136,22 @@ def repair(
     weights = np.zeros(len(everything))
     weights[rows] = refit.balancing_weights(records.classes, has)
     return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, files, out)
+
+
+def _standing(
+    attributes: dict[str, np.ndarray], dismissed: list[np.ndarray], records: Records
+) -> dict[str, np.ndarray]:
+    """Those that are neither a dismissed slice nor its opposite."""
+    for inside in dismissed:
+        own = np.isin(records.classes, records.classes[inside])
+        attributes = {
+            name: has for name, has in attributes.items() if abs(np.mean(has[own] == inside[own]) - 0.5) < 0.4
+        }
+    return attributes
+
+
+def _columns(attributes: dict[str, np.ndarray], records: Records) -> np.ndarray:
+    return np.array(list(attributes.values()), bool).reshape(-1, len(records)).T
 
 
 def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEncoder | None) -> Namer:

@@ -1,20 +1,21 @@
 """The attributes to balance a pool over, for every image of every class, without any attribute labels."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from biaslens.core.records import Records
-from biaslens.core.results import UNNAMED, Slice
+from biaslens.core.results import UNNAMED
 from biaslens.core.stats import gap_estimate
 from biaslens.core.vectors import centred, codes, strided, sums_by
-from biaslens.discover.describe.naming import Namer
+from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import CLEAREST, MIN_SIZE, Material
 from biaslens.discover.propose.proposers import ALL
-from biaslens.discover.search import MOST_FITTED
+from biaslens.discover.search import MOST_FITTED, Search
 from biaslens.discover.test.contrasts import ranks
 from biaslens.discover.test.scopes import ACROSS, Scope
+from biaslens.discover.tree import arranged
 from biaslens.embeddings.bank import Bank
 
 _MOST = 3
@@ -24,10 +25,26 @@ _OWN_GAP = 0.6  # the share of its gap that a slice must keep once the earlier a
 _SAME = 0.7  # the correlation, within a slice's classes, from which a candidate is its attribute
 
 
+@dataclass(frozen=True)
+class Group:
+    """As much of a slice as a repair needs."""
+
+    name: str
+    gap: float
+    members: np.ndarray
+
+
+def searched(records: Records, bank: Bank | None, alpha: float, seed: int) -> list[Group]:
+    """The slices that a scan of these scores finds, without their names."""
+    material = Material(records, bank, records.class_labels)
+    findings = Search(material, KnownGroups(records, {}), alpha, np.random.default_rng(seed)).findings()
+    return [Group(UNNAMED, each.gap, each.members) for each in arranged(findings, records)[0]]
+
+
 def shortcuts(
-    records: Records, slices: Sequence[tuple[Slice, np.ndarray]], bank: Bank | None, namer: Namer
+    records: Records, slices: Sequence[Group], bank: Bank | None, name_of: Callable[[np.ndarray], str]
 ) -> dict[str, np.ndarray]:
-    """By name, which images have each attribute. `slices` come with their members.
+    """By name, which images have each attribute.
 
     First come groups that go with a class and move its score. Where a shortcut is strongest, the images that go against
     it are too few to pass as a slice. Then come the slices, widened to the other classes.
@@ -43,7 +60,7 @@ def shortcuts(
     strata = records.classes
 
     def add(has: np.ndarray, name: str | None = None) -> np.ndarray:
-        name = name or next((each.caption.text for each in namer.names(has)), UNNAMED)
+        name = name or name_of(has)
         found[name if name not in found else f"{name} {len(found) + 1}"] = has
         return codes(strata, has.astype(int))
 
@@ -53,14 +70,15 @@ def shortcuts(
             break
         strata = add(scope.candidates[merit.argmax()].among(everyone))
     skewed = bool(found)
-    for each, inside in slices:
+    for each in slices:
+        inside = each.members
         spreads = [np.square(centred(inside.astype(float), cells)).sum() for cells in (strata, records.classes)]
         gap = gap_estimate(records.confidence, inside, strata, records.units)
         its_own = spreads[0] > spreads[1] / 2 and gap is not None and gap.value / each.gap >= _OWN_GAP
         # Beside a shortcut, a high slice is mostly the typical images of its class, and balancing over it does harm.
-        if len(found) < _MOST and its_own and not (skewed and each.direction == "high"):
+        if len(found) < _MOST and its_own and not (skewed and each.gap > 0):
             wider = _widened(sample, scope.members, inside[rows])
-            strata = add(inside, each.names[0]) if wider is None else add(scope.candidates[wider].among(everyone))
+            strata = add(inside, each.name) if wider is None else add(scope.candidates[wider].among(everyone))
     return found
 
 

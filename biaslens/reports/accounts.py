@@ -16,19 +16,23 @@ EFFECT = (
 
 _PARTS = {
     "background": "the background",
-    "subject": "the subject",
+    "subject": "how the subject looks",
+    "size": "the subject's size in the frame",
     "colour": "colour",
     "texture": "texture",
     "region": "a small region",
 }
 _USUAL = {
     "background": "with the class's usual backgrounds",
+    "size": "with their subjects at the class's usual size",
     "colour": "in the class's usual colours",
     "texture": "with the class's usual texture",
     "region": "without it",
 }
+_UNSURE = "of an uncertain share of the gap"
 _MOST_NAMED = 3
 _NEARLY_ALL = 0.9
+_WIDEST = 0.6  # of the gap: the interval of a share that is worth a sentence
 
 
 def name(cause: Cause) -> str:
@@ -47,6 +51,12 @@ def phrase(cause: Cause) -> str:
 
 def share(cause: Cause) -> str:
     return "" if cause.share is None else _percent(cause.share, cause.share_ci)
+
+
+def dropped(cause: Cause) -> str:
+    """The pairs that failed a check. A stored run may not say which."""
+    faults = ", ".join(f"{number} {fault}" for fault, number in cause.dropped_because.items())
+    return f"{cause.dropped} more dropped{f' ({faults})' * bool(faults)}" if cause.dropped else ""
 
 
 def moved(cause: Cause) -> str:
@@ -90,18 +100,23 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
     if first.share is None:
         effect = first.effect or 0
         return f"Adding {phrase(first)} causes {'lower' if effect < 0 else 'higher'} confidence, by {abs(effect):.2f}."
+    kind = "" if first.part or first.undoes else "the attribute "
     if len(confirmed) > 1 and found.explained:
-        each = joined([f"{phrase(one)} ({_amount(one.share)})" for one in confirmed if one.share is not None])
-        text = f"{each} together cause {_amount(found.explained)} of the gap"
+        what, amount = joined(list(map(phrase, confirmed))), _amount(found.explained, found.explained_ci)
+        text = f"{what} together cause {amount} of the gap" if amount else f"{what} are causes, {_UNSURE}"
     else:
-        kind = "" if first.part or first.undoes else "the attribute "
-        text = f"{kind}{phrase(first)} causes {_amount(first.share)} of the gap"
+        what, amount = kind + phrase(first), _amount(first.share, first.share_ci)
+        text = f"{what} causes {amount} of the gap" if amount else f"{what} is a cause, {_UNSURE}"
     return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}."
 
 
-def _amount(share: float) -> str:
-    """An estimate above the whole gap is an estimate of all of it. The figures beside it keep its value."""
-    return "about all" if share >= 0.995 else f"{share:.0%}"
+def _amount(share: float, interval: Interval | None) -> str | None:
+    """None if the interval is too wide to say anything. The figures beside it keep what lies above the whole gap."""
+    if interval is None or min(interval[1], 1) - max(interval[0], 0) > _WIDEST:
+        return None
+    if interval[0] >= 0.995:
+        return "all"
+    return _percent(min(share, 1), (max(interval[0], 0), min(interval[1], 1)))
 
 
 def _counterfactual(cause: Cause) -> str:
@@ -136,7 +151,10 @@ def remarks(found: Slice) -> list[str]:
 
 def _with_size(cause: Cause) -> str:
     size = change(cause.effect or 0, cause.ci) if cause.share is None else share(cause)
-    return f"{cause.part or ' and '.join(cause.attributes)} {size} on {count(cause.pairs, 'pair')}"
+    return (
+        f"{cause.part or ' and '.join(cause.attributes)} {size} on {count(cause.pairs, 'pair')}"
+        + f", {cause.dropped} more dropped" * bool(cause.dropped)
+    )
 
 
 def _unexplained(found: Slice) -> str:

@@ -1,7 +1,7 @@
 """What to do about a weak slice. The remedy follows from its cause, or from its errors while no cause is known."""
 
 from biaslens.core.results import UNNAMED, Cause, Slice
-from biaslens.reports import accounts, findings
+from biaslens.reports import accounts, findings, training
 from biaslens.reports.formatting import about, count, joined
 from biaslens.reports.wording import WITHHELD, Wording
 
@@ -9,10 +9,12 @@ AUDIT_AGAIN = "Audit again on images from where the model will be used: this poo
 
 _AUGMENT = {
     "background": "train on {label} with backgrounds like these, and on the other classes with its usual ones",
+    "size": "train on every class with crops and padding that vary how much of the frame the subject fills",
     "colour": "train on every class with its colours shifted to these and away from them",
     "texture": "train on every class with its sharpness, noise and compression varied",
     "region": "add that region to training images of every class, or mask it before the model sees them",
 }
+_AUGMENTED = ("background", "size", "colour", "texture")  # the parts that anyone would think of varying
 
 
 def recommendation(words: Wording, found: Slice) -> str:
@@ -26,8 +28,12 @@ def recommendation(words: Wording, found: Slice) -> str:
     if not confirmed:
         return _without_a_cause(words, found)
     remedies = [_remedy(words, found, cause) for cause in accounts.main_causes(found, confirmed)[:2]]
-    if found.verdict != "confirmed":
+    if found.verdict != "confirmed" and (found.explained_ci or (0, 0))[1] < 0.5:
         remedies.append("Most of the gap is unexplained, so that alone is unlikely to close it.")
+    elif found.verdict != "confirmed":
+        remedies.append("Much of the gap may have other causes.")
+    if (scarce := _scarcity(found)) and not any(each.startswith("Collect") for each in remedies):
+        remedies.append(f"Collect: more training images of {words.label(found.label)} like these{scarce}.")
     if _mostly_wrong(found):
         remedies.append(_restriction(words, found, "Until then"))
     return " ".join([*remedies, _stakes(words, found)]).strip()
@@ -59,7 +65,10 @@ def _without_a_cause(words: Wording, found: Slice) -> str:
     collect = f"Collect: more training images of {label} like these"
     if found.names[0] not in (UNNAMED, WITHHELD):
         collect += f" (“{words.name(found)}”)"
-    if refuted := [each for each in words.tested(found) if each.verdict == "refuted" and each.part]:
+    refuted = [each for each in words.tested(found) if each.verdict == "refuted" and each.part in _AUGMENTED]
+    if scarce := _scarcity(found):
+        collect += scarce
+    elif refuted:
         changes = joined(list(dict.fromkeys(map(accounts.phrase, refuted))), "or")
         collect += f", as augmenting {changes} is unlikely to help"
     if _mostly_wrong(found):
@@ -69,6 +78,14 @@ def _without_a_cause(words: Wording, found: Slice) -> str:
     else:
         texts = [f"Restrict the use: before you reject unsure answers, check what that costs {label} on such images."]
     return " ".join([*texts, _stakes(words, found)]).strip()
+
+
+def _scarcity(found: Slice) -> str:
+    """A clause, if the training set is clearly short of such images."""
+    if found.label is None or not (training.is_rare(found) or training.rival(found)):
+        return ""
+    own = found.training[found.label]
+    return f", of which the training set has {round(own.value * own.count):,} in {own.count:,}"
 
 
 def _mostly_wrong(found: Slice) -> bool:

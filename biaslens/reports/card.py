@@ -98,6 +98,7 @@ def _for_publication(audit: Audit) -> Audit:
         audit,
         # Why a slice is untested is the auditor's business, and can speak of the people in it.
         slices=[replace(unnamed(each) if each.id in ids else each, untested_because=None) for each in audit.slices],
+        also_in_training=[],  # a card names no file
         causes=[cause if ids.isdisjoint(cause.slice_ids) else without_words(cause) for cause in audit.causes],
         attributes=[
             replace(each, value=f"#{number}") if each.is_group else each  # it may be a patient's id

@@ -6,7 +6,7 @@ from math import inf
 
 from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.core.review import has_clear_gap
-from biaslens.reports import accounts
+from biaslens.reports import accounts, training
 from biaslens.reports.formatting import about, bare_percent, change, count, joined, rate, size_of
 from biaslens.reports.wording import WITHHELD, Wording, unseen
 
@@ -38,6 +38,8 @@ def finding(words: Wording, found: Slice) -> Finding:
     cause = accounts.cause(found, confirmed, words.tested(found)) if has_clear_gap(found) else ""
     if found.possibly_mislabelled:
         cause = f"These images are possibly mislabelled. {cause}"
+    if found.training:
+        cause = f"{cause} {training.sentence(found, words.label)}".strip()
     return Finding(
         images=images(words, found),
         outcome=_outcome(words, found),

@@ -101,7 +101,7 @@ def cause_rows(words: Wording, causes: Sequence[Cause]) -> Rows:
                 ", ".join(cause.slice_ids) or "sensitivity",
                 words.label(cause.label),
                 accounts.name(cause),
-                str(cause.pairs or ""),
+                f"{cause.pairs} of {cause.pairs + cause.dropped}" if cause.dropped else str(cause.pairs or ""),
                 "" if cause.effect is None else change(cause.effect, cause.ci),
                 accounts.share(cause),
                 cause.verdict,

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import accounts, findings, tables, wording
+from biaslens.reports import accounts, findings, tables, training, wording
 from biaslens.reports.formatting import Blocks, Rows, count, filled
 from biaslens.reports.outline import outline
 
@@ -120,7 +120,7 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
     """Before any cause is tested, one note says so for all."""
     told = findings.finding(words, found)
     lines = out.wrapped(told.lead, "bold", mark=found.id)
-    if told.cause and (words.causes or words.tested(found) or found.possibly_mislabelled or found.untested_because):
+    if told.cause and (words.causes or found.training or found.possibly_mislabelled or found.untested_because):
         lines += out.wrapped(told.cause, mark="")
     return lines + out.wrapped(" ".join([told.all_figures, *words.under(found)]), "dim", mark="")
 
@@ -130,7 +130,7 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
     words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     for found in words.ranked:
-        if words.tested(found) or found.untested_because:
+        if words.tested(found) or found.untested_because or (found.training and found in words.weak):
             remarks = [line for text in accounts.remarks(found) for line in out.wrapped(text, "dim", mark="")]
             out.lines([Text(), *_finding_lines(out, words, found), *remarks])
     for cause in words.causes:
@@ -148,7 +148,7 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
             )
     for reason, causes in by_reason.items():
         out.line(f"{reason} ({'; '.join(causes)})", "dim")
-    for text in ending:
+    for text in [*training.copies(audit), *ending]:
         out.line(text)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from biaslens.core.privacy import NOT_NAMED
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import has_clear_gap, standing_causes
-from biaslens.reports import accounts
+from biaslens.reports import accounts, training
 from biaslens.reports.formatting import about, change, count, percent, rate, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
@@ -222,7 +222,7 @@ class Wording:
     def causes_headline(self) -> str:
         verdicts = Counter(cause.verdict for cause in self.causes)
         if not verdicts:
-            return "No cause was tested: there is no slice to test."
+            return "No image was edited." if self.weak else "No cause was tested: there is no slice to test."
         return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
 
     def headline(self) -> str:
@@ -316,7 +316,12 @@ class Wording:
             f"{facts.sample or 0:,} of the {facts.images:,} images were embedded, unusual scores more often. Slices' "
             "sizes, gaps and rates are weighted estimates for the whole pool, and a small slice can be missed."
         )
-        return [*([sampled] if facts.sample else []), *self.weak_groups(), *self.audit.notes]
+        return [
+            *([sampled] if facts.sample else []),
+            *self.weak_groups(),
+            *training.copies(self.audit),
+            *self.audit.notes,
+        ]
 
     def cautions(self) -> list[str]:
         demographic = any(found.category == "demographic" for found in self.audit.slices)

@@ -208,11 +208,13 @@ def _editing_options(parser: ArgumentParser) -> None:
 
 
 def _confirm(parser: ArgumentParser) -> None:
-    add = _with_a_model(parser, "[--masks DIR] [--generator SPEC] [--label L]")
+    add = _with_a_model(parser, "[--train POOL] [--masks DIR] [--label L]")
     add("--label", metavar="L", help="test only this class's slices")
     add("--slice", dest="slices", metavar="ID", action="append", help="test only this slice; can be repeated")
     add("--trials", type=int, metavar="N", help="of the search, for each slice (default: 30)")
     add("--time-budget", type=float, metavar="SECONDS", help="start no further step after this long (default: 900)")
+    add("--train", metavar="POOL", help="the training images, to find how common each slice is there; needs no model")
+    _judge_options(parser)
     _editing_options(parser)
 
 
@@ -220,6 +222,7 @@ def _investigate(parser: ArgumentParser) -> None:
     add = _with_a_model(parser, "--label L [--masks DIR] [--hypothesis TEXT] [--llm URL]")
     add("--label", metavar="L", required=True, help="the class to investigate")
     add("--hypothesis", metavar="TEXT", action="append", help='a guess, such as "it fails at night"; can be repeated')
+    add("--judge", metavar="NAME", help="the vision-language model that checks doubtful pairs, llm or none")
     add("--rounds", type=int, metavar="N", help="stop after so many (default: 10)")
 
     add = parser.add_argument_group("a language model as planner, with its key in OPENAI_API_KEY").add_argument

@@ -83,6 +83,7 @@ def cause(tested: Cause) -> Json:
         "Effect": "" if tested.effect is None else change(tested.effect, tested.ci),
         "Share of the gap": accounts.share(tested),
         "Pairs": f"{tested.pairs:,}" if tested.pairs else "",
+        "Failed a check": accounts.dropped(tested),
         "On the slice's images": shift(tested.on_members) if tested.on_members else "",
         "On the others": shift(tested.on_others) if tested.on_others else "",
     }

@@ -11,13 +11,14 @@ from biaslens.causes.account.quads import MEMBERS, OTHERS
 from biaslens.core.types import PicturePart
 from biaslens.edits import region
 from biaslens.edits.colour import Palette, recoloured
-from biaslens.edits.compositing import filled, pasted
+from biaslens.edits.compositing import filled, pasted, rescaled, visible_fill
 from biaslens.edits.sources import SourceImages
 from biaslens.edits.texture import TextureDifference
 
 Parts = Collection[PicturePart]
 
-MASKED: frozenset[PicturePart] = frozenset({"background", "subject"})
+MASKED: frozenset[PicturePart] = frozenset({"background", "subject", "size"})
+WHOLE: frozenset[PicturePart] = frozenset({"background", "subject"})
 
 _MOST_GREY = 0.3  # of the recipients, that would have to be given colours
 _TRIMMED = 0.02
@@ -32,37 +33,47 @@ class _Treatment:
     colours_of: int | None
 
 
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    filled: float = 0.0  # the share of it that shows a filled hole
+
+
 class Exchange:
     """Both pictures of a pair get the same treatment, so that its marks cancel. Only the donors' side differs.
 
     An image gets a region or a degradation only if its donor has it, so that an effect is as common as its cause.
-    `region` is the side that mostly shows a region, with its finder.
+    `region` is the side that mostly shows a region, with its finder, and `smaller` the one whose subjects are
+    clearly the smaller.
     """
 
     def __init__(self, sources: SourceImages) -> None:
         self._sources = sources
         self.region: tuple[int, region.RegionFinder] | None = None
         self.texture: TextureDifference | None = None
+        self.smaller: int | None = None
         self._treated: Callable[[int, _Treatment], Image.Image] = lru_cache(16)(self._treat)
         self._emptied: Callable[[int, _Treatment], Image.Image] = lru_cache(4)(self._empty)
         # The tests of the background and of the subject, and of both together, use the same four pastings.
-        self._pasted: Callable[[int, _Treatment, int, _Treatment], Image.Image] = lru_cache(256)(self._paste)
+        self._pasted: Callable[[int, _Treatment, int, _Treatment, float | None], Picture] = lru_cache(256)(self._paste)
         self._palette: Callable[[int], Palette] = lru_cache(None)(lambda row: Palette.of(sources.image(row)))
         self._is_degraded: Callable[[int], bool] = lru_cache(None)(
             lambda row: bool(self.texture and self.texture.is_degraded(sources.image(row)))
         )
 
     def sides(self, quads: np.ndarray, parts: Parts) -> list[int]:
-        """Those whose images can be given the other side's parts. Neither blur nor greyness can be undone."""
+        """Those whose images can be given the other side's parts. Blur, greyness and smallness cannot be undone."""
         sides = [self.texture.better] if "texture" in parts and self.texture else [MEMBERS, OTHERS]
-        if MASKED.issubset(parts):
+        if self.smaller is not None and not MASKED.isdisjoint(parts):
+            sides = [side for side in sides if side != self.smaller] or sides
+        if WHOLE.issubset(parts):
             return sides[-1:]  # nothing of the recipient is left, so both directions give the same pictures
         if "colour" not in parts:
             return sides
         grey = np.array([self._palette(row).is_grey for row in quads.ravel()]).reshape(quads.shape)
         return [side for side in sides if np.mean(grey[:, side] & ~grey[:, 1 - side, ::-1]) <= _MOST_GREY]
 
-    def picture(self, quad: np.ndarray, own: int, place: int, parts: Parts, taken: int, held: Parts) -> Image.Image:
+    def picture(self, quad: np.ndarray, own: int, place: int, parts: Parts, taken: int, held: Parts) -> Picture:
         """An image of the `own` side, with `parts` from the side `taken`. `held` parts are made alike on both sides."""
         masked = not MASKED.isdisjoint(parts)
 
@@ -80,11 +91,15 @@ class Exchange:
             )
 
         front = quad[taken if "subject" in parts else own, place]
-        back = donors[taken if "background" in parts else own]
+        share = self._share(quad, place, parts, taken, held)
+        # A shrunken subject would lay bare the hole that a large one leaves.
+        usual = own if self.smaller is None else self.smaller
+        back = donors[taken if "background" in parts else usual]
         if masked:
-            image = self._pasted(front, treatment(front), back, treatment(back))
+            pasting = self._pasted(front, treatment(front), back, treatment(back), share)
         else:
-            image = self._treated(front, treatment(front))
+            pasting = Picture(self._treated(front, treatment(front)))
+        image = pasting.image
         if "colour" in parts:
             image = recoloured(image, self._palette(donors[taken]))
         if "region" in parts:
@@ -93,12 +108,20 @@ class Exchange:
             # The control would otherwise be the pool's own file, which a model may know by heart.
             width, height = (side - max(round(side * _TRIMMED), 1) for side in image.size)
             image = image.crop((0, 0, width, height))
-        return image
+        return Picture(image, pasting.filled)
+
+    def _share(self, quad: np.ndarray, place: int, parts: Parts, taken: int, held: Parts) -> float | None:
+        """Of the frame, that the subject is to have. None leaves it as it is."""
+        if "size" in held:  # the smaller of the two, since no detail can be made up
+            return min(float(self._sources.mask(row).mean()) for row in quad[:, place]) * (1 - _TRIMMED)
+        if "size" in parts and "subject" not in parts:
+            return float(self._sources.mask(quad[taken, 1 - place]).mean())
+        return None
 
     def region_mask(self, row: int) -> np.ndarray | None:
         if self.region is None:
             return None
-        return self.region[1].mask(self._sources.patches([row])[0].features, self._sources.image(row).size)
+        return self.region[1].mask(self._sources.patches([row])[0], self._sources.image(row).size)
 
     def _with_region_of(self, donor: int, other_donor: int, image: Image.Image, row: int | None) -> Image.Image:
         """`row` is the image's own, unless its region is gone already."""
@@ -123,9 +146,14 @@ class Exchange:
             image = recoloured(image, self._palette(treatment.colours_of))
         return self.texture.degradation(image, row) if treatment.degraded and self.texture else image
 
-    def _paste(self, subject: int, treatment: _Treatment, donor: int, donors_treatment: _Treatment) -> Image.Image:
+    def _paste(
+        self, subject: int, treatment: _Treatment, donor: int, donors_treatment: _Treatment, share: float | None
+    ) -> Picture:
+        image, mask = self._treated(subject, treatment), self._sources.mask(subject)
+        if share is not None:
+            image, mask = rescaled(image, mask, share)
         background = self._emptied(donor, donors_treatment)
-        return pasted(self._treated(subject, treatment), self._sources.mask(subject), background)
+        return Picture(pasted(image, mask, background), visible_fill(background, self._sources.hole(donor), mask))
 
     def _empty(self, row: int, treatment: _Treatment) -> Image.Image:
         return filled(self._treated(row, treatment), self._sources.hole(row))

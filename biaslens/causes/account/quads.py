@@ -3,69 +3,77 @@
 Parts move only within such a quad, so that quads are independent although each image is both a recipient and a donor.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable
+from itertools import groupby
 
 import numpy as np
 from scipy.stats.qmc import Halton
 
-from biaslens.edits.patch_encoder import BATCH
+from biaslens.causes.engine.estimator import Estimator
 from biaslens.edits.sources import SourceImages
 
 MEMBERS, OTHERS = 0, 1
 
+_QUADS = 12
 _DRAWN = 128
-_MOST_ROUNDS = 2  # in which the members of a small slice meet fresh images
+_FEW_COUPLES = 8  # of members, which then meet fresh images in a second round
+_TRIED = 16
 
 
 class Quads:
-    """Draws quads as they are needed, since `usable`, which picks from rows, can take a network's time."""
+    """`rows` has them by quad, side and place.
 
-    def __init__(self, sources: SourceImages, members: np.ndarray, usable: Callable[[list[int]], list[int]]) -> None:
+    `size` gives the share of the frame that a row's subject fills, or None if it has none. Subjects of about one size
+    go together, so that each covers the hole that another leaves.
+    """
+
+    def __init__(self, sources: SourceImages, members: np.ndarray, size: Callable[[int], float | None]) -> None:
         records = sources.records
         self._sources = sources
-        self._members = members
-        self._usable = usable
+        self._size = size
+        self.tried = self.unusable = 0
         # Within one hospital, where there are few, unless the members are whole hospitals.
         has_rest = np.bincount(records.blocks, ~members)[records.blocks[members]] >= 2
-        self._cells = records.blocks if has_rest.mean() >= 0.5 else records.classes
-        self._others: dict[int, Iterator[int]] = {}
-        self._quads = self._draw()
-        self._drawn: list[list[list[int]]] = []
-        self.tried = 0
-        self.unusable = 0
+        cells = records.blocks if has_rest.mean() >= 0.5 else records.classes
+        drawn = self._across_scores(sources.draw(members, _DRAWN))
+        ours = self._usable(drawn, cells, _QUADS)
+        rounds = 2 if len(ours) <= _FEW_COUPLES else 1
+        quads = []
+        for cell, own in groupby(ours, lambda couple: cells[couple[0]]):
+            couples = [couple for couple in own for _ in range(rounds)]
+            others = self._usable(sources.draw(~members & (cells == cell), _DRAWN), cells, len(couples))
+            # Too few others are spread over the couples, and not given to the smallest alone.
+            places = np.linspace(0, len(couples) - 1, len(others)).round().astype(int)
+            quads += [[couples[place], other] for place, other in zip(places, others, strict=True)]
+        self.rows = np.array(quads, int).reshape(-1, 2, 2)
 
-    def first(self, count: int) -> np.ndarray:
-        """Up to so many, as rows by quad, side and place."""
-        self._drawn += islice(self._quads, max(count - len(self._drawn), 0))
-        return np.array(self._drawn[:count], int).reshape(-1, 2, 2)
+    @property
+    def are_enough(self) -> bool:
+        """It is the couples of members that are independent."""
+        return len(set(self.rows[:, MEMBERS, 0])) >= Estimator.LEAST_UNITS and not self._is_hopeless
 
-    def _draw(self) -> Iterator[list[list[int]]]:
-        waiting: dict[int, int] = {}
-        couples = []
-        for row in self._checked(self._across_scores(self._sources.draw(self._members, _DRAWN))):
-            if (mate := waiting.pop(self._cells[row], None)) is None:
-                waiting[self._cells[row]] = row
+    @property
+    def sides(self) -> list[list[int]]:
+        return [list(dict.fromkeys(self.rows[:, side].ravel().tolist())) for side in (MEMBERS, OTHERS)]
+
+    @property
+    def _is_hopeless(self) -> bool:
+        """Whether most images are unusable, so that the others would not stand for the slice."""
+        return self.tried >= _TRIED and self.unusable > self.tried / 2
+
+    def _usable(self, rows: Iterable[int], cells: np.ndarray, count: int) -> list[list[int]]:
+        """The first rows that make so many couples within cells, coupled in the order of their cells and sizes."""
+        sizes: dict[int, dict[int, float]] = {}
+        for row in rows:
+            if self._is_hopeless or sum(len(each) // 2 for each in sizes.values()) == count:
+                break
+            self.tried += 1
+            if (size := self._size(row)) is None:
+                self.unusable += 1
             else:
-                couples.append([mate, row])
-                yield from self._with_others(couples[-1])
-        for couple in couples * (_MOST_ROUNDS - 1):
-            yield from self._with_others(couple)
-
-    def _with_others(self, couple: list[int]) -> Iterator[list[list[int]]]:
-        cell = self._cells[couple[0]]
-        if cell not in self._others:
-            rows = self._sources.draw(~self._members & (self._cells == cell), _DRAWN)
-            self._others[cell] = self._checked(rows.tolist())
-        if len(others := list(islice(self._others[cell], 2))) == 2:
-            yield [couple, others]
-
-    def _checked(self, rows: list[int]) -> Iterator[int]:
-        for batch in (rows[start : start + BATCH] for start in range(0, len(rows), BATCH)):
-            usable = self._usable(batch)
-            self.tried += len(batch)
-            self.unusable += len(batch) - len(usable)
-            yield from usable
+                sizes.setdefault(cells[row], {})[int(row)] = size
+        ordered = [sorted(list(own)[: len(own) // 2 * 2], key=own.__getitem__) for own in sizes.values()]
+        return [own[start : start + 2] for own in ordered for start in range(0, len(own), 2)]
 
     def _across_scores(self, rows: np.ndarray) -> list[int]:
         """In an order whose every beginning spans the scores, so that a few members have the whole slice's gap."""

@@ -3,12 +3,12 @@
 import numpy as np
 
 from biaslens.causes.account.parts import Account
-from biaslens.causes.pairs import Edits, PairMaker
+from biaslens.causes.attributes.maker import PairMaker
 from biaslens.core.results import Slice
 from biaslens.discover.describe.contrast import direction, rest_of
 from biaslens.edits.attributes import OWN, SETTING, Attribute, can_be_added
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit, Photometric
+from biaslens.edits.generator import Edit, Edits
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.pipeline.measures import measure
 
@@ -53,7 +53,7 @@ class CandidateAttributes:
         for each in filter(self._is_open, [*named, *excess]):
             companion = each not in named and excess[each] >= _GOES_WITH and companions < _MOST_COMPANIONS
             # A faint attribute is searched only if it can be measured, and made as faint.
-            faint = each.measure and pair_maker.has_strength(each) and len(self.strengths) < _MOST_SEARCHED
+            faint = each.measure and pair_maker.editors.has_strength(each) and len(self.strengths) < _MOST_SEARCHED
             if (each in named or companion or faint) and not self._is_covered(each):
                 light = [edits for edits in self.singles if edits[0].attribute.axis == "lighting"]
                 after = light[0] if light and each.part == "texture" else ()
@@ -109,9 +109,9 @@ class CandidateAttributes:
             return any(each.axis == SETTING for each in self.strengths)
         detector = self._detector
         score = detector.score(attribute)
-        for earlier in (each for each in self.strengths if isinstance(self._pair_maker.generator(each), Photometric)):
+        for earlier in filter(self._pair_maker.editors.is_graded, self.strengths):
             rows = self._pair_maker.search_rows([earlier], self._found.label, _TRIED_IMAGES)
-            images = [each.image for row in rows if (each := self._pair_maker.edit(row, self.typical(earlier)))]
+            images = [each.image for row in rows if (each := self._pair_maker.editors.edit(row, self.typical(earlier)))]
             if not images:
                 continue
             if detector.measured(attribute, detector.records.measures) is None:

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from biaslens.causes.account.parts import Account
-from biaslens.causes.account.slices import obstacles, part_tests
+from biaslens.causes.account.parts import Account, PartTests
+from biaslens.causes.attributes.effects import CandidateCause
 from biaslens.causes.confirm.candidates import CandidateAttributes
 from biaslens.causes.confirm.own_edits import tied_to
 from biaslens.causes.confirm.picks import CombinationSearch
 from biaslens.causes.confirm.recording import earlier_attributes, with_reason, with_result, with_sensitivities
-from biaslens.causes.effects import CandidateCause, EffectTests
+from biaslens.causes.engine.verdicts import explains_the_slice, surest, untested
 from biaslens.causes.matching import matched_gap
 from biaslens.causes.setup import Editing
-from biaslens.causes.verdicts import ENOUGH_EXPLAINED, untested
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.results import Audit, Cause, Slice
@@ -31,7 +30,7 @@ Step = tuple[Audit, dict[str, bytes]]
 
 
 def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[Slice]:
-    """Those that no earlier call reached come first; and among either, those on which the model is unsure."""
+    """The weak ones come first; and among either kind, those that no earlier call reached."""
     if unknown := [each for each in ids if each not in {found.id for found in audit.slices}]:
         raise BiaslensError(
             f"The run has no slice {listing(unknown)}. It has {listing((s.id for s in audit.slices), 30) or 'none'}."
@@ -41,7 +40,7 @@ def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[S
     return [
         found
         for found in sorted(
-            audit.slices, key=lambda each: (each.explained is not None, bool(each.parent), each.direction == "high")
+            audit.slices, key=lambda each: (each.direction == "high", each.explained is not None, bool(each.parent))
         )
         if (label is None or found.label in (label, None)) and (not ids or found.id in ids) and has_clear_gap(found)
     ]
@@ -53,37 +52,14 @@ class Confirmation:
         self._audit = audit
         self._study = study
         self._deadline = 0.0
+        self._accounts = 0
         self._tested: set[tuple[str | None, str]] = set()  # attributes by class
 
     def run(self, slices: Sequence[Slice], labels: Sequence[str], trials: int, seconds: float) -> Iterator[Step]:
         """The audit after each step, with its new pictures. The user's own attributes are tested in `labels`."""
         self._deadline = time.monotonic() + seconds
-        accounts: list[tuple[Slice, Account]] = []
-        for number, found in enumerate(slices):
-            if accounts and self._out_of_time():
-                left = [each.id for each in slices[number:]]
-                waiting = [each.id for each in slices[number:] if each.verdict == "untested" and each.explained is None]
-                log.warning("The time is up, so %s stay as they were. Raise --time-budget.", ", ".join(left))
-                self._audit = with_reason(self._audit, waiting, _OUT_OF_TIME)
-                yield self._audit, {}
-                break
-            log.info(
-                "Exchanging the parts of %s (%s), slice %d of %d.", found.id, found.names[0], number + 1, len(slices)
-            )
-            account = part_tests(found, self._editing, self._audit.provenance.alpha).account(
-                obstacles(found, self._editing)
-            )
-            accounts.append((found, account))
-            kept, theirs = earlier_attributes(self._audit, found)  # until they are measured again
-            yield self._record(found, [*account.causes, *kept], [account.explained, theirs]), account.pictures
-        for number, (found, account) in enumerate(accounts):
-            if number and self._out_of_time():
-                left = [each.id for each, _ in accounts[number:]]
-                log.warning("The time is up, so no attribute was tested for %s. Raise --time-budget.", ", ".join(left))
-                self._audit = with_reason(self._audit, left, _NO_TIME_TO_NAME)
-                yield self._audit, {}
-                break
-            yield self._name(found, account, trials)
+        for direction in ("low", "high"):
+            yield from self._slices([each for each in slices if each.direction == direction], trials)
         for number, label in enumerate(labels if self._editing.attributes.own else []):
             if number and self._out_of_time():
                 log.warning(
@@ -91,6 +67,32 @@ class Confirmation:
                 )
                 break
             yield self._sensitivities(label)
+
+    def _slices(self, slices: Sequence[Slice], trials: int) -> Iterator[Step]:
+        """All their accounts, and then their attributes. The first of each is done however late it is."""
+        accounts: list[tuple[Slice, Account]] = []
+        for number, found in enumerate(slices):
+            if self._accounts and self._out_of_time():
+                left = slices[number:]
+                log.warning("The time is up, so %s stay as they were. Raise --time-budget.", _ids(left))
+                waiting = [each.id for each in left if each.verdict == "untested" and each.explained is None]
+                self._audit = with_reason(self._audit, waiting, _OUT_OF_TIME)
+                yield self._audit, {}
+                break
+            log.info("Exchanging the parts of %s (%s).", found.id, found.names[0])
+            account = PartTests(found, self._editing).account(self._audit.provenance.alpha)
+            accounts.append((found, account))
+            self._accounts += 1
+            kept, theirs = earlier_attributes(self._audit, found)  # until they are measured again
+            yield self._record(found, [*account.causes, *kept], [account.explained, theirs]), account.pictures
+        for number, (found, account) in enumerate(accounts):
+            if number and self._out_of_time():
+                left = [each for each, _ in accounts[number:]]
+                log.warning("The time is up, so no attribute was tested for %s. Raise --time-budget.", _ids(left))
+                self._audit = with_reason(self._audit, [each.id for each in left], _NO_TIME_TO_NAME)
+                yield self._audit, {}
+                break
+            yield self._name(found, account, trials)
 
     def _name(self, found: Slice, account: Account, trials: int) -> Step:
         """Test edits made from words, and the user's own, that have to do with the slice."""
@@ -111,8 +113,7 @@ class Confirmation:
             if attribute.axis == OWN and not editing.pair_maker.obstacle(attribute, found.label):
                 tie = tied_to(found, attribute, account.region, editing.pair_maker, editing.sources, editing.encoder)
                 excesses |= [tie] if tie else []
-        tests = self._tests(list(excesses))
-        causes = list(map(tests.cause, excesses))
+        causes, pictures = self._causes(list(excesses))
         # An attribute accounts for no more of the gap than its effect, times the excess of members that have it.
         shares = [
             Figure(cause.share * excess, (cause.share_ci[0] * excess, cause.share_ci[1] * excess), cause.pairs)
@@ -121,7 +122,7 @@ class Confirmation:
         ]
         if candidates.obstacle:
             causes.append(untested(found.label, [found.id], *candidates.obstacle))
-        return self._record(found, [*account.causes, *causes], [account.explained, *shares]), tests.pictures
+        return self._record(found, [*account.causes, *causes], [account.explained, *shares]), pictures
 
     def _sensitivities(self, label: str) -> Step:
         """The user's own attributes that no slice of the class was tested for. Their effect may go either way."""
@@ -134,27 +135,25 @@ class Confirmation:
             elif self._tested.isdisjoint({(label, attribute.name), (None, attribute.name)}):
                 edit = Edit(attribute, pair_maker.strengths(attribute, label, None)[1])
                 candidates.append(CandidateCause(label, (edit,), 0))
-        tests = self._tests(candidates)
-        self._audit = with_sensitivities(self._audit, [*map(tests.cause, candidates), *causes])
-        return self._audit, tests.pictures
+        measured, pictures = self._causes(candidates)
+        self._audit = with_sensitivities(self._audit, [*measured, *causes])
+        return self._audit, pictures
 
-    def _tests(self, candidates: Sequence[CandidateCause]) -> EffectTests:
-        editing = self._editing
-        tests = EffectTests(
-            editing.pair_maker, editing.experimenter, editing.sources.records, self._audit.provenance.alpha
-        )
-        for candidate in candidates:
-            tests.add(candidate)
-            if len(candidate.edits) == 1:
-                self._tested.add((candidate.label, candidate.edits[0].attribute.name))
-        return tests
+    def _causes(self, candidates: Sequence[CandidateCause]) -> tuple[list[Cause], dict[str, bytes]]:
+        self._tested |= {(each.label, each.edits[0].attribute.name) for each in candidates if len(each.edits) == 1}
+        tests = self._editing.effect_tests()
+        return tests.causes(candidates), tests.pictures
 
     def _record(self, found: Slice, causes: list[Cause], shares: list[Figure | None]) -> Audit:
-        explained = max(filter(None, shares), key=lambda each: each.value, default=None)
-        enough = explained is not None and explained.value >= ENOUGH_EXPLAINED
+        explained = surest(shares)
+        enough = explains_the_slice(explained)
         found = replace(found, matched=None if enough else matched_gap(found, self._editing.detector))
         self._audit = with_result(self._audit, found, causes, explained)
         return self._audit
 
     def _out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
+
+
+def _ids(slices: Sequence[Slice]) -> str:
+    return ", ".join(each.id for each in slices)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from biaslens.causes.effects import CandidateCause
-from biaslens.causes.guards import moves_towards
-from biaslens.causes.pairs import PairMaker
+from biaslens.causes.attributes.effects import CandidateCause
+from biaslens.causes.attributes.maker import PairMaker
+from biaslens.causes.engine.checks import moves_towards
 from biaslens.core.results import Slice
 from biaslens.core.stats import placements
 from biaslens.core.vectors import product, strided
@@ -51,7 +51,7 @@ def tied_to(
         excess = (2 * placements(inside, outside).mean() - 1) * moves_towards(records, members, move)
         if region:  # one vector an image can miss a small token
             before, after = (
-                np.mean([region.shows(each.features) for each in sources.patch_encoder(side)])
+                np.mean([region.shows(each) for each in sources.patch_encoder(side)])
                 for side in (made.controls, made.edited)
             )
             excess = max(excess, towards * (after - before))

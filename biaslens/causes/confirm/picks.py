@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from biaslens.causes.attributes.addition import leaving_one_out
+from biaslens.causes.attributes.maker import PairMaker
 from biaslens.causes.confirm.candidates import CandidateAttributes
-from biaslens.causes.pairs import Edits, PairMaker, leaving_one_out
 from biaslens.core.results import Slice
 from biaslens.edits.attributes import Attribute
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit
+from biaslens.edits.generator import Edit, Edits
 from biaslens.edits.sources import SourceImages
 from biaslens.search.combinations import RUNGS, Choice, Combination, Space, search
 
@@ -36,7 +37,9 @@ class CombinationSearch:
         self._attributes = {each.name: each for each in candidates.strengths}
         members = sources.records.members(found)
         self._wordings = {
-            name: [each.prompt] if pair_maker.has_strength(each) else detector.wordings(each, members)[:_MOST_WORDINGS]
+            name: [each.prompt]
+            if pair_maker.editors.has_strength(each)
+            else detector.wordings(each, members)[:_MOST_WORDINGS]
             for name, each in self._attributes.items()
         }
 
@@ -79,7 +82,7 @@ class CombinationSearch:
 
     def _study_name(self, axes: dict[str, dict[str, list[float]]]) -> str:
         found = self._found
-        generators = [each.name for each in self._pair_maker.generators]
+        generators = self._pair_maker.editors.names
         facts = found.members, found.gap, self._attributes, axes, self._wordings, generators, self._sources.masks_given
         return f"{found.id}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:12]}"
 

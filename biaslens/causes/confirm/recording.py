@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biaslens.causes.verdicts import ENOUGH_EXPLAINED
+from biaslens.causes.engine.verdicts import explains_the_slice
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.core.review import without_doubt
 from biaslens.core.types import Figure
@@ -27,7 +27,7 @@ def with_result(audit: Audit, found: Slice, causes: list[Cause], explained: Figu
         explained_pairs=explained.count if explained else 0,
         untested_because=None if measured else " ".join([_NO_EDIT, *reasons]),
     )
-    if explained and explained.value >= ENOUGH_EXPLAINED:
+    if explains_the_slice(explained):
         # The causes account for the gap, so the labels are no longer in question.
         found = replace(without_doubt(found), verdict="confirmed")
     slices = [found if each.id == found.id else each for each in audit.slices]

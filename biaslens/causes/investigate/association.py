@@ -1,4 +1,4 @@
-"""Which attributes go with a class's scores in the pool, with a 5% chance of any false claim among them all."""
+"""Which attributes go with a class's scores in the pool, with a chance of alpha of any false claim among them all."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -13,7 +13,6 @@ from biaslens.discover.test.max_t import max_t
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
 
-_ALPHA = 0.05
 _SHUFFLES = 999
 _LEAST_SHUFFLES = 99  # in a large class; the level stays the same, and the bar is only less steady
 _MOST_SHUFFLED = 2_000_000  # scores, over all shuffles
@@ -34,11 +33,18 @@ class Associations:
     """
 
     def __init__(
-        self, detector: AttributeDetector, records: Records, rows: np.ndarray, family: Sequence[Attribute], seed: int
+        self,
+        detector: AttributeDetector,
+        records: Records,
+        rows: np.ndarray,
+        family: Sequence[Attribute],
+        alpha: float,
+        seed: int,
     ) -> None:
         self._detector = detector
         self._rows = rows
         self._family = family
+        self._alpha = alpha
         self._seed = seed
         self._units = records.independent[rows]
         self._blocks = codes(records.blocks[rows])
@@ -71,7 +77,7 @@ class Associations:
     def _holding(self, held: Sequence[Attribute]) -> "ShuffleTest":
         cells = codes(self._blocks, *(self._detector.has(each)[self._rows].astype(int) for each in held))
         scores = centred(self._confidence, cells)
-        return ShuffleTest(scores, *self._columns(self._family), self._units, self._blocks, self._seed)
+        return ShuffleTest(scores, *self._columns(self._family), self._units, self._blocks, self._alpha, self._seed)
 
     def _columns(self, attributes: Sequence[Attribute]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each image has each attribute, and its placement by how much of it there is."""
@@ -86,13 +92,20 @@ class Associations:
 
 
 class ShuffleTest:
-    """A max-T permutation test. `bar` is what the family's largest statistic passes in 5% of shuffles of the scores.
+    """A max-T permutation test. `bar` is what the family's largest statistic passes in `alpha` of the shuffles.
 
     `has` (standardised) and `placed` (centred placements) have a row for each score and a column for each attribute.
     """
 
     def __init__(
-        self, scores: np.ndarray, has: np.ndarray, placed: np.ndarray, units: np.ndarray, blocks: np.ndarray, seed: int
+        self,
+        scores: np.ndarray,
+        has: np.ndarray,
+        placed: np.ndarray,
+        units: np.ndarray,
+        blocks: np.ndarray,
+        alpha: float,
+        seed: int,
     ) -> None:
         self._scores = scores.astype(np.float32)
         self._ranks = np.argsort(np.argsort(-scores, kind="stable"))
@@ -100,13 +113,14 @@ class ShuffleTest:
         self.bar = np.inf
         if self._end:
             count = int(np.clip(_MOST_SHUFFLED // len(scores), _LEAST_SHUFFLES, _SHUFFLES))
+            count = max(count, round(5 / alpha) - 1)
             rng = np.random.default_rng(seed)
 
             def null(draws: int) -> list[np.ndarray]:
                 batches = [self._statistics(orders, has, placed) for orders in shuffles(units, blocks, draws, rng)]
                 return [np.abs(table).T for table in np.concatenate(batches, axis=1)]
 
-            self.bar = max(max_t(null, count).bar(_ALPHA), 1e-3)
+            self.bar = max(max_t(null, count).bar(alpha), 1e-3)
 
     def statistic(self, has: np.ndarray, placed: np.ndarray) -> float:
         """For one attribute: over the class, or at either end of it, whichever is clearer."""

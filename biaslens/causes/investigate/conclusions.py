@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from biaslens.causes.effects import CandidateCause, EffectTests
+from biaslens.causes.attributes.effects import CandidateCause, EffectTests
 from biaslens.causes.investigate.accepted import accepted_trials, is_sensitivity, predicts, signed_effect, trials_of
 from biaslens.causes.investigate.screening import MARGIN, Screening
 from biaslens.causes.investigate.trials import TrialRunner, sign_of
 from biaslens.core.investigation import Claim, Hypothesis, Round, Trial
 from biaslens.core.results import Cause
+from biaslens.edits.generator import Edits
 
 _MOST_RIVALS = 2
 _LEAST_PREDICTIVENESS = 0.7  # that a further cause needs to be in the label
@@ -32,11 +33,11 @@ def judged(rounds: Sequence[Round], runner: TrialRunner, screening: Screening, t
     ]
     chosen = _distinct([*unions[-1:], *main, *[kept for kept in accepted if kept not in main][:2], *asked, *rivals])
     chosen = [trial for trial in chosen if not runner.obstacle(trial)]
-    for trial in chosen:
-        for candidate in _candidates(runner, trial):
-            tests.add(candidate)
+    candidates = list(dict.fromkeys(each for trial in chosen for each in _experiments(runner, trial)))
+    measured = tests.causes([CandidateCause(runner.label, *each) for each in candidates])
+    causes = dict(zip(candidates, measured, strict=True))
     hypotheses = [
-        _measured(runner, trial, [tests.cause(candidate) for candidate in _candidates(runner, trial)])
+        _measured(runner, trial, [causes[each] for each in _experiments(runner, trial)])
         if trial in chosen
         else _unmeasured(runner, trial)
         for trial in _distinct([*chosen, *trials])
@@ -106,10 +107,10 @@ def _distinct(trials: Sequence[Trial]) -> list[Trial]:
     return list(first.values())
 
 
-def _candidates(runner: TrialRunner, claim: Claim) -> list[CandidateCause]:
+def _experiments(runner: TrialRunner, claim: Claim) -> list[tuple[Edits, int]]:
     edits = runner.edits(claim)
     parts = [edits] if claim.relation == "all" else [(edit,) for edit in edits]
-    return [CandidateCause(runner.label, part, sign_of(claim)) for part in parts]
+    return [(part, sign_of(claim)) for part in parts]
 
 
 def _measured(runner: TrialRunner, trial: Trial, causes: list[Cause]) -> Hypothesis:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from biaslens.causes.effects import EffectTests
 from biaslens.causes.investigate.accepted import trials_of
 from biaslens.causes.investigate.llm import LanguageModelPlanner
 from biaslens.causes.investigate.loop import run_rounds
@@ -48,11 +47,13 @@ def investigate(
         for name in trial.attributes:
             parser.attribute(name)  # one that was made from words is made again
 
-    screening = Screening(runner, editing.pair_maker, editing.detector, contents.records)
+    screening = Screening(
+        runner, editing.pair_maker, editing.detector, contents.records, audit.provenance.alpha, audit.provenance.seed
+    )
     planner: Planner = BuiltInPlanner(runner, screening, leads)
     if endpoint:
         planner = LanguageModelPlanner(runner, parser, editing.sources, screening.editable, leads, endpoint)
-    tests = EffectTests(editing.pair_maker, editing.experimenter, contents.records, audit.provenance.alpha)
+    tests = editing.effect_tests()
     for state in run_rounds(runner, screening, planner, earlier, rounds, tests, audit.titles.get(label, label)):
         yield replace(audit, investigations=[*others, state]), runner.pictures
 

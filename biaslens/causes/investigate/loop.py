@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from biaslens.causes.effects import EffectTests
+from biaslens.causes.attributes.effects import EffectTests
 from biaslens.causes.investigate import conclusions
 from biaslens.causes.investigate.planner import Planner
 from biaslens.causes.investigate.screening import Screening

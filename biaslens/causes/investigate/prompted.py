@@ -40,7 +40,7 @@ class PromptedImages:
         """The `turn`th best match in the pool, with what it lacks added; or a drawn image, given such a generator."""
         rows = self._runner.ranked
         attributes = self._attributes(prompt)
-        generators = filter(None, map(self._pair_maker.generator, attributes))
+        generators = filter(None, map(self._pair_maker.editors.of, attributes))
         drawn = any(not generator.keeps_subject for generator in generators)
         has = np.array([self._detector.has(each)[rows] & (not drawn) for each in attributes])
         order = np.arange(len(rows))
@@ -76,13 +76,13 @@ class PromptedImages:
         edits = tuple(
             Edit(each, self._runner.strengths(each)[1] if strength is None else strength) for each in attributes
         )
-        chain = [generator for generator, _ in self._pair_maker.chain(edits)]
+        chain = [generator for generator, _ in self._pair_maker.editors.chain(edits)]
         if picture.file is None and any(generator.uses_masks for generator in chain):
             raise BiaslensError(
                 "This edit needs the subject's mask, which only the pool's images have. Use one of them."
             )
         row = self._runner.ranked[0] if picture.file is None else self._records.rows([picture.file])[0]
-        if (result := self._pair_maker.edit(row, edits, picture.image)) is None:
+        if (result := self._pair_maker.editors.edit(row, edits, picture.image)) is None:
             raise BiaslensError(f"{picture.file} cannot take this edit: it has no usable mask or donor. Try another.")
         kept = all(each.keeps_subject for each in chain)
         origin = f"{', '.join(each.name for each in attributes)}, by {' + '.join(each.name for each in chain)}"

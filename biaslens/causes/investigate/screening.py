@@ -5,19 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from biaslens.causes.attributes.maker import PairMaker
 from biaslens.causes.investigate.association import Associations, has_own_detector
 from biaslens.causes.investigate.trials import TrialRunner, sign_of
-from biaslens.causes.pairs import Edits, PairMaker
 from biaslens.core.investigation import Trial
 from biaslens.core.records import Records
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit
+from biaslens.edits.generator import Edit, Edits
 from biaslens.pipeline.measures import MEASURES
 
 MARGIN = 0.1
 
-_SEED = 0  # of the shuffles, so that the same scores give the same bar
 _SCREENED_IMAGES = 4
 _CROSSED_IMAGES = 6
 _STRONG = 0.9
@@ -29,12 +28,20 @@ class Screening:
     """Ranks the attributes that are worth a trial in one class."""
 
     def __init__(
-        self, runner: TrialRunner, pair_maker: PairMaker, detector: AttributeDetector, records: Records
+        self,
+        runner: TrialRunner,
+        pair_maker: PairMaker,
+        detector: AttributeDetector,
+        records: Records,
+        alpha: float,
+        seed: int,
     ) -> None:
         self._runner = runner
         self._pair_maker = pair_maker
         self._detector = detector
         self._records = records
+        self._alpha = alpha
+        self._seed = seed
         self._measured: dict[Edit, np.ndarray] = {}
 
     @cached_property
@@ -61,7 +68,7 @@ class Screening:
 
     @cached_property
     def _associations(self) -> Associations:
-        return Associations(self._detector, self._records, self._runner.ranked, self.editable, _SEED)
+        return Associations(self._detector, self._records, self._runner.ranked, self.editable, self._alpha, self._seed)
 
     def strong_edit(self, attribute: Attribute) -> Edit:
         """As strong as in the pool if the pool shows its effect; otherwise strong enough not to be missed."""

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from biaslens.causes.pairs import Edits, PairMaker, Pairs, leaving_one_out
+from biaslens.causes.attributes.addition import leaving_one_out
+from biaslens.causes.attributes.maker import PairMaker
+from biaslens.causes.engine.pairs import ScoredPairs, mean_change_figure
 from biaslens.core.investigation import Claim, Shot, Trial, level_of
-from biaslens.core.stats import figure, rate_interval
+from biaslens.core.stats import rate_interval
 from biaslens.core.types import Figure
 from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.generator import Edit
+from biaslens.edits.generator import Edit, Edits
 from biaslens.edits.sources import SourceImages
 from biaslens.pipeline.thumbnails import keep
 
@@ -42,7 +44,7 @@ def sign_of(claim: Claim) -> int:
 class Contrast:
     """Pairs in which one attribute is added, each with the edits of its control and of its other side."""
 
-    made: list[tuple[Pairs, Edits, Edits]]
+    made: list[tuple[ScoredPairs, Edits, Edits]]
 
     def joined(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(pairs, name) for pairs, _, _ in self.made])
@@ -149,7 +151,7 @@ class TrialRunner:
         return Trial(
             **fields,
             predictiveness=predicts,
-            effect=figure(contrast.joined("changes"), self._records.units[contrast.joined("rows")]),
+            effect=mean_change_figure(contrast.joined("changes"), self._records.units[contrast.joined("rows")]),
             analysis=f"{wrong} of {predicts.count} images contradict it." if wrong else "No image contradicts it.",
             shots=self._shots(contrast, sign_of(claim)),
         )
@@ -157,7 +159,7 @@ class TrialRunner:
     def _shots(self, contrast: Contrast, sign: int) -> list[Shot]:
         shots = []
         for pairs, control, changed in contrast.made:
-            real = all(generator.keeps_subject for generator, _ in self._pair_maker.chain(changed))
+            real = self._pair_maker.editors.keep_subject(changed)
             sides = (control, pairs.controls, pairs.before, -sign), (changed, pairs.edited, pairs.after, sign)
             for edits, images, scores, expected in sides:
                 prompt = ", ".join(("" if edit.strength else "not ") + edit.attribute.prompt for edit in edits)

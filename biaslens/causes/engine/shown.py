@@ -5,9 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from biaslens.causes.pairs import Pairs
+from biaslens.causes.engine.pairs import ScoredPairs
 from biaslens.core.results import Example, Region
-from biaslens.edits.region import bounds, outlined
+from biaslens.edits.compositing import bounds
+from biaslens.edits.region import outlined
 from biaslens.edits.sources import SourceImages
 from biaslens.pipeline.thumbnails import keep
 
@@ -15,7 +16,7 @@ _SHOWN = 4
 _SIDE = 256
 
 
-def examples(made: Pairs, names: np.ndarray | None, pictures: dict[str, bytes]) -> list[Example]:
+def examples(made: ScoredPairs, names: np.ndarray | None, pictures: dict[str, bytes]) -> list[Example]:
     """The pairs whose change is nearest to the mean, so that the pictures neither overstate nor belie it."""
     if not len(made.rows):
         return []

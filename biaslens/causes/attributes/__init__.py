@@ -1,0 +1,1 @@
+"""Add attributes to images that lack them, by any generator."""

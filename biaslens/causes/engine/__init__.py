@@ -1,0 +1,1 @@
+"""From pairs of pictures to a verdict, whichever intervention made them."""

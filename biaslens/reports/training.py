@@ -1,0 +1,52 @@
+"""What the training images say of a slice. It is an association: no edit has tested it."""
+
+from collections.abc import Callable
+
+from biaslens.core.results import Audit, Slice
+from biaslens.core.types import Figure
+from biaslens.reports.formatting import count, share
+
+_LISTED = 3
+
+
+def rival(found: Slice) -> str | None:
+    """The class in whose training images the slice's look is commonest, if clearly more so than in its own."""
+    own = found.training.get(found.label or "")
+    others = {label: each for label, each in found.training.items() if own and _is_under(own, each)}
+    return max(others, key=lambda label: others[label].value, default=None)
+
+
+def is_rare(found: Slice) -> bool:
+    """Whether it is clearly rarer in its class's training images than in the audited ones."""
+    own = found.training.get(found.label or "")
+    return bool(own and own.ci and own.ci[1] < found.size / (found.size + found.rest_size))
+
+
+def sentence(found: Slice, title: Callable[[str], str]) -> str:
+    """`title` gives the words for a class."""
+    if found.label is None:
+        ordered = sorted(found.training, key=lambda label: found.training[label].value)
+        ends = [f"{share(found.training[each])} of {title(each)}" for each in dict.fromkeys(ordered[:1] + ordered[-1:])]
+        return f"In training, images like these make up from {' to '.join(ends)}. This is an association." * bool(ends)
+    if found.label not in found.training:
+        return ""
+    text = f"In training, {share(found.training[found.label])} of the {title(found.label)} images are like these"
+    if other := rival(found):
+        text += f", against {share(found.training[other])} of the {title(other)} images"
+    else:
+        text += f", against {found.size:,} of the {found.size + found.rest_size:,} audited"
+    return f"{text}. This is an association."
+
+
+def copies(audit: Audit) -> list[str]:
+    if not (names := audit.also_in_training):
+        return []
+    listed = ", ".join(names[:_LISTED]) + (", and others" if len(names) > _LISTED else "")
+    return [
+        f"The training images hold copies or near-duplicates of {count(len(names), 'audited image')}, on which the "
+        f"model may look better than it is: {listed}."
+    ]
+
+
+def _is_under(one: Figure, other: Figure) -> bool:
+    return bool(one.ci and other.ci and one.ci[1] < other.ci[0])
