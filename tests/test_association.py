@@ -14,7 +14,7 @@ COUNT = 200
 SPACE = [Attribute(name=str(n), axis="other" if n % 2 else "setting", prompt=str(n)) for n in range(50)]
 
 
-def associated(seed, *, groups=None, planted=()):
+def associated(seed, *, groups=None, planted=(), alpha=0.05):
     """The attributes shown by skewed scores, of which the `planted` ones take away a part. Groups share both."""
     rng = np.random.default_rng(seed)
 
@@ -35,7 +35,7 @@ def associated(seed, *, groups=None, planted=()):
         auroc=lambda each, members, rest: placements(amounts[each][members], amounts[each][rest]).mean(),
     )
     runner = SimpleNamespace(label="cat", ranked=np.argsort(-scores))
-    screening = Screening(runner, SimpleNamespace(obstacle=lambda *_: None), detector, records)
+    screening = Screening(runner, SimpleNamespace(obstacle=lambda *_: None), detector, records, alpha, 0)
     return {int(each.name) for each in screening.associated}
 
 
@@ -46,6 +46,10 @@ def associated(seed, *, groups=None, planted=()):
 )
 def test_scores_that_go_with_nothing_rarely_show_an_attribute(groups):
     assert sum(bool(associated(seed, groups=groups)) for seed in range(60)) <= 7
+
+
+def test_the_runs_alpha_sets_the_bar():
+    assert 8 <= sum(bool(associated(seed, alpha=0.5)) for seed in range(30)) <= 22
 
 
 def test_planted_attributes_are_shown_in_both_stages_and_bring_few_others():

@@ -92,7 +92,12 @@ def test_masks_that_miss_the_subject_leave_the_verdict_open(stage):
     run = stage.scan("sea")
     run.confirm(masks=stage.masks, slices="s1")
     assert verdicts(run)["sea"] == "inconclusive"
-    assert {each.part for each in run.causes if "lose the subject" in each.reason} == {"background", "subject", None}
+    assert {each.part for each in run.causes if "lose the subject" in each.reason} == {
+        "background",
+        "subject",
+        "size",
+        None,
+    }
     assert run.slices[0].verdict == "inconclusive"
 
 

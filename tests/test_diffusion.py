@@ -258,3 +258,17 @@ def test_an_attribute_that_cannot_be_read_whole_is_refused(stable):
     endless = Edit(Attribute(name="sea", axis="setting", prompt="at sea " * 20), 1)
     with pytest.raises(BiaslensError, match=r"cannot read all of the prompt.*Shorten the attribute's prompt"):
         generator(stable, steps=1).apply(JOB, IMAGE, [endless])
+
+
+def test_nan_is_no_edit(stable):
+    made = generator(f"edit:{stable}", steps=2)
+    next(made._pipeline.vae.decoder.parameters()).data.fill_(float("nan"))
+    with pytest.raises(BiaslensError, match="gave NaN"):
+        made.apply(JOB, IMAGE, [SEA])
+
+
+def test_no_size_passes_the_area_that_a_pipeline_was_trained_for(stable):
+    made = generator(f"edit:{stable}", steps=2)
+    made._pipeline = SimpleNamespace(default_sample_size=128, vae_scale_factor=8)
+    sizes = [made._working_size(Image.new("RGB", (width, 375))) for width in range(200, 900, 25)]
+    assert all(0.96 * 1024**2 < width * height <= 1024**2 for width, height in sizes)

@@ -69,7 +69,7 @@ def segment(monkeypatch, share_of):
 
 def test_automatic_masks_are_used_and_failed_ones_left_out(tmp_path, monkeypatch):
     run = scanned(tmp_path, colour_reader(1))
-    segment(monkeypatch, lambda row: {0: 0.005, 1: 0.9}.get(row % 5))
+    segment(monkeypatch, lambda row: {0: 0.002, 1: 0.9}.get(row % 5))
     explained = run.explain()
     assert (explained["subject"], explained["left_out"], explained["reads"]) == ("automatic masks", 16, "subject")
     assert (explained["flat_attention_bias"].value, explained["accuracy"].count) == (0.75, 24)
@@ -90,11 +90,11 @@ def test_with_no_usable_mask_a_group_has_no_row_and_a_pool_is_refused(tmp_path, 
 
 def test_masks_are_needed_without_the_segmenter_and_a_stored_centre_box_is_still_shown(tmp_path, monkeypatch):
     def offline():
-        raise BiaslensError("It cannot be loaded.")
+        raise OSError("no network")
 
     run = scanned(tmp_path, colour_reader(1))
     monkeypatch.setattr("biaslens.edits.sources.SubjectFinder", offline)
-    with pytest.raises(BiaslensError, match=r"It cannot be loaded.*masks="):
+    with pytest.raises(BiaslensError, match=r"cannot be loaded: no network.*masks="):
         run.explain(images=4)
     run.explain(images=4, masks=tmp_path / "masks")
     stored = json.loads((run.path / "audit.json").read_text())

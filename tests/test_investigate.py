@@ -59,7 +59,7 @@ def test_a_setting_is_not_put_down_to_a_wider_one(rows, same):
     space = AttributeSpace(None, [], [])
     one, other = (Edit(space.named(name), 1) for name in ("forest", "grass"))
     has = {one.attribute: np.arange(200) < 100, other.attribute: np.isin(np.arange(200), rows)}
-    screening = Screening(None, None, SimpleNamespace(has=has.get), None)
+    screening = Screening(None, None, SimpleNamespace(has=has.get), None, 0.05, 0)
     assert screening.explains(one, other) == screening.explains(other, one) == same
 
 

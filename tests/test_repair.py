@@ -16,10 +16,10 @@ from torchvision.models import resnet18
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.discover.describe.naming import Namer
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.repair import refit
+from biaslens.repair.held_out import held_out
 from biaslens.repair.shortcuts import shortcuts
 from biaslens.repair.training import Trainer
 
@@ -80,8 +80,24 @@ def test_a_shortcut_is_found_though_too_few_images_conflict_to_make_a_slice():
     has = (world.classes == 1) != conflict
     world.vectors[:, -1] += 2 * has
     records = world.records(-2.5 * conflict)
-    [found, *_] = shortcuts(records, [], None, Namer(records, None)).values()
+    [found, *_] = shortcuts(records, [], None, lambda _: "unnamed").values()
     assert abs(np.mean(found == has) - 0.5) > 0.47
+
+
+def test_a_group_that_was_chosen_by_its_errors_shows_no_gain_on_noise():
+    """The old model errs at random, and the group is the worst of 200 random ones."""
+    world = World.make(0, classes=2, size=150)
+    rng = np.random.default_rng(0)
+    wrong = rng.random(300) < 0.3
+    records = replace(world.records(np.zeros(300)), confidence=1.0 - wrong)
+    groups = rng.random((300, 200)) < 0.1
+
+    def worst(scores):
+        return groups[:, [np.argmin(scores.confidence @ groups / groups.sum(axis=0))]]
+
+    problem = refit.Problem(world.vectors, records.classes, worst(records), np.arange(300))
+    _, inside = held_out(records, problem, worst, problem.has[:, 0], 0)
+    assert wrong[problem.has[:, 0]].mean() > 0.45 and wrong[inside].sum() < 0.5 * wrong[problem.has[:, 0]].sum()
 
 
 @pytest.mark.parametrize("library", ["timm", "torchvision", "transformers"])

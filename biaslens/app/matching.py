@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from biaslens.causes.training import with_training
 from biaslens.core.arguments import StrPath
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.files import real
-from biaslens.core.results import Slice
+from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.matches import Matches, PoolPass, match_pool
-from biaslens.embeddings.bank import check_width
+from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import NamedEncoder
@@ -45,7 +46,7 @@ def match(
     return match_pool(run, slices, read_pool(run, encoder, pool, labels, embeddings, columns))
 
 
-def read_training(run: Contents, encoder: Callable[[], NamedEncoder], pool: Any) -> PoolPass:
+def with_training_images(run: Contents, encoder: Callable[[], NamedEncoder], pool: Any) -> Audit:
     if run.audit.provenance.task == "unlabelled":
         raise BiaslensError("--train compares classes, and this run has no labels. Scan a labelled pool.")
     if run.audit.provenance.encoder is None:
@@ -58,7 +59,7 @@ def read_training(run: Contents, encoder: Callable[[], NamedEncoder], pool: Any)
         )
     for note in [*read.pool.notes, *(f"Skipped {each.file}: {each.reason}" for each in read.skipped[:3])]:
         log.warning("%s", note)
-    return read
+    return with_training(run, read, load_bank(CachedEncoder(encoder())))
 
 
 def read_pool(

@@ -116,23 +116,23 @@ class Run:
 
         `train` is the pool that the model was trained on, which each slice is then looked for in. That needs no model.
         """
-        from biaslens.app.matching import read_training
+        from biaslens.app.matching import with_training_images
         from biaslens.causes.confirm.confirmation import Confirmation, chosen_slices
-        from biaslens.causes.training import with_training
 
         if trials < 0 or time_budget < 0:
             raise BiaslensError("--trials and --time-budget cannot be negative. Give 0 to test the names alone.")
         label = self._label(label)
         with self._changing():
-            chosen = chosen_slices(self.audit, label, several(slices))
+            chosen_slices(self.audit, label, several(slices))  # a wrong id is refused before any slow work
             choice = self._judge_choice({"judge": judge, "llm": llm, "llm_model": llm_model})
             edits = train is None or model is not None or bool(options) or self._has_model
             editing = self._reopen_for_editing(model, pool, options, choice) if edits else None
             if train is not None:
-                self._store(with_training(self._contents, read_training(self._contents, lambda: self._encoder, train)))
+                self._store(with_training_images(self._contents, lambda: self._encoder, train))
             if editing is None:
                 log.info("No image was edited. To test causes too, give --model.")
                 return self.causes
+            chosen = chosen_slices(self.audit, label, several(slices))
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
             for audit, pictures in confirmation.run(chosen, labels, trials, time_budget):

@@ -6,65 +6,70 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, Slice
-from biaslens.core.stats import figure
+from biaslens.core.stats import figure, placements
 from biaslens.core.store import Contents
 from biaslens.core.types import Figure
-from biaslens.core.vectors import means_by, product, single, strided, unit
+from biaslens.core.vectors import product, single, strided
+from biaslens.discover.describe.contrast import rest_of
 from biaslens.discover.match.matches import PoolPass
 from biaslens.discover.match.slices import SliceLocator
+from biaslens.embeddings.bank import Bank
 from biaslens.embeddings.duplicates import find_bursts
 
 _MOST_ROWS = 2000
+_PHRASES = 8
+_TELLS_APART = 0.9  # the chance that the phrases fit a member better than another image of its class
 
 
-def with_training(run: Contents, training: PoolPass) -> Audit:
+def with_training(run: Contents, training: PoolPass, bank: Bank) -> Audit:
     """The audit with each slice's `training`, and with the audited images that the training set holds too."""
     columns = {name: np.array(values) for name, values in training.pool.pool.columns.items()}
     locator = SliceLocator(run, training.images, lambda _: np.ones(len(training.bursts), int), columns)
-    slices = [replace(found, training=_shares(run.records, found, locator, training)) for found in run.audit.slices]
+    slices = [
+        replace(found, training=_shares(run.records, found, locator, training, bank)) for found in run.audit.slices
+    ]
     return replace(run.audit, slices=slices, also_in_training=_copies(run.records, training, run.audit.provenance.seed))
 
 
-def _shares(records: Records, found: Slice, locator: SliceLocator, training: PoolPass) -> dict[str, Figure]:
+def _shares(records: Records, found: Slice, locator: SliceLocator, training: PoolPass, bank: Bank) -> dict[str, Figure]:
     """Empty if the pictures do not show which images belong to the slice."""
     located = locator.locate(found)
     if located.by is None:
         return {}
-    own = elsewhere = np.isin(np.arange(len(training.bursts)), located.rows)
-    if located.by == "embeddings" and found.label is not None and records.images is None:
-        elsewhere = _alike_in_other_classes(records, found, training.images.embeddings)
-    classes = {label: training.pool.in_class(label) == 1 for label in records.class_labels}
-    if records.images is not None and found.label is not None:  # only a label's presence and absence are compared
-        classes = {
-            label: rows
-            for label, rows in classes.items()
-            if label.removeprefix("not ") == found.label.removeprefix("not ")
-        }
+    own = np.isin(np.arange(len(training.bursts)), located.rows)
+    elsewhere: np.ndarray | None = own
+    labels = records.class_labels
+    if found.label is not None and records.images is not None:  # only a label's presence and absence are compared
+        labels = [each for each in labels if each.removeprefix("not ") == found.label.removeprefix("not ")]
+    if found.label is not None and located.by == "embeddings":
+        elsewhere = _alike_in_other_classes(records, found, bank, training.images.embeddings)
     return {
-        label: figure((own if label == found.label else elsewhere)[rows], training.bursts[rows])
-        for label, rows in classes.items()
-        if rows.any()
+        label: figure(alike[rows], training.bursts[rows])
+        for label in labels
+        if (alike := own if label == found.label else elsewhere) is not None
+        and (rows := training.pool.in_class(label) == 1).any()
     }
 
 
-def _alike_in_other_classes(records: Records, found: Slice, vectors: np.ndarray) -> np.ndarray:
-    """Whether each has what sets the members apart from the rest of their class: at least half as much of it.
+def _alike_in_other_classes(records: Records, found: Slice, bank: Bank, vectors: np.ndarray) -> np.ndarray | None:
+    """Whether each shows what the members do. None if words cannot say what that is.
 
-    Any image of another class differs from that rest too, so the direction of the class itself is left out.
+    Any image of another class is unlike the rest of the members' class. So this goes by the phrases that fit the
+    members better than both that rest and the pool.
     """
-    members, label = records.mask(found), records.class_labels.index(str(found.label))
-    inside, outside = (
+    members = records.mask(found)
+    inside, outside, pool = (
         single(records.embeddings[strided(np.flatnonzero(side), _MOST_ROWS)])
-        for side in (members, ~members & (records.classes == label))
+        for side in (members, rest_of(records, members), np.ones_like(members))
     )
-    rest = outside.mean(axis=0)
-    of_class = unit(rest - means_by(records.classes, records.embeddings).mean(axis=0))
-    inside = inside - rest
-    inside -= np.outer(inside @ of_class, of_class)
-    way = inside.mean(axis=0)
-    # Each member is left out of the direction that it is measured along.
-    typical = (len(inside) * way @ way - np.square(inside).sum(axis=1).mean()) / max(len(inside) - 1, 1)
-    return product(vectors, way) - rest @ way > max(typical, 0) / 2
+    phrases = bank.direction(bank.vocabulary.vectors)
+    lead = np.min([phrases @ (inside.mean(axis=0) - each.mean(axis=0)) for each in (outside, pool)], axis=0)
+    lead[[each.axis in ("pose", "subject") for each in bank.vocabulary.captions]] = -np.inf  # those are the class's
+    way = phrases[np.argsort(-lead)[:_PHRASES]].mean(axis=0)
+    ours, theirs = inside @ way, outside @ way
+    if placements(ours, theirs).mean() < _TELLS_APART:
+        return None
+    return product(vectors, way) > (ours.mean() + theirs.mean()) / 2
 
 
 def _copies(records: Records, training: PoolPass, seed: int) -> list[str]:

@@ -38,8 +38,8 @@ def finding(words: Wording, found: Slice) -> Finding:
     cause = accounts.cause(found, confirmed, words.tested(found)) if has_clear_gap(found) else ""
     if found.possibly_mislabelled:
         cause = f"These images are possibly mislabelled. {cause}"
-    if found.training:
-        cause = f"{cause} {training.sentence(found, words.label)}".strip()
+    if found.training and (learnt := training.sentence(found, words.label)):
+        cause = f"{cause} {learnt}{' That is an association.' * (accounts.ASSOCIATED not in cause)}".strip()
     return Finding(
         images=images(words, found),
         outcome=_outcome(words, found),

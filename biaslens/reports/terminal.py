@@ -130,7 +130,11 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
     words = wording.Wording(audit)
     out.line(words.causes_headline(), "bold")
     for found in words.ranked:
-        if words.tested(found) or found.untested_because or (found.training and found in words.weak):
+        if (
+            words.tested(found)
+            or found.untested_because
+            or (found.training and found in words.weak and not words.parent(found))
+        ):
             remarks = [line for text in accounts.remarks(found) for line in out.wrapped(text, "dim", mark="")]
             out.lines([Text(), *_finding_lines(out, words, found), *remarks])
     for cause in words.causes:

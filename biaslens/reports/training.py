@@ -24,18 +24,20 @@ def is_rare(found: Slice) -> bool:
 
 def sentence(found: Slice, title: Callable[[str], str]) -> str:
     """`title` gives the words for a class."""
+
+    def among(label: str) -> str:
+        return f"{share(found.training[label])} {title(label)} images"
+
     if found.label is None:
         ordered = sorted(found.training, key=lambda label: found.training[label].value)
-        ends = [f"{share(found.training[each])} of {title(each)}" for each in dict.fromkeys(ordered[:1] + ordered[-1:])]
-        return f"In training, images like these make up from {' to '.join(ends)}. This is an association." * bool(ends)
-    if found.label not in found.training:
-        return ""
-    text = f"In training, {share(found.training[found.label])} of the {title(found.label)} images are like these"
-    if other := rival(found):
-        text += f", against {share(found.training[other])} of the {title(other)} images"
+        shares = " and ".join(map(among, dict.fromkeys(ordered[:1] + ordered[-1:])))
+    elif found.label in found.training:
+        other = rival(found)
+        audited = f"{found.size:,} of the {found.size + found.rest_size:,} audited"
+        shares = f"{among(found.label)}, against {among(other) if other else audited}"
     else:
-        text += f", against {found.size:,} of the {found.size + found.rest_size:,} audited"
-    return f"{text}. This is an association."
+        return ""
+    return f"In training, what sets these apart is in {shares}."
 
 
 def copies(audit: Audit) -> list[str]:

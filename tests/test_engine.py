@@ -1,0 +1,210 @@
+"""What every intervention must do, what the checks drop, and what a verdict may claim."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from false_confirmations import rates
+from PIL import Image, ImageDraw, ImageOps
+from staged import Judge, Model, draw, lit
+from test_accounts import Costs, discs, marked, parts, scan
+from tiny_pipeline import untrained_pipeline
+
+import biaslens
+from biaslens.causes.account.parts import PartTests
+from biaslens.causes.engine import checks
+from biaslens.causes.engine.pairs import Pairs
+from biaslens.causes.engine.verdicts import Expectation, explains_the_slice, surest
+from biaslens.core.types import Figure
+from biaslens.edits import subjects
+from biaslens.edits.generator import Edit
+from biaslens.explain.interventions import Masking
+from biaslens.reports import accounts
+
+DROP = Expectation(-1, 0.05, -0.6)
+NAMED = {"label": "disc", "slice_ids": [], "attributes": ["x"]}
+
+
+def editing_of(run, stage, **options):
+    return run._reopen_for_editing(None, None, {"masks": stage.masks, **options}, run._judge_choice({}))
+
+
+def intervention_of(kind, stage):
+    if kind == "pipeline":
+        untrained_pipeline().save_pretrained(stage.folder / "pipeline")
+    options = {"generator": f"edit:{stage.folder / 'pipeline'}", "steps": 2} if kind == "pipeline" else {}
+    run = stage.scan("sea")
+    editing = editing_of(run, stage, edits={"flip": ImageOps.flip}, **options)
+    if kind == "background_blur":
+        return editing, Masking(kind, editing.sources, np.arange(4))
+    if kind in ("background", "subject", "colour"):
+        tests = PartTests(run.slices[0], editing)
+        assert tests.obstacle(kind) is None
+        return editing, tests.intervention([kind])
+    attribute = editing.attributes.named("sea" if kind == "pipeline" else kind)
+    return editing, editing.pair_maker.addition(
+        editing.pair_maker.search_rows([attribute], "disc", 4), (Edit(attribute, 1),)
+    )
+
+
+@pytest.mark.parametrize(
+    "kind", ["background", "subject", "colour", "dark", "sea", "flip", "pipeline", "background_blur"]
+)
+def test_the_contract_of_an_intervention(kind, stage, monkeypatch):
+    editing, intervention = intervention_of(kind, stage)
+    monkeypatch.setattr(Model, "__call__", lambda *_: pytest.fail("pairs and checks must not ask the classifier"))
+    originals = [editing.sources.image(row).tobytes() for row in range(40)]
+    made, again = intervention.pairs(), intervention.pairs()
+    assert intervention.name and len(made) >= 4
+    assert len(made.controls) == len(made.edited) == len(made.sources) == len(made)
+    assert made.sources.ndim == 2 and made.sources.min() >= 0
+    assert made.controls == again.controls and made.edited == again.edited
+    assert {each.mode for each in [*made.controls, *made.edited]} == {"RGB"} and made.controls != made.edited
+    assert originals == [editing.sources.image(row).tobytes() for row in range(40)]
+    checked = editing.estimator._checks(intervention)
+    assert len(checked.pairs) + checked.dropped.total() == len(made) + made.failed
+
+
+@dataclass
+class Drawn:
+    """Discs in a forest become `label`s at sea, in the first `odd` pairs, and discs at sea in the others."""
+
+    odd: int
+    label: str = "disc"
+    shows: float = 1.0
+    filled: tuple = (0, 0)
+
+    name = "drawn"
+    phrase = "by the sea"
+
+    def pairs(self):
+        rng = np.random.default_rng(0)
+        rows, is_odd = np.arange(0, 40, 2), np.arange(20) < self.odd
+        return Pairs(
+            rows=rows,
+            controls=[draw("disc", False, rng)[0] for _ in rows],
+            edited=[draw(self.label if each else "disc", not each or self.shows == 1, rng)[0] for each in is_odd],
+            sources=rows[:, None],
+            filled=np.outer(is_odd, self.filled),
+        )
+
+    def shown(self, pairs, moves):
+        return np.where(pairs.rows < 2 * self.odd, self.shows, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"label": "square"}, checks.LOST_CLASS),
+        ({"shows": -1}, checks.NO_CHANGE),
+        ({"filled": (0, 0.2)}, checks.DAMAGED),
+        ({"filled": (0.4, 0.4)}, checks.DAMAGED),
+    ],
+)
+def test_a_pair_that_fails_a_check_does_not_count(stage, fault, reason):
+    estimator = editing_of(stage.scan("sea"), stage).estimator
+    few, many = (estimator.effect(Drawn(odd, **fault)).cause(DROP, **NAMED) for odd in (4, 12))
+    assert (few.verdict, few.pairs, few.dropped_because) == ("confirmed", 16, {reason: 4})
+    assert few.effect == pytest.approx(-0.6, abs=0.03) and f"4 more dropped (4 {reason})" == accounts.dropped(few)
+    assert (many.verdict, many.effect) == (
+        "untested",
+        None,
+    ) and f"8 of 20 pairs passed their checks: 12 {reason}" in many.reason
+
+
+@pytest.mark.parametrize(("judge", "dropped"), [(None, 2), ("none", 0)])
+def test_the_judge_drops_what_the_encoder_passed_narrowly(stage, judge, dropped, monkeypatch):
+    plain = Judge.answers
+    monkeypatch.setattr(
+        Judge, "answers", lambda *given: np.where(["disc" in each for each in given[2]], 5, plain(*given))
+    )
+    estimator = editing_of(stage.scan("sea", judge=judge), stage).estimator
+    assert estimator.effect(Drawn(2, shows=0.01)).checked.dropped.total() == dropped
+
+
+def test_false_confirmations_are_rarer_than_alpha():
+    assert rates(0, 12, 400)[0].mean() <= 0.05
+    assert rates(0.25, 12, 400)[1].mean() <= 0.05
+    assert rates(0.8, 12, 100)[1].mean() > 0.5
+
+
+def test_a_slice_is_not_confirmed_by_a_lucky_wide_estimate():
+    wide, narrow = Figure(0.85, (0.05, 1.65), 16), Figure(0.35, (0.3, 0.4), 48)
+    assert surest([wide, None, narrow]) == narrow
+    assert not explains_the_slice(wide) and not explains_the_slice(narrow)
+    assert explains_the_slice(Figure(0.7, (0.4, 1.0), 48))
+
+
+@pytest.mark.parametrize(
+    ("interval", "said"),
+    [((0.25, 1.45), "is a cause, of an uncertain share"), ((0.6, 1.1), "causes 85% (60% to 100%)")],
+)
+def test_a_share_has_its_interval_or_is_not_the_headline(stage, interval, said):
+    run = stage.scan("grayscale")
+    run.confirm(slices="s1", trials=0, forbid=["background", "subject", "size"])
+    cause = replace(parts(run)["colour"], share=0.85, share_ci=interval)
+    assert f"Colour {said} of the gap" in accounts.cause(run.slices[0], [cause], [cause])
+
+
+def test_every_weak_slice_is_finished_before_a_strong_one(stage, monkeypatch):
+    run = scan(marked(stage), Costs(mark=0.4, sea=0.3))
+    weak = [each for each in run.slices if each.direction == "low"][:2]
+    strong = replace(weak[0], id="s99", direction="high", gap=0.3, ci=(0.2, 0.4))
+    with run._changing():
+        run._store(replace(run.audit, slices=[strong, *weak]))
+    steps = []
+    monkeypatch.setattr(
+        "biaslens.causes.confirm.confirmation.log.info", lambda text, *given: steps.append(text % given)
+    )
+    run.confirm(trials=0, forbid=["background", "subject", "size", "region"])
+    order = [each.split()[4].rstrip(".") for each in steps if each.startswith("Exchanging")]
+    assert order == [*(each.id for each in weak), "s99"]
+    assert steps.index(f"Looking for the attributes of {weak[1].id}.") < next(
+        at for at, each in enumerate(steps) if "s99" in each
+    )
+
+
+@pytest.mark.parametrize("reads", ["size", "blue"])
+def test_a_small_subject_is_told_from_one_that_looks_different(stage, reads, monkeypatch):
+    """The members' discs are both small and blue."""
+    monkeypatch.setattr("biaslens.causes.masks.MaskChecks._is_known", lambda *_: False)  # only whole drawings are read
+    rng = np.random.default_rng(0)
+    for number, path in enumerate(discs(stage)):
+        image, _ = draw("disc", False, rng)
+        image.paste(image.crop((0, 0, 12, 48)).resize((24, 48), 0), (12, 0))
+        reach = 6 if number % 4 == 0 else 10
+        ImageDraw.Draw(image).ellipse(
+            (24 - reach, 24 - reach, 24 + reach, 24 + reach), "#e0f0ff" if reach == 6 else "#fff0e0"
+        )
+        image.save(path)
+
+    def seen(image):
+        red, _, blue = np.asarray(image, float)[lit(image)].mean(axis=0)
+        return {"size": lit(image).mean() < 0.1, "blue": blue > red}
+
+    files = sorted((stage.folder / "drawn").glob("*/*"))
+    column = {"kind": ["odd" if path in discs(stage)[::4] else "usual" for path in files]}
+    run = biaslens.scan(
+        files, labels=[path.parent.name for path in files], model=Costs(seen, **{reads: 0.6}), attribute=column
+    )
+    run.confirm(slices="s1", trials=0, forbid=["colour", "texture", "region"])
+    found = parts(run)
+    assert (found["size"].verdict, found["subject"].verdict) == (
+        ("confirmed", "refuted") if reads == "size" else ("refuted", "confirmed")
+    )
+    assert found["subject"].held == ["size"] and found["background"].verdict != "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("word", "own", "on_it", "elsewhere", "kinds"),
+    [
+        ("French horn", 0.2, (0, 0, 0.01), (0, 0, 0.4), ()),
+        ("tench", 0.06, (0.3, 0, 0), (0, 0, 0.2), ("animal",)),
+        ("fishing", 0.08, (0, 0, 0.01), (0, 0, 0.4), ("person",)),
+        ("street", 0.02, (0, 0, 0), (0, 0.3, 0.2), None),
+    ],
+)
+def test_what_the_subject_of_a_class_is(word, own, on_it, elsewhere, kinds, monkeypatch):
+    chances = np.array([[own, *on_it], [0, *elsewhere]])
+    monkeypatch.setattr(subjects.SubjectFinder, "_detections", lambda *_: (None, chances))
+    assert subjects.SubjectFinder().kinds(word, [Image.new("RGB", (8, 8))] * 4) == kinds
