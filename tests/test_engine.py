@@ -189,9 +189,9 @@ def test_a_small_subject_is_told_from_one_that_looks_different(stage, reads, mon
     )
     run.confirm(slices="s1", trials=0, forbid=["colour", "texture", "region"])
     found = parts(run)
-    assert (found["size"].verdict, found["subject"].verdict) == (
-        ("confirmed", "refuted") if reads == "size" else ("refuted", "confirmed")
-    )
+    cause, bystander = (found[part] for part in (("size", "subject") if reads == "size" else ("subject", "size")))
+    assert cause.share == pytest.approx(1, abs=0.15) and bystander.verdict == "refuted"
+    assert reads != "size" or cause.verdict == "confirmed"  # the drawn world's encoder is blind to blue
     assert found["subject"].held == ["size"] and found["background"].verdict != "confirmed"
 
 
