@@ -58,6 +58,19 @@ def rates(true_share, quads, draws, alpha=0.05):
     return np.array(parts), np.array(slices)
 
 
+def scene_swaps(edit_donors, control_donors, draws):
+    """Whether an interval excludes zero, for 32 pairs that share a few backgrounds, none of which is a cause."""
+    rng = np.random.default_rng(2)
+    excludes = []
+    for _ in range(draws):
+        donors = [rng.integers(count, size=32) for count in (edit_donors, control_donors)]
+        subjects = rng.normal(USUAL, SPREAD / 2, 32)
+        edit, control = (expit(subjects + rng.normal(0, SPREAD, 32)[each]) for each in donors)
+        low, high = mean_change(edit - control, np.arange(32), *donors).interval()
+        excludes.append(not low <= 0 <= high)
+    return np.array(excludes)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=4000)
@@ -66,3 +79,5 @@ if __name__ == "__main__":
         for true_share in (0, 0.25, 0.8):
             parts, slices = (share(figure(each)) for each in rates(true_share, quads, draws))
             print(f"{quads} quads, true share {true_share:.0%}: a part is confirmed in {parts}, the slice in {slices}")
+    for donors in ((16, 16), (16, 6), (6, 6)):
+        print(f"Scene swaps with {donors} donors exclude zero in {share(figure(scene_swaps(*donors, draws)))}")

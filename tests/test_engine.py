@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from false_confirmations import rates
+from false_confirmations import rates, scene_swaps
 from PIL import Image, ImageDraw, ImageOps
-from staged import Judge, Model, draw, lit
+from staged import Judge, Model, draw, lit, looks
 from test_accounts import Costs, discs, marked, parts, scan
 from tiny_pipeline import untrained_pipeline
 
@@ -17,6 +17,7 @@ from biaslens.causes.engine.pairs import Pairs
 from biaslens.causes.engine.verdicts import Expectation, explains_the_slice, surest
 from biaslens.core.types import Figure
 from biaslens.edits import subjects
+from biaslens.edits.compositing import cut_edge
 from biaslens.edits.generator import Edit
 from biaslens.explain.interventions import Masking
 from biaslens.reports import accounts
@@ -125,6 +126,7 @@ def test_the_judge_drops_what_the_encoder_passed_narrowly(stage, judge, dropped,
 def test_false_confirmations_are_rarer_than_alpha():
     assert rates(0, 12, 400)[0].mean() <= 0.05
     assert rates(0.25, 12, 400)[1].mean() <= 0.05
+    assert scene_swaps(16, 6, 400).mean() <= 0.08
     assert rates(0.8, 12, 100)[1].mean() > 0.5
 
 
@@ -208,3 +210,22 @@ def test_what_the_subject_of_a_class_is(word, own, on_it, elsewhere, kinds, monk
     chances = np.array([[own, *on_it], [0, *elsewhere]])
     monkeypatch.setattr(subjects.SubjectFinder, "_detections", lambda *_: (None, chances))
     assert subjects.SubjectFinder().kinds(word, [Image.new("RGB", (8, 8))] * 4) == kinds
+
+
+def test_a_region_that_the_members_lack_is_told_that_way_round(stage):
+    for number, path in enumerate(discs(stage)):
+        image = Image.open(path).convert("RGB")
+        ImageDraw.Draw(image).rectangle((39, 3, 44, 8), "#ff1010")
+        if number % 4:
+            image.save(path)
+    run = scan(stage, Costs(lambda image: {"bare": not looks(image)["mark"]}, bare=0.6))
+    run.confirm(slices="s1", trials=0, forbid=["background", "subject", "size"])
+    assert "(something small that the members lack) causes" in run.report("html") and "higher with it" in run.report(
+        "html"
+    )
+
+
+def test_a_subject_that_spans_the_frame_has_a_cut_edge():
+    standing, spanning = np.zeros((2, 20, 20), bool)
+    standing[5:, 5:15] = spanning[:, 5:15] = True
+    assert (cut_edge(standing), cut_edge(spanning), cut_edge(spanning.T)) == (0, 0.5, 0.5)

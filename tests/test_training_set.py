@@ -1,5 +1,6 @@
 """`confirm --train`: how common each slice is among the images that the model was trained on."""
 
+import json
 import shutil
 
 import numpy as np
@@ -43,6 +44,7 @@ def test_edits_keep_the_shares_and_a_private_run_names_no_copy(stage, train):
     run = stage.scan("sea", private=True)
     run.confirm(train=train, masks=stage.masks, slices="s1", trials=0)
     assert run.slices[0].verdict == "confirmed" and run.slices[0].training
+    assert list(json.loads(run.report("json"))["slices"][0]["training"]) == ["square"]  # a few discs are too few
     assert ".png" not in run.report("json") + run.report("html")
 
 

@@ -125,12 +125,16 @@ class Run:
         with self._changing():
             chosen_slices(self.audit, label, several(slices))  # a wrong id is refused before any slow work
             choice = self._judge_choice({"judge": judge, "llm": llm, "llm_model": llm_model})
-            edits = train is None or model is not None or bool(options) or self._has_model
-            editing = self._reopen_for_editing(model, pool, options, choice) if edits else None
+            editing = None
+            try:
+                editing = self._reopen_for_editing(model, pool, options, choice)
+            except BiaslensError as error:
+                if train is None or model is not None or pool or options:
+                    raise
+                log.warning("Only the training images are read, and no image is edited. %s", error)
             if train is not None:
                 self._store(with_training_images(self._contents, lambda: self._encoder, train))
             if editing is None:
-                log.info("No image was edited. To test causes too, give --model.")
                 return self.causes
             chosen = chosen_slices(self.audit, label, several(slices))
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
@@ -588,14 +592,6 @@ class Run:
                 if pool or self._contents.origin.pool:
                     log.warning("The judge cannot look at the pictures. %s", error)
         return self._judges.get(key)
-
-    @property
-    def _has_model(self) -> bool:
-        """Whether the scanned model can be opened without being named again."""
-        from biaslens.models.specs import is_code
-
-        spec = self._contents.origin.model
-        return self._scanned_model is not None or (spec is not None and not is_code(spec))
 
     def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
         """The images, and the model once it has reproduced the run's scores."""

@@ -15,6 +15,7 @@ from biaslens.core.investigation import Investigation
 from biaslens.core.origin import Origin
 from biaslens.core.records import Records
 from biaslens.core.results import Audit, ColumnMatch, Provenance, Skipped, Slice
+from biaslens.core.types import Figure
 from biaslens.core.vectors import codes
 
 NOT_NAMED = "not named in a private run"
@@ -98,6 +99,10 @@ class Redaction:
     def _is_large(self, rows: np.ndarray) -> bool:
         return disclosure.people(self._records, rows) >= self._least
 
+    def _singles_out_nobody(self, share: Figure) -> bool:
+        having = round(share.value * share.count)
+        return all(number == 0 or number >= self._least for number in (having, share.count - having))
+
     def _slice(self, found: Slice, inside: np.ndarray, rest: np.ndarray) -> Slice:
         def splits_no_small_group(match: ColumnMatch) -> bool:
             column = np.asarray(self._records.attributes)[:, self._origin.attributes.index(match.column)]
@@ -113,7 +118,7 @@ class Redaction:
             training={
                 label: share
                 for label, share in found.training.items()
-                if label not in self._hidden and share.count >= self._least
+                if label not in self._hidden and self._singles_out_nobody(share)
             },
             histogram=[],  # a bin can hold one person
             rest_histogram=[],

@@ -33,6 +33,11 @@ def rescaled(image: Image.Image, mask: np.ndarray, share: float) -> tuple[Image.
     return moved(image, image), np.asarray(outline) > 127
 
 
+def cut_edge(mask: np.ndarray) -> float:
+    """The share of a side along which the frame cuts off a subject that spans it. Shrunk, it would show that cut."""
+    return float(max(min(mask[0].mean(), mask[-1].mean()), min(mask[:, 0].mean(), mask[:, -1].mean())))
+
+
 def bounds(mask: np.ndarray) -> tuple[int, int, int, int]:
     """Left, top, right and bottom, in pixels."""
     [(rows, columns)] = ndimage.find_objects(mask.astype(int))

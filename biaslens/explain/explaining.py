@@ -51,7 +51,7 @@ class Explainer:
         records = self._records
         sources = self._sources
         subjects = self._subjects
-        drawn = sources.draw(np.ones(len(records), bool), count)
+        drawn = sources.draw(subjects.may_have_one, count)
         subjects.require_some(drawn)
         groups = self._groups(column, values, usual)
         parts: list[tuple[dict[str, Any], np.ndarray]] = [

@@ -17,6 +17,9 @@ class Subjects:
         self._sources = sources
         self._usable: dict[int, bool] = {}
         self.kind: Literal["masks", "automatic masks"] = "masks" if sources.masks_given else "automatic masks"
+        records = sources.records
+        lacking = np.array([records.lacks(each) and not sources.masks_given for each in records.class_labels])
+        self.may_have_one = ~lacking[records.classes]  # the images without a label of a multi-label run have none
         if not sources.masks_given:
             self._require_subjects()
 
@@ -24,7 +27,7 @@ class Subjects:
         sources = self._sources
         if error := sources.mask_error:
             raise BiaslensError(error)
-        rows = sources.draw(np.ones(len(sources.records), bool), _TRIED)
+        rows = sources.draw(self.may_have_one, _TRIED)
         if (found := len(sources.with_subjects(rows))) < _LEAST_FOUND * len(rows):
             raise BiaslensError(
                 f"A subject was found in only {found} of {len(rows)} images, so it cannot be told from the background. "

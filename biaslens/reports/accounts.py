@@ -116,6 +116,8 @@ def _amount(share: float, interval: Interval | None) -> str | None:
         return None
     if interval[0] >= 0.995:
         return "all"
+    if share > 1:
+        return f"at least {interval[0]:.0%}"
     return _percent(min(share, 1), (max(interval[0], 0), min(interval[1], 1)))
 
 
@@ -124,7 +126,8 @@ def _counterfactual(cause: Cause) -> str:
     if cause.part not in _USUAL or cause.held or not effect or not effect.ci or effect.ci[0] <= 0 <= effect.ci[1]:
         return ""
     how = "higher" if effect.value < 0 else "lower"
-    return f": the same images score {abs(effect.value):.2f} {how} {_USUAL[cause.part]}"
+    usual = "with it" if (cause.detail or "").endswith("members lack") else _USUAL[cause.part]
+    return f": the same images score {abs(effect.value):.2f} {how} {usual}"
 
 
 def figures(found: Slice, confirmed: Sequence[Cause]) -> str:

@@ -11,7 +11,7 @@ from biaslens.causes.account.quads import MEMBERS, OTHERS
 from biaslens.core.types import PicturePart
 from biaslens.edits import region
 from biaslens.edits.colour import Palette, recoloured
-from biaslens.edits.compositing import filled, pasted, rescaled, visible_fill
+from biaslens.edits.compositing import cut_edge, filled, pasted, rescaled, visible_fill
 from biaslens.edits.sources import SourceImages
 from biaslens.edits.texture import TextureDifference
 
@@ -22,6 +22,7 @@ WHOLE: frozenset[PicturePart] = frozenset({"background", "subject"})
 
 _MOST_GREY = 0.3  # of the recipients, that would have to be given colours
 _TRIMMED = 0.02
+_SHRUNK = 0.8  # of its area
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Treatment:
 @dataclass(frozen=True)
 class Picture:
     image: Image.Image
-    filled: float = 0.0  # the share of it that shows a filled hole
+    filled: float = 0.0  # the share of it that is made up
 
 
 class Exchange:
@@ -150,10 +151,13 @@ class Exchange:
         self, subject: int, treatment: _Treatment, donor: int, donors_treatment: _Treatment, share: float | None
     ) -> Picture:
         image, mask = self._treated(subject, treatment), self._sources.mask(subject)
+        damage = cut_edge(mask) if share is not None and share < _SHRUNK * mask.mean() else 0
         if share is not None:
             image, mask = rescaled(image, mask, share)
         background = self._emptied(donor, donors_treatment)
-        return Picture(pasted(image, mask, background), visible_fill(background, self._sources.hole(donor), mask))
+        return Picture(
+            pasted(image, mask, background), damage + visible_fill(background, self._sources.hole(donor), mask)
+        )
 
     def _empty(self, row: int, treatment: _Treatment) -> Image.Image:
         return filled(self._treated(row, treatment), self._sources.hole(row))

@@ -12,8 +12,8 @@ from biaslens.causes.account.quads import MEMBERS, OTHERS, Quads
 from biaslens.causes.attributes.maker import CHANGES_LABEL, FORBIDDEN
 from biaslens.causes.engine import shown
 from biaslens.causes.engine.checks import UNLIKE_SLICE, moves_towards
-from biaslens.causes.engine.estimator import Effect, Estimator
-from biaslens.causes.engine.verdicts import Expectation, share_of, surest, untested
+from biaslens.causes.engine.estimator import Effect
+from biaslens.causes.engine.verdicts import LEAST_UNITS, Expectation, share_of, surest, untested
 from biaslens.causes.people import protected_parts
 from biaslens.causes.setup import Editing
 from biaslens.core.results import Cause, Slice
@@ -112,7 +112,7 @@ class PartTests:
         if reason := self._barred().get(part):
             return reason
         if not self._quads.are_enough:
-            return f"An exchange needs {2 * Estimator.LEAST_UNITS} members, and as many other images of their class."
+            return f"An exchange needs {2 * LEAST_UNITS} members, and as many other images of their class."
         sides = [rows[:_COMPARED] for rows in self._quads.sides]
         if part == "texture":
             self._exchange.texture = texture_difference(*([*map(self._sources.image, rows)] for rows in sides))
@@ -125,6 +125,8 @@ class PartTests:
             )
         if part == "region":
             return self._sources.patch_error or self._locate(sides)
+        if self._records.lacks(self._found.label or "") and not self._sources.masks_given:
+            return "Images that lack a label have no subject to cut out."
         return self._sources.mask_error or self._editing.masks.flaw or self._obstacle_to_pasting(part)
 
     def _obstacle_to_pasting(self, part: PicturePart) -> str | None:
@@ -181,10 +183,13 @@ class PartTests:
         if cause.verdict == "untested":
             return cause
         examples = shown.examples(effect.pairs, self._records.names, account.pictures)
-        if part != "region":
+        if part != "region" or self._exchange.region is None:
             return replace(cause, examples=examples)
-        regions = shown.regions(self._sources, self._exchange.region_mask, effect.pairs.rows, account.pictures)
-        return replace(cause, examples=examples, regions=regions)
+        is_ours = self._exchange.region[0] == MEMBERS
+        having = effect.pairs.rows[self._members[effect.pairs.rows] == is_ours]
+        regions = shown.regions(self._sources, self._exchange.region_mask, having, account.pictures)
+        detail = f"something small that the members {'have' if is_ours else 'lack'}"
+        return replace(cause, examples=examples, regions=regions, detail=detail)
 
     def _measure(self, part: PicturePart, held: list[PicturePart], expected: Expectation) -> tuple[Effect, Cause]:
         intervention = self.intervention([part], held)

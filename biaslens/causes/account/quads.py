@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 from scipy.stats.qmc import Halton
 
-from biaslens.causes.engine.estimator import Estimator
+from biaslens.causes.engine.verdicts import LEAST_UNITS
 from biaslens.edits.sources import SourceImages
 
 MEMBERS, OTHERS = 0, 1
@@ -50,7 +50,7 @@ class Quads:
     @property
     def are_enough(self) -> bool:
         """It is the couples of members that are independent."""
-        return len(set(self.rows[:, MEMBERS, 0])) >= Estimator.LEAST_UNITS and not self._is_hopeless
+        return len(set(self.rows[:, MEMBERS, 0])) >= LEAST_UNITS and not self._is_hopeless
 
     @property
     def sides(self) -> list[list[int]]:

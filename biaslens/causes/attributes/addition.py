@@ -46,6 +46,7 @@ class Addition:
             controls=[control.image for _, control, _ in whole],
             edited=[edited.image for _, _, edited in whole],
             sources=np.array(donors, int).reshape(-1, 2),
+            donors=2,
             same_subject=all(editor.uses_masks for editor, _ in self.editors.chain(self.edits)),
             failed=len(made) - len(whole),
         )

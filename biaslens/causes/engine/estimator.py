@@ -9,7 +9,7 @@ from PIL import Image
 
 from biaslens.causes.engine.checks import Checked, PairChecks
 from biaslens.causes.engine.pairs import Intervention, Pairs, ScoredPairs
-from biaslens.causes.engine.verdicts import Expectation, share_of, too_few, verdict_of
+from biaslens.causes.engine.verdicts import DEPENDENT, LEAST_UNITS, Expectation, share_of, too_few, verdict_of
 from biaslens.core.records import Records
 from biaslens.core.results import Cause
 from biaslens.core.stats import Estimate
@@ -41,7 +41,9 @@ class Effect:
         counts: dict[str, Any] = {"pairs": len(self.pairs), "dropped": dropped.total(), "dropped_because": {**dropped}}
         more |= counts | {"generator": self.generator, "margin": expected.margin}
         if self.estimate is None:
-            return Cause(effect=None, ci=None, verdict="untested", reason=too_few(len(self.pairs), dropped), **more)
+            return Cause(
+                effect=None, ci=None, verdict="untested", reason=too_few(len(self.pairs), dropped) or DEPENDENT, **more
+            )
         value, interval = self.estimate.value, self.estimate.interval(expected.alpha)
         verdict, reason = verdict_of(value, interval, expected)
         if fault := {"confirmed": cannot_confirm, "refuted": cannot_refute}.get(verdict):
@@ -61,10 +63,6 @@ class Effect:
 class Estimator:
     """How many pairs an intervention makes is settled before any is scored, so its interval holds as it stands."""
 
-    LEAST_PAIRS = 8
-    LEAST_UNITS = 4
-    MOST_DROPPED = 0.5
-
     def __init__(self, records: Records, scorer: Scorer, checks: PairChecks) -> None:
         self._records = records
         self._scorer = scorer
@@ -75,10 +73,7 @@ class Estimator:
         checked = self._checks(intervention)
         pairs = self.scored(checked.pairs)
         units = self._records.independent
-        is_enough = (
-            len(pairs) >= max(self.LEAST_PAIRS, (1 - self.MOST_DROPPED) * (len(pairs) + checked.dropped.total()))
-            and len(set(units[pairs.sources[:, 0]])) >= self.LEAST_UNITS
-        )
+        is_enough = not too_few(len(pairs), checked.dropped) and len(set(units[pairs.sources[:, 0]])) >= LEAST_UNITS
         return Effect(intervention.name, checked, pairs, pairs.estimate(units) if is_enough else None)
 
     def scored(self, pairs: Pairs) -> ScoredPairs:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from biaslens.core.stats import Estimate, mean_estimate
 from biaslens.core.types import Figure
+from biaslens.core.vectors import codes
 from biaslens.pipeline.measures import measure
 
 
@@ -19,7 +20,8 @@ class Pairs:
     rows: np.ndarray
     controls: list[Image.Image]
     edited: list[Image.Image]
-    sources: np.ndarray  # (pairs, any): the rows that went into each. Pairs that share the first are not independent
+    sources: np.ndarray  # (pairs, any): the rows that went into each
+    donors: int = 1  # how many of the first sources other pairs share, and are then not independent of
     filled: np.ndarray | None = None  # (pairs, 2): the share of the control and of the edit that is made up
     same_subject: bool = False  # both pictures hold one cut-out, so it is there if either shows it
     failed: int = 0  # images of which no pair could be made
@@ -52,7 +54,7 @@ class ScoredPairs(Pairs):
 
     def estimate(self, units: np.ndarray) -> Estimate | None:
         """`units` has a number for each row of the run, which those that are not independent share."""
-        return mean_change(self.changes, units[self.rows], units[self.sources[:, 0]])
+        return mean_change(self.changes, units[self.rows], *units[self.sources[:, : self.donors].T])
 
 
 class Intervention(Protocol):
@@ -74,11 +76,16 @@ class Intervention(Protocol):
 
 
 def mean_change(changes: np.ndarray, *clusterings: np.ndarray) -> Estimate | None:
-    """With the widest of its cluster-robust intervals. None unless each clustering has two clusters."""
-    estimates = [mean_estimate(changes, each) if len(changes) else None for each in clusterings]
-    if None in estimates:
+    """With a multi-way cluster-robust error. None unless each clustering has two clusters."""
+    if not len(changes):
         return None
-    return max(filter(None, estimates), key=lambda each: np.ptp(each.interval(0.01, -np.inf, np.inf)))
+    distinct = {codes(each).tobytes(): each for each in clusterings}.values()
+    estimates = list(filter(None, (mean_estimate(changes, each) for each in [*distinct, codes(*clusterings)])))
+    if len(estimates) <= len(distinct):
+        return None
+    *ways, shared = (each.error**2 for each in estimates)
+    variance = max(*ways, sum(ways) - (len(ways) - 1) * shared)
+    return Estimate(estimates[0].value, float(np.sqrt(variance)), min(each.freedom for each in estimates))
 
 
 def mean_change_figure(changes: np.ndarray, units: np.ndarray) -> Figure:

@@ -8,6 +8,10 @@ from typing import Any
 from biaslens.core.results import Cause
 from biaslens.core.types import Figure, Interval, PicturePart, Verdict
 
+LEAST_UNITS = 4
+DEPENDENT = f"The pairs come from under {LEAST_UNITS} independent groups of images."
+
+_LEAST_PAIRS = 8
 _MARGIN = 0.1
 _LEAST_MARGIN = 0.02
 _ENOUGH_EXPLAINED = 0.5  # of its gap, for a slice to be confirmed
@@ -46,9 +50,12 @@ def verdict_of(effect: float, interval: Interval, expected: Expectation) -> tupl
     return "inconclusive", f"The effect is not clearly a {change}, nor does the interval rule one out."
 
 
-def too_few(kept: int, dropped: Counter[str]) -> str:
+def too_few(kept: int, dropped: Counter[str]) -> str | None:
+    """Why so many pairs cannot be judged, if they cannot."""
+    if kept >= max(_LEAST_PAIRS, dropped.total()):
+        return None
     if not dropped:
-        return f"Only {kept} pairs could be made, from too few independent images."
+        return f"Only {kept} pairs could be made, and {_LEAST_PAIRS} are needed."
     faults = "; ".join(f"{count} {fault}" for fault, count in dropped.most_common())
     return f"Only {kept} of {kept + dropped.total()} pairs passed their checks: {faults}."
 
