@@ -14,7 +14,7 @@ from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.neighbours import best_matches
 
 _LEAST_DONORS = 6
-_MOST_DONORS = 16
+_MOST_DONORS = 48  # pairs that share one are not independent
 # A donor must agree with the subject on these, or the swap would change them too.
 CONDITIONS = ("grayscale", "dark", "blur")
 _CASTS = ("warm tint", "blue tint", "noise")  # and on these, where enough donors do
@@ -75,13 +75,12 @@ class SceneSwap(Editor):
         row = job.row
         key = attribute, wanted, int(self._conditions[row]), bool(sources.held_out[row]), int(records.classes[row])
         if key not in self._donors:
-            rows = (self._with_setting if wanted else self._usual)(attribute, row)
-            self._donors[key] = np.array(sources.with_subjects(rows), int)
+            self._donors[key] = (self._with_setting if wanted else self._usual)(attribute, row)
         donors = np.random.default_rng(job.seed).permutation(self._donors[key])
         others = donors[records.independent[donors] != records.independent[row]]
         agreeing = others[self._casts[others] == self._casts[row]]
         others = agreeing if len(agreeing) >= _LEAST_DONORS else others
-        return int(others[0]) if len(others) else None
+        return next(filter(sources.has_subject, others.tolist()), None)
 
     def _with_setting(self, attribute: Attribute, row: int) -> np.ndarray:
         """From the row's half of the pool. Where enough are, from its class."""
