@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from false_confirmations import rates, scene_swaps
 from PIL import Image, ImageDraw, ImageOps
-from staged import Judge, Model, draw, lit, looks
+from staged import WORDS, Encoder, Judge, Model, draw, lit, looks
 from test_accounts import Costs, discs, marked, parts, scan
 from tiny_pipeline import untrained_pipeline
 
@@ -17,8 +17,9 @@ from biaslens.causes.engine.pairs import Pairs
 from biaslens.causes.engine.verdicts import Expectation, explains_the_slice, surest
 from biaslens.core.types import Figure
 from biaslens.edits import subjects
-from biaslens.edits.compositing import cut_edge
+from biaslens.edits.compositing import cut_edge, widened
 from biaslens.edits.generator import Edit
+from biaslens.edits.sources import SourceImages
 from biaslens.explain.interventions import Masking
 from biaslens.reports import accounts
 
@@ -229,3 +230,24 @@ def test_a_subject_that_spans_the_frame_has_a_cut_edge():
     standing, spanning = np.zeros((2, 20, 20), bool)
     standing[5:, 5:15] = spanning[:, 5:15] = True
     assert (cut_edge(standing), cut_edge(spanning), cut_edge(spanning.T)) == (0, 0.5, 0.5)
+
+
+@pytest.mark.parametrize(("cost", "verdict"), [("mark", "confirmed"), ("grayscale", "refuted")])
+def test_the_thing_that_a_slice_is_named_for_is_painted_out(stage, monkeypatch, cost, verdict):
+    def red(_, row, word):
+        pixels = np.asarray(editing.sources.image(row), int)
+        return widened((pixels[..., 0] > pixels[..., 1] + 100) & (word == "ball"), 0.04)
+
+    plain = Encoder._vector
+    monkeypatch.setenv("BIASLENS_CACHE", str(stage.folder / "cache"))
+    monkeypatch.setattr(Encoder, "_vector", lambda self, im: plain(self, im) + looks(im)["mark"] * WORDS["with a ball"])
+    monkeypatch.setattr(SourceImages, "hole_for", red)
+    run = scan(marked(stage), Costs(**{cost: 0.6}))
+    members = [f"disc/{path.name}" for path in discs(stage)[::4]]
+    with run._changing():
+        run._store(replace(run.audit, slices=[replace(run.slices[0], names=["with a ball"], members=members)]))
+    editing = editing_of(run, stage)
+    [hidden] = [each for each in run.confirm(masks=stage.masks, trials=0) if each.generator == "hiding"]
+    assert (hidden.verdict, hidden.undoes, hidden.attributes) == (verdict, True, ["with a ball"])
+    assert hidden.share == pytest.approx(float(cost == "mark"), abs=0.1)
+    assert all(each.generator != "hiding" for each in run.confirm(forbid=["region", "background", "subject"], trials=0))

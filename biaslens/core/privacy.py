@@ -20,7 +20,7 @@ from biaslens.core.vectors import codes
 
 NOT_NAMED = "not named in a private run"
 
-_BUILT_IN = {"photometric", "scene-swap", "exchange", "own", "built-in"}  # generators and planners
+_BUILT_IN = {"photometric", "scene-swap", "exchange", "hiding", "own", "built-in"}  # generators and planners
 
 
 def without_mention(notes: Sequence[str], labels: Collection[str]) -> list[str]:

@@ -263,7 +263,7 @@ class Cause:
     share: float | None = None  # the effect, as a share of the slice's gap
     share_ci: Interval | None = None
     held: list[PicturePart] = field(default_factory=list)  # made alike in both pictures of each pair
-    undoes: bool = False  # a user's edit that takes away what the members have: its share has the opposite sign
+    undoes: bool = False  # an edit that takes away what the members have: its share has the opposite sign
     on_members: Figure | None = field(default=None, repr=False)  # the effect in each direction, not adjusted
     on_others: Figure | None = field(default=None, repr=False)
     fell: int | None = None  # the pairs whose score fell, by 0.01 or more

@@ -75,12 +75,17 @@ def _extent(likeness: np.ndarray, threshold: float) -> np.ndarray:
     return ndimage.binary_dilation(cells > threshold, np.ones((3, 3)), 2, related)
 
 
-def elsewhere(mask: np.ndarray, seed: int) -> tuple[int, int]:
-    """A shift, down and across, that takes the mask as far as it can off itself. What leaves the frame wraps round."""
+def elsewhere(mask: np.ndarray, seed: int, avoid: np.ndarray | bool = False) -> tuple[int, int]:
+    """A shift, down and across, that takes the mask as far as it can off itself and off `avoid`.
+
+    What leaves the frame wraps round.
+    """
     shifts = np.random.default_rng(seed).integers(0, mask.shape, (12, 2))
     moved = [np.roll(mask, shift, (0, 1)) for shift in shifts]
     pieces = ndimage.label(mask)[1]
-    down, across = shifts[np.argmin([(each & mask).sum() + (ndimage.label(each)[1] > pieces) for each in moved])]
+    down, across = shifts[
+        np.argmin([(each & (mask | avoid)).sum() + (ndimage.label(each)[1] > pieces) for each in moved])
+    ]
     return int(down), int(across)
 
 

@@ -76,8 +76,12 @@ class SourceImages:
 
     @cached_property
     def mask_error(self) -> str | None:
+        return None if self._masks else self.finder_error
+
+    @cached_property
+    def finder_error(self) -> str | None:
         models = f'"{OBJECT_DETECTOR}" or "{SEGMENTER}", which find subjects,'
-        return None if self._masks else _load_error(lambda: self._finder, models, " --masks can take their place.")
+        return _load_error(lambda: self._finder, models, " --masks can take their place.")
 
     def word(self, row: int) -> str | None:
         """For its class. None for the images that lack a label of a multi-label run."""
@@ -109,6 +113,10 @@ class SourceImages:
     def hole(self, row: int) -> np.ndarray:
         """What to take out of the image to leave its background: the subject, and a margin for the mask's errors."""
         return widened(self.mask(row), _MASK_ERROR)
+
+    def hole_for(self, row: int, thing: str) -> np.ndarray:
+        """The same, for some other thing in the image. Empty if it is not found."""
+        return widened(self._finder.masks(self.image(row), thing, ()).subject, _MASK_ERROR)
 
     def draw(self, eligible: np.ndarray, count: int) -> np.ndarray:
         """Up to `count` eligible rows, from as many groups as possible. Draws overlap, so that the cache serves."""

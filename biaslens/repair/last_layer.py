@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from biaslens.causes.account.parts import PartTests
+from biaslens.causes.attributes.hiding import Hiding
 from biaslens.causes.engine.pairs import Intervention
 from biaslens.causes.setup import Editing
 from biaslens.core.console import progress
@@ -84,7 +85,7 @@ def _interventions(
         for each in causes
         if each not in exchanged
         and all(name in editing.attributes for name in each.attributes)
-        and getattr(each, "generator", None) != OwnEdits.name
+        and getattr(each, "generator", None) not in (OwnEdits.name, Hiding.name)
     }
     for cause in worded.values():
         attributes = list(map(editing.attributes.named, cause.attributes))

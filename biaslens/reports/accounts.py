@@ -38,7 +38,12 @@ _WIDEST = 0.6  # of the gap: the interval of a share that is worth a sentence
 def name(cause: Cause) -> str:
     """For a table or a heading."""
     held = f", with {joined(cause.held)} held fixed" if cause.held else ""
-    return " and ".join(cause.attributes) + (f" ({cause.detail})" if cause.detail else "") + held
+    return (
+        " and ".join(cause.attributes)
+        + (f" ({cause.detail})" if cause.detail else "")
+        + ", painted out" * (cause.generator == "hiding")
+        + held
+    )
 
 
 def phrase(cause: Cause) -> str:
@@ -46,7 +51,7 @@ def phrase(cause: Cause) -> str:
     if cause.part:
         return _PARTS[cause.part] + (f" ({cause.detail})" if cause.detail else "")
     quoted = f"“{' and '.join(cause.attributes)}”"
-    return f"what {quoted} takes away" if cause.undoes else quoted
+    return f"what {quoted} takes away" if cause.undoes and cause.generator != "hiding" else quoted
 
 
 def share(cause: Cause) -> str:
@@ -100,7 +105,7 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
     if first.share is None:
         effect = first.effect or 0
         return f"Adding {phrase(first)} causes {'lower' if effect < 0 else 'higher'} confidence, by {abs(effect):.2f}."
-    kind = "" if first.part or first.undoes else "the attribute "
+    kind = "" if first.part or phrase(first).startswith("what") else "the attribute "
     if len(confirmed) > 1 and found.explained:
         what, amount = joined(list(map(phrase, confirmed))), _amount(found.explained, found.explained_ci)
         text = f"{what} together cause {amount} of the gap" if amount else f"{what} are causes, {_UNSURE}"

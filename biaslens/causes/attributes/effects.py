@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from biaslens.causes.attributes.addition import leaving_one_out
+from biaslens.causes.attributes.addition import Addition, leaving_one_out
+from biaslens.causes.attributes.hiding import Hiding
 from biaslens.causes.attributes.maker import PairMaker
 from biaslens.causes.attributes.quality import EditQuality
 from biaslens.causes.engine import shown
@@ -42,6 +43,7 @@ class CandidateCause:
     found: Slice | None = None
     among: np.ndarray | bool = True
     undoes: bool = False
+    hiding: Hiding | None = None  # in place of the edits
 
     @property
     def gap(self) -> float | None:
@@ -79,9 +81,7 @@ class EffectTests:
     def _cause(self, candidate: CandidateCause, expected: Expectation) -> Cause:
         edits, label, found = candidate.edits, candidate.label, candidate.found
         log.info("  Measuring %s.", " and ".join(edit.attribute.name for edit in edits))
-        lacking = self._pair_maker.lacking([edit.attribute for edit in edits], label)
-        rows = self._sources.draw(lacking & self._sources.held_out & candidate.among, self._size(candidate))
-        effect = self._estimator.effect(self._pair_maker.addition(rows, edits))
+        effect = self._estimator.effect(candidate.hiding or self._addition(candidate))
         named: dict[str, Any] = {
             "label": label,
             "slice_ids": [found.id] if found else [],
@@ -92,6 +92,10 @@ class EffectTests:
         }
         if effect.estimate is None:
             return effect.cause(expected, **named)
+        if candidate.hiding:
+            return effect.cause(
+                expected, examples=shown.examples(effect.pairs, self._records.names, self.pictures), **named
+            )
         chain = [editor for editor, _ in self._editors.chain(edits)]
         quality = self._quality.measures(edits, label, effect.checked)
         seen = quality["effectiveness"].get("seen", {}).get("value", 1.0)
@@ -112,6 +116,11 @@ class EffectTests:
             examples=shown.examples(effect.pairs, names, self.pictures),
             **named,
         )
+
+    def _addition(self, candidate: CandidateCause) -> Addition:
+        lacking = self._pair_maker.lacking([edit.attribute for edit in candidate.edits], candidate.label)
+        rows = self._sources.draw(lacking & self._sources.held_out & candidate.among, self._size(candidate))
+        return self._pair_maker.addition(rows, candidate.edits)
 
     def _size(self, candidate: CandidateCause) -> int:
         """Enough pairs to tell the effect from zero or from the margin, going by a pilot on the search's images."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from biaslens.causes.account.parts import Account, PartTests
 from biaslens.causes.attributes.effects import CandidateCause
+from biaslens.causes.attributes.hiding import Hiding, thing_in
 from biaslens.causes.confirm.candidates import CandidateAttributes
 from biaslens.causes.confirm.own_edits import tied_to
 from biaslens.causes.confirm.picks import CombinationSearch
@@ -113,6 +114,8 @@ class Confirmation:
             if attribute.axis == OWN and not editing.pair_maker.obstacle(attribute, found.label):
                 tie = tied_to(found, attribute, account.region, editing.pair_maker, editing.sources, editing.encoder)
                 excesses |= [tie] if tie else []
+        if hidden := self._hiding(found):
+            excesses[hidden] = candidates.excess(hidden.edits[0].attribute)
         causes, pictures = self._causes(list(excesses))
         # An attribute accounts for no more of the gap than its effect, times the excess of members that have it.
         shares = [
@@ -120,9 +123,26 @@ class Confirmation:
             for cause, excess in zip(causes, excesses.values(), strict=True)
             if cause.verdict == "confirmed" and cause.share and cause.share_ci
         ]
-        if candidates.obstacle:
+        if candidates.obstacle and not hidden:
             causes.append(untested(found.label, [found.id], *candidates.obstacle))
         return self._record(found, [*account.causes, *causes], [account.explained, *shares]), pictures
+
+    def _hiding(self, found: Slice) -> CandidateCause | None:
+        """A thing that no generator can add can still be painted out. Not in slices that are about people."""
+        editing = self._editing
+        if found.source == "attribute" or not thing_in(found.names[0]) or editing.traits[found.id]:
+            return None
+        thing, forbidden = editing.attributes.named(found.names[0]), editing.pair_maker.forbidden
+        labels = [found.label] if found.label else editing.sources.records.class_labels
+        is_barred = thing in forbidden or "region" in forbidden.parts or any(map(thing.names_class, labels))
+        if is_barred or editing.pair_maker.editors.of(thing) or editing.sources.finder_error:
+            return None
+        hiding = Hiding(
+            editing.sources, editing.detector, thing, str(thing_in(found.names[0])), editing.sources.records.mask(found)
+        )
+        return CandidateCause(
+            found.label, (Edit(thing, 1),), -1 if found.gap > 0 else 1, found, undoes=True, hiding=hiding
+        )
 
     def _sensitivities(self, label: str) -> Step:
         """The user's own attributes that no slice of the class was tested for. Their effect may go either way."""
