@@ -155,7 +155,7 @@ def natural(pool):
     started = time.monotonic()
     run.confirm(model=f"{pool.parent / 'models.py'}:{pool.name}")
     print(f"confirm took {time.monotonic() - started:.0f} s")
-    for found in run.slices:
+    for found in (each for each in run.slices if each.explained is not None):
         causes = [each for each in run.causes if found.id in each.slice_ids]
         print(f"{found.label}, {found.names[0]}, gap {found.gap:+.2f}, {found.explained:.2f} explained: {told(causes)}")
 

@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import staged
 from chat_server import KEY, serving
 from hub import download_or_skip
+from playwright.sync_api import sync_playwright
 from pools import write_pool
 
 from biaslens.app.cli import main
@@ -67,6 +69,38 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module")
+def tab():
+    """Of Chromium, or of the Firefox that BIASLENS_FIREFOX names."""
+    firefox = os.environ.get("BIASLENS_FIREFOX")
+    if not (chromium := firefox or shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        if firefox:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox).new_page()
+            return
+        options = ["--disable-background-networking", "--disable-quic", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=chromium, args=options).new_page()
+
+
+@pytest.fixture
+def page(tab):
+    """Fails the test if a script does, or if a class's name has run as one."""
+    faults = []
+
+    def note(fault):
+        faults.append(fault)
+
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.emulate_media(color_scheme="light")
+    tab.on("pageerror", note)
+    yield tab
+    tab.remove_listener("pageerror", note)
+    injected = tab.locator("img[src=x]").count()
+    tab.goto("about:blank")
+    assert (faults, injected) == ([], 0)
 
 
 @pytest.fixture(scope="session")

@@ -149,3 +149,31 @@ def test_runs_that_cannot_be_matched_exit_2(cli, tmp_path):
     c = scan_part(IN_B, [0], labels=labels, embeddings=WIDER.vectors[IN_B, :32], out=tmp_path / "c").path
     status, _, err = cli("compare", a, c)
     assert (status, "different encoders" in err) == (2, True)
+
+
+def test_the_report_counts_and_shows_what_was_fixed_and_broken(cli, pool, tmp_path):
+    """A fails on the dark cats, and B on the dark dogs."""
+    a = biaslens.scan(pool.images, **pool.given, out=tmp_path / "a")
+    is_cat = np.array(pool.labels) == "cat"
+    own = np.where(pool.dark & ~is_cat, 0.2, 0.9)
+    table = pd.DataFrame({"file_name": pool.names, "cat": np.where(is_cat, own, 1 - own)})
+    b = biaslens.scan(
+        pool.images, scores=table.assign(dog=1 - table.cat), embeddings=pool.embeddings, out=tmp_path / "b"
+    )
+    result = a.compare(b)
+    assert set(result.fixed) == pool.truth and len(result.broken) == 17
+    old = next(each for each in result.checks if each.slice_id == "A:s1").flips
+    new = next(each for each in result.slices if each.status == "new").flips
+    assert (old.fixed, old.broken, new.fixed, new.broken) == (17, 0, 0, 17)
+    assert {each.answer for each in new.broken_examples} == {"cat"}
+    assert (result.slices[0].accuracy_a.value, result.slices[0].accuracy_b.value) == (0, 1)
+    for _ in range(2):  # it replaces its own earlier report
+        status, out, _ = cli("compare", a.path, b.path, "--out", tmp_path / "both.html")
+        assert status == 0 and "B fixed 17 errors of A's, and broke 17 right answers" in out and "(A:s1)" in out
+    page = (tmp_path / "both.html").read_text()
+    assert page.count("data:image/jpeg") >= 24 and "B says cat" in page
+
+    private = biaslens.scan(pool.images, **pool.given, private=True)
+    hidden = private.compare(b, out=tmp_path / "both.html")
+    assert not (hidden.fixed or hidden.broken) and ".png" not in repr(vars(hidden))
+    assert not any(each in (tmp_path / "both.html").read_text() for each in ("data:image/jpeg", ".png"))

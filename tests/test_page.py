@@ -1,4 +1,4 @@
-"""The page that `serve` opens: its server's guards and answers, and the page itself in Chromium."""
+"""The page that `serve` opens: its server's guards and answers, and the page itself in a browser."""
 
 import json
 import re
@@ -12,8 +12,9 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
+import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pools import write_pool
 
 import biaslens
@@ -81,33 +82,6 @@ def serve():
             return server
 
         yield start
-
-
-@pytest.fixture(scope="module")
-def tab():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        options = ["--disable-background-networking", "--disable-quic", "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=chromium, args=options).new_page()
-
-
-@pytest.fixture
-def page(tab):
-    """Fails the test if a script does, or if a class's name has run as one."""
-    faults = []
-
-    def note(fault):
-        faults.append(fault)
-
-    tab.set_viewport_size({"width": 1200, "height": 800})
-    tab.emulate_media(color_scheme="light")
-    tab.on("pageerror", note)
-    yield tab
-    tab.remove_listener("pageerror", note)
-    injected = tab.locator("img[src=x]").count()
-    tab.goto("about:blank")
-    assert (faults, injected) == ([], 0)
 
 
 def request(server, path, body=None, headers=None, prefix=None):
@@ -258,27 +232,6 @@ def test_a_private_run_is_not_served(run):
         private.serve(port=-1)  # no server can start on it, so a fault here cannot hang the tests
 
 
-@pytest.mark.parametrize("width", [360, 1200])
-def test_the_report_opens_offline_and_fits_the_screen(run, page, width):
-    page.set_viewport_size({"width": width, "height": 800})
-    requests = []
-
-    def note(request):
-        requests.append(request.url)
-
-    page.on("request", note)
-    page.goto((run.path / "report.html").as_uri())
-    page.remove_listener("request", note)
-    assert [url for url in requests if not url.startswith("data:")] == [page.url]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    shown = page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.alt != '')")
-    assert len(shown) >= 36 and all(shown)
-    assert LABEL in page.inner_text("header")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    page.wait_for_url("**#s1")
-
-
 def test_filters_and_pages_survive_reload_and_back(run, serve, page):
     page.goto(serve(run).url)
     page.get_by_role("link", name="Classes").click()
@@ -376,7 +329,7 @@ def test_a_search_shows_no_gap_where_there_is_none_and_finds_more_alike(run, ser
     for text, shown in {"a tiger": 0, "an animal": 24, "a collar": 1}.items():
         search(page, text)
         expect(page.locator(".tile")).to_have_count(shown)
-        assert not re.search("Gap|Uncorrected p|Keep as", page.inner_text("main"))
+        assert not re.search("Gap|p, not corrected|Keep as", page.inner_text("main"))
         assert ("Nothing here matches" in page.inner_text("#summary")) == (not shown)
     page.locator(".tile").click()
     page.get_by_role("link", name="More like this").click()
@@ -439,11 +392,100 @@ def test_a_multi_label_run_is_searched_in_one_class_at_a_time(serve, page, scann
     expect(page.locator("#viewer ul li")).to_contain_text(["dog"])
 
 
+def test_the_page_opens_with_the_worst_class_and_its_report_leads_back(run, serve, page):
+    page.goto(serve(run).url)
+    expect(page.locator("h1")).to_contain_text(f"Worst: {LABEL}, wrong on 30 of 90")
+    page.locator("#worst a").click()
+    expect(page.locator(".matrix td:not(:empty)")).to_have_text(["60", "30", "0", "90"])
+    expect(page.locator(".holders")).to_have_text(["in s1"] * 24)
+    page.get_by_role("link", name="Report").click()
+    page.get_by_role("link", name="Browse and search").click()
+    expect(page.locator("#worst")).to_be_visible()
+
+
+def test_back_returns_to_a_search_that_was_only_typed(run, serve, page):
+    page.goto(serve(run).url)
+    for text in ("at night", "a collar"):
+        page.get_by_label("Describe the images").fill(text)
+        expect(page.locator("h1")).to_contain_text(text)
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text("at night")
+
+
+def test_a_class_without_matches_points_to_those_that_have_them(run, serve):
+    server = serve(run)
+    assert api(server, "search", text="at night", label="dog")["summary"].endswith(f"have matches: {LABEL}.")
+    assert "try other words" in api(server, "search", text="a tiger", label="dog")["summary"]
+
+
+def test_matches_are_corrected_blind_to_the_scores_and_kept_with_their_query(run, serve, page):
+    """The query has 26 of the 30 dark images."""
+    server = serve(run)
+    page.goto(server.url)
+    search(page, "at night")
+    page.get_by_role("link", name="Correct the members").click()
+    expect(page.locator("#count")).to_have_text("26 images in the group")
+    added, dropped = (page.locator(f"#{side} .tile").first.get_attribute("title") for side in ("outside", "inside"))
+    assert added in run.slices[0].members[26:]
+    page.get_by_role("button", name=f"In: {added}").click()
+    expect(page.locator("#marked .tile")).to_have_count(1)
+    page.get_by_role("button", name=f"Out: {dropped}").click()
+    expect(page.locator("#marked .tile")).to_have_count(2)
+    page.locator(".tile").first.click()
+    expect(page.locator("#viewer img")).to_be_visible()
+    assert not re.search(r"0\.\d\d|taken for|Gap", page.inner_text("body"))
+    assert not re.search("confidence|predicted|right", json.dumps(api(server, "mark", id="s1")))
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="Done").click()
+    expect(page.locator(".figures dt").first).to_have_text("Gap in confidence")
+    decide(page, "Keep as a slice", "checked by eye", name="dusk")
+    expect(page.locator("h1")).to_have_text("s2 dusk")
+    kept = biaslens.load(run.path).slices[-1]
+    assert added in kept.members and dropped not in kept.members
+    assert (kept.correction.query, kept.correction.inside, kept.correction.outside) == ("at night", [added], [dropped])
+    assert "Adjusted p" not in page.inner_text("main")
+
+
+@pytest.mark.parametrize("kind", ["multi-label", "unlabelled", "sampled"])
+def test_every_kind_of_run_is_browsed_and_corrected(serve, page, scanned, kind):
+    pool, _ = scanned
+    truth = np.c_[np.array(pool.labels) == LABEL, np.arange(180) % 2 == 0]
+    scores = np.c_[np.where(truth[:, 0], pool.confidence, 1 - pool.confidence), 0.1 + 0.8 * truth[:, 1]]
+    sure = np.where(truth[:, 0], 0.5 + pool.confidence / 2, 0.1)
+    unlabelled = pd.DataFrame({"file_name": pool.names, "cat": sure, "dog": 1 - sure})
+    given = {
+        "multi-label": {"labels": truth, "scores": scores, "classes": ["cat", "car"], "embeddings": pool.vectors},
+        "unlabelled": {"scores": unlabelled, "embeddings": pool.embeddings},
+        "sampled": {"pool": pool.images, "sample": 120, **pool.given},
+    }
+    run = biaslens.scan(**given[kind])
+    url = serve(run, real_search=True).url
+    for view in ("", "view=classes", "view=images", *["view=errors"] * (kind != "unlabelled"), "view=slice&id=s1"):
+        page.goto(f"{url}?{view}")
+        expect(page.locator(".card, .tile").first).to_be_visible()
+    page.get_by_role("link", name="Correct the members").click()
+    page.get_by_role("button", name="These are all on the right side").click()
+    expect(page.locator("#marked .tile")).to_have_count(24)
+    page.get_by_role("link", name="Done").click()
+    expect(page.locator("#judging")).to_contain_text("(12 in, 12 out)")
+    decide(page, "Keep as a slice", "checked by eye")
+    expect(page.locator(".tag").first).to_have_text("marked by hand")
+    assert run.slices[-1].gap == pytest.approx(run.slices[0].gap, abs=0.05)
+
+
 def test_every_view_fits_a_phone_in_dark_mode(run, serve, page):
     url = serve(run).url
     page.set_viewport_size(PHONE)
     page.emulate_media(color_scheme="dark")
-    views = "", "view=classes", "view=errors", "view=search&like=0", "view=slice&id=s9", "view=slice&id=s1&image=0"
+    views = (
+        "",
+        "view=classes",
+        "view=errors",
+        "view=search&like=0",
+        "view=slice&id=s9",
+        "view=mark&id=s1",
+        "view=slice&id=s1&image=0",
+    )
     for view in views:
         page.goto(f"{url}?{view}")
         page.locator("h1").wait_for()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import biaslens
+from biaslens.core.types import Figure
 from biaslens.reports import advice, findings
 from biaslens.reports.terminal import print_audit
 from biaslens.reports.wording import Wording
@@ -35,7 +36,7 @@ def words(*causes):
 def test_it_says_what_how_often_instead_of_what_and_why():
     told = findings.finding(words(replace(CAUSE, verdict="confirmed")), SLICE)
     assert told.lead == "Throwing, beside water: wrong on 16 of 16, against 14% elsewhere. Mostly taken for fishing."
-    assert told.cause == "The background causes 60% of the gap." and "60% (40% to 80%)" in told.all_figures
+    assert told.cause == "The background causes 60% (40% to 80%) of the gap." and "60% (40% to 80%)" in told.all_figures
     assert findings.images(words(), replace(SLICE, names=["throwing a javelin"])) == "Throwing a javelin"
 
 
@@ -46,21 +47,35 @@ def test_untested_refuted_and_undecided_causes_read_differently():
 
 
 def test_mistaken_for_accounts_for_every_error():
-    assert findings.mistaken_for(words(), SLICE, most=2) == "fishing 11, a 1, other classes 4"
+    assert findings.mistaken_for(words(), SLICE) == "fishing 11, a 1, b 1, c 1, d 1, other classes 1"
 
 
 @pytest.mark.parametrize(
-    ("cause", "changes", "opening"),
+    ("cause", "changes", "openings"),
     [
-        ({}, {}, "Augment: train on throwing with backgrounds"),
-        ({"part": "subject"}, {}, "Collect"),
-        ({"verdict": "refuted"}, {}, "Restrict the use: have a person check the answer “fishing”"),
-        ({"verdict": "refuted"}, {"possibly_mislabelled": True}, "Relabel"),
+        ({}, {}, ["Augment: exchange backgrounds", "Until then, have a person check each answer of “fishing”"]),
+        ({"part": "subject"}, {}, ["Collect more training images like s1 (throwing, beside water)", "Until then"]),
+        ({"verdict": "refuted"}, {"verdict": "inconclusive"}, ["Collect", "Until then"]),
+        ({"verdict": "refuted"}, {"possibly_mislabelled": True}, ["Relabel"]),
     ],
 )
-def test_the_advice_follows_from_the_cause(cause, changes, opening):
-    text = advice.recommendation(words(replace(CAUSE, **{"verdict": "confirmed"} | cause)), replace(SLICE, **changes))
-    assert text.startswith(opening) and "16 " in text
+def test_the_advice_follows_from_the_cause(cause, changes, openings):
+    found = replace(SLICE, **changes)
+    audit = replace(STORED, classes=[], slices=[found], causes=[replace(CAUSE, **{"verdict": "confirmed"} | cause)])
+    said = advice.recommendations(Wording(audit), [found])
+    assert [text[: len(opening)] for text, opening in zip(said, openings, strict=True)] == openings
+
+
+def test_a_remedy_is_said_once_for_all_its_slices():
+    many = [replace(SLICE, id=f"s{number}", verdict="untested") for number in (1, 2, 3)]
+    collect, check = advice.recommendations(Wording(replace(STORED, classes=[], slices=many, causes=[])), many)
+    assert all(found.id in collect for found in many) and check.count("fishing") == 1
+
+
+def test_an_effect_has_one_sign_in_the_sentence_and_in_its_figures():
+    cause = replace(CAUSE, verdict="confirmed", on_members=Figure(-0.42, (-0.6, -0.2), 24))
+    told = findings.finding(words(cause), SLICE)
+    assert "score 0.42 lower than" in told.cause and "-0.42" in told.cause_figures
 
 
 def test_many_findings_fit_one_screen(capsys):
@@ -71,6 +86,6 @@ def test_many_findings_fit_one_screen(capsys):
 
 
 def test_advice_without_labels_does_not_take_the_answer_for_the_class():
-    unlabelled = replace(STORED, provenance=replace(STORED.provenance, task="unlabelled"))
-    said = advice.recommendation(Wording(unlabelled), SLICE)
-    assert said.startswith("Label:") and "predicted as throwing" in said and "training images" not in said
+    facts = replace(STORED.provenance, task="unlabelled")
+    [said] = advice.recommendations(Wording(replace(STORED, provenance=facts, classes=[], slices=[SLICE])), [SLICE])
+    assert said.startswith("Label:") and "16 images of s1" in said and "training images" not in said

@@ -1,23 +1,21 @@
 """A run: the result of a scan, and everything that can be done with it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from biaslens.app.arguments import checked
-from biaslens.app.slice_view import SliceView, run_html
+from biaslens.app.open_run import OpenRun
+from biaslens.app.slice_view import run_html
 from biaslens.core import store
-from biaslens.core.arguments import FILE_OPTIONS, EditArguments, JudgeArguments, ModelArguments, StrPath, several
+from biaslens.core.arguments import EditArguments, JudgeArguments, ModelArguments, StrPath, several
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
-from biaslens.core.outputs import Writer, paths_among
-from biaslens.core.results import Audit, Cause, Slice
+from biaslens.core.results import Cause, Slice
 from biaslens.embeddings.own import OBJECT, Encoder, OwnEncoder
 from biaslens.models.classifier import ModelOptions
 from biaslens.reports.html import render_html
@@ -28,41 +26,19 @@ if TYPE_CHECKING:
 
     from biaslens.app.searching import Examples
     from biaslens.app.web.backend import Backend
-    from biaslens.causes.setup import Editing
     from biaslens.discover.compare.results import Comparison
     from biaslens.discover.match.matches import Matches
-    from biaslens.embeddings.encoders import NamedEncoder
-    from biaslens.inputs.pools.run_images import RunImages
-    from biaslens.models.scorer import Scorer
     from biaslens.repair.last_layer import Repair
-    from biaslens.search.queries import Queries
-    from biaslens.seeing.judge import Judge
-    from biaslens.seeing.judges.choice import JudgeChoice
 
 _ROUNDS_KEPT = "The finished rounds are kept: run the command again to go on, with or without --llm."
 
 
-class Run:
+class Run(OpenRun):
     """What `scan` and `load` return. `audit` holds the findings as plain data; `path` is the folder, if it has one.
 
     The methods' options are those of the commands. Those that need the images take `pool=`, the folder that they are
     in if they have moved since the scan. Bad input raises BiaslensError and leaves the run as it was.
     """
-
-    def __init__(
-        self, contents: store.Contents, path: Path | None = None, images: "RunImages | None" = None, model: Any = None
-    ) -> None:
-        self._contents = contents
-        self._scanned_images = images
-        self._scanned_model = model
-        self._own_encoder: OwnEncoder | None = None
-        self._judges: dict[str, Judge] = {}
-        self.path = path
-
-    @property
-    def audit(self) -> Audit:
-        """The findings."""
-        return self._contents.audit
 
     def __repr__(self) -> str:
         where = f" at {self.path}" if self.path else ""
@@ -250,7 +226,8 @@ class Run:
         from biaslens.core.review import reviewed
 
         with self._changing():
-            self._store(reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason))
+            audit = reviewed(self.audit, slice, accept=accept, rename=rename, dismiss=dismiss, reason=reason)
+            self._store(audit, self._pictures_for(audit))
 
     @checked
     def search(
@@ -294,14 +271,24 @@ class Run:
         return self._linked(found)
 
     @checked
+    def correct(self, found: Slice, *, inside: str | Sequence[str] = (), outside: str | Sequence[str] = ()) -> Slice:
+        """A result of `search`, or a slice, with these images marked as in it and as out of it, by their names.
+
+        Images that are like the marked ones follow them, and the gap is that of the new members. Nothing is stored
+        until you `keep` the result. Choose the marks without a look at the scores, or they can bias the gap.
+        """
+        from biaslens.search.marks import corrected
+
+        return self._linked([corrected(self._contents.records, found, several(inside), several(outside))])[0]
+
+    @checked
     def keep(self, found: Slice, *, reason: str, name: str | None = None) -> Slice:
-        """Add a result of `search` to the slices, marked as not corrected for the search. Returns it, with its id."""
+        """Add a result of `search` or `correct` to the slices, as not corrected for the search. Returns it."""
         from biaslens.core.review import with_query
-        from biaslens.reports.pictures import shown_sides
 
         with self._changing():
             audit = with_query(self.audit, self._contents.records, found, name, reason)
-            self._store(audit, self._view.thumbnails(shown_sides(audit, self._contents.records)))
+            self._store(audit, self._pictures_for(audit))
         return self.slices[-1]
 
     @checked
@@ -382,11 +369,12 @@ class Run:
         """The report as "html", "md", "json" or "csv", also written to `out` if that is given.
 
         CSV has the tables "slices", "groups", "members", "suspects" and "errors". With `out` and no `table`, the slices
-        go there and the members to NAME.members.csv. The run keeps its pictures, so no image of the pool is read.
+        go there and the members to NAME.members.csv. The run keeps its pictures, so the pool is not needed.
         An earlier report is replaced, and another file only with `overwrite`.
         """
         from biaslens.reports import exports, markdown
 
+        self._refresh()
         shared = self._shared
         private = self.audit.provenance.private
         renderers = {
@@ -411,7 +399,6 @@ class Run:
             writer.write(*files)
             if format == "csv" and table is None and private:  # it would pass for this report's
                 writer.delete_own(path.with_suffix(".members.csv"), exports.REPORT)
-        self._refresh()
         return text
 
     @checked
@@ -435,20 +422,39 @@ class Run:
         self._refresh()
 
     @checked
-    def compare(self, other: "Run | StrPath", *, tolerance: float = 0.02) -> "Comparison":
+    def compare(
+        self,
+        other: "Run | StrPath",
+        *,
+        tolerance: float = 0.02,
+        out: StrPath | None = None,
+        overwrite: bool = False,
+        pool: StrPath | None = None,
+    ) -> "Comparison":
         """What `other`, a run of a newer model, fixed, kept and made worse.
 
         If the runs share hardly any image, each one's slices are matched in the other, and the tests are unpaired.
         A significant fall in accuracy or in mean confidence counts as a regression from `tolerance` up.
+        `out` is an HTML file to write, with the pictures that were fixed and broken. They are read from `other`'s pool.
         """
         from biaslens.discover.compare.comparison import compare_runs
         from biaslens.embeddings.bank import bank_for
+        from biaslens.reports.comparison_html import COMPARISON, render_comparison
 
         if not 0 <= tolerance <= 1:
             raise BiaslensError(f"--tolerance is {tolerance}. Give a change of probability from 0 to 1.")
         newer = other if isinstance(other, Run) else load(other)
+        writer = self._writer(overwrite, pool, *newer._inputs)
+        if out is not None:
+            writer.check(Path(out), COMPARISON)
+            if pool:
+                newer._images(pool)
         bank, _ = bank_for(newer._encoder_if_known, newer._contents.records.embeddings)
-        return compare_runs(self._contents, newer._contents, bank, tolerance)
+        result = compare_runs(self._contents, newer._contents, bank, tolerance)
+        if out is not None:
+            models = self._shared.audit.provenance.model, newer._shared.audit.provenance.model
+            writer.write((Path(out), COMPARISON, render_comparison(result, models, newer._view.pictures_by_name())))
+        return result
 
     @checked
     def serve(self, *, port: int = 8765, pool: StrPath | None = None, **options: Unpack[JudgeArguments]) -> None:
@@ -476,169 +482,6 @@ class Run:
             review=self.review,
             keep=self.keep,
         )
-
-    @property
-    def _view(self) -> SliceView:
-        return SliceView(lambda: self._contents, lambda: self._images(None))
-
-    def _linked(self, slices: list[Slice]) -> list[Slice]:
-        for found in slices:
-            found._link(self._view)
-        return slices
-
-    def _latest(self) -> store.Contents:
-        """With what other commands have stored since the run was opened."""
-        if self.path and (audit := store.read_audit(self.path)) != self.audit:
-            if audit.data != self.audit.data:
-                raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
-            self._contents = replace(store.read(self.path), records=self._contents.records)
-        return self._contents
-
-    @property
-    def _shared(self) -> store.Contents:
-        """What reports may show."""
-        return self._contents.shared
-
-    @property
-    def _inputs(self) -> list[Any]:
-        """What the scan read. Where the files' paths are not stored or have changed, their names may be found here."""
-        origin, options = self._contents.origin, self.audit.provenance.options
-        named = [options.get(name) for name in FILE_OPTIONS]
-        given = paths_among(origin.inputs) or named
-        return [*self._pool_paths, origin.model, origin.model_options.get("weights"), *given]
-
-    @property
-    def _pool_paths(self) -> list[Path]:
-        """The pool's folder; or, of a table's folder, what holds its images."""
-        origin = self._contents.origin
-        if origin.pool is None:
-            return []
-        if origin.pool_was_named or Path(origin.pool).is_file():
-            return [Path(origin.pool)]
-        return [Path(origin.pool, each) for each in {name.partition("/")[0] for name in self._contents.records.row_of}]
-
-    def _writer(self, overwrite: bool, *inputs: Any) -> Writer:
-        return Writer([*self._inputs, *inputs], overwrite=overwrite)
-
-    def _refresh(self) -> None:
-        """Draw report.html again, with this version. A run that is read-only or busy is left alone."""
-        if self.path:
-            with suppress(BiaslensError), store.locked(self.path, patience=0):
-                if store.read_audit(self.path) == self.audit:
-                    store.refresh(self.path, self._contents, render_html(self._shared))
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Hold the folder's lock, and start from what other commands have stored."""
-        if self.path is None:
-            yield
-            return
-        with store.locked(self.path):
-            self._latest()
-            yield
-
-    def _store(self, audit: Audit, pictures: dict[str, bytes] | None = None) -> None:
-        """Store new findings, inside `_changing`. A private run keeps no pictures."""
-        pictures = {} if audit.provenance.private else self._contents.pictures | (pictures or {})
-        contents = replace(self._contents, audit=audit, pictures=pictures)
-        if self.path:
-            store.update(self.path, contents, render_html(contents.shared))
-        self._contents = contents
-
-    def _label(self, label: str | None) -> str | None:
-        """The class that the user means, by its label or by the model's name for it, in any case."""
-        if label is None or label in self._contents.records.class_labels:
-            return label
-        for each in self.audit.classes:
-            if str(label).casefold() in (each.label.casefold(), (each.title or "").casefold()):
-                return each.label
-        raise BiaslensError(
-            f'The run has no class "{label}". Use one of {listing(self._contents.records.class_labels, 30)}.'
-        )
-
-    def _images(self, pool: StrPath | None) -> "RunImages":
-        from biaslens.inputs.locations import locate
-        from biaslens.inputs.pools.run_images import RunImages
-
-        if pool is None and self._scanned_images and self._contents.origin.pool is None:
-            return self._scanned_images
-        root = pool or self._contents.origin.pool
-        return RunImages.find(
-            self._contents.records, locate(root) if root else None, self._contents.origin.pixel_ranges
-        )
-
-    def _judge_choice(self, options: JudgeArguments) -> "JudgeChoice | None":
-        """A run that was scanned without a judge is searched without one, unless one is named."""
-        from biaslens.seeing.judges.choice import NONE, choose_judge
-
-        facts = self.audit.provenance
-        name = options.get("judge") or (NONE if facts.options.get("judge", "").casefold() == NONE else None)
-        choice = choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
-        if (options.get("llm") or options.get("llm_model")) and not (choice and choice.endpoint):
-            raise BiaslensError('Here --llm serves only as the judge. Give "llm" as --judge, or leave it out.')
-        return choice
-
-    def _judge(self, pool: StrPath | None, options: JudgeArguments) -> "Judge | None":
-        """None if the images are not at hand, unless a judge was named."""
-        from biaslens.seeing.judge import Judge
-
-        key = repr((pool, options))
-        if key not in self._judges and (choice := self._judge_choice(options)):
-            try:
-                self._judges[key] = Judge(choice, self._images(pool))
-            except BiaslensError as error:
-                if options.get("judge"):
-                    raise
-                if pool or self._contents.origin.pool:
-                    log.warning("The judge cannot look at the pictures. %s", error)
-        return self._judges.get(key)
-
-    def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
-        """The images, and the model once it has reproduced the run's scores."""
-        from biaslens.models.verify import checked_scorer
-
-        images = self._images(pool)
-        return images, checked_scorer(self._contents, images, self._scanned_model if model is None else model, options)
-
-    def _reopen_for_editing(
-        self, model: Any, pool: StrPath | None, arguments: EditArguments, judge: "JudgeChoice | None" = None
-    ) -> "Editing":
-        from biaslens.causes.setup import generators_given
-        from biaslens.seeing.judge import Judge
-
-        generators_given(arguments.get("generator", ()))
-        of_model: dict[str, Any] = {key: arguments.get(key) for key in ModelArguments.__annotations__}
-        of_edits: dict[str, Any] = {key: value for key, value in arguments.items() if key not in of_model}
-        images, scorer = self._live(model, pool, ModelOptions.given(**of_model))
-        return self._editing(images, scorer, judge=judge and Judge(judge, images), **of_edits)
-
-    def _editing(self, images: "RunImages", scorer: "Scorer", **options: Any) -> "Editing":
-        from biaslens.causes.setup import set_up_editing
-
-        return set_up_editing(self._contents, images, scorer, self._encoder, **options)
-
-    @cached_property
-    def _encoder(self) -> "NamedEncoder":
-        from biaslens.embeddings.encoders import open_encoder
-
-        facts = self.audit.provenance
-        if self._own_encoder:
-            return self._own_encoder
-        if facts.encoder is None:
-            raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
-        return open_encoder(facts.encoder, facts.precision if facts.precision in ("fp32", "bf16") else "auto")
-
-    @property
-    def _encoder_if_known(self) -> "NamedEncoder | None":
-        with suppress(BiaslensError):
-            return self._encoder
-        return None
-
-    @cached_property
-    def _queries(self) -> "Queries":
-        from biaslens.search.queries import Queries
-
-        return Queries(self._contents, self._encoder, self.path and self.path / self.audit.data)
 
 
 @checked

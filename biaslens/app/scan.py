@@ -22,6 +22,7 @@ from biaslens.core.privacy import without_mention
 from biaslens.core.records import Records
 from biaslens.core.regions import Regions
 from biaslens.core.results import Audit, KnownGroup, Provenance, Skipped
+from biaslens.core.tallies import tallied
 from biaslens.core.vectors import embedding_type
 from biaslens.core.version import __version__
 from biaslens.discover.describe.domain import bank_warnings
@@ -79,6 +80,7 @@ class _Pass:
     skipped: list[Skipped]
     encoding: Encoding
     model_name: str | None
+    outputs: int | None
     titles: Mapping[str, str]
     positives: dict[str, str]  # each yes-or-no label, with the class of its negatives
     notes: list[str]
@@ -261,6 +263,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         skipped=sorted(recorded.skipped, key=lambda each: each.file),
         encoding=encoding,
         model_name=scorer.name if scorer else None,
+        outputs=len(scored.outputs) or None,
         titles=wordnet_titles(in_use) | (scored.match.titles if isinstance(scored, Scorer) else scored.titles),
         positives=positives,
         notes=notes,
@@ -340,7 +343,7 @@ def _discover(options: ScanOptions, inputs: _Inputs, done: _Pass) -> tuple[Audit
         notes=[*done.notes, *findings.notes, *group_notes, *(suggestions.notes if suggestions else [])],
         titles=dict(sorted(done.titles.items())),
     )
-    return audit, records
+    return tallied(audit, records), records
 
 
 def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[KnownGroup], list[str]]:
@@ -378,6 +381,7 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         precision=encoding.encoder.precision if encoding.encoder else None,
         image_encoder=encoding.finder_name,
         task=intake.task,
+        outputs=done.outputs,
         threshold=threshold if done.positives else None,
         min_group=options.least_group,
         scores_hash=digest(records.confidence, records.predicted),

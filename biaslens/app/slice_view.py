@@ -11,6 +11,7 @@ from biaslens.core.privacy import Redaction
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents, thumbnail_key
 from biaslens.reports.html import render
+from biaslens.reports.opening import first_findings, opening
 from biaslens.reports.pictures import Pictures, shown_members
 from biaslens.reports.wording import Wording
 
@@ -26,8 +27,9 @@ _SIDE = 208
 
 def run_html(contents: Contents) -> str:
     shared = contents.shared
-    ranked = Wording(shared.audit).ranked
-    return _html(shared, ranked[:_SLICES_SHOWN], whole=True, left=len(ranked[_SLICES_SHOWN:]))
+    words = Wording(shared.audit)
+    first = first_findings(words, _SLICES_SHOWN)
+    return _html(shared, first, whole=True, left=len(words.ranked) - len(first))
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,25 @@ class SliceView:
                 pictures |= {thumbnail_key(row): thumbnail(pool[row], sides[row]) for row in missing}
         return pictures
 
+    def pictures_by_name(self) -> Callable[[str], bytes | None]:
+        """Gives an image's JPEG from the pool if that is at hand, or else the one that the run keeps, if any."""
+        from biaslens.pipeline.thumbnails import thumbnail
+
+        contents, pool = self.contents(), None
+        with suppress(BiaslensError):
+            pool = self.pool()
+
+        def picture(name: str) -> bytes | None:
+            row = contents.records.row_of[name]
+            if pool is not None:
+                with suppress(BiaslensError):
+                    return thumbnail(pool[row], _SIDE)
+            return Pictures(contents).stored(row)
+
+        return picture
+
 
 def _html(contents: Contents, slices: list[Slice], *, whole: bool = False, left: int = 0) -> str:
     words = Wording(contents.audit)
-    return render("notebook.html", words=words, pictures=Pictures(contents), slices=slices, whole=whole, left=left)
+    told = {"opening": opening(words), "slices": slices, "whole": whole, "left": left}
+    return render("notebook.html", words=words, pictures=Pictures(contents), **told)

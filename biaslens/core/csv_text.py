@@ -8,6 +8,7 @@ from typing import Any
 from biaslens.core.console import printable
 
 CAVEAT = "caveat"
+LABEL_ID = "label_id"  # a last column: the label as the pool has it, where `label` has its short name
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]], caveat: str | None = None) -> str:
@@ -19,9 +20,9 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]], caveat: str |
     return buffer.getvalue()
 
 
-def csv_start(header: Sequence[str]) -> str:
-    """A regular expression for the first line of such a table."""
-    return f"({CAVEAT},)?{','.join(header)}\n"
+def csv_start(header: Sequence[str], *optional: str) -> str:
+    """A regular expression for the first line of such a table, which may end with the `optional` columns."""
+    return f"({CAVEAT},)?{','.join(header)}{''.join(f'(,{name})?' for name in optional)}\n"
 
 
 def _cell(value: Any) -> Any:

@@ -73,7 +73,11 @@ class Redaction:
             # The reasons count images by class, and name the checkpoint's layers.
             caveat=MAY_BE_FALSE if (audit.caveat or "").startswith(MAY_BE_FALSE) else audit.caveat,
             provenance=self._provenance(),
-            classes=[each for each in audit.classes if each.label not in hidden],
+            classes=[
+                replace(each, mistaken_for=self._common(each.mistaken_for, self._records.labels == each.label))
+                for each in audit.classes
+                if each.label not in hidden
+            ],
             slices=slices,
             minor_slices=minor,
             dismissed_slices=dismissed,
@@ -82,6 +86,7 @@ class Redaction:
             attributes=audit.attributes if self._has_groups else [],
             rates=[each for each in audit.rates if self._has_groups or (not each.column and not hidden)],
             error_rate=audit.error_rate if audit.classes[len(hidden) :] else None,
+            in_weak_slices=None,  # with the slices' own figures, it would give those of their overlaps
             errors=[],
             also_in_training=[],
             titles={label: title for label, title in audit.titles.items() if label not in hidden},
@@ -98,6 +103,17 @@ class Redaction:
 
     def _is_large(self, rows: np.ndarray) -> bool:
         return disclosure.people(self._records, rows) >= self._least
+
+    def _common(self, answers: dict[str, int], rows: np.ndarray) -> dict[str, int]:
+        """The wrong answers that enough of the people in `rows` get."""
+        records = self._records
+        return {
+            answer: times
+            for answer, times in answers.items()
+            if times >= self._least
+            and answer not in self._hidden
+            and self._is_large(rows & (records.predicted == answer) & (records.labels != answer))
+        }
 
     def _singles_out_nobody(self, share: Figure) -> bool:
         having = round(share.value * share.count)
@@ -127,11 +143,8 @@ class Redaction:
             judged=0,
             matched=None,  # the members that it leaves out can be few
             other_side=None,  # with the slice, it would give away the few images that are in neither
-            mistaken_for={
-                label: times
-                for label, times in found.mistaken_for.items()
-                if self._is_large(inside & (self._records.predicted == label) & (self._records.labels != label))
-            },
+            mistaken_for=self._common(found.mistaken_for, inside),
+            correction=found.correction and replace(found.correction, inside=[], outside=[]),
             columns=list(filter(splits_no_small_group, found.columns)) if self._has_groups else [],
         )
 

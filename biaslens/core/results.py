@@ -33,6 +33,7 @@ class Provenance:
     precision: str | None = None  # of the encoder; None where the embeddings were given
     image_encoder: str | None = None  # an image-only one that found the slices, which `encoder` then named
     task: Task = "single-label"
+    outputs: int | None = None  # the classes that the model chooses among, where it gave a score for each
     threshold: float | None = None  # from which a sigmoid score counts as positive
     min_group: int | None = None  # set in a private run: smaller groups are suppressed
     scores_hash: str | None = None
@@ -57,6 +58,7 @@ class ClassSummary:
     detectable_gap: float | None  # what a distinct slice of a tenth of the class needs to pass 4 times in 5
     title: str | None = None  # the model's name for the class, where the label is only an id
     tested: bool | None = None  # whether any slice could be tested in it; None in the earliest runs
+    mistaken_for: dict[str, int] = field(default_factory=dict, repr=False)  # the wrong answers, the commonest first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +93,16 @@ class OtherSide:
     size: int
     gap: float
     ci: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction:
+    """The images that a person marked as in or out of a query's matches, or of a slice."""
+
+    query: str  # or the slice's name
+    slice_id: str | None = None
+    inside: list[str]
+    outside: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +158,7 @@ class Slice(LinkedToRun):
     judged: int = 0  # the images that the judge saw, to count the first name or to place a query's cut-off
     parent: str | None = None  # the id of the slice that most of its images lie in, which may be of another label
     other_side: OtherSide | None = None
+    weak_side: str | None = None  # the id of the low slice that is the rest of its class. The two are one finding
     explained: float | None = None  # the share of the gap that its confirmed causes account for together, from 0 to 1
     explained_ci: Interval | None = None
     explained_pairs: int = 0
@@ -157,6 +170,7 @@ class Slice(LinkedToRun):
     no_gap_because: Literal["whole class", "too few", "unclear"] | None = None
     by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
     unseen: list[str] = field(default_factory=list, repr=False)  # what a query rules out, and found in no image
+    correction: Correction | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +208,14 @@ class ErrorRates:
     false_negative_rate: Figure | None
     false_positive_rate: Figure | None
     auroc: Figure | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeakShare:
+    """The shares of all errors, and of all images, that lie in a low slice of the scan. Each image counts once."""
+
+    errors: Figure
+    images: Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -294,6 +316,7 @@ class Audit:
     attributes: list[KnownGroup] = field(default_factory=list)
     rates: list[ErrorRates] = field(default_factory=list)
     error_rate: Figure | None = None
+    in_weak_slices: WeakShare | None = None
     errors: list[Mistake] = field(default_factory=list)  # the most confident ones, up to 200
     causes: list[Cause] = field(default_factory=list)
     also_in_training: list[str] = field(default_factory=list)  # audited images with a copy among the training images

@@ -33,6 +33,7 @@ from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
 from biaslens.core.regions import Regions
 from biaslens.core.results import FORMAT, Audit, Slice
+from biaslens.core.tallies import tallied
 from biaslens.core.vectors import embedding_type, strided, taken
 
 AUDIT = "audit.json"
@@ -58,9 +59,10 @@ class Contents:
     @cached_property
     def shared(self) -> "Contents":
         """What reports may show: all of it, unless the run is private."""
-        if not self.audit.provenance.private:
-            return self
-        return replace(self, audit=Redaction(self.audit, self.records, self.origin).audit())
+        audit = tallied(self.audit, self.records)
+        if audit.provenance.private:
+            audit = Redaction(audit, self.records, self.origin).audit()
+        return replace(self, audit=audit)
 
     def require_whole_pool(self, what: str) -> None:
         if sample := self.audit.provenance.sample:

@@ -78,8 +78,15 @@ def discover(
     describer = Describer(records, words, known, search.named_sets() if found else [], bank, detector, judge, suggest)
     slices = describer.described(main, minor, announce=announce)
     ids = {each: f"s{number}" for number, each in enumerate(found, 1)}
+    weak_sides = {each.other_side: ids[each] for each in main}
     slices = {
-        each: replace(slices[each], id=ids[each], parent=ids[each.parent] if each.parent else None) for each in found
+        each: replace(
+            slices[each],
+            id=ids[each],
+            parent=ids[each.parent] if each.parent else None,
+            weak_side=weak_sides.get(each),
+        )
+        for each in found
     }
 
     in_pool, of_known = known, search

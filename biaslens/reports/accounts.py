@@ -130,9 +130,9 @@ def _counterfactual(cause: Cause) -> str:
     effect = cause.on_members
     if cause.part not in _USUAL or cause.held or not effect or not effect.ci or effect.ci[0] <= 0 <= effect.ci[1]:
         return ""
-    how = "higher" if effect.value < 0 else "lower"
+    how = "lower" if effect.value < 0 else "higher"
     usual = "with it" if (cause.detail or "").endswith("members lack") else _USUAL[cause.part]
-    return f": the same images score {abs(effect.value):.2f} {how} {usual}"
+    return f": these images score {abs(effect.value):.2f} {how} than they would {usual}"
 
 
 def figures(found: Slice, confirmed: Sequence[Cause]) -> str:

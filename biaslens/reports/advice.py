@@ -1,110 +1,133 @@
-"""What to do about a weak slice. The remedy follows from its cause, or from its errors while no cause is known."""
+"""What to do about the worst classes and the weak slices. A remedy follows from a cause, or else from the errors.
 
-from biaslens.core.results import UNNAMED, Cause, Slice
-from biaslens.reports import accounts, findings, training
-from biaslens.reports.formatting import about, count, joined
+Each remedy is said once, with all that it is for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from biaslens.core.results import UNNAMED, Cause, ClassSummary, Slice
+from biaslens.reports import accounts, classes, findings, training
+from biaslens.reports.formatting import count, joined
 from biaslens.reports.wording import WITHHELD, Wording
 
-AUDIT_AGAIN = "Audit again on images from where the model will be used: this pool shows only what it contains."
+AUDIT_AGAIN = "Audit again on images from where the model will be used: these show only what they contain."
 
+# In the order that they are told: first what may make the errors no errors, and last what only contains them.
+_OUTPUTS = (
+    "Decide which answers count: most errors name a class that none of these images has. If such classes cannot occur "
+    "in use, leave those outputs out."
+)
+_RELABEL = "Relabel: have a person check the labels of {} before retraining on them or blaming the model."
+_LABEL = "Label: have a person label {} and some other images. Until then it is unknown whether they are errors."
+_THRESHOLD = "Lower the threshold of {}: misses are far likelier than false alarms."
+_TELL_APART = "Train on more examples that tell {}."
+_COLLECT_CLASS = "Collect more training images that show {}."
+_COLLECT = "Collect more training images like {}."
 _AUGMENT = {
-    "background": "train on {label} with backgrounds like these, and on the other classes with its usual ones",
-    "size": "train on every class with crops and padding that vary how much of the frame the subject fills",
-    "colour": "train on every class with its colours shifted to these and away from them",
-    "texture": "train on every class with its sharpness, noise and compression varied",
-    "region": "add that region to training images of every class, or mask it before the model sees them",
+    "background": "Augment: exchange backgrounds between the classes, for {}.",
+    "size": "Augment: vary how much of the frame the subject fills, by crops and padding, for {}.",
+    "colour": "Augment: shift the colours of every class, for {}.",
+    "texture": "Augment: vary sharpness, noise and compression in every class, for {}.",
+    "region": "Augment: add the region to training images of every class, or mask it, for {}.",
+    None: "Augment: train on every class both with and without {}.",
 }
+_CHECK = "Until then, have a person check each answer of {}."
+_RESTRICT = "Do not rely on the model for images like {}."
+_REJECT = "Before you reject unsure answers, check what that costs {}."
+_ORDER = [_OUTPUTS, _RELABEL, _LABEL, _THRESHOLD, _TELL_APART, _COLLECT_CLASS, *_AUGMENT.values(), _COLLECT]
+_ORDER += [_CHECK, _RESTRICT, _REJECT]
 _AUGMENTED = ("background", "size", "colour", "texture")  # the parts that anyone would think of varying
 
+_Remedy = tuple[str, str]  # a sentence, and what it is for
 
-def recommendation(words: Wording, found: Slice) -> str:
-    """For a low slice with a clear gap."""
-    confirmed = words.confirmed(found)
+
+def recommendations(words: Wording, told: Sequence[Slice]) -> list[str]:
+    """For the worst classes, and for the weak ones among the slices that a summary has `told` of."""
+    remedies = list(_for_classes(words))
+    for found in told:
+        if found in words.weak:
+            remedies += _for_slice(words, found)
+    subjects = defaultdict(list)
+    for sentence, subject in dict.fromkeys(remedies):
+        subjects[sentence].append(subject)
+    lists = {
+        sentence: (", and ".join if sentence == _TELL_APART else joined)(own) for sentence, own in subjects.items()
+    }
+    return [sentence.format(lists[sentence]) for sentence in _ORDER if sentence in lists]
+
+
+def _for_classes(words: Wording) -> Iterator[_Remedy]:
+    by_label = {each.label: each for each in words.audit.classes}
+    if 2 * (classes.outside(words) or 0) > sum(map(classes.errors, by_label.values())):
+        yield _OUTPUTS, ""
+    pairs = set()
+    for each in classes.worst(words):
+        name = words.side(each.label)
+        usual = classes.usual_answers(each.mistaken_for, classes.errors(each))
+        if words.multi_label and _is_mostly_missed(each, by_label.get(f"not {each.label}")):
+            yield _THRESHOLD, name
+        elif words.multi_label or not usual:
+            yield _COLLECT_CLASS, name
+        elif (pair := frozenset([each.label, *usual])) not in pairs:
+            pairs.add(pair)
+            yield _TELL_APART, f"{name} from {joined(list(map(words.label, usual)), 'or')}"
+        if not words.multi_label and (each.accuracy or 0) <= 0.5:
+            yield from _checks(words, usual)
+
+
+def _is_mostly_missed(having: ClassSummary, lacking: ClassSummary | None) -> bool:
+    """Whether even the lowest likely rate of misses is over twice the highest of false alarms."""
+    ours, theirs = having.accuracy_ci, lacking and lacking.accuracy_ci
+    return bool(ours and theirs and 1 - ours[1] > 2 * (1 - theirs[0]))
+
+
+def _for_slice(words: Wording, found: Slice) -> Iterator[_Remedy]:
     if found.possibly_mislabelled:
-        doubted = count(len(found.suspects) or found.size, "image")
-        return f"Relabel: have a person check the labels of {doubted} before retraining on them or blaming the model."
+        yield _RELABEL, f"{count(len(found.suspects) or found.size, 'image')} of {found.id}"
+        return
     if words.audit.provenance.task == "unlabelled":
-        return _without_labels(words, found)
-    if not confirmed:
-        return _without_a_cause(words, found)
-    remedies = [_remedy(words, found, cause) for cause in accounts.main_causes(found, confirmed)[:2]]
-    if found.verdict != "confirmed" and (found.explained_ci or (0, 0))[1] < 0.5:
-        remedies.append("Most of the gap is unexplained, so that alone is unlikely to close it.")
-    elif found.verdict != "confirmed":
-        remedies.append("Much of the gap may have other causes.")
-    if (scarce := _scarcity(found)) and not any(each.startswith("Collect") for each in remedies):
-        remedies.append(f"Collect: more training images of {words.label(found.label)} like these{scarce}.")
-    if _mostly_wrong(found):
-        remedies.append(_restriction(words, found, "Until then"))
-    return " ".join([*remedies, _stakes(words, found)]).strip()
+        yield _LABEL, f"the {count(len(found.members) if found.size_ci else found.size, 'image')} of {found.id}"
+        return
+    causes = accounts.main_causes(found, words.confirmed(found))[:2]
+    yield from (_augmentation(words, found, cause) for cause in causes if cause.part != "subject")
+    is_wrong = findings.is_more_often_wrong(found) or found.accuracy is None
+    needs_images = found.verdict != "confirmed" or any(cause.part == "subject" for cause in causes)
+    if _scarcity(found) or (needs_images and (is_wrong or causes)):
+        yield _COLLECT, _subject(words, found, _scarcity(found) or _ruled_out(words, found))
+    elif not causes:
+        yield _REJECT, _subject(words, found)
+    if findings.is_more_often_wrong(found) and (found.accuracy or 0) <= 0.5:
+        # In use the true class is unknown, so it goes by the model's answer where one is usual.
+        usual = [] if words.multi_label else findings.usual_answers(found)
+        yield from _checks(words, usual) if usual else [(_RESTRICT, found.id)]
 
 
-def _without_labels(words: Wording, found: Slice) -> str:
-    """A slice's class is then only the model's answer, so neither it nor any error is known."""
-    among = "in any class" if found.label is None else f"predicted as {words.label(found.label)}"
-    listed = len(found.members) if found.size_ci else found.size
-    return (
-        f"Label: have a person label these {count(listed, 'image')} ({among}) and some others, and scan again. "
-        "Without labels, it is unknown whether the model is more often wrong on them."
-    )
+def _checks(words: Wording, answers: Sequence[str]) -> Iterator[_Remedy]:
+    return ((_CHECK, f"“{words.label(each)}”") for each in answers)
 
 
-def _remedy(words: Wording, found: Slice, cause: Cause) -> str:
-    label = "each class" if found.label is None else words.label(found.label)
-    if cause.part == "subject":
-        return (
-            f"Collect: more training images of {label} with subjects like these, as new backgrounds cannot mend that."
-        )
+def _augmentation(words: Wording, found: Slice, cause: Cause) -> _Remedy:
     if cause.part:
-        return f"Augment: {_AUGMENT[cause.part].format(label=label)}."
-    return f"Augment: train on every class both with and without {accounts.phrase(cause)}."
+        return _AUGMENT[cause.part], _subject(words, found)
+    return _AUGMENT[None], f"{accounts.phrase(cause)} ({found.id})"
 
 
-def _without_a_cause(words: Wording, found: Slice) -> str:
-    label = "each class" if found.label is None else words.label(found.label)
-    collect = f"Collect: more training images of {label} like these"
-    if found.names[0] not in (UNNAMED, WITHHELD):
-        collect += f" (“{words.name(found)}”)"
-    refuted = [each for each in words.tested(found) if each.verdict == "refuted" and each.part in _AUGMENTED]
-    if scarce := _scarcity(found):
-        collect += scarce
-    elif refuted:
-        changes = joined(list(dict.fromkeys(map(accounts.phrase, refuted))), "or")
-        collect += f", as augmenting {changes} is unlikely to help"
-    if _mostly_wrong(found):
-        texts = [_restriction(words, found, "Restrict the use"), f"{collect}."]
-    elif findings.is_more_often_wrong(found) or found.accuracy is None:
-        texts = [f"{collect}."]
-    else:
-        texts = [f"Restrict the use: before you reject unsure answers, check what that costs {label} on such images."]
-    return " ".join([*texts, _stakes(words, found)]).strip()
+def _subject(words: Wording, found: Slice, remark: str = "") -> str:
+    name = words.name(found)
+    what = ", ".join([words.side(found.label), *([] if name in (UNNAMED, WITHHELD) else [name])])
+    return f"{found.id} ({what}{f'; {remark}' * bool(remark)})"
 
 
 def _scarcity(found: Slice) -> str:
-    """A clause, if the training set is clearly short of such images."""
+    """A remark, if the training set is clearly short of such images."""
     if found.label is None or not (training.is_rare(found) or training.rival(found)):
         return ""
     own = found.training[found.label]
-    return f", of which the training set has {round(own.value * own.count):,} in {own.count:,}"
+    return f"the training set has {round(own.value * own.count):,} in {own.count:,}"
 
 
-def _mostly_wrong(found: Slice) -> bool:
-    return findings.is_more_often_wrong(found) and (found.accuracy or 0) <= 0.5
-
-
-def _restriction(words: Wording, found: Slice, opening: str) -> str:
-    """In use the true class is unknown, so it goes by the model's answer."""
-    answers = joined([f"“{words.label(each)}”" for each in findings.usual_answers(found)], "or")
-    doubted = f"the answer {answers}" if answers else "the model's answer"
-    return f"{opening}: have a person check {doubted} on such images."
-
-
-def _stakes(words: Wording, found: Slice) -> str:
-    """How much of the trouble lies in the slice."""
-    whose = "their classes" if found.label is None else words.label(found.label)
-    text = f"They are {about(found)}{found.size:,} of the {found.size + found.rest_size:,} images of {whose}"
-    wrong = findings.errors(found)
-    if not wrong or found.rest_accuracy is None:
-        return f"{text}."
-    others = round((1 - found.rest_accuracy) * found.rest_size)
-    return f"{text}, and {about(found)}{wrong:,} of the {wrong + others:,} errors there."
+def _ruled_out(words: Wording, found: Slice) -> str:
+    refuted = [each for each in words.tested(found) if each.verdict == "refuted" and each.part in _AUGMENTED]
+    changes = joined(list(dict.fromkeys(map(accounts.phrase, refuted))), "or")
+    return f"augmenting {changes} is unlikely to help" if changes else ""

@@ -17,7 +17,7 @@ from biaslens.core.outputs import Kind, Writer, starting_with
 from biaslens.core.results import Audit, Cause, Review, Slice
 from biaslens.core.store import Contents
 from biaslens.reports.markdown import card_block
-from biaslens.reports.outline import CARD_SLICES
+from biaslens.reports.outline import card_findings
 from biaslens.reports.slice_sheet import SHEET, slice_sheet
 from biaslens.reports.wording import WITHHELD, Wording
 
@@ -64,7 +64,7 @@ def updated_card(text: str, audit: Audit, *, metadata: bool, source: str, sheet:
 
 def pictured_slices(audit: Audit) -> list[Slice]:
     """Those on the card, but for any whose name is withheld, which its pictures would give away."""
-    told = Wording(_for_publication(audit)).ranked[:CARD_SLICES]
+    told = card_findings(Wording(_for_publication(audit)))
     return [found for found in told if found.names != [WITHHELD]]
 
 

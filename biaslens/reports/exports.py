@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from biaslens.core.csv_text import csv_start, csv_text
+from biaslens.core.csv_text import LABEL_ID, csv_start, csv_text
 from biaslens.core.outputs import Kind, starting_with
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
 from biaslens.core.types import Figure
+from biaslens.reports.wording import Wording, by_blame
 
 _IMAGE_HEADER = ["slice_id", "rank", "file_name", "label", "confidence", "predicted"]
 SLICE_HEADER = [
@@ -30,7 +31,7 @@ REPORT = Kind(
         r"\s*<!doctype html>.{,100000}?<strong>biaslens</strong> · audit of ",
         r"# Bias audit of .*; biaslens: [^\n]*\n\Z",
         r'\{\n( "caveat": [^\n]*\n)? "format": \d+,\n "data": "data-',
-        *map(csv_start, (SLICE_HEADER, _GROUP_HEADER, _IMAGE_HEADER)),
+        *(csv_start(header, LABEL_ID) for header in (SLICE_HEADER, _GROUP_HEADER, _IMAGE_HEADER)),
     ),
 )
 
@@ -51,7 +52,7 @@ def slice_row(audit: Audit, found: Slice) -> list[Any]:
 def slices_csv(contents: Contents) -> str:
     audit = contents.audit
     rows = (slice_row(audit, each) for each in [*audit.slices, *audit.dismissed_slices])
-    return csv_text(SLICE_HEADER, rows, audit.caveat)
+    return _table(contents, SLICE_HEADER, rows)
 
 
 def members_csv(contents: Contents) -> str:
@@ -67,12 +68,12 @@ def suspects_csv(contents: Contents) -> str:
 def errors_csv(contents: Contents) -> str:
     records = contents.records
     first = np.full(len(contents.records), None)
-    for found in reversed(contents.audit.slices):
+    for found in reversed(by_blame(contents.audit)):
         first[records.members(found)] = found.id
     rows = np.zeros(0, int) if records.correct is None else np.flatnonzero(~records.correct)
     rows = rows[np.argsort(records.confidence[rows], kind="stable")]
     cells = (_image_row(contents, first[row], rank, row) for rank, row in enumerate(rows, 1))
-    return csv_text(_IMAGE_HEADER, cells, contents.audit.caveat)
+    return _table(contents, _IMAGE_HEADER, cells)
 
 
 def groups_csv(contents: Contents) -> str:
@@ -83,7 +84,7 @@ def groups_csv(contents: Contents) -> str:
         ]
         for each in contents.audit.attributes
     )
-    return csv_text(_GROUP_HEADER, rows, contents.audit.caveat)
+    return _table(contents, _GROUP_HEADER, rows)
 
 
 TABLES = {
@@ -95,13 +96,25 @@ TABLES = {
 }
 
 
+def _table(contents: Contents, header: list[str], rows: Iterable[list[Any]]) -> str:
+    """With each class by its short name."""
+    words = Wording(contents.audit)
+    classes = {at for at, name in enumerate(header) if name in ("label", "predicted")}
+
+    def named(row: list[Any]) -> list[Any]:
+        cells = [words.label(cell) if cell and at in classes else cell for at, cell in enumerate(row)]
+        return [*cells, row[min(classes)]]
+
+    return csv_text([*header, LABEL_ID], map(named, rows), contents.audit.caveat)
+
+
 def _cells(figure: Figure | None) -> list[float | None]:
     return [figure.value, *(figure.ci or (None, None))] if figure else [None] * 3
 
 
 def _images_csv(contents: Contents, lists: Iterable[tuple[str, np.ndarray]]) -> str:
     rows = (_image_row(contents, key, rank, row) for key, own in lists for rank, row in enumerate(own, 1))
-    return csv_text(_IMAGE_HEADER, rows, contents.audit.caveat)
+    return _table(contents, _IMAGE_HEADER, rows)
 
 
 def _image_row(contents: Contents, slice_id: str | None, rank: int, row: Any) -> list[Any]:

@@ -6,8 +6,18 @@ from math import inf
 
 from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.core.review import has_clear_gap
-from biaslens.reports import accounts, training
-from biaslens.reports.formatting import about, bare_percent, change, count, joined, rate, size_of
+from biaslens.reports import accounts, classes, training
+from biaslens.reports.formatting import (
+    about,
+    bare_percent,
+    capitalised,
+    change,
+    complement,
+    count,
+    joined,
+    rate,
+    size_of,
+)
 from biaslens.reports.wording import WITHHELD, Wording, unseen
 
 _CLASSES_NAMED = 4
@@ -50,11 +60,10 @@ def finding(words: Wording, found: Slice) -> Finding:
 
 
 def images(words: Wording, found: Slice) -> str:
-    where = "In any class" if found.label is None else words.label(found.label)
+    where = "In any class" if found.label is None else words.side(found.label)
     if found.label is not None and words.audit.provenance.task == "unlabelled":
         where = f"Predicted as {where}"
-    elif where.islower():
-        where = where[0].upper() + where[1:]
+    where = capitalised(where)
     text = description(words, found)
     if text.casefold().startswith(f"{where.casefold()} "):  # as "throwing a javelin" does in the class "throwing"
         return where + text[len(where) :]
@@ -63,9 +72,11 @@ def images(words: Wording, found: Slice) -> str:
 
 def description(words: Wording, found: Slice) -> str:
     """What sets the images apart, to follow their class."""
-    if found.names[0] == UNNAMED and found.size > 1.5 * found.rest_size:  # no cluster is so much of its class
-        return f"all but one group of similar images ({found.id})"
-    if found.names[0] == UNNAMED:
+    if found.correction:
+        return f"{words.name(found)} (as marked by hand, and not corrected for the search)"
+    if words.name(found) == UNNAMED and found.size > 1.5 * found.rest_size:  # no cluster is so much of its class
+        return f"except one group of similar images ({found.id})"
+    if words.name(found) == UNNAMED:
         return f"a group of similar images ({found.id})"
     if found.names[0] == WITHHELD:
         return f"a group whose name awaits review ({found.id})"
@@ -78,22 +89,12 @@ def errors(found: Slice) -> int | None:
     return None if found.accuracy is None else round((1 - found.accuracy) * found.size)
 
 
-def mistaken_for(words: Wording, found: Slice, most: int = 5) -> str:
-    """Every error of the slice: the commonest answers by name, and the others as one count."""
-    named = list(found.mistaken_for.items())[:most]
-    parts = [f"{words.label(label)} {times:,}" for label, times in named]
-    if named and (others := (errors(found) or 0) - sum(times for _, times in named)) > 0:
-        parts.append(f"other classes {others:,}")
-    return ", ".join(parts)
+def mistaken_for(words: Wording, found: Slice) -> str:
+    return classes.answers(words, found.mistaken_for, errors(found) or 0, most=5)
 
 
 def usual_answers(found: Slice) -> list[str]:
-    """The one or two wrong answers that make up most of the errors, if there are such."""
-    answers = list(found.mistaken_for)
-    for number in (1, 2):
-        if 2 * sum(found.mistaken_for[each] for each in answers[:number]) > (errors(found) or inf):
-            return answers[:number]
-    return []
+    return classes.usual_answers(found.mistaken_for, errors(found))
 
 
 def answer(words: Wording, found: Slice) -> str:
@@ -102,7 +103,8 @@ def answer(words: Wording, found: Slice) -> str:
 
 
 def _result(words: Wording, found: Slice) -> str:
-    matches = f"“{found.names[0]}” matches {about(found)}{count(found.size, 'image')}{_classes_of(words, found)}"
+    query = f"“{found.names[0]}”" + ", as marked by hand," * bool(found.correction)
+    matches = f"{query} matches {about(found)}{count(found.size, 'image')}{_classes_of(words, found)}"
     if found.no_gap_because == "whole class":
         if found.label:
             return f"{matches}. That is all or most of the class, so there is nothing to compare."
@@ -164,10 +166,8 @@ def _figures(found: Slice) -> str:
         size = f"{size_of(found).capitalize()} images, {len(found.members):,} embedded"
     text = f"{size}: gap {change(found.gap, found.ci)}"
     if found.accuracy is not None and found.accuracy_ci and found.rest_accuracy is not None and found.rest_accuracy_ci:
-        ours, theirs = (
-            rate(1 - value, (1 - ends[1], 1 - ends[0]))
-            for value, ends in ((found.accuracy, found.accuracy_ci), (found.rest_accuracy, found.rest_accuracy_ci))
-        )
+        ours = rate(*complement(found.accuracy, found.accuracy_ci))
+        theirs = rate(*complement(found.rest_accuracy, found.rest_accuracy_ci))
         return f"{text}, errors {ours}; {found.rest_size:,} others: {theirs}."
     return f"{text}, against {count(found.rest_size, 'other')}."
 
@@ -180,6 +180,25 @@ def _classes_of(words: Wording, found: Slice) -> str:
     if others := sum(list(found.by_class.values())[_CLASSES_NAMED:]):
         counts[_CLASSES_NAMED:] = [f"other classes {others:,}"]
     return f" ({', '.join(counts)})" if counts else ""
+
+
+def worst_part(words: Wording, found: Slice) -> Slice | None:
+    """A named part of a weak slice that is clearly more often wrong than the whole."""
+    parts = [
+        each
+        for each in words.parts(found)
+        if found.direction == "low" and each.label == found.label and words.can_lead(each)
+        if each.accuracy_ci and each.accuracy_ci[1] < (found.accuracy or 0)
+    ]
+    return min(parts, key=lambda each: (each.accuracy_ci or (0, 1))[1], default=None)
+
+
+def within(words: Wording, found: Slice) -> str:
+    """What is listed under a finding, for a summary that leaves that out."""
+    if not (part := worst_part(words, found)):
+        return " ".join(words.under(found))
+    wrong = rate(*complement(part.accuracy or 0, part.accuracy_ci))
+    return f"Worst in it: {words.name(part)} ({part.id}), wrong on {wrong} of {about(part)}{part.size:,}."
 
 
 def experiment(words: Wording, cause: Cause) -> str:

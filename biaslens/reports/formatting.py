@@ -36,12 +36,51 @@ class Stated:
     lead: str
     rest: str
     figures: str
-    advice: str = ""
+
+
+class Linked(str):
+    """A table's cell that leads to the element `anchor`, in an output that has links."""
+
+    anchor: str
+
+    @classmethod
+    def to(cls, anchor: str | None, text: str) -> str:
+        if anchor is None:
+            return text
+        linked = cls(text)
+        linked.anchor = anchor
+        return linked
 
 
 Rows = list[list[str]]  # a header, then rows of plain text
-Block = str | Rows | Lead | Heading | Bullets | Stated  # a plain string is a paragraph
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Counts, with a row for each true class and a column for each answer. The right answers are on the diagonal."""
+
+    classes: list[str]
+    answers: list[str]
+    counts: list[list[int]]
+
+    @property
+    def rows(self) -> Rows:
+        body = ([name, *(f"{each:,}" for each in row)] for name, row in zip(self.classes, self.counts, strict=True))
+        return [["True class, and the answer", *self.answers], *body]
+
+
+Block = str | Rows | Lead | Heading | Bullets | Stated | Matrix  # a plain string is a paragraph
 Blocks = list[Block]
+
+
+def capitalised(text: str) -> str:
+    """Unless it has capitals of its own, as "iPod" has."""
+    return text[:1].upper() + text[1:] if text.islower() else text
+
+
+def complement(value: float, interval: Interval | None) -> tuple[float, Interval | None]:
+    """An error rate from an accuracy, or the reverse."""
+    return 1 - value, interval and (1 - interval[1], 1 - interval[0])
 
 
 def signed(value: float) -> str:

@@ -1,7 +1,6 @@
 """The HTML report: one offline file, of bounded size whatever the pool's."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache
@@ -15,11 +14,15 @@ from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.reports import accounts, advice, findings, formatting, sections, tables, wording
-from biaslens.reports.outline import outline
-from biaslens.reports.pictures import SLICES_IN_FULL, Pictures, error_rows, shown_members, shown_parts
+from biaslens.reports.opening import first_findings, left_out, opening
+from biaslens.reports.outline import FIRST_SCREEN, outline
+from biaslens.reports.pictures import Pictures, error_rows, shown_members, shown_parts, slices_in_full
+from biaslens.reports.readers import for_readers
 
 _MOST_ROWS = 300
-_CAUSES_IN_FULL = 24
+_CAUSES_IN_FULL = 12
+_CAUSES_PICTURED = 60  # the others of these have one pair each
+_PARTS_PLOTTED = 4
 _MAP_POINTS = 1500
 _MAP_SLICES = 4
 _TRIALS_PICTURED = 24
@@ -31,31 +34,41 @@ def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
     return render("study.html", title=title, blocks=blocks, **plotted)
 
 
-def render_html(contents: Contents) -> str:
-    """The report has no script, and its pictures are inside it."""
-    audit = contents.audit
+def render_html(contents: Contents, page: str | None = None) -> str:
+    """The report has no script, and its pictures are inside it. `page` is the address of the page that serves it."""
+    audit = for_readers(contents.audit)
     records = contents.records
     words = wording.Wording(audit)
-    in_full = words.top_level[:SLICES_IN_FULL]
+    in_full = slices_in_full(words)
     opened = shown_parts(words)
     told = {found.id for found in [*in_full, *opened]}
-    ends = [abs(end) for found in in_full for end in found.ci]
+    plotted = [each for found in in_full for each in [found, *words.parts(found)[:_PARTS_PLOTTED]] if each.id in told]
+    ends = [abs(end) for found in plotted for end in found.ci]
     trials = itertools.count()
-    pictured = [cause for cause in words.causes if cause.examples]
+    pictured = sorted((each for each in words.causes if each.examples), key=lambda each: each.verdict != "confirmed")
+    anchors = {id(cause): f"pairs-{number}" for number, cause in enumerate(pictured[:_CAUSES_PICTURED], 1)}
     pictures = Pictures(contents)
-    holding = _slices_by_image(in_full)
+    first = first_findings(words, FIRST_SCREEN)
     return render(
         "report.html",
         audit=audit,
         words=words,
+        page=page,
+        opening=opening(words),
+        first=first,
+        left_out=left_out(words, first),
+        remedies=advice.recommendations(words, first),
         outline=outline(words, "report"),
         mistakes=[pictures.of_row(row) for row in error_rows(audit, records)],
-        slices_of=lambda error: [each for each in holding[error.file] if each.label in (None, error.label)],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=in_full,
         opened=opened,
-        further=[each for each in words.ranked if each.id not in told],
-        pictured=sorted(pictured, key=lambda cause: cause.verdict != "confirmed")[:_CAUSES_IN_FULL],
+        told_ids=told,
+        plotted=plotted,
+        further=[each for each in words.tree if each.id not in told],
+        pictured=pictured[:_CAUSES_PICTURED],
+        causes_in_full=_CAUSES_IN_FULL,
+        anchor=lambda cause: anchors.get(id(cause)),
         reach=float(np.ceil(max(ends, default=1) * 10) / 10),
         pictures=pictures,
         source=pictures.source,
@@ -76,24 +89,14 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) in (str, formatting.Linked) else value,
     )
-    modules = {
-        each.__name__.rpartition(".")[2]: each for each in (accounts, advice, findings, sections, tables, wording)
-    }
+    modules = {each.__name__.rpartition(".")[2]: each for each in (accounts, findings, sections, tables, wording)}
     environment.globals.update(
         modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=lambda: next(_ids.get())
     )
     environment.tests["instance_of"] = isinstance
     return environment
-
-
-def _slices_by_image(slices: list[Slice]) -> dict[str, list[Slice]]:
-    holding = defaultdict(list)
-    for found in slices:
-        for name in found.members:
-            holding[name].append(found)
-    return holding
 
 
 def _map(marked: list[Slice], records: Records) -> dict[str, Any] | None:

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit
-from biaslens.reports.formatting import Block, Blocks, Bullets, Heading, Lead, Rows, Stated, filled
-from biaslens.reports.outline import card_summary, outline, summary
+from biaslens.reports.formatting import Block, Blocks, Bullets, Heading, Lead, Matrix, Rows, Stated, filled
+from biaslens.reports.outline import card_summary, outline, report_summary
+from biaslens.reports.readers import for_readers
 from biaslens.reports.wording import Wording
 
 
@@ -35,16 +36,18 @@ def _block(item: Block) -> str:
         case Heading():
             return f"### {escape(item.text)}"
         case Stated():
-            lines = [f"- **{item.id}. {escape(item.lead)}** {escape(item.rest)}".strip()]
-            return "\n".join([*lines, *(f"  - {escape(text)}" for text in (item.advice, item.figures) if text)])
+            lead = f"- **{item.id}. {escape(item.lead)}** {escape(item.rest)}".strip()
+            return f"{lead}\n  - {escape(item.figures)}"
+        case Matrix():
+            return table(item.rows)
         case Bullets():
             return "\n".join(f"- {escape(text)}" for text in item.items)
     return table(item)
 
 
 def render_markdown(audit: Audit) -> str:
-    words = Wording(audit)
-    parts = [f"# Bias audit of {escape(words.model)}", blocks(summary(words))]
+    words = Wording(for_readers(audit))
+    parts = [f"# Bias audit of {escape(words.model)}", blocks(report_summary(words))]
     for section in outline(words, "report"):
         parts += [f"## {section.title}", blocks(section.blocks)]
     return "\n\n".join(parts) + "\n"
@@ -52,7 +55,7 @@ def render_markdown(audit: Audit) -> str:
 
 def card_block(audit: Audit, sheet: str | None = None) -> str:
     """Without headings, so that it fits at any depth of the card. `sheet` is a picture beside the card."""
-    words = Wording(audit)
+    words = Wording(for_readers(audit))
     picture = f"![Images of each slice, beside others of its class]({quote(sheet)})" if sheet else ""
     rest = [block for section in outline(words, "card") for block in section.blocks]
     return "\n\n".join(filter(None, [blocks(card_summary(words)), picture, blocks(rest)]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from biaslens.core.csv_text import csv_start, csv_text
+from biaslens.core.csv_text import LABEL_ID, csv_start, csv_text
 from biaslens.core.errors import BiaslensError
 from biaslens.core.outputs import Kind, starting_with
 from biaslens.core.store import as_json
@@ -16,7 +16,8 @@ _MOST_ROWS = 200
 _MOST_SKIPPED = 5
 
 MATCHES = Kind(
-    "an earlier list of matches", starting_with(r'\{\n( "caveat": [^\n]*\n)? "matches": \{', csv_start(_HEADER))
+    "an earlier list of matches",
+    starting_with(r'\{\n( "caveat": [^\n]*\n)? "matches": \{', csv_start(_HEADER, LABEL_ID)),
 )
 
 
@@ -27,11 +28,18 @@ def matches_json(result: Matches) -> str:
 def matches_csv(result: Matches) -> str:
     label_of = dict(zip(result._pool.pool.names, result._pool.pool.labels, strict=True))
     rows = (
-        [each.id, rank, name, label_of[name], each.label, each.name]
+        [
+            each.id,
+            rank,
+            name,
+            *(result.titles.get(c or "", c) for c in (label_of[name], each.label)),
+            each.name,
+            label_of[name],
+        ]
         for each in result.slices
         for rank, name in enumerate(result.matches[each.id], 1)
     )
-    return csv_text(_HEADER, rows, result.caveat)
+    return csv_text([*_HEADER, LABEL_ID], rows, result.caveat)
 
 
 def renderer_for(out: Path) -> Callable[[Matches], str]:

@@ -1,16 +1,17 @@
 """The outline of an audit: its sections in order, and what each output says in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from biaslens.core.results import Slice
-from biaslens.reports import accounts, advice, findings, sections, tables, wording
-from biaslens.reports.formatting import Blocks, Bullets, Heading, Lead, Stated, count
+from biaslens.reports import accounts, advice, classes, findings, sections, tables, wording
+from biaslens.reports.formatting import Blocks, Bullets, Heading, Lead, Stated
+from biaslens.reports.opening import first_findings, left_out, opening
 from biaslens.reports.wording import Wording
 
 CARD_SLICES = 8
-_SUMMARISED = 3
+FIRST_SCREEN = 3  # findings
 _CARD_LABELS = 20
 
 Output = Literal["report", "card", "terminal"]
@@ -29,51 +30,66 @@ def outline(words: Wording, output: Output) -> list[Section]:
     return [section for section in found if section.blocks]
 
 
-def summary(words: Wording, most: int = _SUMMARISED, *, advised: bool = False) -> Blocks:
-    """The headline and the first findings. A kept query is always among them, as someone chose it."""
-    told = [found for place, found in enumerate(words.ranked) if place < most or found.source == "query"]
+def summary(words: Wording, told: Sequence[Slice], rest: str) -> Blocks:
+    """The opening, the findings that are `told`, and what to do. `rest` says where the other findings are."""
+    first = opening(words)
     blocks: Blocks = [Lead(words.audit.caveat)] if words.audit.caveat else []
-    blocks += [Lead(words.headline(), f"{words.accuracy()} {words.pool()}".strip())]
-    blocks += [stated(words, found, advised=advised) for found in told]
-    if left := len(words.ranked) - len(told):
-        blocks.append(f"The {'full report has' if advised else 'next section has'} {count(left, 'more slice')}.")
+    blocks += [
+        Lead(first.headline, words.pool()),
+        Bullets([f"{each}" for each in first.worst]),
+        " ".join(first.remarks),
+    ]
+    blocks += [f"{first.terms} {first.slices}".strip(), *(stated(words, found) for found in told)]
+    if left := left_out(words, list(told)):
+        blocks.append(f"{rest} {left}.")
     if not words.discovered:
         blocks.append(words.detectable_gaps())
-    return [*blocks, Bullets(words.cautions())]
+    if remedies := advice.recommendations(words, told):
+        blocks += [Lead("What to do"), Bullets(remedies)]
+    if cautions := words.cautions():
+        blocks += [Lead("Notes"), Bullets(cautions)]
+    return blocks
+
+
+def report_summary(words: Wording) -> Blocks:
+    return summary(words, _with_kept(words, first_findings(words, FIRST_SCREEN)), "The section “Slices” has")
+
+
+def card_findings(words: Wording) -> list[Slice]:
+    return _with_kept(words, words.leading[:CARD_SLICES])
 
 
 def card_summary(words: Wording) -> Blocks:
-    return summary(words, CARD_SLICES, advised=True)
+    return summary(words, card_findings(words), "The full report has")
 
 
-def stated(words: Wording, found: Slice, *, advised: bool = False) -> Stated:
+def _with_kept(words: Wording, told: list[Slice]) -> list[Slice]:
+    """A kept query is always told, as someone chose it."""
+    return [*told, *(found for found in words.ranked if found.source == "query" and found not in told)]
+
+
+def stated(words: Wording, found: Slice) -> Stated:
     told = findings.finding(words, found)
-    remedy = advice.recommendation(words, found) if advised and found in words.weak else ""
-    return Stated(found.id, told.lead, told.cause, told.all_figures, remedy)
+    return Stated(found.id, told.lead, told.cause, f"{told.all_figures} {findings.within(words, found)}".strip())
+
+
+def _classes(words: Wording, most: int | None = None) -> Blocks:
+    """A multi-label run's error rates say the same, label by label."""
+    return [] if words.multi_label else [*classes.accuracy_table(words, most), *classes.confusions(words)]
 
 
 def _slices(words: Wording) -> Blocks:
-    slices = words.ranked
-    if not slices:
+    if not words.tree:
         return []
-    remarks = [f"{found.id}: {text}" for found in slices for text in words.remarks(found)]
-    return [tables.slice_rows(words, slices), f"{wording.GAP} {wording.ASSOCIATION}", Bullets(remarks)]
-
-
-def _accuracy_by_class(words: Wording) -> Blocks:
-    if words.multi_label:  # its error rates say the same, label by label
-        return []
-    classes = words.audit.classes
-    if len(classes) <= _CARD_LABELS:
-        return [tables.accuracy_rows(words, classes)]
-    weakest = sorted(classes, key=lambda each: (each.accuracy or 0, each.confidence))[:_CARD_LABELS]
-    return [tables.accuracy_rows(words, weakest), f"These are the {_CARD_LABELS} weakest of {len(classes):,} classes."]
+    remarks = [f"{found.id}: {text}" for found in words.tree for text in words.remarks(found)]
+    return [tables.slice_rows(words, words.tree), f"{words.gap_method()} {wording.ASSOCIATION}", Bullets(remarks)]
 
 
 def _causes(words: Wording) -> Blocks:
     if not words.audit.causes:
         return []
-    tested = [stated(words, found) for found in words.ranked[_SUMMARISED:] if words.tested(found)]
+    first = first_findings(words, FIRST_SCREEN)
+    tested = [stated(words, found) for found in words.tree if words.tested(found) and found not in first]
     return [*tested, tables.cause_rows(words, words.causes), accounts.EFFECT]
 
 
@@ -108,13 +124,6 @@ def _rates_asked_for(words: Wording) -> Blocks:
     return sections.error_rates(words) if any(each.column for each in words.audit.rates) else []
 
 
-def _recommendations(words: Wording) -> Blocks:
-    texts = [
-        f"{findings.images(words, found)}. {advice.recommendation(words, found)}" for found in words.weak[:CARD_SLICES]
-    ]
-    return [Bullets([*texts, advice.AUDIT_AGAIN])]
-
-
 def _tested(words: Wording) -> Blocks:
     method = f"{words.method()} {words.detectable_gaps()}" if words.audit.slices else words.method()
     blocks: Blocks = [method, tables.class_rows(words)]
@@ -124,22 +133,23 @@ def _tested(words: Wording) -> Blocks:
     return blocks
 
 
-def _provenance(words: Wording) -> Blocks:
-    return ["; ".join(f"{key}: {value}" for key, value in words.provenance().items()) + "."]
+def _provenance(words: Wording, *, hashes: bool) -> str:
+    return "; ".join(f"{key}: {value}" for key, value in words.provenance(hashes=hashes).items()) + "."
 
 
 def _method_on_a_card(words: Wording) -> Blocks:
     how = f"{wording.ON_A_CARD} " if words.audit.slices else ""
-    return [f"{how}{advice.AUDIT_AGAIN}", *_provenance(words)]
+    return [f"{how}{advice.AUDIT_AGAIN}", _provenance(words, hashes=False)]
 
 
 def _method(words: Wording) -> Blocks:
-    return [wording.METHOD, Bullets(list(wording.LIMITS)), *_provenance(words)]
+    return [wording.METHOD, Bullets([*wording.LIMITS, advice.AUDIT_AGAIN]), _provenance(words, hashes=True)]
 
 
 _SECTIONS: list[tuple[str, str, dict[Output, Callable[[Wording], Blocks]]]] = [
-    ("slices", "Slices", {"report": _slices, "card": _accuracy_by_class}),
+    ("slices", "Slices", {"report": _slices}),
     ("minor", "Minor slices", {"report": sections.minor_slices}),
+    ("classes", "Classes", {"report": _classes, "card": lambda words: _classes(words, _CARD_LABELS)}),
     ("causes", "Causes", {"report": _causes}),
     ("investigations", "Investigations", {"report": _investigations, "card": _finished_investigations}),
     ("explanations", "Subject or background?", {"report": _explanations, "card": _reading}),
@@ -147,7 +157,6 @@ _SECTIONS: list[tuple[str, str, dict[Output, Callable[[Wording], Blocks]]]] = [
     ("rates", "Error rates", {"report": sections.error_rates, "card": _overall_rates, "terminal": _rates_asked_for}),
     ("errors", "Errors", {"report": lambda words: sections.errors(words, 50)}),
     ("reviews", "Reviews", {"report": sections.reviews, "card": sections.reviews}),
-    ("advice", "Recommendations", {"report": _recommendations}),
     ("tested", "What was tested", {"report": _tested}),
     ("method", "Method and limits", {"report": _method, "card": _method_on_a_card}),
 ]

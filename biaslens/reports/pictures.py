@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,10 @@ from biaslens.core.results import Audit, Slice
 from biaslens.core.store import AUDIT, Contents, thumbnail_key
 from biaslens.reports.wording import Wording
 
-SLICES_IN_FULL = 24
 MEMBERS_SHOWN = 8
 ERRORS_SHOWN = 24
 
+_SLICES_IN_FULL = 24
 _PARTS_SHOWN = 60
 _SLICES_IN_LARGE = 8
 _LARGE_SIDE = 360
@@ -26,7 +27,7 @@ _SMALL_SIDE = 160
 class Thumbnail:
     name: str
     label: str
-    answer: str | None  # the model's, where that is wrong
+    mistake: str | None  # in words, where the model is wrong
     confidence: float
     source: str | None  # None where the run has no picture of it
 
@@ -37,15 +38,25 @@ def shown_sides(audit: Audit, records: Records) -> dict[int, int]:
     words = Wording(audit)
     for found in shown_parts(words):
         sides |= dict.fromkeys(records.rows(found.members[:4], found.label).tolist(), _SMALL_SIDE)
-    for place, found in reversed(list(enumerate(words.top_level[:SLICES_IN_FULL]))):
+    for place, found in reversed(list(enumerate(slices_in_full(words)))):
         rows = records.rows(shown_members(found.members) + found.contrast, found.label)
         sides |= dict.fromkeys(rows.tolist(), _LARGE_SIDE if place < _SLICES_IN_LARGE else _SMALL_SIDE)
+    for found in words.leading[:_SLICES_IN_LARGE]:
+        sides |= dict.fromkeys(records.rows(shown_members(found.members), found.label).tolist(), _LARGE_SIDE)
     return sides | dict.fromkeys(error_rows(audit, records), _LARGE_SIDE)
 
 
+def slices_in_full(words: Wording) -> list[Slice]:
+    """The first findings, and every kept query."""
+    return [each for place, each in enumerate(words.top_level) if place < _SLICES_IN_FULL or each.source == "query"]
+
+
 def shown_parts(words: Wording) -> list[Slice]:
-    """Those that open, with pictures, under the slices that are shown in full."""
-    return [each for found in words.top_level[:SLICES_IN_FULL] for each in words.parts(found)][:_PARTS_SHOWN]
+    """Those that open, with pictures, under the slices that are shown in full, which take turns to have one."""
+    turns = zip_longest(*(words.family(found)[1:] for found in slices_in_full(words)))
+    parts = [each for turn in turns for each in turn if each]
+    shown = {each.id for each in [*parts[:_PARTS_SHOWN], *words.leading[:_SLICES_IN_LARGE]]}
+    return [each for each in parts if each.id in shown]
 
 
 def error_rows(audit: Audit, records: Records) -> list[int]:
@@ -57,6 +68,10 @@ def shown_members(members: list[str]) -> list[str]:
     if len(members) <= MEMBERS_SHOWN:
         return members
     return members[:4] + [members[int(place)] for place in np.linspace(4, len(members) - 1, 6)[1:5]]
+
+
+def data_address(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 class Pictures:
@@ -79,12 +94,16 @@ class Pictures:
 
     def of_row(self, row: int) -> Thumbnail:
         records = self._contents.records
-        wrong = records.predicted is not None and records.predicted[row] != records.labels[row]
+        label, mistake = str(records.labels[row]), None
+        if records.predicted is not None and records.predicted[row] != label:
+            mistake = f"taken for {self._words.label(str(records.predicted[row]))}"
+            if self._words.multi_label:
+                mistake = "false alarm" if self._words.lacks(label) else "missed"
         data = self.stored(row)
         return Thumbnail(
             name=str(records.names[row]),
-            label=self._words.label(str(records.labels[row])),
-            answer=self._words.label(str(np.asarray(records.predicted)[row])) if wrong else None,
+            label=self._words.side(label),
+            mistake=mistake,
             confidence=float(records.confidence[row]),
             source=self._address(data),
         )
@@ -97,4 +116,4 @@ class Pictures:
             return None
         self._placed += len(jpeg)
         limits.check_size(Path(AUDIT), self._placed, limits.MOST_SHOWN, "asks a report to show pictures of")
-        return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        return data_address(jpeg)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from biaslens.core.explanation import Explanations, Groups, Part, Response
 from biaslens.core.investigation import Investigation, Round
-from biaslens.core.results import KnownGroup
+from biaslens.core.results import KnownGroup, Mistake
 from biaslens.reports import tables
 from biaslens.reports.formatting import Blocks, Rows, change, count, mean, p_value, percent, share, shift
 from biaslens.reports.wording import Wording
@@ -51,7 +51,11 @@ def known_groups(words: Wording) -> Blocks:
     return [
         [["Known group", "Class", "Images", "Gap", "Accuracy", f"{reference} of the rest", "Reading"], *rows],
         "Each group is compared with the rest of its class. The p-values allow for all groups; the intervals "
-        + ("do so only for the values of --group." if any(each.is_group for each in audit.attributes) else "do not."),
+        + (
+            f"do so only for the values of {audit.provenance.group}."
+            if any(each.is_group for each in audit.attributes)
+            else "do not."
+        ),
     ]
 
 
@@ -81,13 +85,20 @@ def errors(words: Wording, most: int) -> Blocks:
     total = round(audit.error_rate.value * audit.error_rate.count)
     what = "labels" if words.multi_label else "images"
     rows = [
-        [e.file, words.label(e.label), words.label(e.predicted), f"{e.confidence:.2f}"] for e in audit.errors[:most]
+        [e.file, words.label(e.label), words.label(e.predicted), f"{e.confidence:.2f}", held_by(words, e)]
+        for e in audit.errors[:most]
     ]
     text = f"The model is wrong on {total:,} of {audit.error_rate.count:,} {what}: {percent(audit.error_rate)}."
     if 0 < len(rows) < total:
         among = " that were embedded" if audit.provenance.sample else ""
         text += f" These are the {len(rows)} worst{among}; the CSV table “errors” has all{among}."
-    return [text, [["Error", "Class", "Predicted", "Probability of the class"], *rows]]
+    return [text, [["Error", "Class", "Predicted", "Probability of the class", "Slices"], *rows]]
+
+
+def held_by(words: Wording, error: Mistake) -> str:
+    minor = {found.id for found in words.audit.minor_slices}
+    ids = [found.id + " (minor)" * (found.id in minor) for found in words.holding(error.file, error.label)]
+    return ", ".join(ids) or "none"
 
 
 def reviews(words: Wording) -> Blocks:

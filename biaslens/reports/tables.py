@@ -1,11 +1,11 @@
 """The tables that the terminal, Markdown and HTML share: a header row, then rows of plain text."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.reports import accounts
-from biaslens.reports.formatting import Rows, change, level, p_value, percent, rate, size_of
+from biaslens.reports.formatting import Linked, Rows, change, level, p_value, percent, rate, size_of
 from biaslens.reports.wording import Wording, detectable_gap, was_tested
 
 
@@ -14,7 +14,7 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
         ["Slice", "Class", "Name", "True of", "Images", "Gap", "Accuracy", "More errors", "p", "Stability", "Cause"],
         *(
             [
-                f"{found.id} in {found.parent}" if words.parent(found) else found.id,
+                f"{found.id} {words.place(found)}".strip(),
                 words.label(found.label),
                 words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
                 percent(found.name_share),
@@ -61,23 +61,12 @@ def _more_errors(found: Slice) -> str:
 
 
 def class_rows(words: Wording) -> Rows:
-    classes = words.audit.classes
     slices = Counter(found.label for found in words.audit.slices)
-    more = [["Slices", "Detectable gap"], *([str(slices[each.label]), _detectable(each)] for each in classes)]
-    return [row + cells for row, cells in zip(accuracy_rows(words, classes), more, strict=True)]
-
-
-def accuracy_rows(words: Wording, classes: Sequence[ClassSummary]) -> Rows:
     return [
-        ["Class", "Images", "Accuracy", "Mean confidence"],
+        ["Class", "Images", "Slices", "Detectable gap"],
         *(
-            [
-                words.label(each.label),
-                f"{each.size:,}",
-                "" if each.accuracy is None else rate(each.accuracy, each.accuracy_ci),
-                level(each.confidence, each.confidence_ci),
-            ]
-            for each in classes
+            [words.label(each.label), f"{each.size:,}", str(slices[each.label]), _detectable(each)]
+            for each in words.audit.classes
         ),
     ]
 
@@ -93,7 +82,8 @@ def skipped_rows(words: Wording) -> Rows:
     return [["File", "Reason"], *([each.file, each.reason] for each in words.audit.skipped if each.file)]
 
 
-def cause_rows(words: Wording, causes: Sequence[Cause]) -> Rows:
+def cause_rows(words: Wording, causes: Sequence[Cause], anchor: Callable[[Cause], str | None] = lambda _: None) -> Rows:
+    """`anchor` gives where a cause's pairs are shown."""
     return [
         ["Slice", "Class", "Part or attribute", "Pairs", "Effect", "Share of the gap", "Verdict", "Why"],
         *(
@@ -104,7 +94,7 @@ def cause_rows(words: Wording, causes: Sequence[Cause]) -> Rows:
                 f"{cause.pairs} of {cause.pairs + cause.dropped}" if cause.dropped else str(cause.pairs or ""),
                 "" if cause.effect is None else change(cause.effect, cause.ci),
                 accounts.share(cause),
-                cause.verdict,
+                Linked.to(anchor(cause), cause.verdict),
                 "" if cause.verdict in ("confirmed", "refuted") else cause.reason,
             ]
             for cause in causes

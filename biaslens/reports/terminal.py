@@ -11,16 +11,17 @@ from rich.text import Text
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
 from biaslens.reports import accounts, findings, tables, training, wording
-from biaslens.reports.formatting import Blocks, Rows, count, filled
+from biaslens.reports.formatting import Blocks, Rows, filled
+from biaslens.reports.opening import first_findings, left_out, opening
 from biaslens.reports.outline import outline
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
 _SCREEN_COLUMNS = 100
 _SCREEN_LINES = 24
-_FEWEST_FINDINGS = 3
+_FEWEST_FINDINGS = 2
 _MARK_WIDTH = 4
-_ASSOCIATIONS = "These are associations: no cause has been tested. Intervals are 95%."
+_ASSOCIATIONS = "These are associations: no cause has been tested."
 
 
 class _Console(Console):
@@ -83,28 +84,35 @@ def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
     """As many findings as fit one screen. `ending` has lines that must not be wrapped, such as a command."""
     out = Terminal(audit.caveat)
     words = wording.Wording(audit)
-    opening = out.wrapped(f"{words.headline()} {words.accuracy()}".strip(), "bold")
-    if audit.skipped or not words.accuracy() or audit.provenance.observations < audit.provenance.images:
-        opening += out.wrapped(words.pool())
+    first = _opening_lines(out, words)
     notes = [line for text in _notes(words) for line in out.wrapped(text)]
-    room = _SCREEN_LINES - len(opening) - len(notes) - len(ending) - 3  # two blank lines, and one for "And n more"
+    room = _SCREEN_LINES - len(first) - len(notes) - len(ending) - 3  # a blank line, and two for what is left out
     told: list[Text] = []
-    shown = 0
-    for found in words.top_level:
+    shown: list[Slice] = []
+    for found in first_findings(words, _SCREEN_LINES):
         lines = _finding_lines(out, words, found)
-        if shown >= _FEWEST_FINDINGS and len(told) + len(lines) > room:
+        if len(shown) >= _FEWEST_FINDINGS and len(told) + len(lines) > room:
             break
         told += lines
-        shown += 1
-    if left := len(words.ranked) - shown:
-        told += out.wrapped(f"And {count(left, 'more slice')}, in the report.")
+        shown.append(found)
+    if left := left_out(words, shown):
+        told += out.wrapped(f"The report has {left}.")
     if not words.discovered:
         told += out.wrapped(words.detectable_gaps())
-    out.lines([*opening, Text(), *told, Text(), *notes])
+    out.lines([*first, *told, Text(), *notes])
     for section in outline(words, "terminal"):
         out.blocks(section.blocks, 2 * _MOST_ROWS)
     for text in ending:
         out.line(text)
+
+
+def _opening_lines(out: Terminal, words: wording.Wording) -> list[Text]:
+    audit, first = words.audit, opening(words)
+    lines = out.wrapped(first.overall + " Worst:" * bool(first.worst), "bold")
+    lines += [line for each in first.worst for line in out.wrapped(str(each), mark="")]
+    needs_pool = audit.skipped or not audit.error_rate or audit.provenance.observations < audit.provenance.images
+    lines += out.wrapped(" ".join([*first.remarks, *([words.pool()] if needs_pool else [])]))
+    return [*lines, Text(), *out.wrapped(f"{first.terms} {first.slices}")]
 
 
 def _notes(words: wording.Wording) -> list[str]:
@@ -122,7 +130,7 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
     lines = out.wrapped(told.lead, "bold", mark=found.id)
     if told.cause and (words.causes or found.training or found.possibly_mislabelled or found.untested_because):
         lines += out.wrapped(told.cause, mark="")
-    return lines + out.wrapped(" ".join([told.all_figures, *words.under(found)]), "dim", mark="")
+    return lines + out.wrapped(f"{told.all_figures} {findings.within(words, found)}", "dim", mark="")
 
 
 def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
@@ -156,10 +164,8 @@ def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
         out.line(text)
 
 
-def print_matches(audit: Audit, slices: list[Slice], query: str, label: str | None) -> None:
+def print_matches(audit: Audit, slices: list[Slice]) -> None:
     out = Terminal(audit.caveat)
-    if not slices:
-        return out.line(wording.nothing_matches(query, label), "bold")
     words = wording.Wording(audit)
     out.line(findings.answer(words, slices[0]), "bold")
     out.table(tables.query_rows(words, slices))

@@ -1,6 +1,7 @@
 """The sentences and figures that every output shares, as plain text. Each renderer escapes them in its own way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,19 +9,23 @@ from biaslens.core.privacy import NOT_NAMED
 from biaslens.core.results import UNNAMED, Audit, Cause, ClassSummary, Slice
 from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.reports import accounts, training
-from biaslens.reports.formatting import about, change, count, percent, rate, share
+from biaslens.reports.formatting import about, change, count, joined, percent, share
 
 DEMOGRAPHIC = "A demographic name is the encoder's impression of the pictures, not a fact about any person."
 ASSOCIATION = "A slice shows association. Only a confirmed cause has been tested by editing images."
-GAP = (
-    "The gap is the mean probability of the true class inside a slice, less that of the rest of its class. "
-    "Intervals are 95%; those of gaps, and the p-values, allow for the whole search. A p-value is about a slice's "
-    "members, not its name."
+TERMS = (
+    "A slice is a group of similar images. Its gap is how far the model's probability of the true class lies from that "
+    "elsewhere in the class. Brackets hold 95% intervals."
 )
+_GAP = (
+    "The gap is the mean probability of the true class inside a slice, less that of the rest of its class. "
+    "Intervals are 95%. For the slices that the scan found, those of gaps, and the p-values, allow for the whole "
+    "search. A p-value is about a slice's members, not its name."
+)
+_KEPT = "Those of a kept query allow for no search, nor for marks made by hand."
 ON_A_CARD = (
-    "“Elsewhere” is the rest of the same class, and the gap is the difference from it in the mean probability of the "
-    "true class. Intervals are 95%. An image encoder proposed the slices and their names, and one test of them all "
-    "kept those that chance does not explain. A cause is stated only where editing images confirmed it."
+    "An image encoder proposed the slices and their names, and one test of them all kept those that chance does not "
+    "explain. A cause is stated only where editing images confirmed it."
 )
 MISLABELLED = (
     "Possibly mislabelled: the encoder, like the classifier, takes the images that make most of the gap for another "
@@ -40,16 +45,24 @@ LIMITS = (
     "Only what the encoder or a simple measure of the pixels can see is found, and only if the pool contains it.",
     "A name, and the share of the images that it holds of, are the encoder's reading, and can be wrong.",
     "Images that depend on each other, such as those of one patient, count as independent unless they are "
-    "near-duplicates or share a --group.",
+    "near-duplicates or the scan was told their groups.",
     "Wrong labels can look like a weak slice. Only those that the classes' names also contradict are flagged.",
 )
 WITHHELD = "name withheld until accepted"
 _MISSES = "The encoder can miss what is small, in the background, or in nearly every image"
+_STABLE = 0.2  # of alpha. A slice with a larger p-value is often not found again; see docs/measurements.md
 _PARTS_NAMED = 4
+_CLASSES_NAMED = 4
+_HOLDERS_NAMED = 6
 
 
-def nothing_matches(query: str, label: str | None = None) -> str:
-    return f"Nothing {'here' if label is None else f'in {label}'} matches “{query}”. {_MISSES}: try other words."
+def nothing_matches(query: str, label: str | None = None, elsewhere: Sequence[str] = ()) -> str:
+    """`elsewhere` has the other classes that do have matches."""
+    text = f"Nothing {'here' if label is None else f'in {label}'} matches “{query}”."
+    if elsewhere:
+        others = ["others"] * (len(elsewhere) > _CLASSES_NAMED)
+        return f"{text} Other classes have matches: {joined([*elsewhere[:_CLASSES_NAMED], *others])}."
+    return f"{text} {_MISSES}: try other words."
 
 
 def unseen(found: Slice) -> str:
@@ -62,6 +75,10 @@ def unseen(found: Slice) -> str:
 
 def looked_at(found: Slice) -> str:
     """How a query's matches were found."""
+    if marks := found.correction:
+        origin = f"{marks.slice_id}, “{marks.query}”" if marks.slice_id else f"the matches of “{marks.query}”"
+        marked = f" ({len(marks.inside):,} in, {len(marks.outside):,} out)" if marks.inside or marks.outside else ""
+        return f"A person corrected {origin} by marking images{marked}, and like images followed those."
     if found.judged:
         return f"The judge looked at {count(found.judged, 'image')} to say where the matches end."
     return "No judge looked at the pictures."
@@ -74,6 +91,11 @@ def was_tested(summary: ClassSummary) -> bool:
 def detectable_gap(summary: ClassSummary) -> float | None:
     """A run without `tested` has a gap from a cruder formula, which does not hold."""
     return summary.detectable_gap if summary.tested else None
+
+
+def by_blame(audit: Audit) -> list[Slice]:
+    """The slices that an error is said to lie in: the weak ones, minor ones included, and then the sure ones."""
+    return sorted([*audit.slices, *audit.minor_slices], key=lambda found: found.direction == "high")
 
 
 @dataclass(frozen=True)
@@ -113,10 +135,44 @@ class Wording:
         return [found for found in self.ranked if not self.parent(found)]
 
     @cached_property
+    def tree(self) -> list[Slice]:
+        """Each finding, followed by what is listed under it."""
+        return [each for found in self.top_level for each in self.family(found)]
+
+    @cached_property
+    def leading(self) -> list[Slice]:
+        """The findings that a summary may state. A part stands in for a whole that has no name or is unstable."""
+        firsts = (
+            next(
+                (each for each in self.family(found) if each.direction == found.direction and self.can_lead(each)), None
+            )
+            for found in self.top_level
+        )
+        chosen = {found.id for found in firsts if found}
+        return sorted((found for found in self.ranked if found.id in chosen), key=lambda each: each not in self.weak)
+
+    def can_lead(self, found: Slice) -> bool:
+        """Whether it has a name and would probably be found again, or a person has vouched for it."""
+        if found.review:
+            return True
+        if found.stability:
+            is_stable = found.stability.value >= 0.5
+        else:
+            is_stable = found.p_value <= _STABLE * self.audit.provenance.alpha
+        return is_stable and self.name(found) != UNNAMED
+
+    @cached_property
+    def _children(self) -> dict[str | None, list[Slice]]:
+        children = defaultdict(list)
+        for found in self.ranked:
+            children[self.parent(found)].append(found)
+        return children
+
+    @cached_property
     def _by_id(self) -> dict[str, Slice]:
         return {found.id: found for found in self.audit.slices}
 
-    @property
+    @cached_property
     def weak(self) -> list[Slice]:
         return [found for found in self.ranked if found.direction == "low" and has_clear_gap(found)]
 
@@ -133,38 +189,82 @@ class Wording:
     def label(self, label: str | None) -> str:
         return "all classes" if label is None else self._titles.get(label, label)
 
+    def classes_with(self, matches: Sequence[Slice], but: str | None) -> list[str]:
+        """The classes that a search's results have images in, but for one. Those with most come first."""
+        sizes = {label: size for found in matches for label, size in found.by_class.items() if size and label != but}
+        return [self.label(each) for each in sorted(sizes, key=lambda each: -sizes[each])]
+
+    def lacks(self, label: str) -> bool:
+        """Whether a class is that of the images without a label of a multi-label run."""
+        return self.multi_label and label.startswith("not ")
+
+    def side(self, label: str | None) -> str:
+        """A class in a sentence: "no car" for the images without that label."""
+        return f"no {self.label(label.removeprefix('not '))}" if label and self.lacks(label) else self.label(label)
+
     def parent(self, found: Slice) -> str | None:
         """The id of the slice that it is listed under, unless that was dismissed."""
-        return found.parent if found.parent in self._by_id else None
+        return next((each for each in (found.weak_side, found.parent) if each in self._by_id), None)
 
     def parts(self, found: Slice) -> list[Slice]:
-        return [each for each in self.ranked if each.parent == found.id]
+        """What is listed directly under it."""
+        return self._children.get(found.id, [])
+
+    def family(self, found: Slice) -> list[Slice]:
+        """It, and all that is listed under it, in that order."""
+        return [found, *(each for part in self.parts(found) for each in self.family(part))]
+
+    def place(self, found: Slice) -> str:
+        """How it relates to the slice that it is listed under, to follow its id."""
+        if not (parent := self.parent(found)):
+            return ""
+        if parent == found.weak_side:
+            return f"the other side of {parent}"
+        return f"in {parent}" if self._by_id[parent].label in (found.label, None) else f"the photos of {parent}"
+
+    def sure_side(self, found: Slice) -> Slice | None:
+        """The high slice that is the rest of its class."""
+        return next((each for each in self.parts(found) if each.weak_side == found.id), None)
 
     def under(self, found: Slice) -> list[str]:
         """Sentences on what is listed under it: its parts, and the other labels that the same photos sway."""
-        parts = self.parts(found)
-        own = [
-            each.id if each.names[0] == UNNAMED else f"{self.name(each)} ({each.id})"
-            for each in parts
-            if found.label in (each.label, None)
-        ]
+        parts = [each for each in self.parts(found) if each.weak_side != found.id]
+        own = [each for each in parts if found.label in (each.label, None)]
         others = [f"{self.label(each.label)} ({each.id})" for each in parts if found.label not in (each.label, None)]
-        more = f", and {len(own) - _PARTS_NAMED} more" * (len(own) > _PARTS_NAMED)
-        return [
-            *([f"Mostly the same photos also sway {', '.join(others)}."] if others else []),
-            *([f"In it: {', '.join(own[:_PARTS_NAMED])}{more}."] if own else []),
-        ]
+        texts = [f"Mostly the same photos also sway {', '.join(others)}."] if others else []
+        named = [f"{self.name(each)} ({each.id})" for each in own if self.can_lead(each)][:_PARTS_NAMED]
+        if left := len(own) - len(named):
+            named.append(f"{left} more" if named else count(left, "smaller slice"))
+        return [*texts, *([f"In it: {joined(named)}."] if own else [])]
 
     def name(self, found: Slice) -> str:
+        """A slice without a name of its own can be told by what it leaves out."""
+        sure = self.sure_side(found) if found.names[0] == UNNAMED else None
+        if sure and sure.names[0] not in (UNNAMED, WITHHELD):
+            return f"except {'' if sure.names[0].startswith(('a ', 'an ')) else 'those '}{self.name(sure)}"
         return found.names[0] + (
             " (encoder's impression)" if found.category == "demographic" and found.named_by != "reviewer" else ""
         )
+
+    def holding(self, file: str, label: str) -> list[Slice]:
+        """The first slices that hold one of the audit's listed errors, minor ones included. The weak ones lead."""
+        return [found for found in self._by_error.get(file, []) if found.label in (None, label)][:_HOLDERS_NAMED]
+
+    @cached_property
+    def _by_error(self) -> dict[str, list[Slice]]:
+        files = {each.file for each in self.audit.errors}
+        holding = defaultdict(list)
+        for found in by_blame(self.audit):
+            for name in files.intersection(found.members):
+                holding[name].append(found)
+        return holding
 
     def tags(self, found: Slice) -> list[str]:
         doubted = any(each.named and not each.agrees for each in found.columns)
         flags = {
             "possibly mislabelled": found.possibly_mislabelled,
             "name not borne out": doubted,
+            "marked by hand": found.correction is not None,
             "not corrected for the search": found.source == "query" and found.review is not None,
         }
         return [
@@ -181,10 +281,13 @@ class Wording:
                 + (f", as the judge sees them ({self.audit.provenance.judge})." if found.judged else ".")
             )
         if parent := self.parent(found):
-            texts.append(f"These images are mostly part of {parent}.")
+            relation = "the rest of the class of" if parent == found.weak_side else "mostly part of"
+            texts.append(f"These images are {relation} {parent}.")
         texts += self.under(found)
         if side := found.other_side:
-            name = "" if side.name == UNNAMED else f" (“{side.name}”)"
+            sure = self.sure_side(found)
+            called = sure.names[0] if sure else side.name
+            name = "" if called == UNNAMED else f" (“{called}”)"
             texts.append(
                 f"Its other side is {about(found)}{count(side.size, 'image')}{name} on which the model is surer, "
                 f"mainly in contrast with these: a gap of {change(side.gap, side.ci)}."
@@ -198,7 +301,8 @@ class Wording:
                 f"{percent(each.outside)} of the rest. {verdict}".strip()
             )
         if found.source == "query":
-            texts.append(f"These images are a query's matches, and can be wrong. {looked_at(found)}")
+            origin = "" if found.correction else "These images are a query's matches, and can be wrong. "
+            texts.append(origin + looked_at(found))
         if review := found.review:
             was = f" from “{review.name}”" if review.new_name else ""
             texts.append(f"{review.decision.capitalize()}{was} on {review.date}: {review.reason}")
@@ -244,13 +348,9 @@ class Wording:
         within = f", with {number} more inside them" if (number := len(slices) - top.total()) else ""
         return f"The model is {' and '.join(parts)}{within}."
 
-    def accuracy(self) -> str:
-        """Over the whole pool. Empty where the predictions are unknown."""
-        wrong = self.audit.error_rate
-        if wrong is None:
-            return ""
-        right = rate(1 - wrong.value, wrong.ci and (1 - wrong.ci[1], 1 - wrong.ci[0]))
-        return f"It is right on {right} of {count(wrong.count, 'label' if self.multi_label else 'image')}."
+    def gap_method(self) -> str:
+        has_queries = any(found.source == "query" for found in [*self.audit.slices, *self.audit.dismissed_slices])
+        return f"{_GAP} {_KEPT}" if has_queries else _GAP
 
     def pool(self) -> str:
         facts = self.audit.provenance
@@ -343,7 +443,7 @@ class Wording:
             f"{facts.alpha * 100:g}% of scans."
         )
 
-    def provenance(self) -> dict[str, str]:
+    def provenance(self, *, hashes: bool = True) -> dict[str, str]:
         facts = self.audit.provenance
         options = (f"{name} = {', '.join(v) if isinstance(v, list) else v}" for name, v in facts.options.items())
         listed = {
@@ -359,4 +459,4 @@ class Wording:
             "Alpha": f"{facts.alpha:g}",
             "biaslens": facts.version,
         }
-        return {name: text for name, text in listed.items() if text}
+        return {name: text for name, text in listed.items() if text and (hashes or not name.endswith("hash"))}

@@ -32,14 +32,18 @@ class Relevance:
     def fitted(cls, prior: np.ndarray, looks: np.ndarray, verdicts: np.ndarray) -> "Relevance":
         """A Bayesian logistic regression. `prior` and `verdicts` are log odds, and `looks` of about unit length."""
         features = np.c_[np.full(len(prior), _SHIFT), _SLOPE * prior, _LOOKS * looks]
-        kernel = features @ features.T
-        dual = np.zeros(len(prior))
-        for _ in range(_NEWTON_STEPS):
-            chances = expit(prior + kernel @ dual)
-            curvature = np.maximum(chances * (1 - chances), 0.1)  # a floor keeps a step from overshooting
-            dual += np.linalg.solve(np.eye(len(dual)) + curvature[:, None] * kernel, expit(verdicts) - chances - dual)
-        shift, slope, *direction = features.T @ dual
+        shift, slope, *direction = features.T @ dual_weights(features @ features.T, prior, expit(verdicts))
         return cls(_SHIFT * shift, 1 + _SLOPE * slope, _LOOKS * np.array(direction, np.float32))
+
+
+def dual_weights(kernel: np.ndarray, prior: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Gaussian-process classification: the likeliest log odds are `prior + kernel @ weights`. Targets are 0 to 1."""
+    weights = np.zeros(len(prior))
+    for _ in range(_NEWTON_STEPS):
+        chances = expit(prior + kernel @ weights)
+        curvature = np.maximum(chances * (1 - chances), 0.1)  # a floor keeps a step from overshooting
+        weights += np.linalg.solve(np.eye(len(prior)) + curvature[:, None] * kernel, targets - chances - weights)
+    return weights
 
 
 def distinct_group(index: PoolIndex, images: np.ndarray, scores: np.ndarray, inside: np.ndarray) -> np.ndarray | None:

@@ -367,7 +367,8 @@ def _compare(parser: ArgumentParser) -> None:
         help="exit 1 if B is significantly worse anywhere, in either measure or in that one, or was not fully compared",
     )
     add("--tolerance", type=float, metavar="DROP", help="the least fall that counts (default: 0.02)")
+    add("--out", metavar="FILE", help="write an HTML report, with the pictures that were fixed and broken")
     add("--junit", metavar="FILE", help="write the checks as JUnit XML")
     _overwrite(parser)
     add("--json", action="store_true", help="print the comparison as JSON")
-    add("--pool", metavar="DIR", help=SUPPRESS)
+    add("--pool", metavar="DIR", help="where RUN_B's images are, if they have moved")

@@ -13,7 +13,7 @@ from biaslens.core.store import REPORT, as_json
 from biaslens.reports import sections, studies
 from biaslens.reports.formatting import Blocks, count
 from biaslens.reports.terminal import Terminal, print_audit, print_causes, print_matches
-from biaslens.reports.wording import QUERY, Wording
+from biaslens.reports.wording import QUERY, Wording, nothing_matches
 
 
 def scan(**options: Any) -> None:
@@ -91,11 +91,22 @@ def search(run: str, json: bool = False, keep: str | None = None, **options: Any
     if json:
         _write(as_json({"caveat": opened._shared.audit.caveat, "slices": slices, "note": QUERY}).decode())
     else:
-        print_matches(opened._shared.audit, slices, options.get("text", "like the example"), options.get("label"))
+        if slices:
+            print_matches(opened._shared.audit, slices)
+        else:
+            _terminal(opened).line(_nothing_matches(opened, options), "bold")
         if found and "out" in options:
             Terminal().line(f"Picture: {options['out']}")
         if sample := opened.audit.provenance.sample:
             Terminal().line(f"Only the {sample:,} embedded images were searched. Figures are estimates for the pool.")
+
+
+def _nothing_matches(run: Run, options: dict[str, Any]) -> str:
+    """With the other classes that a text does match, unless the run is private."""
+    words, text = Wording(run._shared.audit), options.get("text")
+    label = run._label(options.get("label"))
+    others = run.search(text, judge="none") if text and label and not words.private else []
+    return nothing_matches(text or "like the example", label and words.label(label), words.classes_with(others, label))
 
 
 def match(run: str, other: str, json: bool = False, **options: Any) -> None:
@@ -148,7 +159,6 @@ def compare(
     junit: str | None = None,
     json: bool = False,
     overwrite: bool = False,
-    pool: str | None = None,
     **options: Any,
 ) -> int:
     from biaslens.reports import comparison
@@ -157,13 +167,14 @@ def compare(
     writer = a._writer(overwrite, *b._inputs)
     if junit:
         writer.check(Path(junit), comparison.JUNIT)
-    result = a.compare(b, **options)
+    result = a.compare(b, overwrite=overwrite, **options)
     if junit:
         writer.write((Path(junit), comparison.JUNIT, comparison.junit(result, fail_on or "regression")))
     if json:
         _write(as_json({**vars(result), "regressed": result.regressed}).decode())
     else:
         comparison.print_comparison(result)
+        Terminal().line(f"Report: {options['out']}" if "out" in options else "For the pictures, add --out FILE.html.")
     return int(fail_on is not None and result.fails(fail_on))
 
 

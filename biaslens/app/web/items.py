@@ -6,21 +6,27 @@ from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.core.store import thumbnail_key
-from biaslens.reports import accounts, findings
+from biaslens.reports import accounts, classes, findings
 from biaslens.reports.formatting import change, count, level, p_value, rate, share, shift, size_of
+
+
+def picture(snapshot: Snapshot, row: int) -> Json:
+    """An image without what the model makes of it."""
+    stored = thumbnail_key(row)
+    return {
+        "id": int(row),
+        "name": str(snapshot.contents.records.names[row]),
+        "stored": stored if stored in snapshot.contents.pictures else None,
+    }
 
 
 def tile(snapshot: Snapshot, row: int) -> Json:
     records, words = snapshot.contents.records, snapshot.words
-    stored = thumbnail_key(row)
-    return {
-        "id": int(row),
-        "name": str(records.names[row]),
+    return picture(snapshot, row) | {
         "confidence": float(records.confidence[row]),
         "label": words.label(str(records.labels[row])),
         "predicted": None if records.predicted is None else words.label(str(records.predicted[row])),
         "right": None if records.correct is None else bool(records.correct[row]),
-        "stored": stored if stored in snapshot.contents.pictures else None,
     }
 
 
@@ -51,30 +57,32 @@ def slice_summary(snapshot: Snapshot, found: Slice) -> Json:
     """Of a slice of the run, or of a query's matches."""
     words = snapshot.words
     verdicts = [] if found.verdict == "untested" else [f"cause {words.verdict(found)}"]
-    facts = [("Images", _size(found))]
-    if not found.no_gap_because:
-        facts.append(("Gap in confidence", change(found.gap, found.ci)))
+    facts = [] if found.no_gap_because else [("Gap in confidence", change(found.gap, found.ci))]
+    facts.append(("Images", _size(found)))
     return slice_link(snapshot, found) | {
         "label": class_link(snapshot, found.label),
         "gap": None if found.no_gap_because else [found.ci[0], found.gap, found.ci[1]],
+        "place": words.place(found),
         "tags": [*words.tags(found), *verdicts],
         "facts": [*facts, *_accuracies(found)],
     }
 
 
 def slice_details(snapshot: Snapshot, found: Slice) -> Json:
-    """Goes under a sentence about the slice, so its facts are those that the sentence leaves out."""
+    """`facts` are the main figures, and `further` those in second place."""
     words = snapshot.words
-    facts = _accuracies(found) if found.no_gap_because else []
+    facts = []
     if not found.no_gap_because:
-        facts.append(("Uncorrected p" if found.source == "query" else "Adjusted p", p_value(found.p_value)))
+        facts.append(
+            ("p, not corrected for the search" if found.source == "query" else "Adjusted p", p_value(found.p_value))
+        )
     if 0 < found.observations < found.size:
         facts.append(("Observations", f"{found.observations:,}"))
     if found.stability:
         facts.append((words.stability, share(found.stability)))
     if found.mistaken_for:
         facts.append(("Mistaken for", findings.mistaken_for(words, found)))
-    details = {"facts": facts, "given_name": found.names[0], "remarks": words.remarks(found)}
+    details = {"further": facts, "given_name": found.names[0], "remarks": words.remarks(found)}
     return slice_summary(snapshot, found) | details
 
 
@@ -108,6 +116,8 @@ def class_summary(snapshot: Snapshot, summary: ClassSummary) -> Json:
     if summary.accuracy is not None:
         facts["Accuracy"] = rate(summary.accuracy, summary.accuracy_ci)
     facts["Mean confidence"] = level(summary.confidence, summary.confidence_ci)
+    if summary.mistaken_for and not snapshot.words.multi_label:
+        facts["Mistaken for"] = classes.answers(snapshot.words, summary.mistaken_for, classes.errors(summary))
     slices = [found for found in snapshot.contents.audit.slices if found.label == summary.label]
     return class_link(snapshot, summary.label) | {
         "facts": list(facts.items()),

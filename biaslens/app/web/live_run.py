@@ -15,6 +15,7 @@ from biaslens.core import store
 from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Slice
 from biaslens.inputs.pools.run_images import RunImages
+from biaslens.search.marks import corrected
 from biaslens.search.queries import Queries
 from biaslens.seeing.judge import Judge
 
@@ -73,7 +74,29 @@ class LiveRun:
             self._reload()
 
     def search(self, parameters: Parameters) -> SearchResult:
-        """By `like`, a row, or else by `text`; in the class `label`, or in all. `judged` asks the judge."""
+        """As `unmarked`, with the rows of `in` and `out` marked so."""
+        result = self.unmarked(parameters)
+        marks = self.marks(parameters)
+        if not (result.slices and any(marks)):
+            return result
+        return SearchResult(result.query, [corrected(self.index.records, result.slices[0], *marks)])
+
+    def marks(self, parameters: Parameters) -> tuple[list[str], list[str]]:
+        """The names of the images that are marked as in, and as out."""
+        inside, outside = (
+            [str(self.index.records.names[self.index.row(row)]) for row in parameters.get(side, "").split(".") if row]
+            for side in ("in", "out")
+        )
+        return inside, outside
+
+    def unmarked(self, parameters: Parameters) -> SearchResult:
+        """The slice `id`; or the matches of `like`, a row, or else of `text`, in the class `label` or in all.
+
+        `judged` asks the judge.
+        """
+        if "id" in parameters:
+            found = self.snapshot().slice(parameters["id"])
+            return SearchResult(found.names[0], [found])
         if self._snapshot.contents.audit.provenance.encoder is None:
             raise BiaslensError(NO_ENCODER)
         label = self.index.label(parameters)

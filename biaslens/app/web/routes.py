@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from biaslens.app.web import search_view, views
+from biaslens.app.web import marking, search_view, views
 from biaslens.app.web.live_run import LiveRun
 from biaslens.app.web.parameters import Parameters, one_of
 from biaslens.app.web.pictures import SIDES
@@ -25,6 +25,7 @@ _VIEWS = {
     "/api/images": views.images,
     "/api/errors": views.errors,
     "/api/search": search_view.search,
+    "/api/mark": marking.marking,
     "/api/image": views.one_image,
 }
 

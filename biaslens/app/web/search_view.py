@@ -17,7 +17,9 @@ _NO_GAP = {"whole class": "all or most of the class", "too few": "too few to tes
 
 def search(run: LiveRun, parameters: Parameters) -> Json:
     """The class is part of the query, and not a filter of its matches: the test is made within it."""
-    if run.is_judged(parameters):
+    # Marks were made on one answer, which a later one must not replace.
+    is_marked = any(run.marks(parameters)) or "id" in parameters
+    if run.is_judged(parameters) and not is_marked:
         parameters = parameters | {"judged": "1"}
     result = run.search(parameters)
     is_judged = any(each.judged for each in result.slices)
@@ -32,10 +34,14 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
         label = found.label
     # Within a class, an example is compared by what sets it apart from its own, which finds other images.
     # And the judge looks at others.
-    same_matches = (one_class or "like" not in parameters) and not is_judged
-    sizes = _sizes(run.search(parameters | {"label": "", "judged": ""}).slices) if same_matches else None
+    same_matches = (one_class or "like" not in parameters) and not is_judged and not is_marked
     others = sorted(result.slices[1:], key=lambda each: -each.size)
-    nothing = wording.nothing_matches(result.query, label and snapshot.words.label(label))
+    everywhere = run.search(parameters | {"label": "", "judged": ""}).slices if same_matches or not found else []
+    sizes = _sizes(everywhere) if same_matches else None
+    words = snapshot.words
+    nothing = wording.nothing_matches(
+        result.query, label and words.label(label), words.classes_with(everywhere, label) if label else []
+    )
     return shown | {
         "query": result.query,
         "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
@@ -50,8 +56,9 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
         },
         "method": wording.QUERY,
         "judged": parameters.get("judged", ""),
-        "can_be_judged": result.can_be_judged,
-        "looked_at": wording.looked_at(found) if found and is_judged else None,
+        "can_be_judged": result.can_be_judged and run.pictures.available,
+        "marked": is_marked,
+        "looked_at": wording.looked_at(found) if found and (is_judged or found.correction) else None,
     }
 
 

@@ -1,6 +1,5 @@
 """A run's findings at one moment, with the look-ups that the page needs."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from biaslens.app.web.responses import NotFound
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.reports.html import render_html
-from biaslens.reports.wording import Wording
+from biaslens.reports.wording import Wording, by_blame
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,11 @@ class Snapshot:
 
     @cached_property
     def words(self) -> Wording:
-        return Wording(self.contents.audit)
+        return Wording(self.contents.shared.audit)
 
     @cached_property
     def report(self) -> bytes:
-        return render_html(self.contents).encode(errors="backslashreplace")
+        return render_html(self.contents.shared, page="./").encode(errors="backslashreplace")
 
     @cached_property
     def lists(self) -> dict[str, list[Slice]]:
@@ -55,14 +54,17 @@ class Snapshot:
     def slices_with(self, rows: np.ndarray) -> list[Slice]:
         return [found for found in self.slices.values() if np.isin(self.rows(found), rows).any()]
 
+    def holders(self, row: int) -> list[Slice]:
+        """The slices that an error is said to lie in."""
+        return [found for found in by_blame(self.contents.audit) if row in self.rows(found)]
+
     def families(self, slices: list[Slice]) -> list[list[Slice]]:
-        """Each slice that is part of none of the others, followed by its parts."""
+        """Each slice that is listed under none of the others, followed by those under it. Unnamed ones come last."""
         listed = {found.id for found in slices}
-        parts = defaultdict(list)
-        for found in slices:
-            parts[found.parent if found.parent in listed else None].append(found)
-
-        def family(found: Slice) -> list[Slice]:
-            return [found, *(each for part in parts[found.id] for each in family(part))]
-
-        return list(map(family, parts[None]))
+        leading = {found.id for found in self.words.leading}
+        families = [
+            [each for each in self.words.family(found) if each.id in listed]
+            for found in slices
+            if self.words.parent(found) not in listed
+        ]
+        return sorted(families, key=lambda own: (own[0].direction == "high", leading.isdisjoint(e.id for e in own)))

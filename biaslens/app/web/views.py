@@ -14,13 +14,15 @@ from biaslens.core.results import ClassSummary, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import figure
 from biaslens.core.vectors import strided
-from biaslens.reports import accounts, findings, sections, wording
+from biaslens.reports import accounts, advice, findings, sections, wording
+from biaslens.reports.classes import matrix
 from biaslens.reports.formatting import count, share
+from biaslens.reports.opening import first_findings, opening
+from biaslens.reports.outline import FIRST_SCREEN
 from biaslens.reports.pictures import MEMBERS_SHOWN, shown_members
 
 _CARDS_A_PAGE = 12
 _CONFUSIONS = 6
-_KEPT = "Those of a kept query allow for no search."
 _CLASS_ORDERS = {"weakest": "Weakest first", "largest": "Largest first", "name": "By name"}
 
 
@@ -49,17 +51,17 @@ def slices(run: LiveRun, parameters: Parameters) -> Json:
     families = snapshot.families(lists[listed])
     page = page_of(parameters, len(families), _CARDS_A_PAGE)
     by_class = Counter(found.label for found in snapshot.lists[listed])
-    has_queries = any(found.source == "query" for found in lists[listed])
 
     def card(found: Slice) -> Json:
         rows = records.rows(shown_members(found.members), found.label)
-        return items.slice_summary(snapshot, found) | {"members": items.tiles(snapshot, rows)}
+        told = {"finding": findings.finding(words, found).outcome, "members": items.tiles(snapshot, rows)}
+        return items.slice_summary(snapshot, found) | told
 
     return {
-        "headline": words.headline(),
+        **_opening(snapshot),
         "summary": words.pool() if words.discovered else f"{words.pool()} {words.detectable_gaps()}",
         "cautions": words.cautions(),
-        "method": " ".join([wording.GAP, *([_KEPT] if has_queries else []), wording.ASSOCIATION]),
+        "method": f"{words.gap_method()} {wording.ASSOCIATION}",
         "lists": {name: len(own) for name, own in lists.items()},
         "labels": [
             items.class_link(snapshot, each) | {"count": by_class[each]}
@@ -71,15 +73,24 @@ def slices(run: LiveRun, parameters: Parameters) -> Json:
     }
 
 
+def _opening(snapshot: Snapshot) -> Json:
+    words = snapshot.words
+    first = opening(words)
+    return vars(first) | {
+        "worst": [vars(each) | {"lead": each.lead} for each in first.worst],
+        "remedies": advice.recommendations(words, first_findings(words, FIRST_SCREEN)),
+    }
+
+
 def one_slice(run: LiveRun, parameters: Parameters) -> Json:
     snapshot = run.snapshot()
     words, audit = snapshot.words, snapshot.contents.audit
     found = snapshot.slice(parameters.get("id", ""))
-    parent = words.parent(found)
+    parent, told = words.parent(found), findings.finding(words, found)
     causes = [each for each in audit.causes if found.id in each.slice_ids]
     ranking = "Best match first" if found.source == "query" else "Most typical first"
     return gallery(run, snapshot, snapshot.rows(found), parameters, ranking=ranking) | {
-        "summary": str(findings.finding(words, found)),
+        "summary": f"{told.lead} {told.cause} {told.cause_figures}".strip(),
         "slice": items.slice_details(snapshot, found),
         "parent": items.slice_link(snapshot, snapshot.slice(parent)) if parent else None,
         "parts": [items.slice_link(snapshot, each) for each in words.parts(found)],
@@ -139,7 +150,13 @@ def errors(run: LiveRun, parameters: Parameters) -> Json:
     rows = np.flatnonzero(~records.correct)
     chosen: dict[str, str] = {name: parameters[name] for name in ("label", "predicted") if name in parameters}
     confusions = run.index.confusions(run.index.select(rows, chosen).rows, _CONFUSIONS)
-    return gallery(run, snapshot, rows, parameters, filters=("label", "predicted")) | {
+    shown = gallery(run, snapshot, rows, parameters, filters=("label", "predicted"))
+    table = matrix(snapshot.words)
+    return shown | {
+        "members": [
+            each | {"slices": [found.id for found in snapshot.holders(each["id"])]} for each in shown["members"]
+        ],
+        "matrix": table and vars(table),
         "summary": next(iter(sections.errors(snapshot.words, 0)), ""),
         "confusions": [_confusion(run, snapshot, *pair) for pair in confusions],
     }

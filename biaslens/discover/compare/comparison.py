@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from biaslens.discover.compare.coverage import FEW_IMAGES, Coverage, measures
 from biaslens.discover.compare.designs import Design, Paired, Scores, Unpaired
 from biaslens.discover.compare.gate import Gate
 from biaslens.discover.compare.overlap import shared_rows
-from biaslens.discover.compare.results import Comparison
+from biaslens.discover.compare.results import Check, Comparison, Flips, SliceChange
 from biaslens.discover.match.familiarity import unfamiliar_note
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.slices import SliceLocator, known_columns
@@ -30,6 +31,7 @@ _FEW_SHARED = FEW_IMAGES, 0.1
 
 # A slice, its members among the rows of the design, and its gaps if they can be measured.
 _Placed = tuple[Slice, np.ndarray, Gaps | None]
+_Compared = TypeVar("_Compared", Check, SliceChange)
 
 
 @dataclass(frozen=True)
@@ -64,16 +66,28 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
 
     facts = b.audit.provenance
     searched = max(a.audit.provenance.candidates + facts.candidates, 1)
-    changes = [slice_change(*each, facts.alpha / searched) for each in _twinned(sides)]
-    known = [(found, members) for found, members, _ in sides.of_a + sides.of_b]
-    weak = [(found, members) for found, members, _ in sides.of_a if found.direction == "low"]
+    changes = [
+        _with_errors(slice_change(in_a, in_b, gaps, facts.alpha / searched), sides.design, members)
+        for in_a, in_b, gaps, members in _twinned(sides)
+    ]
+    of_a, of_b = (
+        [(replace(found, id=f"{run}:{found.id}"), members) for found, members, _ in side]
+        for run, side in (("A", sides.of_a), ("B", sides.of_b))
+    )
+    known, weak = of_a + of_b, [(found, members) for found, members in of_a if found.direction == "low"]
     checks = Gate(sides.design, known, weak, sides.columns, bank, titles, facts.alpha, facts.seed).checks(tolerance)
     worse_in = [each for each in sides.design.measures if any(each in check.worse_in for check in checks)]
     regressions = sum(each.regressed for each in checks)
+    fixed, broken = [], []
     if least := max(run.audit.provenance.min_group or 0 for run in (a, b)):
         least = max(safe_size(run.records, least) for run in (a, b))
-        changes = [each for each in changes if min(each.sizes or [each.size]) >= least]
-        checks = [replace(each, examples=[]) for each in checks if min(each.sizes or [each.size]) >= least]
+        changes = [_counted(each) for each in changes if min(each.sizes or [each.size]) >= least]
+        checks = [replace(_counted(each), examples=[]) for each in checks if min(each.sizes or [each.size]) >= least]
+    elif isinstance(sides.design, Paired):
+        names = sides.design.blind.names
+        fixed, broken = (
+            list(dict.fromkeys(names[rows].tolist())) for rows in sides.design.flipped(np.ones(len(names), bool))
+        )
     notes = list(sides.notes)
     if not errors_unknown and any(run.records.predicted is None for run in (a, b)):
         notes.append("Without predictions, an image of these two classes counts as right if its own has over half.")
@@ -86,11 +100,25 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
         errors_unknown=errors_unknown,
         slices=changes,
         checks=checks,
+        fixed=fixed,
+        broken=broken,
         titles=titles,
         sizes=sides.sizes,
         notes=notes,
         hidden_regressions=regressions - sum(each.regressed for each in checks),
     )
+
+
+def _with_errors(change: SliceChange, design: Design, members: np.ndarray) -> SliceChange:
+    if "errors" not in design.measures:
+        return change
+    a, b = design.accuracies(members)
+    return replace(change, accuracy_a=a, accuracy_b=b, flips=design.flips(members))
+
+
+def _counted(compared: _Compared) -> _Compared:
+    """Without the files that were fixed and broken."""
+    return replace(compared, flips=compared.flips and Flips(fixed=compared.flips.fixed, broken=compared.flips.broken))
 
 
 def _without_suppressed_slices(run: Contents) -> Contents:
@@ -113,15 +141,15 @@ def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:
     return None
 
 
-def _twinned(sides: _Sides) -> Iterator[tuple[Slice | None, Slice | None, Gaps]]:
+def _twinned(sides: _Sides) -> Iterator[tuple[Slice | None, Slice | None, Gaps, np.ndarray]]:
     """Each slice as A and B found it. One that both found is listed once, with A's members."""
     in_a, in_b = ([(found, members) for found, members, gaps in side if gaps] for side in (sides.of_a, sides.of_b))
     for found, members, gaps in sides.of_a:
         if gaps:
-            yield found, twin(found.direction, members, in_b), gaps
+            yield found, twin(found.direction, members, in_b), gaps, members
     for found, members, gaps in sides.of_b:
         if gaps and not twin(found.direction, members, in_a):
-            yield None, found, gaps
+            yield None, found, gaps, members
 
 
 def _on_shared_images(
@@ -149,7 +177,8 @@ def _on_shared_images(
         name: values[rows] for run, rows in ((a, rows_a), (b, rows_b)) for name, values in _columns(run, a, b).items()
     }
     missing, notes = coverage.of_shared(rows_a, rows_b, _columns(a, a, b))
-    return _Sides(Paired(shared, old, new), of_a, of_b, columns, missing, notes=notes)
+    answers = None if a.records.predicted is None else a.records.predicted[rows_a]
+    return _Sides(Paired(shared, old, new, answers), of_a, of_b, columns, missing, notes=notes)
 
 
 def _columns(run: Contents, *compared: Contents) -> dict[str, np.ndarray]:

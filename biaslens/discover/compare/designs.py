@@ -10,10 +10,12 @@ from biaslens.core.records import Records
 from biaslens.core.stats import Estimate, effective_count, figure, gap_estimate, mean_estimate
 from biaslens.core.types import Figure
 from biaslens.core.vectors import centred, codes
-from biaslens.discover.compare.results import Measure
+from biaslens.discover.compare.results import Flip, Flips, Measure
 from biaslens.discover.test.contrasts import ranks
 
 Scores = Mapping[Measure, np.ndarray]  # each row's probability of the true class; and whether it is right, if known
+
+_EXAMPLES = 6
 
 
 class Design(Protocol):
@@ -34,6 +36,9 @@ class Design(Protocol):
     def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
         """A's and B's."""
 
+    def flips(self, members: np.ndarray) -> Flips | None:
+        """None where errors are unknown, or no image has both models' answers."""
+
     def sizes(self, members: np.ndarray) -> tuple[int, int] | None:
         """In A and in B, if those are different images."""
 
@@ -42,9 +47,10 @@ class Design(Protocol):
 
 
 class Paired:
-    """`before` and `after` are A's and B's scores of the `shared` images."""
+    """`before` and `after` are A's and B's scores of the `shared` images, which are B's. `answers` are A's."""
 
-    def __init__(self, shared: Records, before: Scores, after: Scores) -> None:
+    def __init__(self, shared: Records, before: Scores, after: Scores, answers: np.ndarray | None = None) -> None:
+        self._answers = answers, shared.predicted
         self.measures = list(after)
         self.blind = replace(shared, confidence=np.minimum(before["confidence"], after["confidence"]), predicted=None)
         self._sides = before, after
@@ -64,6 +70,32 @@ class Paired:
     def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
         a, b = (figure(side["errors"][members], self.blind.independent[members]) for side in self._sides)
         return a, b
+
+    def flipped(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that B fixed, and those that it broke. The largest changes of confidence come first."""
+        rows = np.flatnonzero(members & (self._changes.get("errors", 0) != 0))
+        rows = rows[np.argsort(-np.abs(self._changes["confidence"][rows]), kind="stable")]
+        is_fixed = self._changes["errors"][rows] > 0 if len(rows) else np.zeros(0, bool)
+        return rows[is_fixed], rows[~is_fixed]
+
+    def flips(self, members: np.ndarray) -> Flips | None:
+        if "errors" not in self.measures:
+            return None
+        sides = self.flipped(members)
+        fixed, broken = (
+            [self._flip(row, answers) for row in rows[:_EXAMPLES]]
+            for rows, answers in zip(sides, self._answers, strict=True)
+        )
+        return Flips(fixed=len(sides[0]), broken=len(sides[1]), fixed_examples=fixed, broken_examples=broken)
+
+    def _flip(self, row: int, answers: np.ndarray | None) -> Flip:
+        return Flip(
+            file=str(self.blind.names[row]),
+            label=str(self.blind.labels[row]),
+            answer=None if answers is None else str(answers[row]),
+            confidence_a=float(self._sides[0]["confidence"][row]),
+            confidence_b=float(self._sides[1]["confidence"][row]),
+        )
 
     def sizes(self, members: np.ndarray) -> None:
         return None
@@ -100,6 +132,9 @@ class Unpaired:
         sides = members & ~self._in_b, members & self._in_b
         a, b = (figure(self._scores["errors"][side], self.blind.independent[side]) for side in sides)
         return a, b
+
+    def flips(self, members: np.ndarray) -> None:
+        return None
 
     def sizes(self, members: np.ndarray) -> tuple[int, int]:
         return int(np.sum(members & ~self._in_b)), int(np.sum(members & self._in_b))

@@ -6,9 +6,10 @@ B's own slices were chosen for being low under B, so they would look worse even 
 is chosen without knowing which model gave which score, or for being low under A, which can only favour B.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,11 @@ class _Tested:
     p_values: dict[Measure, float]
     alpha: float  # of its intervals
     name: str | None = None
+    slice_id: str | None = None
 
 
 class Gate:
-    """`known` has the runs' own slices, with their members in `design.blind`. They only lend their names.
+    """`known` has the runs' own slices, with their members in `design.blind`. They only lend their ids and names.
 
     `required` has A's weak slices, and `columns` the known groups. Both are tested, whatever the gate finds itself.
     """
@@ -108,22 +110,31 @@ class Gate:
             ):
                 add(tested, check)
                 reported.update(check.worse_in)
-        return sorted(checks, key=lambda check: ("errors" not in check.worse_in, not check.regressed))
+        checks.sort(key=lambda check: ("errors" not in check.worse_in, not check.regressed))
+        numbers = itertools.count(1)
+        return [
+            each if each.slice_id or each.name == WHOLE else replace(each, slice_id=f"c{next(numbers)}")
+            for each in checks
+        ]
 
     def _listed(self) -> Iterator[_Tested]:
         records = self._records
-        groups: list[tuple[str | None, np.ndarray, str | None]] = [(None, np.ones(len(records), bool), WHOLE)]
-        groups += [(label, records.labels == label, WHOLE) for label in records.class_labels if records.classes.any()]
-        groups += [(found.label, members, marked_name(found)) for found, members in self._required if members.any()]
+        groups: list[tuple[str | None, np.ndarray, str | None, str | None]]
+        groups = [(None, np.ones(len(records), bool), WHOLE, None)]
+        if records.classes.any():
+            groups += [(label, records.labels == label, WHOLE, None) for label in records.class_labels]
         groups += [
-            (self._label(each.label), each.members, each.name.text if each.known and each.name else None)
+            (each.label, members, marked_name(each), each.id) for each, members in self._required if members.any()
+        ]
+        groups += [
+            (self._label(each.label), each.members, each.name.text if each.known and each.name else None, None)
             for each in self._weak
             if not twin("low", each.members, self._required)
         ]
-        sets = [np.flatnonzero(members) for _, members, _ in groups]
+        sets = [np.flatnonzero(members) for _, members, *_ in groups]
         _, p_values, alphas = self._test(sets, np.zeros(len(sets)), _LISTED_SHARE)
-        for (label, members, name), own, alpha in zip(groups, p_values.T.tolist(), alphas.tolist(), strict=True):
-            yield _Tested(label, members, dict(zip(self._design.measures, own, strict=True)), alpha, name)
+        for (label, members, *named), own, alpha in zip(groups, p_values.T.tolist(), alphas.tolist(), strict=True):
+            yield _Tested(label, members, dict(zip(self._design.measures, own, strict=True)), alpha, *named)
 
     def _passing_candidates(self) -> Iterator[_Tested]:
         """The clearest first. A new weakness need not be a weak slice of `blind`, where the old ones hide it."""
@@ -217,9 +228,13 @@ class Gate:
         worse_in = [
             each for each in changes if tested.p_values[each] <= self._alpha and changes[each][0] <= -least[each]
         ]
+        same = None if tested.slice_id else twin("low", members, self._known)
+        name = tested.name or self._name(members, same)
         return Check(
             label=tested.label,
-            name=tested.name or self._name(members),
+            name=name,
+            slice_id=same.id if same and name != WHOLE else tested.slice_id,
+            flips=design.flips(members),
             size=int(members.sum()),
             sizes=design.sizes(members),
             worse_in=worse_in,
@@ -234,11 +249,11 @@ class Gate:
     def _label(self, scope: int) -> str | None:
         return None if scope == ACROSS else self._records.class_labels[scope]
 
-    def _name(self, members: np.ndarray) -> str:
+    def _name(self, members: np.ndarray, same: Slice | None) -> str:
         records = self._records
         if np.array_equal(members, np.isin(records.classes, records.classes[members])):
             return WHOLE
-        if same := twin("low", members, self._known):
+        if same:
             return same.names[0]
         names = Namer(
             records, None, [pair for pair in self._search.named_sets() if pair[0].category == "spurious"]

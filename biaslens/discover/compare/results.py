@@ -11,6 +11,27 @@ Measure = Literal["errors", "confidence"]
 
 
 @dataclass(frozen=True, kw_only=True)
+class Flip:
+    """An image that one model gets right and the other wrong. `file` is its name in B, and `answer` the wrong one."""
+
+    file: str
+    label: str
+    answer: str | None
+    confidence_a: float
+    confidence_b: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flips:
+    """How many images B fixed and broke, each with examples: those whose confidence changed most."""
+
+    fixed: int
+    broken: int
+    fixed_examples: list[Flip] = field(default_factory=list, repr=False)
+    broken_examples: list[Flip] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class SliceChange:
     """A slice of either run, with its gap under both models. `ci` allows for both searches."""
 
@@ -27,6 +48,9 @@ class SliceChange:
     gap_b_ci: Interval
     change: float
     ci: Interval
+    accuracy_a: Figure | None = None
+    accuracy_b: Figure | None = None
+    flips: Flips | None = None  # None where errors are unknown, or the runs' images differ
     possibly_mislabelled: bool = False
     sizes: tuple[int, int] | None = None  # in A and in B, where their images differ; `size` is then the sum
 
@@ -40,6 +64,7 @@ class Check:
 
     label: str | None
     name: str
+    slice_id: str | None = None  # "A:s1", "B:s3", or "c1" for a slice that neither scan has. None for a whole class
     size: int
     worse_in: list[Measure]  # significantly, and by at least the tolerance
     regressed: bool  # in either
@@ -48,6 +73,7 @@ class Check:
     accuracy_change: float | None = None
     accuracy_ci: Interval | None = None
     accuracy_p_value: float | None = None
+    flips: Flips | None = None
     change: float
     ci: Interval | None
     p_value: float
@@ -66,6 +92,10 @@ class Comparison:
     errors_unknown: str | None  # why errors could not be compared
     slices: list[SliceChange]
     checks: list[Check]
+    fixed: list[str] = field(
+        default_factory=list, repr=False
+    )  # the files that A gets wrong and B right, as B names them
+    broken: list[str] = field(default_factory=list, repr=False)
     titles: dict[str, str] = field(default_factory=dict)  # words for the labels that are only ids
     sizes: tuple[int, int] | None = None  # the images compared in A and in B
     notes: list[str] = field(default_factory=list)

@@ -1,6 +1,5 @@
 """The figures that describe a class or a set of images."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, KnownGroup, Mistake
 from biaslens.core.stats import figure, gap_estimate, mean_estimate, rate_interval, wilson
+from biaslens.core.tallies import wrong_answers
 from biaslens.core.types import Figure, Interval
 
 _CONTRASTS = 4
@@ -42,6 +42,7 @@ def class_summary(
         detectable_gap=detectable_gap,
         title=title,
         tested=tested and bool(np.ptp(values) > 0),
+        mistaken_for=wrong_answers(records, np.flatnonzero(rows)),
     )
 
 
@@ -80,9 +81,6 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
     inside, outside = records.in_pool(typical), records.in_pool(unlike)
     rate, rate_ci = accuracy(records, inside, records.independent)
     rest_rate, rest_ci = _matched_accuracy(records, inside, outside)
-    taken_for: Counter[str] = Counter()
-    if records.predicted is not None:
-        taken_for.update(records.predicted[inside[~np.asarray(records.correct)[inside]]].tolist())
     # Spread over the less alike half, so that the contrast shows the rest of the class and not only its oddities.
     spread = np.unique(np.linspace(0, (len(unlike) - 1) / 2, _CONTRASTS + 1)[1:].astype(int))
     return {
@@ -97,7 +95,7 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
         "rest_accuracy_ci": rest_ci,
         "more_often_wrong": rate_ci[1] < rest_ci[0] if rate_ci and rest_ci else None,
         "contrast": records.names[unlike[spread]].tolist() if len(unlike) else [],
-        "mistaken_for": dict(taken_for.most_common()),
+        "mistaken_for": wrong_answers(records, inside),
         "histogram": np.histogram(records.confidence[inside], 10, (0, 1))[0].tolist(),
         "rest_histogram": np.histogram(records.confidence[outside], 10, (0, 1))[0].tolist(),
     }

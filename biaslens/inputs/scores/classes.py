@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, cached_property
@@ -36,12 +36,14 @@ class ClassMatch:
         return {label: title for label, title in titles.items() if not re.fullmatch(r"(n|LABEL_)?\d+", title)}
 
 
-def wordnet_titles(labels: Iterable[str]) -> dict[str, str]:
-    """The first word that ImageNet has for each label that is a WordNet id."""
-    if not (ids := [label for label in labels if _WORDNET_ID.fullmatch(label)]):
+def wordnet_titles(labels: Collection[str]) -> dict[str, str]:
+    """The first word that ImageNet has for each label that is a WordNet id, or ImageNet's list of synonyms."""
+    ids = [label for label in labels if _WORDNET_ID.fullmatch(label)]
+    if not ids and not any("," in label for label in labels):
         return {}
     words = _imagenet() if _imagenet().keys() >= set(ids) else _imagenet("imagenet-22k") | _imagenet()
-    return {label: words[label].split(",")[0] for label in ids if label in words}
+    words = words | {synonyms: synonyms for synonyms in words.values() if "," in synonyms}
+    return {label: words[label].split(",")[0] for label in labels if label in words}
 
 
 @cache

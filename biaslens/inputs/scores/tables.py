@@ -195,6 +195,9 @@ def _class_columns(
     totals = np.nansum(own, axis=1)
     if len(matched) > 1 and any(np.abs(totals / whole - 1).max() < 1e-3 for whole in (1, 100)):
         return sorted(matched)
+    shares = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
+    if matched <= set(shares) and np.nanmax(np.abs(sum(parsed[column] for column in shares) - 1)) < 1e-3:
+        return shares
     bounded = scale_of(np.nan_to_num(own)) == "probabilities"
     fractional = bool(np.any(own % 1 > 0))
 

@@ -8,6 +8,12 @@ export const probability = (value) => value.toFixed(2);
 export const facts = (pairs) =>
   el("dl.facts", {}, pairs.map(([title, text]) => el("div", {}, el("dt", {}, title), el("dd", {}, text))));
 
+/** A slice's or a query's figures: the gap leads, and the p-value is in second place. */
+export const figures = (slice) => [
+  el("div.figures", {}, facts(slice.facts), slice.gap && gapPlot(slice.gap)),
+  slice.further.length > 0 && el("p.soft", { id: "further" }, slice.further.map(([title, text]) => `${title}: ${text}`).join(" · ")),
+];
+
 export const tags = (texts) => texts.map((text) => el("span.tag", {}, text));
 
 export const sliceHref = (slice) => href({ view: "slice", id: slice.id });

@@ -20,6 +20,7 @@ function tile(image) {
     picture(image),
     el("span.caption", {}, el("span.label", {}, image.label), " ", el("span.soft", {}, probability(image.confidence))),
     outcome(image),
+    image.slices && el("span.holders", {}, `in ${image.slices.join(", ") || "no slice"}`),
   );
 }
 

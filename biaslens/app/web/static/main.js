@@ -9,11 +9,12 @@ import { showImage } from "./viewer.js";
 import { classes } from "./views/classes.js";
 import { errors } from "./views/errors.js";
 import { images } from "./views/images.js";
+import { mark } from "./views/mark.js";
 import { search } from "./views/search.js";
 import { slice } from "./views/slice.js";
 import { slices } from "./views/slices.js";
 
-const VIEWS = new Map(Object.entries({ slices, slice, classes, errors, images, search }));
+const VIEWS = new Map(Object.entries({ slices, slice, classes, errors, images, search, mark }));
 const CHECK_EVERY_MS = 4000;
 const JUDGE_AFTER_MS = 800;
 

@@ -4,6 +4,8 @@ import { current, go } from "./address.js";
 import { whenTyped } from "./controls.js";
 import { byId } from "./dom.js";
 
+const PAUSE_MS = 2500;
+
 const form = byId("search");
 const input = form.elements.text;
 
@@ -11,10 +13,10 @@ function search({ finished }) {
   const text = input.value.trim();
   const shown = current();
   if (!text) return;
-  // One query makes one entry in the history, however often its typing pauses.
-  const replace = Boolean(history.state?.typing);
+  // A short pause in the middle of a query makes no entry in the history. A query that was looked at does.
+  const replace = Date.now() - (history.state?.typedAt ?? 0) < PAUSE_MS && text.startsWith(shown.text);
   const label = shown.view === "search" ? shown.label : null;
-  go({ view: "search", text, label }, { replace, note: { typing: !finished } });
+  go({ view: "search", text, label }, { replace, note: { typedAt: finished ? 0 : Date.now() } });
 }
 
 const cancelTyped = whenTyped(input, () => search({ finished: false }));

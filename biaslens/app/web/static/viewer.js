@@ -32,7 +32,7 @@ export async function showImage(id, page, signal) {
   const index = indexOf(id);
   fill(byId("viewer-picture"), !failed && picture(image, "large"));
   fill(byId("viewer-name"), failed ? image.message : image.name);
-  fill(byId("viewer-details"), !failed && details(image));
+  fill(byId("viewer-details"), !failed && current().view !== "mark" && details(image));
   fill(byId("viewer-place"), index >= 0 && `${(gallery.start + index + 1).toLocaleString("en")} of ${gallery.total.toLocaleString("en")}`);
   for (const [direction, button] of buttons) button.ariaDisabled = String(!neighbour(direction));
   if (!dialog.open) dialog.showModal();

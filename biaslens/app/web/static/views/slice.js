@@ -4,9 +4,11 @@ import { current } from "../address.js";
 import { write } from "../api.js";
 import { decisionButton } from "../decision.js";
 import { el } from "../dom.js";
-import { classHref, facts, probability, sliceLink, tags } from "../figures.js";
+import { classHref, facts, figures, probability, sliceLink, tags } from "../figures.js";
 import { gallery, tiles } from "../gallery.js";
 import { picture } from "../pictures.js";
+import { enlargePair } from "../pair.js";
+import { markButton } from "./mark.js";
 
 function reviewButtons(slice) {
   const button = (verb, effect, decision, name) =>
@@ -21,6 +23,7 @@ function reviewButtons(slice) {
   return el(
     "div.actions",
     { role: "group", ariaLabel: "Review" },
+    markButton({ id: slice.id }),
     button("Accept", "It counts among the findings, and every report gives your reason.", () => ({ accept: true })),
     button("Rename", "It counts among the findings under this name, with your reason.", (rename) => ({ rename }), slice.given_name),
     slice.list !== "dismissed" &&
@@ -43,7 +46,7 @@ const cause = (tested) =>
     el("div.heading", {}, el("h3", {}, tested.name), tags([tested.verdict])),
     el("p.soft", {}, tested.reason),
     tested.regions.length > 0 && el("div.strip", {}, tested.regions.map((place) => picture(place, "tile", `the region in ${place.name}`))),
-    tested.pairs.length > 0 && el("div.pairs", {}, tested.pairs.map((pair) => el("div.pair", {}, pair.map(edited)))),
+    tested.pairs.length > 0 && el("div.pairs", {}, tested.pairs.map((pair) => el("button.pair", { onclick: () => enlargePair(tested.name, pair.map(edited)) }, pair.map(edited)))),
     facts(tested.facts),
   );
 
@@ -78,10 +81,10 @@ export function slice(data) {
       reviewButtons(found),
     ),
     el("p", { id: "summary" }, data.summary),
-    facts(found.facts),
+    figures(found),
     found.remarks.length > 0 && el("ul.notes", {}, found.remarks.map((text) => el("li", {}, text))),
-    data.parent && el("p.chips", {}, el("span.soft", {}, "Part of"), sliceLink(data.parent)),
-    data.parts.length > 0 && el("p.chips", {}, el("span.soft", {}, "Its parts"), data.parts.map(sliceLink)),
+    data.parent && el("p.chips", {}, el("span.soft", {}, "Listed under"), sliceLink(data.parent)),
+    data.parts.length > 0 && el("p.chips", {}, el("span.soft", {}, "Under it"), data.parts.map(sliceLink)),
     gallery(data),
     data.contrast.length > 0 && el("section", {}, el("h2", {}, "Outside the slice, for contrast"), tiles(data.contrast)),
     (data.testable || data.causes.length > 0) && causes(data),

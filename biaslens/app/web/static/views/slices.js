@@ -17,10 +17,11 @@ const card = (slice, level) =>
       "div.heading",
       {},
       el(level, {}, el("a", { href: sliceHref(slice) }, el("span.id", {}, slice.id), ` ${slice.name}`)),
-      el("span.soft", {}, slice.label.name),
+      el("span.soft", {}, [slice.label.name, slice.place].filter(Boolean).join(", ")),
       tags(slice.tags),
       gapPlot(slice.gap),
     ),
+    el("p.finding", {}, slice.finding),
     strip(slice.members, sliceHref(slice)),
     facts(slice.facts),
   );
@@ -28,7 +29,7 @@ const card = (slice, level) =>
 const family = ([whole, ...parts]) => [
   card(whole, "h2"),
   parts.length > 0 &&
-    el("details.parts", {}, el("summary.soft", {}, `${parts.length} within ${whole.id}`), parts.map((part) => card(part, "h3"))),
+    el("details.parts", {}, el("summary.soft", {}, `${parts.length} under ${whole.id}`), parts.map((part) => card(part, "h3"))),
 ];
 
 function tabs(counts) {
@@ -42,9 +43,27 @@ function tabs(counts) {
   return el("nav.tabs", { ariaLabel: "Lists of slices" }, Object.entries(LISTS).map(tab));
 }
 
+const failure = ({ label, lead, figures, answers }) =>
+  el("li", {}, el("a", { href: href({ view: "errors", label }) }, el("strong", {}, lead)), `, ${figures}. ${answers}`);
+
+const opening = (data) =>
+  el(
+    "div.opening",
+    {},
+    el(
+      "div",
+      {},
+      data.worst.length > 0 && el("ul", { id: "worst" }, data.worst.map(failure)),
+      el("p", {}, data.remarks.join(" ")),
+      el("p.soft", {}, `${data.summary} ${data.terms}`),
+      el("p", {}, data.slices),
+    ),
+    data.remedies.length > 0 && el("div.remedies", {}, el("h2", {}, "What to do"), el("ul", {}, data.remedies.map((text) => el("li", {}, text)))),
+  );
+
 export const slices = (data) => [
   el("h1", {}, data.headline),
-  el("p.soft", {}, data.summary),
+  opening(data),
   data.cautions.length > 0 && el("ul.notes", {}, data.cautions.map((text) => el("li", {}, text))),
   el("div.filters.spread", {}, tabs(data.lists), data.labels.length > 0 && choice("label", classTitle(), data.labels, "All classes")),
   data.families.length ? data.families.map(family) : el("p.empty", {}, "No slices in this list."),
