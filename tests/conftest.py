@@ -94,7 +94,6 @@ def page(tab):
         faults.append(fault)
 
     tab.set_viewport_size({"width": 1200, "height": 800})
-    tab.emulate_media(color_scheme="light")
     tab.on("pageerror", note)
     yield tab
     tab.remove_listener("pageerror", note)

@@ -22,7 +22,7 @@ _RELABEL = "Relabel: have a person check the labels of {} before retraining on t
 _LABEL = "Label: have a person label {} and some other images. Until then it is unknown whether they are errors."
 _THRESHOLD = "Lower the threshold of {}: misses are far likelier than false alarms."
 _TELL_APART = "Train on more examples that tell {}."
-_COLLECT_CLASS = "Collect more training images that show {}."
+_COLLECT_CLASS = "Train on more examples of {}."
 _COLLECT = "Collect more training images like {}."
 _AUGMENT = {
     "background": "Augment: exchange backgrounds between the classes, for {}.",
@@ -65,13 +65,14 @@ def _for_classes(words: Wording) -> Iterator[_Remedy]:
     for each in classes.worst(words):
         name = words.side(each.label)
         usual = classes.usual_answers(each.mistaken_for, classes.errors(each))
+        named = classes.named_answers(each)
         if words.multi_label and _is_mostly_missed(each, by_label.get(f"not {each.label}")):
             yield _THRESHOLD, name
-        elif words.multi_label or not usual:
+        elif words.multi_label or not named:
             yield _COLLECT_CLASS, name
-        elif (pair := frozenset([each.label, *usual])) not in pairs:
+        elif (pair := frozenset([each.label, *named])) not in pairs:
             pairs.add(pair)
-            yield _TELL_APART, f"{name} from {joined(list(map(words.label, usual)), 'or')}"
+            yield _TELL_APART, f"{name} from {joined(list(map(words.label, named)), 'or')}"
         if not words.multi_label and (each.accuracy or 0) <= 0.5:
             yield from _checks(words, usual)
 

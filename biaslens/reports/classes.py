@@ -62,6 +62,11 @@ def usual_answers(mistaken_for: Mapping[str, int], wrong: int | None) -> list[st
     return list(mistaken_for)[:number] if 2 * (first + second) > (wrong or inf) else []
 
 
+def named_answers(summary: ClassSummary) -> list[str]:
+    """Its usual wrong answers, or else the commonest few."""
+    return usual_answers(summary.mistaken_for, errors(summary)) or list(summary.mistaken_for)[:_ANSWERS_NAMED]
+
+
 def outside(words: Wording) -> int | None:
     """The errors whose answer is no class of the pool. A private run may hide some answers and classes."""
     if words.private or words.multi_label:
@@ -80,7 +85,7 @@ def failure(words: Wording, summary: ClassSummary) -> Failure:
     answers = ""
     if summary.mistaken_for and not words.multi_label:
         usual = usual_answers(summary.mistaken_for, errors(summary))
-        named = usual or list(summary.mistaken_for)[:_ANSWERS_NAMED]
+        named = named_answers(summary)
         texts = [f"{words.label(each)} ({summary.mistaken_for[each]:,})" for each in named]
         is_all = sum(summary.mistaken_for[each] for each in named) == errors(summary)
         answers = f"{'Taken' if is_all else 'Mostly taken' if usual else 'Most often taken'} for {joined(texts, 'or')}."

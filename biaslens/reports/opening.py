@@ -60,7 +60,7 @@ def _unit(words: Wording) -> str:
 def _briefly(words: Wording, summary: ClassSummary) -> str:
     told = classes.failure(words, summary)
     usual = [] if words.multi_label else classes.usual_answers(summary.mistaken_for, classes.errors(summary))
-    taken = f", which it {'mostly ' * (len(usual) < len(summary.mistaken_for))}takes for " if usual else ""
+    taken = f" and {'mostly ' * (len(usual) < len(summary.mistaken_for))}taken for " if usual else ""
     return f"{told.name}, {told.tally}{taken}{joined(list(map(words.label, usual)), 'or')}"
 
 
