@@ -11,6 +11,7 @@ import pytest
 import timm
 import torch
 from onnx import TensorProto, helper
+from PIL import Image
 from safetensors.torch import save_file
 from torchvision import models
 from torchvision import transforms as T
@@ -66,7 +67,8 @@ def opened(tmp_path):
     "wrap",
     [
         lambda state: {"net": state, "best": np.float64(0.9), "history": defaultdict(list, loss=[1]), "dir": Path()},
-        lambda state: {"ema": tiny().state_dict(), "student": {f"_orig_mod.module.{k}": v for k, v in state.items()}},
+        lambda state: {"ema": state, "student": {f"_orig_mod.module.{k}": v for k, v in state.items()}},
+        lambda state: {"state_dict": tiny().state_dict(), "state_dict_ema": state},
         lambda state: {"state_dict": {f"model.{k}": v for k, v in state.items()}, "hyper_parameters": Settings(a=1)},
         lambda state: {key.replace("fc.", "fc.1."): value for key, value in state.items()},
     ],
@@ -200,8 +202,17 @@ def test_a_weight_that_the_architecture_does_not_use_is_refused(key, prefix, poo
     assert key in biaslens.scan(pool.images, **model, embeddings=pool.embeddings, trust_scores=True).audit.caveat
 
 
-def test_an_ensemble_and_a_plain_temperature_are_doubted(opened):
-    assert opened({"models": {"0": tiny().state_dict(), "1": tiny().state_dict()}}).doubts
+def test_of_different_networks_the_user_names_one_and_a_stored_run_keeps_the_first(opened, tmp_path):
+    model, average = tiny(), tiny()
+    with pytest.raises(BiaslensError, match=r'"model", "model_ema".*"w\.pth:model"'):
+        opened({"model": model.state_dict(), "model_ema": average.state_dict()})
+    named = open_classifier("timm:test_resnet", ModelOptions(weights=f"{tmp_path}/w.pth:model_ema", size=32))
+    stored = open_classifier("timm:test_resnet", ModelOptions().over({"weights": f"{tmp_path}/w.pth", "size": 32}))
+    for found, network in ((named, average), (stored, model)):
+        assert found.module.fc.weight.equal(network.fc.weight) and not found.doubts
+
+
+def test_a_plain_temperature_is_doubted(opened):
     assert opened({"state_dict": tiny().state_dict(), "temperature": 2.5}).doubts
 
 
@@ -211,4 +222,40 @@ def test_what_a_trainer_saves_beside_the_network_is_no_weight(opened):
     network(torch.zeros(1, 3, 32, 32)).sum().backward()
     optimiser.step()
     beside = {"optimizer": optimiser.state_dict(), "best_val": torch.tensor(0.9), "rng_state": torch.get_rng_state()}
-    assert not opened({"model": network.state_dict(), "model_ema": tiny().state_dict(), **beside}).doubts
+    assert not opened({"model": network.state_dict(), "model_ema": network.state_dict(), **beside}).doubts
+
+
+def bright_or_dark(path, **properties):
+    """Says "bright" where the first channel's mean is over 128, and so needs pixels from 0 to 255."""
+    nodes = [
+        helper.make_node("ReduceMean", ["x"], ["mean"], axes=[2, 3], keepdims=0),
+        helper.make_node("Gemm", ["mean", "w", "b"], ["logits"]),
+    ]
+    weights = {"w": np.array([[0, 0.1], [0, 0], [0, 0]]), "b": np.array([0, -12.8])}
+    ends = [
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in (("x", [1, 3, 8, 8]), ("logits", [1, 2]))
+    ]
+    tensors = [onnx.numpy_helper.from_array(value.astype("f"), name) for name, value in weights.items()]
+    graph = helper.make_graph(nodes, "g", ends[:1], ends[1:], tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, properties)
+    onnx.save(model, path)
+    return path
+
+
+def test_assumed_preprocessing_is_refused_where_another_is_clearly_more_accurate(tmp_path):
+    reds = [40] * 88 + [200] * 12  # too few bright ones for the first sample to settle it
+    given = {
+        "labels": ["bright" if red > 128 else "dark" for red in reds],
+        "classes": ["dark", "bright"],
+        "embeddings": np.random.default_rng(0).normal(size=(100, 8)),
+    }
+    images = [Image.new("RGB", (8, 8), (red, row, 0)) for row, red in enumerate(reds)]
+    with pytest.raises(BiaslensError, match=r"\d% .* as assumed, and 100% .* from 0 to 255.*pixel_range"):
+        biaslens.scan(images, model=bright_or_dark(tmp_path / "a.onnx"), **given)
+    assert biaslens.scan(images, model=tmp_path / "a.onnx", pixel_range=255, **given).audit.error_rate.value == 0
+    declared = {"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": "NominalRange_0_255"}
+    blues = [Image.merge("RGB", image.split()[::-1]) for image in images]
+    assert (
+        biaslens.scan(blues, model=bright_or_dark(tmp_path / "b.onnx", **declared), **given).audit.error_rate.value == 0
+    )

@@ -12,7 +12,7 @@ from PIL import Image
 from pools import write_csv
 from pydicom.data import get_testdata_file
 
-from biaslens.inputs.images.decoding import load_image
+from biaslens.inputs.images.decoding import UnreadableImage, load_image
 from biaslens.inputs.pools.layouts import pool_on_disk
 from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.scores.classes import ClassFinder, read_class_names
@@ -179,3 +179,58 @@ def test_imagenet_classes_of_one_name_are_told_apart():
 def test_numbered_class_names_are_put_in_order(tmp_path):
     finder = ClassFinder(read_class_names(write(tmp_path / "labels.txt", b"1 dog\n0 cat\n")))
     assert (finder.find("cat"), finder.find("dog")) == ([0], [1])
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_twelve_bits_of_colour_fill_the_range(suffix, tmp_path):
+    import imagecodecs
+
+    pixels = np.broadcast_to(np.array([4095, 2048, 16], np.uint16), (8, 8, 3)).copy()
+    encode = imagecodecs.png_encode if suffix == "png" else imagecodecs.tiff_encode
+    (tmp_path / f"a.{suffix}").write_bytes(encode(pixels))
+    pool, _ = with_pixel_ranges(pool_on_disk(tmp_path, None, Columns()))
+    assert load_image(pool.sources[0], None, pool.pixel_ranges)[0].getpixel((0, 0)) == (255, 128, 1)
+
+
+def test_many_bands_are_refused_by_their_number():
+    import imagecodecs
+
+    with pytest.raises(UnreadableImage, match="13 bands"):
+        load_image(
+            bytes(
+                imagecodecs.tiff_encode(
+                    np.ones((32, 32, 13), np.uint16), photometric="minisblack", planarconfig="contig", extrasample=0
+                )
+            )
+        )
+
+
+def dicom(values, bits=16, **elements):
+    from pydicom import Dataset, FileMetaDataset, uid
+
+    file = Dataset()
+    file.file_meta = FileMetaDataset()
+    file.SOPClassUID, file.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
+    file.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    file.update({"Rows": 1, "Columns": len(values), "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"})
+    file.update({"BitsAllocated": bits, "BitsStored": bits, "HighBit": bits - 1, "PixelRepresentation": 0, **elements})
+    file.PixelData = np.array(values, f"<u{bits // 8}").tobytes()
+    file.save_as(buffer := io.BytesIO(), enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def test_dicom_of_every_depth_and_with_empty_elements():
+    from pydicom import Dataset
+
+    def shown(data, high=400):
+        return np.asarray(load_image(data, None, {"DICOM files without a window": (0, high)})[0])[0, :, 0].tolist()
+
+    assert shown(dicom([0, 100, 200, 255], 8), 4000) == [0, 100, 200, 255]
+    assert shown(dicom([0, 100_000, 300_000, 400_000], 32), 400_000) == [0, 64, 191, 255]
+    assert shown(dicom([0, 100, 300, 400], WindowCenter=5, WindowWidth=0)) == [0, 64, 191, 255]
+    empty = {"VOILUTFunction": None, "RescaleSlope": None, "RescaleIntercept": None}
+    assert shown(dicom([0, 100, 300, 400], WindowCenter=200.5, WindowWidth=401, **empty)) == [0, 64, 191, 255]
+    table = Dataset()
+    table.LUTDescriptor = [512, 0, 8]
+    table.add_new("LUTData", "US", (np.arange(512) // 2).tolist())
+    assert shown(dicom([0, 100, 300, 4000], VOILUTSequence=[table])) == [0, 50, 150, 255]

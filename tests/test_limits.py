@@ -16,7 +16,7 @@ from openpyxl import Workbook
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.inputs.tables.formats import read_rows
+from biaslens.inputs.tables.formats import read_frame
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def little_memory():
 def test_records_that_each_have_a_new_key(tmp_path, little_memory):
     (path := tmp_path / "a.jsonl").write_text("\n".join(f'{{"file": "{n}.jpg", "k{n}": 1}}' for n in range(20_000)))
     with pytest.raises(BiaslensError, match="20,001 different keys"):
-        read_rows(path)
+        read_frame(path)
 
 
 def test_a_workbook_with_a_stray_cell(tmp_path):
@@ -45,7 +45,7 @@ def test_a_workbook_with_a_stray_cell(tmp_path):
     book.active.append(["a.jpg", "cat"])
     book.active["XFD100000"] = " "
     book.save(tmp_path / "a.xlsx")
-    assert sum(len(cells) for _, cells in read_rows(tmp_path / "a.xlsx")) < 20_000
+    assert read_frame(tmp_path / "a.xlsx").size < 20_000
 
 
 def test_embeddings_that_expand_too_far(pool):

@@ -33,7 +33,7 @@ def lumped(run):
 
 def test_like_images_follow_the_marks_and_the_gap_follows_them():
     run = scan()
-    assert run.correct(lumped(run)).gap == pytest.approx(-0.3, abs=0.03)
+    assert run.correct(lumped(run), inside="0").gap == pytest.approx(-0.3, abs=0.03)
     marks = {"inside": names(run, WEAK)[:3], "outside": names(run, BYSTANDERS)[:5]}
     found = run.correct(lumped(run), **marks)
     assert set(found.members) >= set(names(run, WEAK)) and found.size <= 35  # of 45 that are not marked as out
@@ -61,6 +61,26 @@ def test_a_kept_correction_is_stored_and_used_by_match_and_compare(tmp_path):
     )
 
 
+@pytest.mark.parametrize("named", [{"category": "demographic"}, {"named_by": "captioner"}])
+def test_a_correction_takes_its_slices_place_and_does_not_publish_its_name(named, tmp_path):
+    run = scan()
+    run = biaslens.Run(
+        replace(run._contents, audit=replace(run.audit, slices=[replace(run.slices[0], names=["elderly"], **named)]))
+    )
+    run.keep(run.correct(run.slices[0], outside=run.slices[0].members[0]), reason="one is wrong")
+    run.card(card := tmp_path / "card.md", metadata=True)
+    assert "elderly" not in card.read_text() and "**s2." in card.read_text() and "**s1." not in card.read_text()
+    run.review("s2", accept=True, reason="checked")
+    run.card(card)
+    assert "elderly" in card.read_text()
+
+
+def test_a_slice_that_is_most_of_its_class_keeps_its_gap_when_corrected():
+    run = scan()
+    most = replace(run.slices[0], members=names(run, (ROWS >= 20) & (ROWS < 200)))
+    assert run.correct(most, inside="199").gap > 0.3
+
+
 def test_a_private_run_keeps_the_marked_names_to_itself(tmp_path):
     run = scan(out=tmp_path / "run", private=True)
     run.keep(run.correct(lumped(run), inside=names(run, WEAK)[:1]), reason="checked")
@@ -70,7 +90,11 @@ def test_a_private_run_keeps_the_marked_names_to_itself(tmp_path):
 
 @pytest.mark.parametrize(
     ("marks", "message"),
-    [({"inside": "nowhere.jpg"}, 'no image "nowhere.jpg"'), ({"inside": "7", "outside": "7"}, "both in and out")],
+    [
+        ({"inside": "nowhere.jpg"}, 'no image "nowhere.jpg"'),
+        ({"inside": "7", "outside": "7"}, "both in and out"),
+        ({}, "No image is marked"),
+    ],
 )
 def test_bad_marks_are_refused(marks, message):
     run = scan()

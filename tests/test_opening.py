@@ -71,6 +71,12 @@ def test_equal_classes_have_no_worst_and_a_close_second_answer_is_named():
     assert classes.usual_answers({"a": 3, "b": 3, "c": 3, "d": 3}, 12) == []
 
 
+def test_two_wrong_images_do_not_make_the_worst_class(run):
+    usual = replace(run.audit.classes[0], size=200, accuracy=0.8, accuracy_ci=(0.74, 0.85))
+    rare = replace(usual, label="owl", size=2, accuracy=0.0, accuracy_ci=(0.0, 0.66))
+    assert classes.worst(Wording(replace(run.audit, classes=[usual, replace(usual, label="dog"), rare]))) == []
+
+
 def test_a_matrix_is_given_where_it_holds_the_errors_and_pairs_where_it_would_not(run):
     [table] = classes.confusions(Wording(scan(answers(cats_as=1), OUTPUTS[:3]).audit))
     assert table.counts == [[50, 45, 5], [0, 75, 25], [0, 0, 100]]
@@ -81,7 +87,7 @@ def test_a_matrix_is_given_where_it_holds_the_errors_and_pairs_where_it_would_no
 def test_a_private_run_hides_rare_answers_and_the_overlap_of_slices():
     shown = scan(answers(), private=True)._shared.audit
     assert (shown.classes[0].mistaken_for, shown.in_weak_slices) == ({"lynx": 45}, None)
-    assert classes.matrix(Wording(shown)) is None
+    assert classes.matrix(Wording(shown)) is None and "mostly taken for lynx" in opening(Wording(shown)).headline
 
 
 def test_the_share_of_the_errors_follows_a_review():
@@ -98,9 +104,7 @@ def test_a_split_is_one_finding_told_from_its_weak_side():
     run.review(sure.id, rename="on a lead", reason="looked at them")
     words = Wording(run.audit)
     assert findings.images(words, run.slices[0]) == "Dog, except those on a lead"
-    assert (
-        words.headline().startswith("The model is unusually unsure on 1 slice") and " sure on" not in words.headline()
-    )
+    assert words.headline() == "The model is unusually unsure on 1 slice."
     run.review(weak.id, dismiss=True, reason="out of scope")
     assert [found.id for found in Wording(run.audit).top_level] == [sure.id]
 

@@ -15,6 +15,7 @@ from biaslens import BiaslensError
 from biaslens.inputs.images import decoding
 from biaslens.inputs.images.decoding import UnreadableImage, load_image
 from biaslens.inputs.pools.objects import open_pool
+from biaslens.inputs.pools.splits import audited_rows
 from biaslens.inputs.tables.table import Columns
 
 
@@ -74,11 +75,8 @@ def test_waterbirds(tmp_path):
         [header, [1, "001.Albatross/a.jpg", 1, 2, 0, "/b/1.jpg"], [2, "002.Crow/b.jpg", 0, 0, 1, "/o/2.jpg"]],
     )
     pool = opened(tmp_path)
-    assert (pool.labels, pool.columns["place"], pool.columns["split"]) == (
-        ["waterbird", "landbird"],
-        ["land", "water"],
-        ["test", "train"],
-    )
+    assert (pool.labels, pool.columns["place"]) == (["1", "0"], ["0", "1"])
+    assert [audited_rows(pool, split)[0].tolist() for split in (None, "test", "2", "train")] == [[0], [0], [0], [1]]
 
 
 def test_coco(tmp_path):
@@ -143,12 +141,12 @@ def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path, seed):
     assert replace(found, provenance=replace(found.provenance, options=expected.provenance.options)) == expected
 
 
-def test_pictures_are_what_a_viewer_shows():
+def test_pictures_are_what_a_training_loader_gives():
     grey = np.array([[0, 100], [200, 255], [50, 150]], dtype=np.uint8)
     upright = Image.fromarray(grey)
     exif = Image.Exif()
     exif[274] = 6
-    hidden = np.dstack([np.where(grey == 255, 0, grey)] * 3 + [np.where(grey == 255, 0, 255)]).astype(np.uint8)
+    hidden = np.dstack([grey] * 3 + [np.where(grey == 100, 0, 255)]).astype(np.uint8)
     forms = [
         encoded(upright.rotate(90, expand=True), exif=exif),
         encoded(Image.fromarray(grey.astype(np.uint16) * 257)),

@@ -239,4 +239,6 @@ def test_a_score_at_the_threshold_is_positive():
 
 def test_a_scored_label_that_no_image_has_is_named():
     given = {"scores": np.full((20, 3), 0.3), "classes": ["car", "dog", "boat"], "attribute": {"a": ["b"] * 20}}
-    assert 'scores for "boat"' in " ".join(biaslens.scan(labels=[["car", "dog"], ["dog"]] * 10, **given).audit.notes)
+    assert 'scores for "boat"' in " ".join(
+        biaslens.scan(score_type="probabilities", labels=[["car", "dog"], ["dog"]] * 10, **given).audit.notes
+    )

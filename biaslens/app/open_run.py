@@ -201,6 +201,7 @@ class OpenRun:
 
     @cached_property
     def _encoder(self) -> "NamedEncoder":
+        from biaslens.core.devices import best_device
         from biaslens.embeddings.encoders import open_encoder
 
         facts = self.audit.provenance
@@ -208,7 +209,9 @@ class OpenRun:
             return self._own_encoder
         if facts.encoder is None:
             raise BiaslensError("This run does not know which encoder made its embeddings. Scan again with --encoder.")
-        return open_encoder(facts.encoder, facts.precision if facts.precision in ("fp32", "bf16") else "auto")
+        # New vectors must be like the stored ones, and int8's differ from the others'.
+        precision = "fp32" if facts.precision == "fp16" and best_device() == "cpu" else facts.precision
+        return open_encoder(facts.encoder, precision or "auto")
 
     @property
     def _encoder_if_known(self) -> "NamedEncoder | None":

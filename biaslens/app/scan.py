@@ -34,10 +34,11 @@ from biaslens.inputs.captions import Caption, read_captions
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
 from biaslens.inputs.locations import is_location
-from biaslens.inputs.pools.pool import NAMED_GROUP
+from biaslens.inputs.pools.groups import NAMED_GROUP
 from biaslens.inputs.pools.run_images import RunImages
 from biaslens.inputs.scores.classes import ClassMap, read_class_map, wordnet_titles
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD
+from biaslens.inputs.scores.scale import Scale
 from biaslens.inputs.tables.table import Columns
 from biaslens.models.classifier import ModelOptions
 from biaslens.models.endpoint import Endpoint
@@ -81,6 +82,7 @@ class _Pass:
     encoding: Encoding
     model_name: str | None
     outputs: int | None
+    scale: Scale | None
     titles: Mapping[str, str]
     positives: dict[str, str]  # each yes-or-no label, with the class of its negatives
     notes: list[str]
@@ -112,6 +114,7 @@ def scan(
     file_column: str | None = None,
     label_column: str | None = None,
     split: str | None = None,
+    score_type: str | None = None,
     top_k: bool = False,
     multi_label: bool = False,
     no_labels: bool = False,
@@ -144,6 +147,7 @@ def scan(
       With several labels an image, `labels` is a list of lists of names, or an (images, classes) array of 1, 0 and NaN.
     - `attribute`: column names, or a mapping from a name to a value for each image.
     - `judge`: the vision-language model that checks names: a name or folder, "llm" for that behind `llm`, or "none".
+    - `score_type`: "probabilities", "logits" or "similarities", where the numbers do not prove what they are.
     - `trust_scores`: audit scores that look wrong, which are otherwise refused. Every output then says so.
     - `out`: the run folder. Without it nothing is written until `Run.save`.
 
@@ -172,7 +176,9 @@ def _read(options: ScanOptions) -> _Inputs:
     judge = choose_judge(options.judge, options.llm, options.llm_model, private=options.private)
     model_options = ModelOptions.given(**{name: getattr(options, name) for name in ModelArguments.__annotations__})
     class_map = read_class_map(options.class_map)
-    columns = Columns(options.file_column, options.label_column, options.declared_task, options.top_k)
+    columns = Columns(
+        options.file_column, options.label_column, options.declared_task, options.top_k, options.score_type
+    )
     given_classes = model_options.classes or getattr(options.model, "classes", None)
     pool = open_inputs(options.pool, options.labels, options.scores, columns, given_classes)
     needs_images = options.model is not None or (options.embeddings is None and not len(options.attribute))
@@ -210,7 +216,9 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
     intake = inputs.intake
     labels = intake.truth.labels if intake.truth else sorted(set(intake.pool.labels))
     model = absolute(options.spec) if options.spec else inputs.classifier
-    loader = ModelLoader(None, model, inputs.model_options, labels, inputs.class_map, intake.task, options.threshold)
+    loader = ModelLoader(
+        None, model, inputs.model_options, labels, inputs.class_map, intake.task, options.threshold, options.score_type
+    )
     scorer: Scorer | None = None
     if model is not None:
         scorer = loader.scorer(inputs.classifier, options.spec or getattr(model, "__name__", type(model).__name__))
@@ -264,6 +272,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         encoding=encoding,
         model_name=scorer.name if scorer else None,
         outputs=len(scored.outputs) or None,
+        scale=scored.scale,
         titles=wordnet_titles(in_use) | (scored.match.titles if isinstance(scored, Scorer) else scored.titles),
         positives=positives,
         notes=notes,
@@ -353,10 +362,10 @@ def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[K
         return [], []
     texts = enumerate(np.unique(np.asarray(intake.groups)[everyone.pool_rows]).tolist())
     names = {number: text.removeprefix(NAMED_GROUP) for number, text in texts if text.startswith(NAMED_GROUP)}
-    groups = group_summaries(everyone.records, str(options.group_name), names, options.alpha)
+    groups = group_summaries(everyone.records, str(intake.group_name), names, options.alpha)
     if not options.private:
         return groups, []
-    note = f"Confidence differs by {options.group_name}. A private run shows no figures for its values."
+    note = f"Confidence differs by {intake.group_name}. A private run shows no figures for its values."
     return [], [note] if any(each.is_weak_group for each in groups) else []
 
 
@@ -376,7 +385,7 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         observations=len(np.unique(records.bursts if done.records.has_few_groups else records.units)),
         candidates=candidates,
         sample=len(done.records.row_of) if done.whole else None,
-        group=options.group_name,
+        group=intake.group_name,
         within_groups=done.records.has_few_groups,
         precision=encoding.encoder.precision if encoding.encoder else None,
         image_encoder=encoding.finder_name,
@@ -402,6 +411,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
         usual=inputs.intake.usual,
         notes_name_no_file=True,
         pixel_ranges=pool.pixel_ranges,
+        score_scale=done.scale and (done.scale.kind, done.scale.unit),
     )
     pictures = {} if options.private else thumbnails(pool, done.pool_rows, shown_sides(audit, records))
     run = Run(

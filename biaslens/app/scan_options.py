@@ -8,11 +8,12 @@ from typing import Any
 
 from biaslens.core import store
 from biaslens.core.arguments import FILE_OPTIONS, StrPath
-from biaslens.core.errors import BiaslensError
+from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.files import real
 from biaslens.core.outputs import paths_among
 from biaslens.core.types import Task
 from biaslens.embeddings.own import OwnEncoder
+from biaslens.inputs.scores.scale import SCORE_TYPES
 from biaslens.inputs.tables.table import key
 from biaslens.models.endpoint import Endpoint
 from biaslens.pipeline.ray_engine import RayEngine
@@ -51,6 +52,7 @@ class ScanOptions:
     file_column: str | None
     label_column: str | None
     split: str | None
+    score_type: str | None
     top_k: bool
     multi_label: bool
     no_labels: bool
@@ -85,6 +87,8 @@ class ScanOptions:
             raise BiaslensError(f"--threshold is {self.threshold}. Give a probability from 0 to 1.")
         if self.no_labels and (self.multi_label or self.threshold is not None):
             raise BiaslensError("--multi-label and --threshold need labels. Leave them out, or leave out --no-labels.")
+        if self.score_type not in (None, *SCORE_TYPES):
+            raise BiaslensError(f'--score-type is "{self.score_type}". Use one of {listing(SCORE_TYPES)}.')
         if self.top_k and (self.scores is None or self.multi_label):
             raise BiaslensError("--top-k describes a table of --scores with one label an image. Leave it out.")
         if self.sample is not None and self.sample < _LEAST_SAMPLE:
@@ -135,10 +139,6 @@ class ScanOptions:
     @property
     def ray_engine(self) -> RayEngine | None:
         return RayEngine(self.ray_address, self.workers) if self.engine == "ray" else None
-
-    @property
-    def group_name(self) -> str | None:
-        return self.group if isinstance(self.group, str | None) else "group"
 
     def endpoint(self) -> Endpoint | None:
         if self.llm is None:

@@ -7,6 +7,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_NO_ACCESS = (
+    "the hub refuses it, so it is misspelt, private or gated. For the last two, set HF_TOKEN and accept its terms"
+)
+_REFUSALS = {
+    401: _NO_ACCESS,
+    403: _NO_ACCESS,
+    429: "the hub limits how often it is asked. Wait a few minutes, or set HF_TOKEN",
+}
 _OFFLINE_LOCK = threading.RLock()  # the setting is global
 
 
@@ -27,7 +35,15 @@ def cached_first(load: Callable[[], T]) -> T:
                 raise
         finally:
             constants.HF_HUB_OFFLINE = offline
-    return load()
+    try:
+        return load()
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not (said := _REFUSALS.get(getattr(getattr(cause, "response", None), "status_code", 0))):
+            cause = cause.__cause__ or cause.__context__
+        if cause:
+            raise ConnectionError(said) from None
+        raise
 
 
 def require_tokenizer_files(source: str) -> None:

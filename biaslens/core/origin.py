@@ -16,6 +16,7 @@ class Origin:
     attributes: list[str] = field(default_factory=list)  # the names of the columns of Records.attributes
     usual: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and class, the value that goes with it
     pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # see inputs/images/decoding.py
+    score_scale: tuple[str, float] | None = None  # see inputs/scores/scale.py
     notes_name_no_file: bool = False  # those of earlier versions can
 
     @property

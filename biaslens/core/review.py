@@ -89,8 +89,15 @@ def with_query(audit: Audit, records: Records, found: Slice, name: str | None, r
         new_name=name,
         date=date.today().isoformat(),
     )
-    kept = replace(found, id=review.slice_id, names=[name or found.names[0]], named_by="reviewer", review=review)
+    author = found.named_by if has_inherited_name(found) and not name else "reviewer"
+    kept = replace(found, id=review.slice_id, names=[name or found.names[0]], named_by=author, review=review)
     return replace(audit, slices=[*audit.slices, kept], reviews=[*audit.reviews, review])
+
+
+def has_inherited_name(found: Slice) -> bool:
+    """Whether it corrects a slice of the scan, whose name it has without a person's having chosen or accepted that."""
+    is_unreviewed = found.review is None or (found.review.decision == "kept" and not found.review.new_name)
+    return bool(found.correction and found.correction.slice_id and found.named_by != "reviewer" and is_unreviewed)
 
 
 def has_clear_gap(found: Slice) -> bool:

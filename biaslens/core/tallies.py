@@ -18,8 +18,11 @@ def wrong_answers(records: Records, rows: np.ndarray) -> dict[str, int]:
 
 
 def tallied(audit: Audit, records: Records) -> Audit:
-    """With the share of the errors that its slices now hold, and with each class's wrong answers if it lacks them."""
-    if records.correct is None or records.correct.all():
+    """With the share of the errors that its slices now hold, and with the tallies that a stored run may lack."""
+    if records.correct is None:
+        return audit
+    audit = replace(audit, error_rate=audit.error_rate or figure(~records.correct, records.units))
+    if records.correct.all():
         return audit
     if records.weights is None and not any(each.mistaken_for for each in audit.classes):
         classes = [

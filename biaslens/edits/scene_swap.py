@@ -79,8 +79,8 @@ class SceneSwap(Editor):
         donors = np.random.default_rng(job.seed).permutation(self._donors[key])
         others = donors[records.independent[donors] != records.independent[row]]
         agreeing = others[self._casts[others] == self._casts[row]]
-        others = agreeing if len(agreeing) >= _LEAST_DONORS else others
-        return next(filter(sources.has_subject, others.tolist()), None)
+        preferred = agreeing.tolist() if len(agreeing) >= _LEAST_DONORS else []
+        return next(filter(sources.has_subject, [*preferred, *others.tolist()]), None)
 
     def _with_setting(self, attribute: Attribute, row: int) -> np.ndarray:
         """From the row's half of the pool. Where enough are, from its class."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
@@ -211,14 +212,23 @@ class ImageEncoder(_Encoder):
         import torch
         from transformers import AutoImageProcessor, AutoModel
 
-        model = AutoModel.from_pretrained(self.name, dtype=torch.float32, trust_remote_code=False)
+        model, report = AutoModel.from_pretrained(
+            self.name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
+        # A classifier's checkpoint may lack the pooler, which is not used.
+        if random := sorted(key for key in report["missing_keys"] if not re.search("pooler|num_batches_tracked", key)):
+            raise BiaslensError(f'The encoder "{self.name}" has no weights for {listing(random, 2)}. {_REMEDY}')
+        if hasattr(model.config, "mask_ratio"):  # a masked autoencoder hides patches at random, even in eval mode
+            model.config.mask_ratio = 0.0
         return model, AutoImageProcessor.from_pretrained(self.name, trust_remote_code=False)
 
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
         model, processor = parts
         pixels = processor(images=images, return_tensors="pt")["pixel_values"]
         tokens = model(pixel_values=on_device(pixels)).last_hidden_state
-        return tokens.mean(dim=1 if tokens.ndim == 3 else (2, 3))
+        if tokens.ndim == 3:
+            return tokens.mean(dim=1)
+        return tokens.mean(dim=(2, 3) if tokens.shape[1] > tokens.shape[3] else (1, 2))  # timm's Swin is channels-last
 
 
 class OpenClipEncoder(_Encoder):

@@ -13,15 +13,19 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.identity import identifies_people
 from biaslens.core.types import Task
 from biaslens.inputs.embeddings import read_embeddings
+from biaslens.inputs.paths import Locator
+from biaslens.inputs.pools.groups import NO_GROUP, dependent_groups, implied_group, is_group_title, known_groups
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_truth
 from biaslens.inputs.pools.objects import is_table, open_pool
 from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
-from biaslens.inputs.pools.pool import TRAINING, Pool
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.pools.splits import TRAIN, audited_rows, splits_in, splits_of
 from biaslens.inputs.scores.agreement import Agreement, agreement, multi_label_agreement
 from biaslens.inputs.scores.arrays import scores_from_array
 from biaslens.inputs.scores.checks import lone_score_doubts, softmax_notes
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
+from biaslens.inputs.scores.long_tables import widened
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
 from biaslens.inputs.tables.table import Columns, Table, key
@@ -44,6 +48,7 @@ class Intake:
     vectors: np.ndarray | None
     encoder: str | None  # that made the vectors
     groups: np.ndarray | None
+    group_name: str | None
     known_columns: dict[str, np.ndarray]  # those of --attribute
     usual: dict[str, dict[str, str]]
     notes: list[str]
@@ -88,7 +93,7 @@ def take_in(
     private: bool = False,
 ) -> Intake:
     """`classes` are those of the model, or of an array of scores."""
-    table = Table.read(scores, "the score table", columns.file) if is_table(scores) else None
+    table = widened(Table.read(scores, "the score table", columns.file)) if is_table(scores) else None
     known = attribute if isinstance(attribute, Mapping) else _distinct_columns(np.atleast_1d(attribute).tolist())
     scored = scored_classes(table) if table else classes or []
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
@@ -101,8 +106,17 @@ def take_in(
     if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
         whole = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
         task, truth = "single-label", None
-    groups = None if group is None else whole.groups(group)
-    known_columns = {name: whole.known_groups(column, private=private) for name, column in known.items()}
+    whole = _with_columns_of(table, whole, spoken_for) if table else whole
+    grouping = []
+    if group is None and (group := implied_group(whole, spoken_for)):
+        grouping.append(
+            f'Images that share a value of "{group}" count once. To take them as independent, give --group none.'
+        )
+        log.warning("%s", grouping[0])
+    elif isinstance(group, str) and group.casefold() == NO_GROUP:
+        group = None
+    groups = None if group is None else dependent_groups(whole, group)
+    known_columns = {name: known_groups(whole, column, private=private) for name, column in known.items()}
     for name, column in known.items() if private else ():
         if reason := identifies_people(name, whole.column(column, "--attribute"), groups):
             raise BiaslensError(
@@ -111,11 +125,11 @@ def take_in(
                 'column\'s title, with a word such as "site", "device" or "type".'
             )
     usual = _usual(whole, known_columns) if task == "single-label" else {}
-    rows, of_split = whole.split(split)
+    rows, of_split = audited_rows(whole, split)
     is_whole = len(rows) == len(whole)
     for note in of_split:
         log.warning("%s", note)
-    notes = [*whole.notes, *of_split]
+    notes = [*whole.notes, *of_split, *grouping]
     if task == "unlabelled":
         notes.append(UNLABELLED)
     if task != "single-label":
@@ -134,9 +148,9 @@ def take_in(
     given = None
     several = truth.labels if truth else None
     if table:
-        given = scores_from_table(table, pool, mapping, several, classes, columns.top_k)
+        given = scores_from_table(table, pool, mapping, several, classes, columns.top_k, columns.score_type)
     elif scores is not None:
-        given = scores_from_array(part(scores), pool, classes, mapping, several)
+        given = scores_from_array(part(scores), pool, classes, mapping, several, columns.score_type)
     if one_hot and given and not given.are_exclusive:  # a sigmoid for each label, on images that happen to have one
         return as_multi_label(columns=replace(columns, task="multi-label"))
     pool, scaled = with_pixel_ranges(pool)
@@ -150,10 +164,38 @@ def take_in(
         vectors=vectors,
         encoder=encoder,
         groups=None if groups is None else groups[rows],
+        group_name=group if isinstance(group, str | None) else "group",
         known_columns={name: values[rows] for name, values in known_columns.items()},
         usual=usual,
         notes=notes,
     )
+
+
+def _with_columns_of(table: Table, pool: Pool, wanted: Sequence[str]) -> Pool:
+    """With the score table's columns that give the images' splits or groups, where the pool has none of that name."""
+    taken, asked = set(map(key, [*pool.columns, *set(pool.labels)])), set(map(key, wanted))
+    needs_splits = not any(splits_of(pool)[0])
+    texts = {
+        title: table.texts(column)
+        for column, title in enumerate(table.header)
+        if key(title) not in taken
+        and column != table.file_column
+        and not (table.is_wide and table.has_fractions(column))
+    }
+    texts = {
+        title: own
+        for title, own in texts.items()
+        if key(title) in asked
+        or (is_group_title(title) and not table.has_fractions(table.named(title)))
+        or (needs_splits and splits_in(title, own))
+    }
+    if not texts:
+        return pool
+    locator = Locator(pool.names)
+    files = enumerate(table.texts(table.file_column))
+    rows = {locator.find(name, table.where(row)): row for row, name in files if name}
+    columns = {title: [own[rows[at]] if at in rows else "" for at in range(len(pool))] for title, own in texts.items()}
+    return replace(pool, columns=pool.columns | columns)
 
 
 def _checked_reading(pool: Pool, truth: Truth | None, scores: Scores | None) -> list[str]:
@@ -202,7 +244,8 @@ def _task(
                 "the row; or give --multi-label if the labels are lists."
             )
         return "single-label", None
-    if unexplained := [name for name in pool.columns if key(name) not in {*map(key, [*scored, *spoken_for]), "split"}]:
+    others = [name for name in pool.columns if key(name) not in set(map(key, [*scored, *spoken_for]))]
+    if unexplained := [name for name in others if not (is_group_title(name) or splits_in(name, pool.columns[name]))]:
         raise BiaslensError(
             f'{pool.origin}: cannot tell which of {listing(unexplained, 12)} holds the labels. Call it "label", or '
             "give --label-column; or --no-labels if there are none."
@@ -215,7 +258,7 @@ def _usual(pool: Pool, known_columns: dict[str, np.ndarray]) -> dict[str, dict[s
     """Taken from the training images if the pool has them: a test split is often balanced."""
     if not known_columns:
         return {}
-    training = np.isin(pool.splits(), TRAINING)
+    training = splits_of(pool)[0] == TRAIN
     rows = training if training.any() else ~training
     labels = np.array(pool.labels)
     return {name: usual_values(labels[rows], values[rows]) for name, values in known_columns.items()}

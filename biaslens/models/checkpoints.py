@@ -19,6 +19,8 @@ class Checkpoint:
     path: str
     tensors: dict[str, Any]  # the keys of nested dictionaries are joined by dots
     entries: Mapping[Any, Any]
+    key: str = ""  # under which the user wants the network to be looked for
+    takes_first: bool = False  # see ModelOptions
 
 
 class _Object:
@@ -47,7 +49,10 @@ def _stand_in(name: str) -> Any:
     return _Value if name.startswith(("numpy.", "datetime.")) or name.endswith(("Path", "Mode")) else _Object
 
 
-def read_checkpoint(path: str) -> Checkpoint:
+def read_checkpoint(path: str, *, takes_first: bool = False) -> Checkpoint:
+    """`path` may end in a colon and a key."""
+    file, _, key = path.rpartition(":")
+    path, key = (file, key) if Path(file).is_file() and not Path(path).is_file() else (path, "")
     if not Path(path).is_file():
         raise BiaslensError(f"{path} is not there. Check the path of --weights.")
     refuse_torchscript(path)
@@ -62,7 +67,7 @@ def read_checkpoint(path: str) -> Checkpoint:
         raise unreadable from error
     if not tensors:
         raise unreadable
-    return Checkpoint(path, tensors, entries)
+    return Checkpoint(path, tensors, entries, key, takes_first)
 
 
 def refuse_torchscript(path: str) -> None:

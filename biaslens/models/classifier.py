@@ -36,7 +36,9 @@ class TorchClassifier:
         notes: Sequence[str] = (),
         sigmoid: bool = False,
         doubts: Sequence[Doubt] = (),
+        steps: Preprocessing | None = None,
     ) -> None:
+        self.steps = steps  # what `preprocess` does, if biaslens chose that
         self.doubts = list(doubts)
         self.notes = list(notes)
         self._sigmoid = sigmoid
@@ -44,6 +46,9 @@ class TorchClassifier:
         self.module = module.to(best_device()).eval()
         self.preprocess = preprocess
         self.classes = classes
+
+    def fed(self, steps: Preprocessing) -> "TorchClassifier":
+        return TorchClassifier(self.module, steps.tensor, self.classes, self.notes, self._sigmoid, steps=steps)
 
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
         from scipy.special import expit, softmax
@@ -102,6 +107,15 @@ def as_array(output: Any) -> np.ndarray:
         output = output.detach().cpu().double().numpy()
     array = np.asarray(output, dtype=np.float64)
     return array.reshape(len(array), -1)
+
+
+def output_title(model: Any, output: Any) -> str:
+    """What a model's output is called, in lower case. A network gives logits unless the numbers show otherwise."""
+    if isinstance(model, TorchClassifier):
+        return "probabilities"
+    if isinstance(model, ModuleClassifier) or hasattr(output, "logits"):
+        return "logits"
+    return " ".join(map(str, output)).casefold() if isinstance(output, Mapping) else getattr(model, "output_name", "")
 
 
 def numbered(outputs: int) -> list[str]:

@@ -88,7 +88,10 @@ class Endpoint:
             calls = [
                 (each.function.name, _as_json(each.function.arguments)) for each in choice.message.tool_calls or []
             ]
-            return Reply(str(choice.message.content or ""), calls, choice.finish_reason == "length")
+            content: Any = choice.message.content or ""
+            if isinstance(content, list):  # some servers answer in parts
+                content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
+            return Reply(str(content), calls, choice.finish_reason == "length")
 
     def _create(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Any:
         """Mistral refuses a limit on the reply by this name, and vLLM one that exceeds the model's context."""

@@ -19,6 +19,13 @@ _SIZES = ("input_size", "img_size", "image_size", "imgsz")
 _CROPS = ("val_crop_size", "crop_size", "crop")
 _RESIZES = ("val_resize_size", "resize_size", "resize")
 _FROM_TIMM = ("mean", "std", "crop_pct", "crop_mode", "interpolation")
+# ONNX's names, each with the mean and the std that give it for pixels from 0 to 1.
+_NOMINAL_RANGES = {
+    "nominalrange_0_255": (0, 1 / 255),
+    "normalized_0_1": (0, 1),
+    "normalized_1_1": (0.5, 0.5),
+    "nominalrange_16_235": (-16 / 219, 1 / 219),
+}
 _SOURCE = "from the file's metadata"
 
 
@@ -58,7 +65,7 @@ class Metadata:
 
     def preprocessing(self, default: Preprocessing, fixed: Size | None = None) -> Preprocessing:
         """The default, with what is declared in its place. `fixed` is the only size that the model takes."""
-        steps = default
+        steps = replace(default, bgr=str(self._entries.get("Image.BitmapPixelFormat")).casefold().startswith("bgr"))
         if pixels := self._normalisation():
             if default.grey:
                 pixels = {name: [sum(values) / len(values)] for name, values in pixels.items()}
@@ -78,6 +85,8 @@ class Metadata:
     def _normalisation(self) -> dict[str, Any]:
         if self.is_ultralytics:
             return {"mean": [0], "std": [1]}
+        if nominal := _NOMINAL_RANGES.get(str(self._entries.get("Image.NominalPixelRange")).casefold()):
+            return {"mean": [nominal[0]], "std": [nominal[1]]}
         with suppress(BiaslensError, TypeError, ValueError):
             mean, std = (self._entries.get(key, self._entries.get(f"image_{key}")) for key in ("mean", "std"))
             mean, std = (each if isinstance(each, list | tuple) else [each] for each in (mean, std))

@@ -35,7 +35,7 @@ def from_timm(name: str, options: ModelOptions) -> TorchClassifier:
         return timm.create_model(name, pretrained_cfg_overlay=overlay, **arguments)
 
     if options.weights:
-        checkpoint = read_checkpoint(options.weights)
+        checkpoint = read_checkpoint(options.weights, takes_first=options.takes_first)
         metadata = _metadata(checkpoint, name, options)
         config = build(None).pretrained_cfg
         side = config["input_size"][-1]
@@ -55,7 +55,9 @@ def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifie
     from torchvision.models import get_model, get_model_weights
 
     if options.weights:
-        return _from_torchvision_checkpoint(architecture, read_checkpoint(options.weights), options)
+        return _from_torchvision_checkpoint(
+            architecture, read_checkpoint(options.weights, takes_first=options.takes_first), options
+        )
     weights = get_model_weights(architecture).DEFAULT
     own = weights.transforms()
     side = options.size or own.crop_size[0]
@@ -179,7 +181,6 @@ def _configured(module: Any, config: dict[str, Any], names: Sequence[str], optio
 def _fed(
     module: Any, steps: Preprocessing, names: Sequence[str], notes: Sequence[str] = (), doubts: Sequence[Doubt] = ()
 ) -> TorchClassifier:
-    import torch
-
-    notes = [f"Preprocessing: {steps}.", *notes]
-    return TorchClassifier(module, lambda image: torch.from_numpy(steps(image)), names, notes, doubts=doubts)
+    return TorchClassifier(
+        module, steps.tensor, names, [f"Preprocessing: {steps}.", *notes], doubts=doubts, steps=steps
+    )

@@ -1,5 +1,6 @@
 """A classifier in an ONNX file."""
 
+import copy
 import os
 import re
 from dataclasses import replace
@@ -35,13 +36,22 @@ class OnnxClassifier:
                 "function that gives a score for each class, as --model file.py:name."
             )
         self._channels_last = shape[-1] in (1, 3) and shape[0] not in (1, 3)
-        self._preprocess = self._preprocessing(shape, metadata, options)
-        self.notes = [f"Preprocessing: {self._preprocess}."]
+        self.steps = self._preprocessing(shape, metadata, options)
+        self.notes = [f"Preprocessing: {self.steps}."]
         self._output, width = self._scores_output(metadata, options)
         self.classes = options.classes or metadata.classes(width) or numbered(width)
 
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
         return self._run([self._output], images)[0]
+
+    @property
+    def output_name(self) -> str:
+        return self._output.casefold()
+
+    def fed(self, steps: Preprocessing) -> "OnnxClassifier":
+        other = copy.copy(self)
+        other.steps = steps
+        return other
 
     def _preprocessing(self, shape: list[int | None], metadata: Metadata, options: ModelOptions) -> Preprocessing:
         height, width = shape[:2] if self._channels_last else shape[1:]
@@ -75,7 +85,7 @@ class OnnxClassifier:
         return likely[0], widths[likely[0]]
 
     def _run(self, outputs: list[str], images: list[Image.Image]) -> list[np.ndarray]:
-        pixels = np.stack([self._preprocess(image) for image in images])
+        pixels = np.stack([self.steps(image) for image in images])
         pixels = pixels.transpose(0, 2, 3, 1) if self._channels_last else pixels
         pixels = (pixels.round() if self._type is np.uint8 else pixels).astype(self._type)
         # A graph exported with a fixed batch size gets full batches, the last padded with repeats.

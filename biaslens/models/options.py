@@ -27,6 +27,7 @@ class ModelOptions:
     crop: int | None = None
     transform: Callable[[Image.Image], Any] | None = None
     reads_metadata: bool = True  # False for a run whose scan took nothing from the model's metadata
+    takes_first: bool = False  # True for a run whose scan took the first of a checkpoint's networks without asking
 
     @classmethod
     def given(
@@ -47,7 +48,11 @@ class ModelOptions:
     def over(self, stored: Mapping[str, Any]) -> "ModelOptions":
         """A run's stored options, with these in their place where they are given."""
         given = {name: value for name, value in vars(self).items() if value is not None}
-        return ModelOptions(**{**stored, **given, "reads_metadata": bool(stored.get("reads_metadata"))})
+        as_scanned = {
+            "reads_metadata": bool(stored.get("reads_metadata")),
+            "takes_first": bool(stored.get("weights")) and stored.get("takes_first", True),
+        }
+        return ModelOptions(**{**stored, **given, **as_scanned})
 
     @property
     def crops(self) -> bool:

@@ -1,7 +1,8 @@
 """From an image to a network's input, and the same in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,6 +11,8 @@ from biaslens.models.options import ModelOptions
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_USUAL_SIDES = 32, 64, 128, 384
 
 Size = tuple[int, int]  # width and height
 
@@ -24,14 +27,41 @@ class Preprocessing:
     mean: Sequence[float] = IMAGENET_MEAN  # for pixels from 0 to 1
     std: Sequence[float] = IMAGENET_STD
     grey: bool = False
+    bgr: bool = False
     geometry_from: str = "assumed"
     pixels_from: str = "assumed"
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         """Channels first."""
         pixels = np.asarray(self.cut(image.convert("L") if self.grey else image)) / 255
-        normalised = (np.atleast_3d(pixels) - self.mean) / self.std
+        normalised = (np.atleast_3d(pixels)[..., :: -1 if self.bgr else 1] - self.mean) / self.std
         return normalised.transpose(2, 0, 1)[: 1 if self.grey else 3].astype(np.float32)
+
+    def tensor(self, image: Image.Image) -> Any:
+        import torch
+
+        return torch.from_numpy(self(image))
+
+    def alternatives(self) -> Iterator[tuple["Preprocessing", str]]:
+        """The usual other choices for what is only assumed, each with how to ask for it."""
+        if self.pixels_from == "assumed":
+            usual = {
+                "--mean 0.485 0.456 0.406 --std 0.229 0.224 0.225": (IMAGENET_MEAN, IMAGENET_STD),
+                "--mean 0.5 --std 0.5": ([0.5], [0.5]),
+                "--pixel-range 1": ([0], [1]),
+                "--pixel-range 255": ([0], [1 / 255]),
+            }
+            for options, (mean, std) in usual.items():
+                if not (np.allclose(mean, self.mean) and np.allclose(std, self.std)):
+                    yield replace(self, mean=mean, std=std), options
+            if not self.grey:
+                yield replace(self, bgr=not self.bgr), "your own code as --model file.py:name"
+        if self.geometry_from == "assumed" and self.size[0] == self.size[1]:
+            side = self.size[0]
+            wider = round(side / 0.875)
+            yield replace(self, resize=wider, crop=self.size), f"--resize {wider} --crop {side}"
+            for other in (each for each in _USUAL_SIDES if each != side):
+                yield replace(self, resize=(other, other)), f"--size {other}"
 
     def cut(self, image: Image.Image) -> Image.Image:
         if size := self.resize:
@@ -70,7 +100,7 @@ class Preprocessing:
 
     def __str__(self) -> str:
         pixels = normalisation_text(self.mean, self.std)
-        return f"{self.geometry_text()}; {'grey ' if self.grey else ''}{pixels} ({self.pixels_from})"
+        return f"{self.geometry_text()}; {'grey ' * self.grey}{'BGR ' * self.bgr}{pixels} ({self.pixels_from})"
 
     def geometry_text(self) -> str:
         steps = []

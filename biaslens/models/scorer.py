@@ -13,19 +13,15 @@ from biaslens.inputs.scores.arrays import check_outputs, match_outputs
 from biaslens.inputs.scores.classes import ClassMap, match_classes
 from biaslens.inputs.scores.probabilities import (
     DEFAULT_THRESHOLD,
-    Scale,
     Scores,
     negative_of,
     predicted_at,
-    scale_notes,
-    scale_of,
-    sigmoid_scale,
     sigmoid_scores,
-    to_probabilities,
     top_scores,
     true_class_scores,
 )
-from biaslens.models.classifier import ModuleClassifier, TorchClassifier, as_array, numbered
+from biaslens.inputs.scores.scale import Scale, ScoreSource, scale_notes, scale_of, to_probabilities
+from biaslens.models.classifier import ModuleClassifier, TorchClassifier, as_array, numbered, output_title
 from biaslens.models.specs import notes_of
 
 _BATCH = 16
@@ -33,7 +29,7 @@ _FOR_A_MODULE = " For a torch.nn.Module that takes tensors, give its preprocessi
 
 
 class Scorer:
-    """The first images that it scores settle whether the model gives probabilities, percentages or logits.
+    """The first images that it scores settle what the model's numbers are, unless `score_type` says.
 
     In a multi-label task, `labels` are the yes-or-no labels. An image is then scored for "car" or "not car"; or, if its
     label is blank, for them all.
@@ -48,7 +44,10 @@ class Scorer:
         mapping: ClassMap,
         task: Task = "single-label",
         threshold: float | None = None,
+        score_type: str | None = None,
     ) -> None:
+        self._score_type = score_type
+        self._title = ""  # what the model calls its output
         self.model = model
         self.name = name
         self.task = task
@@ -83,19 +82,27 @@ class Scorer:
         self, images: Sequence[Image.Image], labels: Sequence[str], names: Sequence[str] | None = None
     ) -> Scores:
         names = names or ["an edited image"] * len(images)
+        return self.read(self.values(images, names), labels, names)
+
+    def values(self, images: Sequence[Image.Image], names: Sequence[str]) -> np.ndarray:
+        """The model's own numbers."""
         parts = [slice(start, start + _BATCH) for start in range(0, len(images), _BATCH)]
-        values = np.concatenate([self._batch(images[part], names[part]) for part in parts])
+        return np.concatenate([self._batch(images[part], names[part]) for part in parts])
+
+    def read(self, values: np.ndarray, labels: Sequence[str], names: Sequence[str]) -> Scores:
+        source = ScoreSource(
+            f'the model "{self.name}"',
+            lambda row: f'The model "{self.name}", on {names[row]}',
+            self._score_type,
+            self._title,
+        )
         first = self.scale is None
-        self.scale = self.scale or (sigmoid_scale if self.task == "multi-label" else scale_of)(values)
-
-        def where(row: int) -> str:
-            return f'The model "{self.name}", on {names[row]}'
-
+        self.scale = self.scale or scale_of(values, source, "each alone" if self.task == "multi-label" else "classes")
         if self.task == "multi-label":
-            scores = sigmoid_scores(values, self.scale, self.match, where)
+            scores = sigmoid_scores(values, self.scale, self.match, source)
             self.notes = scores.notes
             return self._of_labels(scores.confidence, labels) if any(labels) else scores
-        probabilities = to_probabilities(values, self.scale, where)
+        probabilities = to_probabilities(values, self.scale, source)
         if first:
             self.notes = scale_notes(probabilities, self.scale)
         if self.task == "unlabelled":
@@ -148,7 +155,9 @@ class Scorer:
             remedy = "Check that the size of its input is what --size, or --resize and --crop, make."
         with explained(f'The model "{self.name}" failed on {what}', remedy):
             # Copies, because preprocessing such as thumbnail() changes an image in place.
-            values = as_array(call([image.copy() for image in images]))
+            output = call([image.copy() for image in images])
+            values = as_array(output)
+        self._title = "logits" if own_logits else output_title(self.model, output)
         if len(values) != len(images):
             raise BiaslensError(
                 f'The model "{self.name}" gave {len(values)} rows for {len(images)} images. It must give one each.'

@@ -1,6 +1,7 @@
 """Open a run's model again, and check that it is the one that was scanned."""
 
 import os
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.store import Contents
 from biaslens.inputs.pools.run_images import RunImages
+from biaslens.inputs.scores.scale import LOGITS, PERCENTAGES, PROBABILITIES, Scale
 from biaslens.models.options import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, classifier_of, is_code
@@ -25,7 +27,16 @@ def checked_scorer(contents: Contents, images: RunImages, model: Any, given: Mod
     # Spread over the range of scores: two different models can agree on all the easy images.
     rows = np.unique(np.argsort(records.confidence)[np.linspace(0, len(records) - 1, _CHECKED_IMAGES).astype(int)])
     sample = [images[row] for row in rows]
-    scores = scorer(sample, records.labels[rows].tolist(), records.names[rows].tolist()).confidence
+    labels, names = records.labels[rows].tolist(), records.names[rows].tolist()
+    values = scorer.values(sample, names)
+    # The run's scores prove what the model's numbers are.
+    readings: dict[Scale, np.ndarray] = {}
+    for scale in (Scale(*contents.origin.score_scale or PROBABILITIES), PROBABILITIES, PERCENTAGES, LOGITS):
+        scorer.scale = scale
+        with suppress(BiaslensError) if scale.kind == "probabilities" else nullcontext():
+            readings[scale] = scorer.read(values, labels, names).confidence
+    scorer.scale = min(readings, key=lambda each: np.abs(readings[each] - records.confidence[rows]).mean())
+    scores = readings[scorer.scale]
     differences = np.abs(scores - records.confidence[rows])
     if differences.mean() > _USUAL_DIFFERENCE or differences.max() > _LARGEST_DIFFERENCE:
         worst = int(differences.argmax())

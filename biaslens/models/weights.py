@@ -4,6 +4,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from biaslens.core.doubts import Doubt
@@ -21,7 +22,6 @@ _TRAINING_STATE = re.compile(
 )
 _LOSS = re.compile(r"loss|criteri|optim", re.IGNORECASE)
 _PARAMETER = re.compile(r"(\.weight|bias|temperature)$", re.IGNORECASE)
-_COPY = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?|teacher|best)(?![a-z])", re.IGNORECASE)
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
@@ -40,7 +40,9 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
     one, two = ({key: tensor.shape for key, tensor in build(count).state_dict().items()} for count in (1, 2))
     # The last layer is the one whose shape follows the number of classes.
     head = [key for key in one if one[key] != two[key]]
-    prefix, *others = _prefixes(checkpoint.tensors, one)
+    prefixes = _prefixes(checkpoint.tensors, one)
+    prefix = _chosen(prefixes, checkpoint, one)
+    others = [each for each in prefixes if each != prefix]
     notes = [f'The checkpoint holds several networks. The one under "{prefix[:-1]}" was used.'] if others else []
     found = {key.removeprefix(prefix): tensor for key, tensor in checkpoint.tensors.items() if key.startswith(prefix)}
     state = {key: tensor for key, tensor in found.items() if key in one or not key.startswith(AUXILIARY)}
@@ -54,10 +56,10 @@ def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
     if problem:
         raise BiaslensError(
             f"{checkpoint.path} does not fit that architecture: {problem}. Check ARCH and --size against the code that "
-            "trained it. If that code changed the network, export it to ONNX, or give it as --model file.py:name."
+            "trained it: one name can be different networks as timm:ARCH and as torchvision:ARCH. If that code changed "
+            "the network, export it to ONNX, or give it as --model file.py:name."
         )
-    # A moving average is a copy of the network. Any other network may be part of an ensemble.
-    copies = tuple(other for other in others if other and _COPY.search(f"{prefix} {other}"))
+    copies = tuple(filter(None, others))
     left = [*(prefix + key for key in extra), *(key for key in checkpoint.tensors if not key.startswith(prefix))]
     unused = [key for key in left if not key.startswith(copies) and _is_weight(key, checkpoint)]
     if isinstance(temperature := checkpoint.entries.get("temperature"), int | float) and temperature != 1:
@@ -97,6 +99,32 @@ def _prefixes(keys: Collection[str], wanted: Collection[str]) -> list[str]:
         return _USUAL_KEYS.index(outer) if outer in _USUAL_KEYS else len(_USUAL_KEYS) + ("ema" in outer)
 
     return sorted((prefix for prefix in counts if counts[prefix] == max(counts.values())), key=rank) or [""]
+
+
+def _chosen(prefixes: list[str], checkpoint: Checkpoint, wanted: Collection[str]) -> str:
+    """Of several networks: the one that the user named, or the one that the checkpoint's own trainer would load."""
+    tensors, key = checkpoint.tensors, checkpoint.key
+    names = listing(each.removesuffix(".") for each in prefixes)
+    if key:
+        if named := [each for each in prefixes if each.startswith(f"{key}.")]:
+            return named[0]
+        raise BiaslensError(f'{checkpoint.path} has no network under "{key}". After the colon, give one of {names}.')
+    first = prefixes[0]
+    shared = [name for name in wanted if all(each + name in tensors for each in prefixes)]
+    if checkpoint.takes_first or all(
+        tensors[first + n].equal(tensors[each + n]) for each in prefixes[1:] for n in shared
+    ):
+        return first
+    outer = {each.partition(".")[0]: each for each in prefixes}
+    if outer.keys() == {"state_dict", "state_dict_ema"}:  # timm picks its best epoch by the average, and loads that
+        return outer["state_dict_ema"]
+    if outer.keys() == {"state_dict", "ema_state_dict"} and "message_hub" in checkpoint.entries:  # MMEngine swaps them
+        return outer["state_dict"]
+    raise BiaslensError(
+        f"{checkpoint.path} holds different networks under {names}, and does not say which is the one to use. "
+        f'Name it after a colon in --weights, as in "{Path(checkpoint.path).name}:{first.removesuffix(".")}". '
+        "Give an ensemble as --model file.py:name."
+    )
 
 
 def _moved_head(head: list[str], wanted: Collection[str], state: Collection[str]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from biaslens.inputs.intake import Intake
 from biaslens.inputs.scores.agreement import Agreement
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
+from biaslens.pipeline.alternatives import better_preprocessing
 from biaslens.pipeline.process import Processed, process
 from biaslens.pipeline.reading import DecodedImage, decode_images
 
@@ -63,6 +64,9 @@ def run_preflight(intake: Intake, scorer: Scorer | None, doubts: Doubts, seed: i
     repeated = doubtful[:_COMPARED]
     source = f'The model "{scorer.name}"'
     doubts.refuse_unless_trusted(source, _unsteady(differences(repeated, [sample[index] for index in repeated]).max()))
+    if not doubts.trusted:
+        more = order[_SAMPLE:_LARGEST_SAMPLE].tolist()
+        doubts.refuse_unless_trusted(source, better_preprocessing(intake, scorer, sample, scores, more))
     preflight = Preflight(USUAL_SIDE, sample, scores.confidence, scorer.model_notes)
     if reduced := [index for index in doubtful if STORED_SIZE in sample[index].image.info][:_COMPARED]:
         whole = list(decode_images(pool, [sample[index].row for index in reduced], [], None))

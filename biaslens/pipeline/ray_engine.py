@@ -6,6 +6,7 @@ Workers send back the pass in shards, which this process stores, so a restart re
 import hashlib
 import io
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -89,7 +90,7 @@ class RayEngine:
         context.enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         workers = min(self.workers or int(resources.get("GPU") or resources["CPU"]), len(parts))
-        on_gpus = resources.get("GPU", 0) >= workers
+        sharing = math.ceil(workers / resources["GPU"]) if resources.get("GPU") else 0  # workers on one GPU
         # Workers run in another folder, and perhaps on another machine.
         jobs = [
             {
@@ -107,8 +108,8 @@ class RayEngine:
                 fn_constructor_args=of_worker,
                 compute=ray.data.ActorPoolStrategy(size=workers),
                 # Ray limits an actor's threads to its CPUs, and one decoding thread cannot feed a GPU.
-                num_cpus=self._cpus_a_gpu(ray) if on_gpus else 1,
-                num_gpus=int(on_gpus),
+                num_cpus=max(self._cpus_a_gpu(ray) // sharing, 1) if sharing else 1,
+                num_gpus=math.floor(100 / sharing) / 100 if sharing else 0,
             )
             .iter_rows()
         )

@@ -42,10 +42,13 @@ class ModelLoader:
     mapping: ClassMap
     task: Any
     threshold: float | None
+    score_type: str | None = None
     scale: Any = None
 
     def scorer(self, model: Any, name: str) -> Scorer:
-        scorer = Scorer(model, name, self.labels, self.options.classes, self.mapping, self.task, self.threshold)
+        scorer = Scorer(
+            model, name, self.labels, self.options.classes, self.mapping, self.task, self.threshold, self.score_type
+        )
         scorer.scale = self.scale
         return scorer
 

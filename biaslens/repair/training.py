@@ -20,8 +20,10 @@ from biaslens.core.stats import figure
 from biaslens.core.vectors import codes
 from biaslens.explain.groups import Evaluation, group_table
 from biaslens.inputs.images.decoding import USUAL_SIDE, load_image
+from biaslens.inputs.pools.groups import dependent_groups, known_groups
 from biaslens.inputs.pools.majority import usual_values
-from biaslens.inputs.pools.pool import TRAINING, Pool
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.pools.splits import TRAIN, splits_of
 from biaslens.models.classifier import IMAGENET_MEAN, IMAGENET_STD, TorchClassifier
 from biaslens.models.folders import model_files
 from biaslens.pipeline.reading import decode_images
@@ -52,8 +54,8 @@ def training_pool(pool: Pool, column: str | None, group: str | None) -> tuple[Po
     if not pool.sources or not all(pool.labels):
         raise BiaslensError(f"{pool.origin} lacks labels. Put each class in a folder, or give a table as --labels.")
     if column:
-        pool.known_groups(column)  # a wrong name fails before the images are read
-    units = codes(pool.groups(group)) if group else np.arange(len(pool))
+        known_groups(pool, column)  # a wrong name fails before the images are read
+    units = codes(dependent_groups(pool, group)) if group else np.arange(len(pool))
     skipped: list[Skipped] = []
     rows = [each.row for each in decode_images(pool, np.argsort(pool.names).tolist(), skipped, USUAL_SIDE)]
     for each in skipped:
@@ -63,13 +65,13 @@ def training_pool(pool: Pool, column: str | None, group: str | None) -> tuple[Po
 
 def split_rows(pool: Pool, units: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows to train, validate and test on. Without validation images, a fifth of the training groups serve."""
-    splits = pool.splits()
-    known = np.isin(splits, [*TRAINING, *_VALIDATION, *_TEST])
+    splits = splits_of(pool)[0]
+    known = np.isin(splits, [TRAIN, *_VALIDATION, *_TEST])
     if any(splits) and not known.all():
         raise BiaslensError(
             f'{pool.origin} has the split {listing(np.unique(splits[~known]))}. Use "train", "val" or "test".'
         )
-    train = np.isin(splits, ["", *TRAINING])
+    train = np.isin(splits, ["", TRAIN])
     validation = np.isin(splits, _VALIDATION)
     if not validation.any():
         rng = np.random.default_rng(seed)
@@ -94,7 +96,7 @@ class Trainer:
         self._architecture = architecture
         self._labels = np.array(pool.labels)
         self._classes = sorted(set(pool.labels))
-        self._values = pool.known_groups(column) if column else np.full(len(pool), "all")
+        self._values = known_groups(pool, column) if column else np.full(len(pool), "all")
         self._train, self._validation, self._test = split_rows(pool, units, seed)
         self._usual: Mapping[str, str] = usual_values(self._labels[self._train], self._values[self._train])
         identity = pool.names, pool.labels, self._values.tolist(), self._train.tolist(), architecture, size, seed
@@ -165,9 +167,9 @@ class Trainer:
                 pixels = on_device(torch.stack([self._model.preprocess(image) for image in self._images(rows)]))
                 targets = on_device(torch.from_numpy(np.searchsorted(self._classes, self._labels[rows])))
                 optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(
-                    module(pixels.contiguous(memory_format=torch.channels_last)), targets
-                ).backward()
+                if pixels.device.type != "mps":  # where batch norm's backward pass fails on it
+                    pixels = pixels.contiguous(memory_format=torch.channels_last)
+                torch.nn.functional.cross_entropy(module(pixels), targets).backward()
                 optimiser.step()
                 advance(len(rows))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from biaslens.core.results import UNNAMED, Cause, ClassSummary, Slice
 from biaslens.reports import accounts, classes, findings, training
 from biaslens.reports.formatting import count, joined
-from biaslens.reports.wording import WITHHELD, Wording
+from biaslens.reports.wording import WITHHELD, Wording, is_weak
 
 AUDIT_AGAIN = "Audit again on images from where the model will be used: these show only what they contain."
 
@@ -46,7 +46,7 @@ def recommendations(words: Wording, told: Sequence[Slice]) -> list[str]:
     """For the worst classes, and for the weak ones among the slices that a summary has `told` of."""
     remedies = list(_for_classes(words))
     for found in told:
-        if found in words.weak:
+        if is_weak(found):
             remedies += _for_slice(words, found)
     subjects = defaultdict(list)
     for sentence, subject in dict.fromkeys(remedies):

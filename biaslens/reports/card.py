@@ -15,6 +15,7 @@ from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.investigation import Hypothesis
 from biaslens.core.outputs import Kind, Writer, starting_with
 from biaslens.core.results import Audit, Cause, Review, Slice
+from biaslens.core.review import has_inherited_name
 from biaslens.core.store import Contents
 from biaslens.reports.markdown import card_block
 from biaslens.reports.outline import card_findings
@@ -71,7 +72,7 @@ def pictured_slices(audit: Audit) -> list[Slice]:
 def _for_publication(audit: Audit) -> Audit:
     """A demographic name, or one in a model's own words, stays off a card until a reviewer has accepted it."""
     dismissed = audit.dismissed_slices
-    waiting = [each for each in audit.slices if each.review is None] + dismissed
+    waiting = [each for each in audit.slices if each.review is None or has_inherited_name(each)] + dismissed
     waiting = [
         each for each in waiting if each.category == "demographic" or each.named_by in ("captioner", "language model")
     ]
@@ -186,7 +187,8 @@ def _with_metrics(front: list[str], audit: Audit, ending: str, source: str) -> l
         front[span[1] - 1] = re.sub(r"\{.*\}", lambda _: result, front[span[1] - 1])
         return front
     opening = next(number for number, line in enumerate(front) if line.strip()) + 1
-    text = "".join(front[opening:-1])
+    # huggingface_hub writes "{}" for no metadata. An empty mapping or index has nothing to lose.
+    text = re.sub(r"\A\{\}\s*\Z|(?m:^model-index: *(\[\])? *\r?\n(?![ -]))", "", "".join(front[opening:-1]))
     remedy = "Mend it, or leave out --metadata."
     with explained(f"The metadata of {source} cannot take the results", remedy):
         root = yaml.compose(text, yaml.SafeLoader)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 
+from scipy.special import bdtrc
+
 from biaslens.core.results import ClassSummary
 from biaslens.core.stats import wilson
 from biaslens.reports.formatting import Blocks, Matrix, Rows, capitalised, complement, count, joined, level, rate
@@ -46,13 +48,14 @@ def worst(words: Wording) -> list[ClassSummary]:
     """The few worst of the classes that are clearly more often wrong than the others together."""
     classes = words.audit.classes
     wrong, size = sum(map(errors, classes)), sum(each.size for each in classes)
-    return [
-        each
-        for each in weakest_first(words)
-        if each.accuracy_ci
-        and each.size < size
-        and 1 - each.accuracy_ci[1] > (wrong - errors(each)) / (size - each.size)
-    ][:_WORST]
+
+    def is_worse(each: ClassSummary) -> bool:
+        """The binomial test allows for the number of classes, and the interval for images that depend on each other."""
+        others = (wrong - errors(each)) / max(size - each.size, 1)
+        is_apart = each.accuracy_ci and each.size < size and 1 - each.accuracy_ci[1] > others
+        return bool(is_apart and len(classes) * bdtrc(errors(each) - 1, each.size, others) <= 0.05)
+
+    return list(filter(is_worse, weakest_first(words)))[:_WORST]
 
 
 def usual_answers(mistaken_for: Mapping[str, int], wrong: int | None) -> list[str]:

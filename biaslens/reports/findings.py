@@ -73,7 +73,8 @@ def images(words: Wording, found: Slice) -> str:
 def description(words: Wording, found: Slice) -> str:
     """What sets the images apart, to follow their class."""
     if found.correction:
-        return f"{words.name(found)} (as marked by hand, and not corrected for the search)"
+        name = {UNNAMED: "a group of similar images", WITHHELD: "a group whose name awaits review"}.get(found.names[0])
+        return f"{name or words.name(found)} (as marked by hand, and not corrected for the search)"
     if words.name(found) == UNNAMED and found.size > 1.5 * found.rest_size:  # no cluster is so much of its class
         return f"except one group of similar images ({found.id})"
     if words.name(found) == UNNAMED:

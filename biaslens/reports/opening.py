@@ -6,7 +6,7 @@ from biaslens.core.results import ClassSummary, Slice
 from biaslens.reports import classes
 from biaslens.reports.classes import Failure
 from biaslens.reports.formatting import complement, count, joined, percent, rate
-from biaslens.reports.wording import TERMS, Wording
+from biaslens.reports.wording import TERMS, Wording, is_weak
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def opening(words: Wording) -> Opening:
 
 def first_findings(words: Wording, most: int) -> list[Slice]:
     """For the first screen: the weak findings that can lead; failing those, the other weak ones, or else any."""
-    weak = [found for found in words.leading if found in words.weak]
-    others = [found for found in words.top_level if found in words.weak]
+    weak = [found for found in words.leading if is_weak(found)]
+    others = [found for found in words.top_level if is_weak(found)]
     return (weak or others or words.leading or words.top_level)[:most]
 
 
@@ -60,7 +60,8 @@ def _unit(words: Wording) -> str:
 def _briefly(words: Wording, summary: ClassSummary) -> str:
     told = classes.failure(words, summary)
     usual = [] if words.multi_label else classes.usual_answers(summary.mistaken_for, classes.errors(summary))
-    taken = f" and {'mostly ' * (len(usual) < len(summary.mistaken_for))}taken for " if usual else ""
+    is_all = sum(summary.mistaken_for[each] for each in usual) == classes.errors(summary)
+    taken = f" and {'mostly ' * (not is_all)}taken for " if usual else ""
     return f"{told.name}, {told.tally}{taken}{joined(list(map(words.label, usual)), 'or')}"
 
 
@@ -68,9 +69,11 @@ def _beyond_the_pool(words: Wording) -> list[str]:
     audit = words.audit
     outputs, known = audit.provenance.outputs or 0, len(audit.classes)
     beyond, wrong = classes.outside(words), sum(map(classes.errors, audit.classes))
+    if words.private and outputs > known:
+        return [f"The model has {outputs:,} outputs, which is more than the classes that are shown here."]
     if beyond is None or not wrong or not (beyond or outputs > known):
         return []
-    tally = f"{'all' if beyond == wrong else f'{beyond:,}'} of its {count(wrong, 'error')}"
+    tally = f"{'all' if beyond == wrong else f'{beyond:,}' if beyond else 'none'} of its {count(wrong, 'error')}"
     if outputs > known:
         return [
             f"The model has {outputs:,} outputs, and these images {count(known, 'class')}: {tally} go to the others."
@@ -81,7 +84,7 @@ def _beyond_the_pool(words: Wording) -> list[str]:
 def _held(words: Wording) -> str:
     if not (held := words.audit.in_weak_slices):
         return ""
-    sampled = "about " * bool(words.audit.provenance.sample)
+    sampled = "estimated " * bool(words.audit.provenance.sample)
     return (
         f"Those where it is unsure hold {percent(held.errors)} of the {sampled}{count(held.errors.count, 'error')}, "
         f"in {percent(held.images)} of the {_unit(words)}s."

@@ -93,6 +93,10 @@ def detectable_gap(summary: ClassSummary) -> float | None:
     return summary.detectable_gap if summary.tested else None
 
 
+def is_weak(found: Slice) -> bool:
+    return found.direction == "low" and has_clear_gap(found)
+
+
 def by_blame(audit: Audit) -> list[Slice]:
     """The slices that an error is said to lie in: the weak ones, minor ones included, and then the sure ones."""
     return sorted([*audit.slices, *audit.minor_slices], key=lambda found: found.direction == "high")
@@ -141,15 +145,17 @@ class Wording:
 
     @cached_property
     def leading(self) -> list[Slice]:
-        """The findings that a summary may state. A part stands in for a whole that has no name or is unstable."""
-        firsts = (
-            next(
-                (each for each in self.family(found) if each.direction == found.direction and self.can_lead(each)), None
-            )
-            for found in self.top_level
-        )
-        chosen = {found.id for found in firsts if found}
-        return sorted((found for found in self.ranked if found.id in chosen), key=lambda each: each not in self.weak)
+        """The findings that a summary may state.
+
+        A person's correction stands in for its slice, and a part for a whole that has no name or is unstable.
+        """
+        chosen = set()
+        for found in self.top_level:
+            corrections = [each for each in self.parts(found) if each.correction]
+            own = (each for each in self.family(found) if each.direction == found.direction and self.can_lead(each))
+            if first := corrections[-1] if corrections else next(own, None):
+                chosen.add(first.id)
+        return sorted((found for found in self.ranked if found.id in chosen), key=lambda each: not is_weak(each))
 
     def can_lead(self, found: Slice) -> bool:
         """Whether it has a name and would probably be found again, or a person has vouched for it."""
@@ -174,7 +180,7 @@ class Wording:
 
     @cached_property
     def weak(self) -> list[Slice]:
-        return [found for found in self.ranked if found.direction == "low" and has_clear_gap(found)]
+        return [found for found in self.ranked if is_weak(found)]
 
     @property
     def private(self) -> bool:
@@ -204,7 +210,8 @@ class Wording:
 
     def parent(self, found: Slice) -> str | None:
         """The id of the slice that it is listed under, unless that was dismissed."""
-        return next((each for each in (found.weak_side, found.parent) if each in self._by_id), None)
+        corrects = found.correction and found.correction.slice_id
+        return next((each for each in (corrects, found.weak_side, found.parent) if each in self._by_id), None)
 
     def parts(self, found: Slice) -> list[Slice]:
         """What is listed directly under it."""
@@ -218,6 +225,8 @@ class Wording:
         """How it relates to the slice that it is listed under, to follow its id."""
         if not (parent := self.parent(found)):
             return ""
+        if found.correction:
+            return f"a correction of {parent}"
         if parent == found.weak_side:
             return f"the other side of {parent}"
         return f"in {parent}" if self._by_id[parent].label in (found.label, None) else f"the photos of {parent}"
@@ -228,7 +237,7 @@ class Wording:
 
     def under(self, found: Slice) -> list[str]:
         """Sentences on what is listed under it: its parts, and the other labels that the same photos sway."""
-        parts = [each for each in self.parts(found) if each.weak_side != found.id]
+        parts = [each for each in self.parts(found) if each.weak_side != found.id and not each.correction]
         own = [each for each in parts if found.label in (each.label, None)]
         others = [f"{self.label(each.label)} ({each.id})" for each in parts if found.label not in (each.label, None)]
         texts = [f"Mostly the same photos also sway {', '.join(others)}."] if others else []
@@ -280,7 +289,7 @@ class Wording:
                 f"{share(found.rest_name_share)} others in their class"
                 + (f", as the judge sees them ({self.audit.provenance.judge})." if found.judged else ".")
             )
-        if parent := self.parent(found):
+        if (parent := self.parent(found)) and not found.correction:
             relation = "the rest of the class of" if parent == found.weak_side else "mostly part of"
             texts.append(f"These images are {relation} {parent}.")
         texts += self.under(found)
@@ -336,7 +345,7 @@ class Wording:
             passed = f"{count(total, 'slice')} passed the test"
             return f"{passed}, and {hidden} cannot be shown, lest a few people be singled out."
         if not slices and (self.audit.dismissed_slices or self.audit.minor_slices):
-            return "No slice of note remains."
+            return "Only the slices that a person kept remain." if self.audit.slices else "No slice of note remains."
         if not slices:
             if self.weak_groups():
                 return f"No slice passed the test, but confidence differs by {self.audit.provenance.group}."
@@ -345,7 +354,8 @@ class Wording:
         top = Counter(found.direction for found in slices if not self.parent(found))
         kinds = [(top["low"], "unsure"), (top["high"], "sure")]
         parts = [f"unusually {kind} on {count(number, 'slice')}" for number, kind in kinds if number]
-        within = f", with {number} more inside them" if (number := len(slices) - top.total()) else ""
+        inside = sum(self.parent(found) not in (None, found.weak_side) for found in slices)
+        within = f", with {inside} more listed under {'it' if top.total() == 1 else 'them'}" if inside else ""
         return f"The model is {' and '.join(parts)}{within}."
 
     def gap_method(self) -> str:

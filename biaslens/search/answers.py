@@ -46,7 +46,7 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         ruled_out = _by_class(records, rows[matches.excluded[rows]])
         # A query that only rules something out is the other side of one for it, and has a gap whenever that has.
         is_whole &= (ruled_out.sum() if ruled_out.sum() == len(others) else ruled_out) < MIN_SIZE
-    whole = counts[is_whole].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
+    whole = not matches.has_a_rest and counts[is_whole].sum() > _MOST_IN_WHOLE_CLASSES * len(members)
     few = min(len(members), len(others)) < MIN_SIZE
     gap = None if whole or few or not matches.is_clear else _gap(records, matches.inside, rows)
     found = Slice(

@@ -22,11 +22,13 @@ _SAMPLE = 2000
 def corrected(records: Records, found: Slice, inside: Sequence[str], outside: Sequence[str]) -> Slice:
     """As a query's result. Marks made on it before stand, unless these overrule them."""
     marks = merged(records, found, inside, outside)
-    label = scope(records, found, marks)
-    results = answers(records, learnt(records, found, marks), found.names[0], label)
+    if not (marks.inside or marks.outside):
+        raise BiaslensError("No image is marked, so there is nothing to correct. Give names as inside= or outside=.")
+    matches = replace(learnt(records, found, marks), has_a_rest=not found.no_gap_because)
+    results = answers(records, matches, found.names[0], scope(records, found, marks))
     if not results:
         raise BiaslensError("These marks leave no image in the group. Mark at least one as in.")
-    return replace(results[0], category=found.category, correction=marks)
+    return replace(results[0], category=found.category, named_by=found.named_by, correction=marks)
 
 
 def merged(records: Records, found: Slice, inside: Sequence[str], outside: Sequence[str]) -> Correction:

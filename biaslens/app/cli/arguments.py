@@ -89,13 +89,22 @@ def _scan(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("labels and groups").add_argument
     add("--labels", metavar="FILE", help="a table of file_name and label, or COCO annotations")
-    add("--group", metavar="COLUMN", help="images that share this column are not independent (a patient, a site)")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="images that share this column are not independent (a patient, a site); or none",
+    )
     add("--attribute", metavar="COLUMN", action="append", help="also test the groups of this column; can be repeated")
-    add("--split", metavar="NAME", help="audit this split, such as val, or several: val,test")
+    add("--split", metavar="NAME", help="audit this split, such as val; several: val,test; or all")
     add("--class-map", metavar="FILE", help="a table or JSON object from labels to the model's classes")
     _column_options(add)
 
     add = parser.add_argument_group("other kinds of audit").add_argument
+    add(
+        "--score-type",
+        choices=["probabilities", "logits", "similarities"],
+        help="what the model's numbers are, where they do not prove it",
+    )
     add("--top-k", action="store_true", help="the one score in --scores is of the predicted class, not the true one")
     add("--multi-label", action="store_true", help="an image may have several labels, each with a sigmoid score")
     add("--threshold", type=float, metavar="P", help="from which a yes-or-no score counts as yes (default: 0.5)")
@@ -160,7 +169,11 @@ def _column_options(add: Callable[..., Any]) -> None:
 
 def _model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("for timm:ARCH, torchvision:ARCH and ONNX").add_argument
-    add("--weights", metavar="FILE", help="a state dict or training checkpoint (.safetensors, .pt, .pth or .ckpt)")
+    add(
+        "--weights",
+        metavar="FILE",
+        help="a state dict or training checkpoint (.safetensors, .pt or .ckpt), or FILE:KEY",
+    )
     add("--classes", metavar="NAMES", help="the outputs in order: a,b,c or a file with a name a line")
     add(
         "--mean", nargs="+", action=_Numbers, metavar="M", help="of the normalisation, for pixels from 0 to 1 or to 255"

@@ -1,4 +1,4 @@
-"""Decode any image to the upright 8-bit RGB picture that a viewer shows."""
+"""Decode any image to the upright 8-bit RGB picture that a usual training loader gives, with deeper ones scaled."""
 
 import hashlib
 import io
@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 
 from biaslens.core.errors import BiaslensError, first_line
 from biaslens.inputs.images.dicom import dicom_pixels, is_dicom, values_without_window
@@ -64,6 +65,9 @@ def load_image(source: Source, side: int | None = None, ranges: PixelRanges | No
         if is_dicom(data):
             image = Image.fromarray(dicom_pixels(data, ranges.get(_DICOM))).convert("RGB")
             image.info[SCALE] = f"DICOM {ranges.get(_DICOM)}"
+        elif (bands := _deep_colour(data)) is not None:
+            image = Image.fromarray(_eight_bit(bands, ends := ranges.get(_kind(bands))))
+            image.info[SCALE] = f"deep colour {ends}"
         else:
             image = _as_viewed(_stored(data, side), ranges)
         return image, hashlib.sha256(data).hexdigest()
@@ -78,12 +82,36 @@ def unscaled_values(source: Source) -> tuple[str, np.ndarray] | None:
             data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
             if is_dicom(data):
                 return None if (values := values_without_window(data)) is None else (_DICOM, values)
-            source = _opened(data)
+            source = _opened(data) if (bands := _deep_colour(data)) is None else bands
         if isinstance(source, Image.Image) and not _is_deep(source):
             return None
         values = np.asarray(source)
         normalised = isinstance(source, np.ndarray) and values.dtype.kind == "f" and values.min() < -0.1
         return None if values.itemsize == 1 or normalised else (_kind(values), values)
+
+
+def _deep_colour(data: bytes) -> np.ndarray | None:
+    """The red, green and blue of a PNG or TIFF that has more bits or bands than Pillow reads."""
+    is_tiff = data[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+    if not is_tiff and not (data.startswith(b"\x89PNG") and data[24:26] in (b"\x10\x02", b"\x10\x06")):
+        return None
+    try:
+        image: Any = _opened(data)
+        if is_tiff:
+            bands, bits = image.tag_v2.get(SAMPLESPERPIXEL, 1), np.max(image.tag_v2.get(BITSPERSAMPLE, 8))
+            if bands < 3 or (bands <= 4 and bits <= 8):
+                return None
+    except UnreadableImage as error:
+        if not isinstance(error.__cause__, UnidentifiedImageError):
+            raise
+    import imagecodecs
+
+    pixels = np.atleast_3d(imagecodecs.tiff_decode(data) if is_tiff else imagecodecs.png_decode(data))
+    if is_tiff and pixels.shape[0] < min(pixels.shape[1:]) and pixels.shape[2] > 4:  # a plane for each band
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.shape[-1] not in (1, 3, 4):
+        raise UnreadableImage(f"it has {pixels.shape[-1]} bands; save the three that the model takes, as RGB")
+    return pixels[..., :3]
 
 
 def _kind(pixels: np.ndarray) -> str:
@@ -158,7 +186,8 @@ def _as_viewed(image: Image.Image, ranges: PixelRanges) -> Image.Image:
         image = Image.fromarray(_eight_bit(values, ends := ranges.get(_kind(values))))
         image.info |= {SCALE: str(ends)} if ends else {}
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        image.info[SCALE] = f"{image.info.get(SCALE, '')} without alpha"
     return image.convert("RGB")
 
 

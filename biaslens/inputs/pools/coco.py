@@ -6,7 +6,7 @@ from pathlib import Path
 
 from biaslens.core.console import log
 from biaslens.core.errors import explained
-from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, record_rows
+from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, records_frame
 from biaslens.inputs.tables.table import Table
 from biaslens.inputs.text import read_text
 
@@ -45,4 +45,4 @@ def coco_table(path: Path, *, every_label: bool) -> Table:
         log.warning(
             "%d images of %s show several categories. Each gets the largest, or all with --multi-label.", mixed, path
         )
-    return Table(str(path), record_rows(records))
+    return Table(str(path), records_frame(records))

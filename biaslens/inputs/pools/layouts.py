@@ -14,12 +14,13 @@ from biaslens.inputs.pools.coco import coco_table, is_coco
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.shards import shards_among
-from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, TABLE_SUFFIXES, read_rows
+from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, TABLE_SUFFIXES, read_frame
 from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
 from biaslens.inputs.text import read_text
 
 _TABLE_STEMS = ("metadata", "labels", "annotations", "_classes")
 _EXPORTS = ("labels.json", "samples.json", "labels.txt")
+_WRAPPERS = {"images", "image", "img", "imgs", "data", "photos", "pictures", "jpegimages", "dataset"}  # no classes
 _COMPANIONS = {*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".md", ".db", ".ini", ".yaml", ".npy", ".npz", ".py", ".xmp"}
 
 
@@ -27,6 +28,8 @@ def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
     """`root` is a folder, or a table that holds its images or lies beside them. `labels` is a table or None."""
     if not root.exists():
         raise BiaslensError(f"{root} is not there. Give the folder that holds the images.")
+    if root.is_file() and str(root).startswith("http") and not root.suffix:
+        raise BiaslensError(f"{root} is a web page, whose files cannot be listed. Download them, and give the folder.")
     if root.is_file():
         if is_image_name(root.name):
             raise BiaslensError(f"{root} is one image. Give the folder that holds the class folders.")
@@ -56,11 +59,11 @@ def label_table(labels: Any, columns: Columns) -> Table:
         return coco_table(locate(labels), every_label=columns.task == "multi-label")
     if not is_location(labels):
         return Table.read(labels, "the label table", columns.file)
-    rows = read_rows(locate(labels))
-    first = next((cells for _, cells in rows if cells), ())
-    if len(first) == 2 and is_image_name(cell_text(first[0])):  # a list of files and labels, without a header
-        rows.insert(0, (0, [columns.file or "file_name", columns.label or "label"]))
-    return Table(str(labels), rows, columns.file)
+    frame = read_frame(locate(labels))
+    first = [text for text in map(cell_text, frame.iloc[0].tolist()) if text] if len(frame) else []
+    if frame.columns.dtype.kind == "i" and len(first) == 2 and is_image_name(first[0]):  # a list without a header
+        frame = frame.rename(columns=lambda at: [columns.file or "file_name", columns.label or "label", ""][min(at, 2)])
+    return Table(str(labels), frame, columns.file)
 
 
 def _tables_among(files: dict[str, Path]) -> list[str]:
@@ -90,7 +93,7 @@ def _in_folders(files: dict[str, Path]) -> bool:
     """Whether a folder at the top, or at the top of a split, could be a class."""
     paths = (name.lower().split("/")[:-1] for name in files if is_image_name(name))
     folders = {next((folder for folder in path if folder not in SPLITS), "") for path in paths}
-    return bool(folders - {"", "images", "img", "imgs", "data"})
+    return bool(folders - {"", *_WRAPPERS})
 
 
 def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> Pool:
@@ -117,10 +120,12 @@ def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> P
         level = [parts[depth] for parts in paths]
         if {name.lower() for name in level} <= SPLITS:
             columns["split"] = level
-        elif len(set(level)) > 1 or level[0].lower() not in ("images", "img", "imgs", "data", root.name.lower()):
+        elif len(set(level)) > 1 or level[0].lower() not in (*_WRAPPERS, root.name.lower()):
             break
         depth += 1
     labels = [parts[depth] for parts in paths]
+    if len(set(labels)) == 1 and labels[0].lower() in _WRAPPERS | SPLITS:
+        return _class_folders(root, files, unlabelled=True)
     if len(set(labels)) > 1 and {label.lower() for label in labels} <= SPLITS:
         raise BiaslensError(f"The splits of {root} have no class folders. Give a table of their labels with --labels.")
     if loose := len(images) - len(nested):

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.images.decoding import Source
 from biaslens.inputs.locations import locate
 from biaslens.inputs.paths import Locator, clean, images_among, walk
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.shards import embedded_names, split_of
-from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
+from biaslens.inputs.tables.table import LABEL, TRUTH, Columns, Table, cell_text, key
 
-_WATERBIRDS = {"img_filename", "y", "split", "place", "place_filename"}
-_WATERBIRDS_CODES = {"y": ("landbird", "waterbird"), "place": ("land", "water"), "split": ("train", "val", "test")}
+_EDGE = 16  # columns at each end of a wide table. Between those, fractions are scores
 
 
 @dataclass(slots=True)
@@ -93,8 +90,21 @@ def _path(table: Table, folder: Path | None, root: Path | None) -> str:
 
 def _label_column(table: Table, columns: Columns) -> int | None:
     found = table.named(columns.label) if columns.label else table.find(LABEL)
+    if found is not None and not columns.label and key(table.header[found]) not in (*TRUTH, "label"):
+        _refuse_rivals(table, found)
     others = [column for column, name in enumerate(table.header) if name and column != table.file_column]
     return others[0] if found is None and len(others) == 1 and columns.task is None else found
+
+
+def _refuse_rivals(table: Table, chosen: int) -> None:
+    """Names such as "class" and "target" do not say which of two different columns holds the labels."""
+    for other in (column for column, name in enumerate(table.header) if key(name) in LABEL and column != chosen):
+        ours, theirs = table.texts(chosen), table.texts(other)
+        if not len(set(ours)) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True))):
+            raise BiaslensError(
+                f'{table.source}: either "{table.header[chosen]}" or "{table.header[other]}" could hold the labels, '
+                "and they differ. Name one with --label-column."
+            )
 
 
 def _label_source(table: Table, columns: Columns) -> str:
@@ -109,11 +119,9 @@ def _entries(
     others = [
         column for column, name in enumerate(table.header) if name and column not in (table.file_column, label_column)
     ]
-    others = [column for column in others if not (table.is_compact(column) and np.any(table.numbers(column) % 1 > 0))]
+    middle = range(_EDGE, len(table.header) - _EDGE) if table.is_wide else ()
+    others = [column for column in others if not (column in middle and table.has_fractions(column))]
     texts = {table.header[column]: table.texts(column) for column in [label_column, *others] if column is not None}
-    if _WATERBIRDS.issubset(table.header):
-        for name, meanings in _WATERBIRDS_CODES.items():
-            texts[name] = [dict(zip("012", meanings, strict=False)).get(text, text) for text in texts[name]]
     labels = [""] * len(table) if label_column is None else texts.pop(table.header[label_column])
     # In a list of labels, a blank means that none applies.
     may_be_blank = label_column is None or columns.task or any(";" in label or "|" in label for label in labels)
@@ -133,7 +141,8 @@ def _entries(
             name = embedded[row]
         if not name or not (label or may_be_blank):
             blank = "file name" if not name else f'label of "{name}"'
-            raise BiaslensError(f"{where}: the {blank} is blank. Fill it in, or remove the row.")
+            none = "; or give --multi-label if a blank means that no label applies" * bool(name)
+            raise BiaslensError(f"{where}: the {blank} is blank. Fill it in, or remove the row{none}.")
         if source is None and root is not None:
             found = locator.find(name, where)
             name = clean(posixpath.join(prefix, name)) if found is None else known[found]

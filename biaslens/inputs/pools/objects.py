@@ -39,6 +39,9 @@ def open_pool(pool: Any, labels: Any, columns: Columns) -> Pool:
         if is_table(labels):
             return pool_from_tables([label_table(labels, columns)], None, columns)
         return _from_items(None, labels, may_be_blank=bool(columns.task))
+    if isinstance(pool, dict) or not hasattr(pool, "__len__"):
+        kind = f"a mapping of {listing(pool)}" if isinstance(pool, dict) else "a stream, of no length"
+        raise BiaslensError(f"The pool is {kind}. Give one data set or list, such as a split that is not streamed.")
     if hasattr(pool, "features") and hasattr(pool, "cast_column"):
         return _from_hugging_face(pool, columns)
     if hasattr(pool, "columns"):
@@ -121,9 +124,15 @@ def _files(paths: list[Path]) -> dict[str, Any]:
 
 
 def _source(image: Any) -> Source:
+    if isinstance(image, str) and "://" in image:
+        return partial(_downloaded, image)
     if isinstance(image, str | os.PathLike):
         return Path(image)
     return image if isinstance(image, bytes | Image.Image) or callable(image) else np.asarray(image)
+
+
+def _downloaded(url: str) -> bytes:
+    return locate(url).read_bytes()
 
 
 def _values(values: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Arrays of scores, matched to a pool's labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,50 +10,37 @@ from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, ClassMatch, match_classes, stands_for
-from biaslens.inputs.scores.probabilities import (
-    Scale,
-    Scores,
-    are_exclusive,
-    other_class,
-    scale_notes,
-    scale_of,
-    sigmoid_scale,
-    sigmoid_scores,
-    to_probabilities,
-    top_scores,
-    true_class_scores,
-)
-
-Where = Callable[[int], str]
+from biaslens.inputs.scores.probabilities import Scores, other_class, sigmoid_scores, top_scores, true_class_scores
+from biaslens.inputs.scores.scale import ScoreSource, are_exclusive, scale_notes, scale_of, to_probabilities
 
 
 def scores_from_array(
-    values: Any, pool: Pool, classes: Sequence[str] | None, mapping: ClassMap, several: Sequence[str] | None
+    values: Any,
+    pool: Pool,
+    classes: Sequence[str] | None,
+    mapping: ClassMap,
+    several: Sequence[str] | None,
+    score_type: str | None = None,
 ) -> Scores:
     """A row of class scores for each image, or just the probability of its true class."""
     with explained("The scores are not an array of numbers", "Give one row an image."):
         array = pool.aligned(values, "scores").astype(float).reshape(len(pool), -1)
-
-    def where(row: int) -> str:
-        return f"Row {row} of the scores"
-
+    source = ScoreSource("the array", lambda row: f"Row {row} of the scores", score_type)
     if several or not pool.labelled:
-        return without_one_label(
-            array, classes or list(map(str, range(array.shape[1]))), several, mapping, "the scores", where
-        )
+        return without_one_label(array, classes or list(map(str, range(array.shape[1]))), several, mapping, source)
     if array.shape[1] == 1 and not classes:
         if label := scored_class(array[:, 0], pool.labels):
             raise BiaslensError(
                 f'The scores look like the probability of the class "{label}", and not of each image\'s true class. If '
                 f'they are, pass classes=["{label}"]. If not, give a column for each class, and name both in classes=.'
             )
-        return replace(true_class_only(array, pool.labels, where), is_by_position=True)
+        return replace(true_class_only(array, pool.labels, source), is_by_position=True)
     if classes is None and not all(label.isdigit() for label in pool.labels) and not mapping:
         raise BiaslensError("The columns of the scores have no names. Pass classes=, with a name for each column.")
     names = list(classes or map(str, range(array.shape[1])))
     refuse_sorted_rows(array, pool.labels, "the scores")
     return per_class(
-        array, pool.labels, match_outputs(pool.labels, names, array.shape[1], mapping, "the scores"), where
+        array, pool.labels, match_outputs(pool.labels, names, array.shape[1], mapping, "the scores"), source
     )
 
 
@@ -62,19 +49,19 @@ def without_one_label(
     classes: Sequence[str],
     several: Sequence[str] | None,
     mapping: ClassMap,
-    whose: str,
-    where: Where,
+    source: ScoreSource,
 ) -> Scores:
     """For images with `several` labels, or else with none."""
-    check_outputs(classes, values.shape[1], whose)
+    check_outputs(classes, values.shape[1], source.name)
     if several:
-        scale = sigmoid_scale(values)
-        scores = sigmoid_scores(values, scale, match_classes(several, classes, mapping, whose), where)
+        scale = scale_of(values, source, "each alone")
+        scores = sigmoid_scores(values, scale, match_classes(several, classes, mapping, source.name), source)
         return replace(scores, reading=f"{scale} for {listing(classes, 3)}, each on its own")
-    probabilities = to_probabilities(values, scale := scale_of(values), where)
+    probabilities = to_probabilities(values, scale := scale_of(values, source), source)
     return replace(
         top_scores(probabilities, classes),
         notes=scale_notes(probabilities, scale),
+        scale=scale,
         reading=f"{scale} for {listing(classes, 3)}",
     )
 
@@ -96,9 +83,9 @@ def match_outputs(labels: Sequence[str], classes: list[str], width: int, mapping
     return match_classes(labels, classes, mapping, whose)
 
 
-def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, where: Where) -> Scores:
-    scale = scale_of(values)
-    probabilities = to_probabilities(values, scale, where)
+def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, source: ScoreSource) -> Scores:
+    scale = scale_of(values, source)
+    probabilities = to_probabilities(values, scale, source)
     notes = scale_notes(probabilities, scale)
     if values.shape[1] == 1:
         notes.append(
@@ -106,15 +93,15 @@ def per_class(values: np.ndarray, labels: Sequence[str], match: ClassMatch, wher
         )
     reading = f"{scale} for {listing(match.classes[: values.shape[1]], 3)}"
     scores = true_class_scores(probabilities, labels, match)
-    return replace(scores, notes=notes, reading=reading, are_exclusive=are_exclusive(probabilities))
+    return replace(scores, notes=notes, reading=reading, scale=scale, are_exclusive=are_exclusive(probabilities))
 
 
-def true_class_only(values: np.ndarray, labels: Sequence[str], where: Where) -> Scores:
+def true_class_only(values: np.ndarray, labels: Sequence[str], source: ScoreSource) -> Scores:
     if len(set(labels)) == 1:
-        return per_class(values, labels, match_outputs(labels, [labels[0]], 1, {}, "the scores"), where)
+        return per_class(values, labels, match_outputs(labels, [labels[0]], 1, {}, "the scores"), source)
     # One logit of many says nothing without the others, so values outside 0 to 1 are errors here.
-    scale: Scale = "percentages" if scale_of(values) == "percentages" else "probabilities"
-    probabilities = to_probabilities(values, scale, where)
+    scale = scale_of(values, source, "some")
+    probabilities = to_probabilities(values, scale, source)
     return Scores(
         probabilities[:, 0],
         None,

@@ -7,7 +7,8 @@ import numpy as np
 from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.scores.agreement import FEWEST
-from biaslens.inputs.scores.probabilities import Scores, are_exclusive
+from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.scale import are_exclusive
 
 _FEWEST_OF_A_CLASS = 5
 _MOSTLY = 0.75

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.inputs.tables.formats import read_rows
-from biaslens.inputs.tables.table import cell_text, key
+from biaslens.inputs.tables.table import Table, cell_text
 from biaslens.inputs.text import read_text
 
 ClassMap = dict[str, list[str]]  # from the plain spelling of a label
@@ -160,16 +159,11 @@ def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> 
 
 
 def _mapped_rows(path: Path) -> list[tuple[str, str]]:
-    rows = [(number, [cell_text(cell) for cell in cells]) for number, cells in read_rows(path)]
-    rows = [(number, cells) for number, cells in rows if any(cells)]
-    start = next((index for index, (_, cells) in enumerate(rows) if {"label", "class"} <= set(map(key, cells))), None)
-    if start is None or not rows[start + 1 :]:
-        raise BiaslensError(f'{path} maps no label. It needs a header of "label" and "class", and a row for each pair.')
-    label, name = (list(map(key, rows[start][1])).index(title) for title in ("label", "class"))
-    for number, cells in rows[start + 1 :]:
-        if len(cells) <= max(label, name) or not (cells[label] and cells[name]):
-            raise BiaslensError(f"{path} row {number} lacks a label or a class. Fill it in, or remove the row.")
-    return [(cells[label], cells[name]) for _, cells in rows[start + 1 :] if cells != rows[start][1]]
+    table = Table.read(path, "the class map", "label")
+    pairs = list(zip(table.texts(table.file_column), table.texts(table.named("class")), strict=True))
+    if blank := [row for row, pair in enumerate(pairs) if not all(pair)]:
+        raise BiaslensError(f"{table.where(blank[0])} lacks a label or a class. Fill it in, or remove the row.")
+    return pairs
 
 
 def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]:

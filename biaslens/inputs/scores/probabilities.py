@@ -1,20 +1,17 @@
-"""Tell probabilities, percentages and logits apart, and reduce them to what an audit needs."""
+"""Reduce probabilities to what an audit needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.vectors import chunks
 from biaslens.inputs.scores.classes import ClassMatch
+from biaslens.inputs.scores.scale import Scale, ScoreSource, scale_notes, to_probabilities
 
 DEFAULT_THRESHOLD = 0.5  # from which a yes-or-no score counts as yes
-Scale = Literal["probabilities", "percentages", "logits"]
 
-_SLACK = 1e-3
 _TOP_CLASSES = 3
 
 
@@ -35,49 +32,8 @@ class Scores:
     is_explicit: bool = False  # whether the user said that they are of the true class
     is_by_position: bool = False  # whether they are a plain array, which is documented to be of the true class
     outputs: list[str] = field(default_factory=list)  # their names in order, where each of several has a score
+    scale: Scale | None = None  # where each class has a score
     are_exclusive: bool = True  # whether the classes' probabilities sum to one
-
-
-def scale_of(values: np.ndarray) -> Scale:
-    """Go by most rows, so that one mistyped probability is an error and does not turn a table into logits."""
-    within_one = ((values >= -_SLACK) & (values <= 1 + _SLACK)).all(axis=1)
-    if within_one.mean() >= 0.9 or (
-        values.shape[1] > 1 and np.mean(within_one & (np.abs(values.sum(axis=1) - 1) < 0.02)) > 0.5
-    ):
-        return "probabilities"
-    plausible = ((values >= 0) & (values <= 100 + _SLACK)).all(axis=1) & (values.sum(axis=1) <= 102)
-    return "percentages" if plausible.mean() >= 0.9 and values.sum(axis=1).max() > 50 else "logits"
-
-
-def to_probabilities(values: np.ndarray, scale: Scale, where: Callable[[int], str]) -> np.ndarray:
-    """`where` names a row for the error message."""
-    bad = np.isnan(values) | np.isposinf(values)
-    top = 100 if scale == "percentages" else 1
-    if scale != "logits":
-        bad |= (values < -_SLACK * top) | (values > (1 + _SLACK) * top)
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        raise BiaslensError(
-            f"{where(row)}: the score {values[row, column]:g} is not valid among {scale}. Score that image again."
-        )
-    if scale == "logits":
-        return expit(values) if values.shape[1] == 1 else softmax(values, axis=1)
-    shares = values / top
-    return np.clip(shares, 0, 1, out=shares)
-
-
-def are_exclusive(probabilities: np.ndarray) -> bool:
-    return bool(probabilities.shape[1] == 1 or np.median(np.abs(probabilities.sum(axis=1) - 1)) <= 0.02)
-
-
-def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:
-    if scale == "logits":
-        link = "softmax" if probabilities.shape[1] > 1 else "sigmoid"
-        return [f"The scores were read as logits, and put through a {link}."]
-    notes = ["The scores were read as percentages."] if scale == "percentages" else []
-    if not are_exclusive(probabilities):
-        notes.append("The rows of scores do not sum to one. Each was read as a probability of its own class.")
-    return notes
 
 
 def negative_of(label: str) -> str:
@@ -107,15 +63,11 @@ def top_scores(probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
     return Scores(probabilities.max(axis=1), predicted, top=top_predictions(probabilities, classes))
 
 
-def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, where: Callable[[int], str]) -> Scores:
+def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, source: ScoreSource) -> Scores:
     """A column for each label, in sorted order. A label that stands for several classes takes the highest."""
     columns = np.column_stack([values[:, own].max(axis=1) for own in match.columns.values()])
-    probabilities = np.hstack([to_probabilities(column[:, None], scale, where) for column in columns.T])
+    probabilities = np.hstack([to_probabilities(column[:, None], scale, source) for column in columns.T])
     return Scores(probabilities, None, notes=scale_notes(probabilities[:, :1], scale))
-
-
-def sigmoid_scale(values: np.ndarray) -> Scale:
-    return scale_of(values.reshape(-1, 1))
 
 
 def other_class(positive: str, labels: Sequence[str]) -> str:

@@ -10,13 +10,11 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.paths import Locator, clean
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.scores.arrays import Where, match_outputs, per_class, true_class_only, without_one_label
+from biaslens.inputs.scores.arrays import match_outputs, per_class, true_class_only, without_one_label
 from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class, thresholded_class
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
-from biaslens.inputs.scores.probabilities import (
-    Scores,
-    scale_of,
-)
+from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.scale import ScoreSource
 from biaslens.inputs.scores.top_k import Spelling, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
 from biaslens.inputs.tables.table import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, Table, key
 
@@ -43,6 +41,7 @@ def scores_from_table(
     several: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     top_k: bool = False,
+    score_type: str | None = None,
 ) -> Scores:
     """Scores in the pool's order. An unreadable image needs none, and gets NaN.
 
@@ -50,15 +49,12 @@ def scores_from_table(
     """
     own, firsts, notes = _align(table, pool)
     labels = [pool.labels[row] for row in own]
-
-    def where(row: int) -> str:
-        return f'{table.where(firsts[row])} ("{pool.names[own[row]]}")'
-
+    source = ScoreSource(table.source, lambda row: f'{table.where(firsts[row])} ("{pool.names[own[row]]}")', score_type)
     spelling = Spelling(labels, classes, mapping)
     if not several and (top := ranked_columns(table, firsts, spelling)):
-        scores = top_k_scores(top, spelling, table.source, where)
+        scores = top_k_scores(top, spelling, source)
     else:
-        scores = _interpret(table, firsts, spelling, pool, mapping, several, top_k, where)
+        scores = _interpret(table, firsts, spelling, pool, mapping, several, top_k, source)
     confidence = np.full((len(pool), *scores.confidence.shape[1:]), np.nan)
     predicted = np.full(len(pool), "", dtype=object)
     confidence[own] = scores.confidence
@@ -87,7 +83,7 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
             raise BiaslensError(f"{table.where(row)}: {problem}. Write paths relative to the pool, or remove the row.")
     compared = [c for c, name in enumerate(table.header) if c != table.file_column and key(name) not in _BOOKKEEPING]
     for earlier, row in repeats:
-        if any(_differ(table, column, earlier, row) for column in compared):
+        if any(table.text(earlier, column) != table.text(row, column) for column in compared):
             name = table.text(row, table.file_column)
             raise BiaslensError(f'{table.where(earlier, row)} give "{name}" different scores. Keep the right one.')
     missing = [row for row in range(len(pool)) if row not in first]
@@ -102,13 +98,6 @@ def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
     return list(first), list(first.values()), notes
 
 
-def _differ(table: Table, column: int, one: int, other: int) -> bool:
-    if table.is_compact(column):
-        values = table.numbers(column)
-        return not np.array_equal(values[one], values[other], equal_nan=True)
-    return table.text(one, column) != table.text(other, column)
-
-
 def _interpret(
     table: Table,
     rows: list[int],
@@ -117,12 +106,14 @@ def _interpret(
     mapping: ClassMap,
     several: Sequence[str] | None,
     top_k: bool,
-    where: Where,
+    source: ScoreSource,
 ) -> Scores:
     labels: list[str] = spelling.labels.tolist()
     wanted = {name for label in set(several or filter(None, labels)) for name in stands_for(label, mapping)}
     titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
     special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
+    if (predicted := _lone_prediction(table, labels)) is not None:
+        special.remove(predicted)
     titles = {
         column: name
         for column, name in titles.items()
@@ -145,20 +136,29 @@ def _interpret(
             text = table.text(rows[row], columns[index])
             title = table.header[columns[index]]
             problem = f'"{text}", which is not a score' if text else "blank"
-            raise BiaslensError(f'{where(row)}: "{title}" is {problem}. Score that image again.')
+            raise BiaslensError(f'{source.row(row)}: "{title}" is {problem}. Score that image again.')
         return values
 
+    source = replace(
+        source, titles=" ".join(key(titles[column]) for column in names if column in bare or len(names) == 1)
+    )
     confidence = table.find(CONFIDENCE)
     if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
         tops = np.array(table.texts(top))[rows]
-        return replace(true_class_only(matrix([confidence]), tops.tolist(), where), predicted=tops, binary=None, top={})
+        return replace(
+            true_class_only(matrix([confidence]), tops.tolist(), source), predicted=tops, binary=None, top={}
+        )
     if names and (several or not wanted):
         columns = sorted(matched) if matched else _summing_to_one(names, parsed)
-        return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, table.source, where)
+        return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, source)
     lone = [column for column in names if _SCORE.search(key(names[column]))] if len(names) > 1 else list(names)
+    if predicted is not None and not matched:
+        return _one_unnamed_column(matrix([predicted]), labels, titles[predicted], source)
     single = confidence if confidence is not None or len(lone) != 1 else lone[0]
     unmatched = len(matched) < len(wanted) if confidence is not None else not matched
-    one = single is not None and unmatched and _one_score(table, single, matrix([single]), rows, spelling, top_k, where)
+    one = (
+        single is not None and unmatched and _one_score(table, single, matrix([single]), rows, spelling, top_k, source)
+    )
     if one:
         return one
     if not names:
@@ -167,12 +167,26 @@ def _interpret(
             'class, or the columns "confidence" (of the true class) and "predicted".'
         )
     if len(names) == 1 and not matched:
-        return _one_unnamed_column(matrix(list(names)), labels, table.source, next(iter(names.values())), where)
+        return _one_unnamed_column(matrix(list(names)), labels, next(iter(names.values())), source)
     columns = _class_columns(names, matched, parsed, set(map(key, pool.columns)))
     match = match_outputs(labels, [names[column] for column in columns], len(columns), mapping, table.source)
     values = matrix(columns)
     refuse_sorted_rows(values, labels, table.source)
-    return per_class(values, labels, match, where)
+    return per_class(values, labels, match, source)
+
+
+def _lone_prediction(table: Table, labels: Sequence[str]) -> int | None:
+    """A column such as "prediction", if it scores the second of two labels: it has fractions, or is all there is."""
+    column = table.find(PREDICTED)
+    if column is None or {label.casefold() for label in labels} not in _YES_NO:
+        return None
+    values = table.numbers(column)
+    has_rival = any(
+        _SCORE.search(key(name)) or _undecorated(name) or name in labels
+        for name in table.header
+        if name != table.header[column]
+    )
+    return column if table.has_fractions(column) or (np.isin(values, (0, 1)).all() and not has_rival) else None
 
 
 def _undecorated(title: str) -> str | None:
@@ -198,7 +212,7 @@ def _class_columns(
     shares = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
     if matched <= set(shares) and np.nanmax(np.abs(sum(parsed[column] for column in shares) - 1)) < 1e-3:
         return shares
-    bounded = scale_of(np.nan_to_num(own)) == "probabilities"
+    bounded = np.nanmedian(own.min(axis=1)) >= 0 and np.nanmedian(own.max(axis=1)) <= 1
     fractional = bool(np.any(own % 1 > 0))
 
     def scores_a_class(column: int) -> bool:
@@ -214,18 +228,18 @@ def _numbers(table: Table, column: int, rows: list[int]) -> np.ndarray:
     return values if len(rows) == len(values) else values[rows]  # the rows ascend
 
 
-def _one_unnamed_column(values: np.ndarray, labels: list[str], source: str, title: str, where: Where) -> Scores:
+def _one_unnamed_column(values: np.ndarray, labels: list[str], title: str, source: ScoreSource) -> Scores:
     present = sorted(set(labels), key=str.casefold)
     if len(present) > 1 and {label.casefold() for label in present} not in _YES_NO:
         raise BiaslensError(
-            f'{source}: cannot tell what "{title}" is the score of. Name that column after its class '
+            f'{source.name}: cannot tell what "{title}" is the score of. Name that column after its class '
             f'({listing(present)}), or "confidence" if it is the probability of each image\'s true class.'
         )
-    return per_class(values, labels, match_outputs(labels, present[-1:], 1, {}, source), where)
+    return per_class(values, labels, match_outputs(labels, present[-1:], 1, {}, source.name), source)
 
 
 def _one_score(
-    table: Table, column: int, values: np.ndarray, rows: list[int], spelling: Spelling, top_k: bool, where: Where
+    table: Table, column: int, values: np.ndarray, rows: list[int], spelling: Spelling, top_k: bool, source: ScoreSource
 ) -> Scores | None:
     """A column that names no class: the probability of the true class, or of the predicted one. None if neither."""
     title, labels = table.header[column], spelling.labels.tolist()
@@ -240,29 +254,31 @@ def _one_score(
                 f'{table.source}: "{title}" looks like the probability of the class "{label}". If it is, name the '
                 f'column "{label}"; if it is that of each image\'s true class, name it "true_class_probability".'
             )
-        return replace(true_class_only(values, labels, where), is_explicit=is_explicit) if is_confidence else None
+        return replace(true_class_only(values, labels, source), is_explicit=is_explicit) if is_confidence else None
     texts = np.array(table.texts(predictions))[rows]
     if "" in texts:
-        raise BiaslensError(f"{where(texts.tolist().index(''))}: the predicted class is blank. Score that image again.")
+        raise BiaslensError(
+            f"{source.row(texts.tolist().index(''))}: the predicted class is blank. Score that image again."
+        )
     spelling.require_a_match(texts, f'the column "{table.header[predictions]}" of {table.source}')
     top, predicted = TopK(texts[:, None], values), spelling(texts)
     wrong = np.flatnonzero(predicted != spelling.labels)
     if not is_explicit and (label := thresholded_class(values[:, 0], predicted, spelling.labels)):
-        scores = per_class(values, labels, match_outputs(labels, [label], 1, {}, table.source), where)
+        scores = per_class(values, labels, match_outputs(labels, [label], 1, {}, table.source), source)
         return replace(scores, predicted=predicted, top={}, notes=[])
     # The true class of a wrong answer cannot have more than half, unless one of two classes has its own threshold.
     sure = wrong[values[wrong, 0] > (51 if np.median(values) > 1 else 0.51)]
     tolerated = len(wrong) * (0.25 if len(set(labels)) == 2 else 0.02)
     contradicted = len(set(labels)) > 1 and len(sure) > max(tolerated, 1)
     if top_k or (not is_explicit and is_binary(top, spelling) and (len(wrong) or not is_confidence)):
-        return top_k_scores(top, spelling, table.source, where)
+        return top_k_scores(top, spelling, source)
     if is_explicit or (is_confidence and not contradicted):
-        scores = true_class_only(values, labels, where)
+        scores = true_class_only(values, labels, source)
         notes = [note for note in scores.notes if "predicted from" not in note]
         return replace(scores, predicted=predicted, top={}, notes=notes, is_explicit=is_explicit)
     if not is_confidence and len(set(labels)) <= 2 and values.min() < 0.5:
         return None  # one class's sigmoid, beside the predictions that follow from it
-    evidence = f"{where(sure[0])} is predicted wrongly, yet has more than half. So " if len(sure) else ""
+    evidence = f"{source.row(sure[0])} is predicted wrongly, yet has more than half. So " if len(sure) else ""
     raise BiaslensError(
         f'{evidence}"{title}" of {table.source} seems to be the probability of the predicted class, in '
         f'"{table.header[predictions]}", where an audit needs that of the true class. Give a score for each class; or '

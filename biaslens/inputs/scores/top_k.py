@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.scores.arrays import Where
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
-from biaslens.inputs.scores.probabilities import Scores, to_probabilities
+from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.scale import ScoreSource, scale_of, to_probabilities
 from biaslens.inputs.tables.table import LABEL, PREDICTED, Table, key, numbers
 
 _RANKED = re.compile(r"(\D*)(\d{1,2})(\D*)")
@@ -69,7 +69,7 @@ def ranked_columns(table: Table, rows: list[int], spelling: Spelling) -> TopK | 
         if match := _RANKED.fullmatch(key(title)):
             numbered[match[1] + match[3]][int(match[2])] = column
         elif len(_items(table.text(rows[0], column))) > 1:
-            lists = [_items(table.text(row, column)) for row in rows]
+            lists = list(map(_items, np.array(table.texts(column))[rows].tolist()))
             if len(set(map(len, lists))) == 1:
                 series[key(title)] = np.array(lists)
     if len(numbered) + len(series) < 2:  # one numbered series is a score for each class
@@ -111,17 +111,16 @@ def predicted_column(table: Table, rows: list[int], spelling: Spelling) -> int |
     return None
 
 
-def top_k_scores(top: TopK, spelling: Spelling, whose: str, where: Where) -> Scores:
+def top_k_scores(top: TopK, spelling: Spelling, source: ScoreSource) -> Scores:
     """A true class that is not listed gets an even share of what is left, and never more than the last listed."""
     if len(blank := np.flatnonzero((top.classes == "").any(axis=1))):
-        raise BiaslensError(f"{where(blank[0])}: a predicted class is blank. Score that image again.")
-    in_percent = np.nanmedian(top.probabilities[:, 0]) > 1 and np.nanmedian(top.probabilities.sum(axis=1)) > 25
-    probabilities = to_probabilities(top.probabilities, "percentages" if in_percent else "probabilities", where)
+        raise BiaslensError(f"{source.row(blank[0])}: a predicted class is blank. Score that image again.")
+    probabilities = to_probabilities(top.probabilities, scale_of(top.probabilities, source, "some"), source)
     count = probabilities.shape[1]
     reading = f"the top {count} of each image"
     if not any(spelling.labels.tolist()):
         return Scores(probabilities[:, 0], spelling(top.classes[:, 0]), reading=reading)
-    spelling.require_a_match(top.classes, whose)
+    spelling.require_a_match(top.classes, source.name)
     classes = spelling(top.classes)
     listed = classes == spelling.labels[:, None]
     unlisted = max(len(np.union1d(classes, spelling.labels)), len(spelling.names)) - count

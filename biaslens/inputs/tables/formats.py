@@ -1,33 +1,37 @@
-"""Read a table of any format as numbered rows of cells. What the cells mean is decided in `tables`."""
+"""Read a table of any format as a DataFrame, whose index has the row numbers that an editor shows.
+
+A format that stores its header gives named columns. The others give a grid of cells, in which `Table` finds the header.
+"""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from biaslens.core.errors import BiaslensError, explained
+from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.tables.json_exports import flattened, records_in
-from biaslens.inputs.tables.wide_rows import compacted
-from biaslens.inputs.text import open_text, read_text
+from biaslens.inputs.text import read_text
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 MAX_TABLE_BYTES = 2 << 30
 MAX_COLUMNS = 50_000
 MAX_CELLS = 100_000_000
+HEADER_WITHIN = 50  # rows
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
-_ROWS_AT_ONCE = 2000
+_CELLS_AT_ONCE = 2_000_000
 _SPARSEST = 20  # cells of a table for each value in its records
-_SPACED = re.compile(r"([^,;\t|]+?\.[A-Za-z]\w{1,4}) +([^,;\t|]+)")  # a file name, and what follows it
-
-Row = tuple[int, Sequence[Any]]  # the number that an editor shows for it, and its cells
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_frame(path: Path) -> "DataFrame":
     suffix = path.suffix.lower()
     if not path.is_file():
         raise BiaslensError(f"{path} is {'a folder, not a table' if path.is_dir() else 'not there'}. Check the path.")
@@ -37,60 +41,73 @@ def read_rows(path: Path) -> list[Row]:
         raise BiaslensError(f"{path} is an archive. Unpack it, and give the folder or the table that it holds.")
     readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
-        rows: list[Row] = []
-        cells = 0
-        for number, row in compacted(readers.get(suffix, _delimited)(path)):
-            cells += len(row)
-            _check_size(path, len(row), cells)
-            rows.append((number, row))
-        return rows
+        return readers.get(suffix, _delimited)(path)
 
 
-def frame_rows(frame: Any) -> list[Row]:
-    """The rows of a pandas DataFrame, with its index as a column unless that only counts the rows."""
+def numbered(frame: "DataFrame") -> "DataFrame":
+    """A user's DataFrame, with its index as a column unless that only counts the rows."""
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index()
-    parts = (frame.iloc[start : start + _ROWS_AT_ONCE] for start in range(0, len(frame), _ROWS_AT_ONCE))
-    rows = (row for part in parts for row in part.to_numpy(object, na_value=None).tolist())
-    return list(compacted(enumerate(chain([list(frame.columns)], rows))))
+    return frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
 
 
-def record_rows(records: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Row]:
+def records_frame(records: Iterable[tuple[int, Mapping[str, Any]]]) -> "DataFrame":
+    import pandas as pd
+
     records = list(records)
-    flat = list(zip([number for number, _ in records], flattened([record for _, record in records]), strict=True))
-    header = list(dict.fromkeys(key for _, record in flat for key in record))
-    if len(header) * len(flat) > _SPARSEST * sum(len(record) for _, record in flat) + 1_000_000:
-        raise ValueError(f"its {len(flat):,} records have {len(header):,} different keys, where each needs the same")
-    return [(0, header), *((number, [record.get(key) for key in header]) for number, record in flat)]
+    flat = flattened([record for _, record in records])
+    keys = len({key for record in flat for key in record})
+    if keys * len(flat) > _SPARSEST * sum(map(len, flat)) + 1_000_000:
+        raise ValueError(f"its {len(flat):,} records have {keys:,} different keys, where each needs the same")
+    return pd.DataFrame(flat, [number for number, _ in records], dtype=object)
 
 
-def _check_size(path: Path, columns: int, cells: int) -> None:
-    if columns > MAX_COLUMNS or cells > MAX_CELLS:
+def _check_size(path: Path, columns: int, rows: int) -> None:
+    if columns > MAX_COLUMNS or columns * rows > MAX_CELLS:
         raise BiaslensError(
             f"{path} is over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. For many classes, give the "
             'columns "confidence" (of the true class) and "predicted".'
         )
 
 
-def _delimited(path: Path) -> Iterator[Row]:
-    from clevercsv import Detector
+def _delimited(path: Path) -> "DataFrame":
+    """The separator is the one that gives the most of the first rows, header included, one number of cells."""
+    import pandas as pd
 
-    with open_text(path, MAX_TABLE_BYTES) as text:
-        first = text.readlines(16_000)
-        lines = chain(first, text)
-        if 2 * sum(bool(_SPACED.fullmatch(line.strip())) for line in first) > len(first):
-            yield from enumerate(map(_split_at_spaces, lines), 1)
-            return
-        dialect = Detector().detect("".join(first)[:200_000], delimiters=[",", ";", "\t", "|"])
-        reader = csv.reader(lines, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
-        yield from ((reader.line_num, row) for row in reader)
+    text = read_text(path, MAX_TABLE_BYTES)
+    first = re.split(r"\r\n?|\n", text, maxsplit=HEADER_WITHIN)[:HEADER_WITHIN]
+    widths = {each: Counter(len(row) for row in csv.reader(first, delimiter=each) if len(row) > 1) for each in ",;\t|"}
+    separator = max(widths, key=lambda each: max(widths[each].values(), default=0))
+    if 2 * widths[separator].total() <= sum(map(bool, first)):  # "path label" lines, as ImageNet and CelebA have
+        return _grid(path, {number: _split_at_spaces(line) for number, line in enumerate(text.splitlines(), 1)})
+    width = max(widths[separator]) + 1  # the spare column shows a cell too many
+    _check_size(path, width - 1, text.count("\n"))
+    parts = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=separator,
+        names=range(width),
+        index_col=False,
+        dtype="string[pyarrow]",
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        chunksize=_CELLS_AT_ONCE // width,
+    )
+    return pd.concat(parts).rename(index=lambda row: row + 1)
 
 
 def _split_at_spaces(line: str) -> list[str]:
     """After a file name come numbers, or else one label, which may hold spaces."""
-    if not (match := _SPACED.fullmatch(line.strip())):
+    if not (match := re.fullmatch(r"(.+?\.[A-Za-z]\w{1,4}) +(.+)", line.strip())):
         return line.split()
     return [match[1], *(match[2].split() if re.search(r"(^| )[-+.\d]\S*$", match[2]) else [match[2]])]
+
+
+def _grid(path: Path, rows: Mapping[int, Sequence[Any]]) -> "DataFrame":
+    import pandas as pd
+
+    _check_size(path, max(map(len, rows.values()), default=0), len(rows))
+    return pd.DataFrame(list(rows.values()), list(rows), dtype=object)
 
 
 def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:
@@ -103,25 +120,31 @@ def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:
     return records
 
 
-def _json_lines(path: Path) -> list[Row]:
-    return record_rows(json_records(path))
+def _json_lines(path: Path) -> "DataFrame":
+    return records_frame(json_records(path))
 
 
-def _json(path: Path) -> list[Row]:
-    content = json.loads(read_text(path, MAX_TABLE_BYTES))
-    if (records := records_in(content)) is None:
+def _json(path: Path) -> "DataFrame":
+    if (records := records_in(json.loads(read_text(path, MAX_TABLE_BYTES)))) is None:
         raise BiaslensError(f"{path} is not a list of JSON objects. Write one object for each image.")
-    return record_rows(enumerate(records, 1))
+    return records_frame(enumerate(records, 1))
 
 
-def _excel(path: Path) -> Iterator[Row]:
+def _excel(path: Path) -> "DataFrame":
+    """The sheet that was open, unless only another lists images. pandas would pad each row to the furthest cell."""
     from openpyxl import load_workbook
+
+    def lists_images(sheet: Any) -> bool:
+        sheet.reset_dimensions()
+        return any(
+            is_image_name(str(c)) for row in sheet.iter_rows(max_row=HEADER_WITHIN, values_only=True) for c in row
+        )
 
     with path.open("rb") as file:
         book = load_workbook(file, read_only=True, data_only=True)
-        sheet = book.active or book.worksheets[0]
-        sheet.reset_dimensions()  # or one stray cell pads every row out to it
-        yield from (row for row in enumerate(sheet.iter_rows(values_only=True), 1) if row[1])
+        sheet = max(book.worksheets, key=lambda each: (lists_images(each), each is book.active))
+        rows = enumerate(sheet.iter_rows(values_only=True), 1)
+        return _grid(path, {number: row for number, row in rows if any(str(c).strip() for c in row if c is not None)})
 
 
 def class_names(value: Any, names: Sequence[str]) -> Any:
@@ -131,27 +154,18 @@ def class_names(value: Any, names: Sequence[str]) -> Any:
     return names[value] if value in range(len(names)) else None
 
 
-def _parquet(path: Path) -> Iterator[Row]:
+def _parquet(path: Path) -> "DataFrame":
     from pyarrow.parquet import ParquetFile
 
     with path.open("rb") as stream, ParquetFile(stream) as file:
-        _check_size(path, file.metadata.num_columns, file.metadata.num_columns * file.metadata.num_rows)
-        # Hugging Face stores class labels as integers, and their names in the schema.
-        schema = file.schema_arrow
-        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        names = [_label_names(features.get(name)) for name in schema.names]
-        yield 0, schema.names
-        number = 1
-        for batch in file.iter_batches(_ROWS_AT_ONCE):
-            columns = [
-                [class_names(value, own) for value in column.to_pylist()] if own else column.to_pylist()
-                for own, column in zip(names, batch.columns, strict=True)
-            ]
-            yield from enumerate(zip(*columns, strict=True), number)
-            number += len(batch)
-
-
-def _label_names(feature: Any) -> list[str] | None:
-    feature = feature[0] if isinstance(feature, list) else feature or {}
-    inner = feature.get("feature", feature)
-    return inner.get("names") if isinstance(inner, dict) else None
+        _check_size(path, file.metadata.num_columns, file.metadata.num_rows)
+        table = file.read()
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    # Hugging Face stores class labels as integers, and their names in the schema.
+    features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    for title, feature in features.items():
+        feature = feature[0] if isinstance(feature, list) else feature
+        inner = feature.get("feature", feature)
+        if title in frame and isinstance(inner, dict) and (names := inner.get("names")):
+            frame[title] = [class_names(value, names) for value in table[title].to_pylist()]
+    return numbered(frame)

@@ -1,8 +1,11 @@
 """JSON as labelling tools and inference pipelines write it, as one flat record for each image."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+_WHOSE = re.compile("pred|output|result|infer|model|top|guess|truth", re.IGNORECASE)
 
 
 def records_in(content: Any) -> list[dict[str, Any]] | None:
@@ -33,27 +36,43 @@ def records_in(content: Any) -> list[dict[str, Any]] | None:
 
 
 def _label_studio(tasks: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """A record for each annotation, so that annotators who disagree are reported."""
-    for task in tasks:
-        for annotation in task["annotations"]:
-            choices = [name for result in annotation["result"] for name in result.get("value", {}).get("choices", [])]
-            if choices and not annotation.get("was_cancelled"):
-                yield {**task["data"], "label": choices}
+    """A record for each annotation, so that annotators who disagree are reported, and a column for each control."""
+    made = [(task, each["result"]) for task in tasks for each in task["annotations"] if not each.get("was_cancelled")]
+    controls = dict.fromkeys(each.get("from_name") for _, results in made for each in results if _choices(each))
+    for task, results in made:
+        yield task["data"] | {
+            "label" if len(controls) == 1 else control: [
+                name for each in results if each.get("from_name") == control for name in _choices(each)
+            ]
+            for control in controls
+        }
+
+
+def _choices(result: dict[str, Any]) -> list[str]:
+    value = result.get("value", {})
+    return [*value.get("choices", []), *(path[-1] for path in value.get("taxonomy", []))]
 
 
 def flattened(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """An inner object becomes columns, under its own name too where two would clash. A list of them is numbered."""
+    """An inner object becomes columns, and a list of them is numbered.
+
+    They keep the outer name where two would clash, and where it says whose they are: prediction.label is no label.
+    """
     cells = [list(_cells(record)) for record in records]
     uses = Counter(name for _, name in {(outer, name) for own in cells for outer, name, _ in own})
-    return [
-        {name if uses[name] == 1 or name == outer else f"{outer}.{name}": cell for outer, name, cell in own}
-        for own in cells
-    ]
+
+    def title(outer: str, name: str) -> str:
+        is_whose = name.casefold() in ("label", "class", "name") and _WHOSE.search(outer)
+        return f"{outer}.{name}" if name != outer and (uses[name] > 1 or is_whose) else name
+
+    return [{title(outer, name): cell for outer, name, cell in own} for own in cells]
 
 
 def _cells(record: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     for outer, value in record.items():
-        if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+        if isinstance(value, dict) and isinstance(value.get("classifications"), list):  # FiftyOne's several labels
+            yield outer, outer, [each["label"] for each in value["classifications"]]
+        elif isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
             for rank, each in enumerate(value):
                 yield from ((outer, f"{name}_{rank}", cell) for name, cell in each.items())
         else:

@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.types import Task
 from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.locations import is_location, locate
-from biaslens.inputs.tables.formats import Row, frame_rows, read_rows
-from biaslens.inputs.tables.wide_rows import EDGE, WideRow
+from biaslens.inputs.tables.formats import HEADER_WITHIN, numbered, read_frame
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # What export scripts call each column, the surest first, without case or punctuation.
 FILE = (
@@ -23,9 +25,10 @@ FILE = (
     *("path", "file", "imagefile", "imgfile", "imagename", "imgname", "fname", "filenames", "image", "img"),
     *("photo", "picture", "imageid", "imgid", "name", "id"),
 )
+TRUTH = ("truelabel", "trueclass", "groundtruth", "groundtruthlabel", "gtlabel", "gt", "ytrue", "actual", "actuallabel")
 LABEL = (
-    *("label", "truelabel", "trueclass", "groundtruth", "gtlabel", "gt", "ytrue", "actual", "actuallabel", "labelname"),
-    *("classname", "classlabel", "class", "labels", "category", "target", "truth", "y", "groundtruthlabel", "choice"),
+    *(*TRUTH, "label", "labelname", "classname", "classlabel", "class", "labels", "category", "target", "truth"),
+    *("y", "choice"),
 )
 PREDICTED = (
     *("predicted", "prediction", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass", "ypred"),
@@ -34,7 +37,7 @@ PREDICTED = (
 OF_TRUE_CLASS = ("trueclassprobability", "trueclassprob", "trueprob", "probtrue", "ptrue")
 CONFIDENCE = ("confidence", *OF_TRUE_CLASS, "conf")
 
-_HEADER_WITHIN = 50
+_WIDE = 100  # columns
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Columns:
     label: str | None = None
     task: Task | None = None  # None: the labels will show
     top_k: bool = False  # whether a single score is that of the predicted class
+    score_type: str | None = None
 
 
 def key(name: str) -> str:
@@ -54,7 +58,7 @@ def key(name: str) -> str:
 def cell_text(cell: Any) -> str:
     """A cell as its writer sees it: a spreadsheet's 3.0 is "3", and a missing value is empty."""
     if isinstance(cell, str):
-        return cell.strip()
+        return cell.rstrip("\0").strip()
     if isinstance(cell, list | tuple | set | np.ndarray):
         return "; ".join(map(cell_text, cell))
     if cell is None or (isinstance(cell, float) and math.isnan(cell)) or type(cell).__name__ in ("NAType", "NaTType"):
@@ -77,86 +81,71 @@ def numbers(texts: Sequence[str] | np.ndarray) -> np.ndarray:
 class Table:
     """A header and the rows under it, with a column that names each row's image."""
 
-    def __init__(self, source: str, rows: Sequence[Row], file_column: str | None = None) -> None:
+    def __init__(self, source: str, frame: "DataFrame", file_column: str | None = None) -> None:
+        """`frame` is as `read_frame` gives it."""
         self.source = source
-        rows = [(number, cells) for number, cells in rows if any(isinstance(c, dict) or cell_text(c) for c in cells)]
-        start = self._header_row(rows, file_column)
-        self.header = [cell_text(cell) for cell in rows[start][1]]
+        frame = _filled(frame)
+        if frame.columns.dtype.kind == "i" or not frame.columns.size:
+            start = self._header_row(frame, file_column)
+            titles, frame = frame.iloc[start].tolist(), frame.iloc[start + 1 :]
+        else:
+            titles = frame.columns.tolist()
+        self.header = list(map(cell_text, titles))
+        while self.header and not self.header[-1]:
+            self.header.pop()
         # Files joined end to end repeat their header.
-        titles = rows[start][1]
-        body = [
-            (number, cells)
-            for number, cells in rows[start + 1 :]
-            if not (cells.repeats(titles) if isinstance(cells, WideRow) else cells == titles)
-        ]
-        self._numbers = [number for number, _ in body]
-        self._rows = [cells for _, cells in body]
-        if not body:
+        last = [title == self.header[-1] for title in map(cell_text, frame.iloc[:, len(self.header) - 1].tolist())]
+        repeats = [row for row in np.flatnonzero(last).tolist() if _row(frame, row)[: len(self.header)] == self.header]
+        self._frame = frame.drop(index=frame.index[repeats]) if repeats else frame
+        if not len(self):
             raise BiaslensError(f"{source} has a header and no rows. Add a row for each image.")
         if repeated := [name for name, count in Counter(self.header).items() if name and count > 1]:
             raise BiaslensError(f"{source} has the column {listing(repeated)} twice. Rename or remove one.")
-        numbered = [cell_text(cells[0]) for cells in self._rows[:2]] in (["0", "1"], ["1", "2"])
-        titled = not (numbered or is_image_name(cell_text(self._rows[0][0])))
-        if not titled and len(self.header) + 1 == min(map(len, self._rows)) and cell_text(self._rows[0][-1]):
-            self.header.insert(0, "")  # R and CelebA give the first column no title
-        for row, cells in enumerate(self._rows):
-            if len(cells) > len(self.header) and any(cell_text(cell) for cell in cells[len(self.header) :]):
-                raise BiaslensError(
-                    f"{self.where(row)} has {len(cells)} cells under a header of {len(self.header)}. Put quotes "
-                    "around cells that hold the separator, such as numbers with a decimal comma."
-                )
+        self._check_width()
         self.file_column = self.named(file_column) if file_column else self._file_column()
 
     @classmethod
     def read(cls, table: Any, what: str, file_column: str | None = None) -> "Table":
         """From a path or a DataFrame; `what` names the latter in messages."""
         if is_location(table):
-            return cls(str(table), read_rows(locate(table)), file_column)
-        return cls(what, frame_rows(table), file_column)
+            return cls(str(table), read_frame(locate(table)), file_column)
+        return cls(what, numbered(table), file_column)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._frame)
+
+    @property
+    def row_numbers(self) -> list[int]:
+        return self._frame.index.tolist()
+
+    @property
+    def is_wide(self) -> bool:
+        """As a table with a score for each of many classes is."""
+        return len(self.header) >= _WIDE
 
     def where(self, *rows: int) -> str:
-        if len(rows) == 1:
-            return f"{self.source} row {self._numbers[rows[0]]}"
-        return f"{self.source} rows {' and '.join(str(self._numbers[row]) for row in rows)}"
+        return f"{self.source} row{'s' * (len(rows) > 1)} {' and '.join(str(self._frame.index[row]) for row in rows)}"
 
     def cells(self, column: int) -> list[Any]:
-        return [cells[column] if column < len(cells) else None for cells in self._rows]
+        return self._frame.iloc[:, column].tolist()
 
     def texts(self, column: int) -> list[str]:
-        return [cell_text(cell) for cell in self.cells(column)]
+        return list(map(cell_text, self.cells(column)))
+
+    def text(self, row: int, column: int) -> str:
+        return cell_text(self._frame.iat[row, column])
 
     def numbers(self, column: int) -> np.ndarray:
         """NaN for what is no number."""
-        if self.is_compact(column):
-            return self._compact[column - EDGE]
-        values = numbers(self.texts(column))
-        return values.astype(np.float32) if self._compact.size else values
+        cells, kind = self._frame.iloc[:, column], np.float32 if self.is_wide else np.float64
+        with suppress(TypeError, ValueError):
+            if cells.dtype.kind in "fiu" or cells.dtype == "string":
+                return cells.astype("float64[pyarrow]").to_numpy(kind, na_value=np.nan)
+        return numbers(self.texts(column)).astype(kind)
 
-    def is_compact(self, column: int) -> bool:
-        """Whether it is in the middle of a wide table of numbers."""
-        return 0 <= column - EDGE < len(self._compact)
-
-    @cached_property
-    def _compact(self) -> np.ndarray:
-        """A row for each such column."""
-        width = len(self.header)
-        is_wide = [isinstance(cells, WideRow) and len(cells) == width for cells in self._rows]
-        if not any(is_wide):
-            return np.zeros((0, 0), np.float32)
-        middle = np.empty((len(self), width - 2 * EDGE), np.float32)
-        for row, cells in enumerate(self._rows):
-            if isinstance(cells, WideRow) and is_wide[row]:
-                middle[row] = cells.middle
-                cells.middle = middle[row]  # one copy is enough
-            else:
-                middle[row] = numbers([self.text(row, column) for column in range(EDGE, width - EDGE)])
-        return middle.T
-
-    def text(self, row: int, column: int) -> str:
-        return cell_text(self._rows[row][column]) if column < len(self._rows[row]) else ""
+    def has_fractions(self, column: int) -> bool:
+        """As scores do, and ids and counts do not."""
+        return bool(np.any(np.nan_to_num(self.numbers(column)) % 1))
 
     def find(self, aliases: Sequence[str]) -> int | None:
         keys = [key(name) for name in self.header]
@@ -168,11 +157,24 @@ class Table:
             raise BiaslensError(f'{self.source} has no column "{name}". Use one of {listing(self.header, 12)}.')
         return column
 
-    def _header_row(self, rows: Sequence[Row], file_column: str | None) -> int:
+    def _check_width(self) -> None:
+        """Cells beyond the header are an error, unless just the first title is missing, as R leaves it out."""
+        beyond = [np.flatnonzero(self.texts(column)) for column in range(len(self.header), self._frame.shape[1])]
+        firsts = [self.text(row, 0) for row in range(min(len(self), 2))]
+        is_index = firsts in (["0", "1"], ["1", "2"]) or is_image_name(firsts[0])
+        if is_index and beyond and len(beyond[0]) and beyond[0][0] == 0 and not any(map(len, beyond[1:])):
+            self.header.insert(0, "")
+        elif rows := [int(each[0]) for each in beyond if len(each)]:
+            raise BiaslensError(
+                f"{self.where(min(rows))} has more cells than the {len(self.header)} of the header. Put quotes "
+                "around cells that hold the separator, such as numbers with a decimal comma."
+            )
+
+    def _header_row(self, frame: "DataFrame", file_column: str | None) -> int:
         """The last row that names a file column above the first image; failing that, the row above that image."""
-        if not rows:
+        if frame.empty:
             raise BiaslensError(f"{self.source} is empty. It needs a header and a row for each image.")
-        head = [[cell_text(cell) for cell in cells if not isinstance(cell, dict)] for _, cells in rows[:_HEADER_WITHIN]]
+        head = [_row(frame, row) for row in range(min(len(frame), HEADER_WITHIN))]
         filled = [row for row, cells in enumerate(head) if sum(map(bool, cells)) > 1] or [0]
         first_image = next((row for row in filled if any(map(is_image_name, head[row]))), None)
         above = [row for row in filled if first_image is None or row < first_image]
@@ -187,12 +189,8 @@ class Table:
 
     def _file_column(self) -> int:
         """The column whose cells are images or their names; its title settles a tie or stands in."""
-        sample = self._rows[:20]
-        holding = [
-            column
-            for column in range(len(self.header))
-            if any(_is_image(cells[column]) for cells in sample if column < len(cells))
-        ]
+        sample = self._frame.iloc[:20, : len(self.header)].to_numpy(object).T
+        holding = [column for column, cells in enumerate(sample) if any(map(_is_image, cells))]
         keys = [key(name) for name in self.header]
         titled = [keys.index(alias) for alias in FILE if alias in keys]
         choices = [column for column in titled if column in holding] or (holding if len(holding) == 1 else titled)
@@ -202,6 +200,19 @@ class Table:
                 'Call it "file_name", or give --file-column.'
             )
         return choices[0]
+
+
+def _row(frame: "DataFrame", row: int) -> list[str]:
+    return list(map(cell_text, frame.iloc[row].tolist()))
+
+
+def _filled(frame: "DataFrame") -> "DataFrame":
+    """Without the rows that are blank all the way across."""
+    blank = np.arange(len(frame))
+    for column in range(frame.shape[1]):
+        if len(blank):
+            blank = blank[[not isinstance(c, dict) and not cell_text(c) for c in frame.iloc[blank, column].tolist()]]
+    return frame.drop(index=frame.index[blank]) if len(blank) else frame
 
 
 def _is_image(cell: Any) -> bool:

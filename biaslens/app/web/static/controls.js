@@ -19,9 +19,10 @@ export const field = (title, control) => el("div.field", {}, el("label", { htmlF
 
 export function pager({ page, pages }) {
   if (pages < 2) return null;
+  // The address can change before the view is drawn again, so a link is made anew when it is clicked.
   const step = (id, text, to) =>
     to >= 0 && to < pages
-      ? el("a.button", { id, href: href(filtered({ page: to })) }, text)
+      ? el("a.button", { id, href: href(filtered({ page: to })), onclick: (event) => (event.target.href = href(filtered({ page: to }))) }, text)
       : el("span.button", { ariaDisabled: "true" }, text);
   return el(
     "nav.pager",

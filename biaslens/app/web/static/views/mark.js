@@ -51,13 +51,18 @@ export function mark(data) {
   const query = queryOf(current());
   const shown = [...data.inside, ...data.outside];
   const confirm = () => setMarks(shown.map((image) => [image, image.inside ? "in" : "out"]));
-  const done = query.in || query.out || !query.id ? { ...query, view: "search" } : { view: "slice", id: query.id };
+  // From the address as it is at the click: the last mark may not have been drawn yet.
+  const done = (event) => {
+    const marked = queryOf(current());
+    event.preventDefault();
+    go(marked.in || marked.out || !marked.id ? { ...marked, view: "search" } : { view: "slice", id: marked.id });
+  };
   return [
     el(
       "div.title",
       {},
       el("h1", {}, `Correct “${data.query}”`),
-      el("a.button.primary", { id: "done", href: href(done) }, "Done: show the gap"),
+      el("a.button.primary", { id: "done", href: href({ ...query, view: "search" }), onclick: done }, "Done: show the gap"),
     ),
     el("p.soft", {}, "Mark what is on the wrong side, and like images follow. The model's scores are hidden until you are done, so that they cannot sway you."),
     el("div.filters", {}, choice("order", "Order", data.orders), el("p.count", {}, el("span", { id: "count" }, data.count))),

@@ -1,0 +1,102 @@
+"""A pool's columns as groups: of images that depend on each other, and of those that the user wants compared."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.records import FEW_GROUPS
+from biaslens.inputs.pools.pool import Pool, one_spelling
+from biaslens.inputs.tables.table import key, numbers
+
+NAMED_GROUP = "group "  # before each value of --group, so that none is taken for a lone image
+NO_GROUP = "none"
+
+_SOURCE_OF_IMAGES = re.compile(
+    r"(patient|subject|subj|participant|person|individual|identity|case|lesion|study|series|slide|video|clip|sequence|seq)"
+    r"(instance)?(id|uid|no|nr|num|number|name|code)?|pid|ptid|mrn"
+)
+_MISSING = {
+    "",
+    "na",
+    "nan",
+    "none",
+    "null",
+    "nil",
+    "unknown",
+    "unk",
+    "missing",
+    "notknown",
+    "notavailable",
+    "notrecorded",
+}
+_MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
+
+
+def is_group_title(title: str) -> bool:
+    return bool(_SOURCE_OF_IMAGES.fullmatch(key(title)))
+
+
+def implied_group(pool: Pool, spoken_for: Collection[str]) -> str | None:
+    """The column that names each image's patient or video, if its values repeat. Of nested ones, the widest."""
+    taken = set(map(key, spoken_for))
+    columns = {
+        title: _values(pool, title, "--group")
+        for title in pool.columns
+        if is_group_title(title) and key(title) not in taken
+    }
+    sizes = {title: len(set(values) - {""}) for title, values in columns.items()}
+    # Two values are a yes and a no.
+    repeating = [title for title, values in columns.items() if 2 < sizes[title] < np.count_nonzero(values != "")]
+    if not repeating:
+        return None
+    widest = min(repeating, key=sizes.__getitem__)
+    for other in repeating:
+        pairs = {pair for pair in zip(columns[other], columns[widest], strict=True) if all(pair)}
+        if len(pairs) > sizes[other]:
+            raise BiaslensError(
+                f"{pool.origin}: images that share a value of {listing(repeating)} may depend on each other, and those "
+                f'columns cut across each other. Name one with --group, or give it as "{NO_GROUP}".'
+            )
+    return widest
+
+
+def dependent_groups(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
+    """A text shared by the images of a group. An image without a value stands alone.
+
+    Beside a few groups that hold most of the pool, such images are one further group, so that those stay few.
+    """
+    values = _values(pool, column, "--group")
+    named = values[values != ""]
+    together = len(np.unique(named)) < FEW_GROUPS and 2 * len(named) > len(values)
+    lone = ["" if together else f"image {name}" for name in pool.names]
+    return np.where(values == "", lone, np.char.add(NAMED_GROUP, values))
+
+
+def known_groups(pool: Pool, column: str | Sequence[Any], *, private: bool = False) -> np.ndarray:
+    """Many distinct numbers become quartiles. `private` omits the extremes, which are one person's each."""
+    values = _values(pool, column, "--attribute")
+    if not any(values):
+        name = f' "{column}"' if isinstance(column, str) else ""
+        raise BiaslensError(f"--attribute: the column{name} of {pool.origin} is blank. Fill it in, or leave it out.")
+    amounts = numbers([text.removesuffix("%") for text in values.tolist()])
+    known = np.isfinite(amounts)
+    # Beside numbers, a word for "missing" is a blank, and any other, such as "90+", is a group of its own.
+    words = np.array(["" if has or key(text) in _MISSING else text for text, has in zip(values, known, strict=True)])
+    if len(np.unique(amounts[known])) <= _MOST_VALUES or np.count_nonzero(words != "") > known.sum():
+        return values
+    quartile = np.searchsorted(np.quantile(amounts[known], [0.25, 0.5, 0.75]), amounts)
+    ends = {q: ((inside := amounts[known & (quartile == q)]).min(), inside.max()) for q in set(quartile[known])}
+    spans = {q: f"{low:g} to {high:g}" for q, (low, high) in ends.items()}
+    if private:
+        first, last = min(ends), max(ends)
+        spans |= {first: f"up to {ends[first][1]:g}", last: f"from {ends[last][0]:g}"}
+    return np.array([spans[q] if has else word for q, has, word in zip(quartile, known, words, strict=True)])
+
+
+def _values(pool: Pool, column: str | Sequence[Any], flag: str) -> np.ndarray:
+    texts = pool.column(column, flag).tolist()
+    spelling = one_spelling(texts)
+    return np.array([spelling[text] for text in texts])

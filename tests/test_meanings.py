@@ -1,0 +1,199 @@
+"""A reading is used only if the data rule out the others. Otherwise the scan names the option that settles it."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy.special import expit, softmax
+
+import biaslens
+from biaslens import BiaslensError
+from biaslens.inputs.pools.groups import known_groups
+from biaslens.inputs.pools.objects import open_pool
+from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.tables.table import Columns, Table
+
+CLASSES = ["cat", "dog", "owl", "fox"]
+ROWS = np.arange(120)
+NAMES = [f"{row:03}.jpg" for row in ROWS]
+LABELS = np.array(CLASSES)[ROWS % 4]
+LOGITS = np.random.default_rng(0).normal(0, 1.5, (120, 4)) + 3 * np.eye(4)[ROWS % 4]
+TRUE = softmax(LOGITS, axis=1)
+OFFSETS = np.random.default_rng(1).normal(0, 1, (120, 1))
+VECTORS = np.random.default_rng(2).normal(size=(120, 16))
+
+
+def scores(values=TRUE, titles=CLASSES, **more):
+    return pd.DataFrame(values, columns=titles).assign(file_name=NAMES, **more)
+
+
+def scan(table=None, columns=(), **options):
+    labels = pd.DataFrame({"file_name": NAMES, "label": LABELS, **dict(columns)})
+    return biaslens.scan(labels=labels, scores=scores() if table is None else table, embeddings=VECTORS, **options)
+
+
+def read(run):
+    return run._contents.records.confidence
+
+
+def by_a_model(values, **options):
+    def model(images):
+        return values[[image.getpixel((0, 0))[0] % 120 for image in images]]
+
+    images = [Image.new("RGB", (8, 8), (row, 0, 0)) for row in ROWS.tolist()]
+    run = biaslens.scan(images, labels=LABELS, model=model, classes=CLASSES, embeddings=VECTORS, **options)
+    return run, read(run)[np.argsort(run._contents.records.names.astype(int))]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [TRUE, 100 * TRUE, np.rint(255 * TRUE), np.log(TRUE), LOGITS, 24 + LOGITS + OFFSETS],
+    ids=["probabilities", "percentages", "bytes", "log", "logits", "CLIP's logits"],
+)
+def test_numbers_that_prove_themselves_are_read_alike_from_tables_and_models(values):
+    assert read(scan(scores(values))) == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
+    assert by_a_model(values)[1] == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
+
+
+def test_names_and_the_option_settle_what_the_numbers_leave_open():
+    values = 50 + LOGITS + OFFSETS
+    with pytest.raises(BiaslensError, match=r"percentages or logits.*score_type"):
+        scan(scores(values))
+    for run in (scan(scores(values), score_type="logits"), scan(scores(values, [f"{c}_logit" for c in CLASSES]))):
+        assert read(run) == pytest.approx(TRUE[ROWS, ROWS % 4])
+    summing_to_100 = 25 + LOGITS - LOGITS.mean(axis=1, keepdims=True)
+    assert read(scan(scores(summing_to_100, [f"logit_{c}" for c in CLASSES]))) == pytest.approx(TRUE[ROWS, ROWS % 4])
+
+
+@pytest.mark.parametrize("level", [0.25, 0.7, 0])
+def test_similarities_need_the_option_and_keep_their_scale_for_later_commands(level):
+    values = level + LOGITS / 100
+    for attempt in (lambda: scan(scores(values)), lambda: by_a_model(values)):
+        with pytest.raises(BiaslensError, match="similarities"):
+            attempt()
+    run, confidence = by_a_model(values, score_type="similarities")
+    assert np.corrcoef(confidence, TRUE[ROWS, ROWS % 4])[0, 1] > 0.95
+    assert run.audit.error_rate.value == np.mean(LOGITS.argmax(axis=1) != ROWS % 4)
+    assert run._live(None, None, biaslens.app.run.ModelOptions())[1].scale == run._contents.origin.score_scale
+
+
+def test_independent_sigmoids_are_probabilities():
+    assert read(scan(scores(expit(LOGITS)))) == pytest.approx(expit(LOGITS)[ROWS, ROWS % 4])
+
+
+@pytest.mark.parametrize("listed", [4, 3])
+def test_a_row_for_each_image_and_class(listed):
+    rows = [(NAMES[row], CLASSES[at], TRUE[row, at]) for row in ROWS for at in np.argsort(-TRUE[row])[:listed]]
+    assert read(scan(pd.DataFrame(rows, columns=["image", "label", "score"]))) == pytest.approx(TRUE[ROWS, ROWS % 4])
+
+
+@pytest.mark.parametrize("title", ["prediction", "y_pred"])
+def test_a_lone_column_of_predictions_scores_the_label_1(title):
+    ones = expit(LOGITS[:, 0] - 1.5)
+    table = pd.DataFrame({"file_name": NAMES, "label": (ROWS % 4 == 0).astype(int), title: ones})
+    run = biaslens.scan(scores=table, embeddings=VECTORS)
+    assert read(run) == pytest.approx(np.where(ROWS % 4 == 0, ones, 1 - ones))
+
+
+@pytest.mark.parametrize(
+    ("title", "train", "other"),
+    [
+        ("is_valid", False, True),
+        ("is_training_image", 1, 0),
+        ("split", 0, 2),
+        ("Usage", "Training", "PublicTest"),
+        ("set", "train2017", "val2017"),
+    ],
+)
+@pytest.mark.parametrize("where", ["labels", "scores"])
+def test_training_rows_are_left_out_however_they_are_marked(title, train, other, where):
+    column = {title: np.where(ROWS < 40, other, train)}
+    run = scan(columns=column) if where == "labels" else scan(scores(**column))
+    assert run._contents.records.names.tolist() == NAMES[:40]
+
+
+def test_numbered_splits_that_do_not_say_which_is_for_training_are_asked_about():
+    with pytest.raises(BiaslensError, match='"split" of the label table numbers its splits'):
+        scan(columns={"split": ROWS // 60})
+    sizes = [scan(columns={"split": ROWS // 60}, split=name).audit.provenance.images for name in ("1", "all")]
+    assert sizes == [60, 120]
+
+
+def test_a_column_of_patients_groups_the_images():
+    columns = {"lesion_id": ROWS // 2, "PatientID": ROWS // 4, "patient_age": ROWS // 30}
+    facts = scan(columns=columns).audit.provenance
+    assert (facts.group, facts.observations) == ("PatientID", 30)
+    assert scan(scores(video=ROWS // 4)).audit.provenance.group == "video"
+    assert scan(columns=columns, group="none").audit.provenance.group is None
+    assert scan(columns={"patient_id": ROWS}).audit.provenance.group is None
+    with pytest.raises(BiaslensError, match="cut across each other"):
+        scan(columns={"subject": ROWS // 4, "video_id": ROWS % 40})
+
+
+def test_a_lone_folder_of_images_is_no_class(tmp_path):
+    (tmp_path / "images").mkdir()
+    Image.new("RGB", (8, 8)).save(tmp_path / "images" / "a.png")
+    assert open_pool(tmp_path, None, Columns()).labels == [""]
+
+
+def test_known_groups_have_one_spelling_and_numbers_stay_numbers():
+    def groups(values):
+        return known_groups(Pool("", NAMES, list(LABELS), columns={"x": list(values)}), "x")
+
+    assert set(groups(["New York", "new  york", "New York", "Süd", "Su\u0308d", "Süd"] * 20)) == {"New York", "Süd"}
+    ages = groups(["unknown", "N/A", "90+", *(str(20.5 + row / 2) for row in range(117))])
+    assert ages[:3].tolist() == ["", "", "90+"] and len(set(ages[3:])) == 4
+
+
+def labels_of(tmp_path, name, content, **columns):
+    (path := tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return open_pool(None, path, Columns(**columns)).labels
+
+
+def test_a_prediction_is_never_the_label(tmp_path):
+    nested = [{"filepath": "a.jpg", "ground_truth": "cat", "prediction": {"label": "dog", "score": 0.6}}]
+    assert labels_of(tmp_path, "a.json", nested) == ["cat"]
+    assert labels_of(tmp_path, "a.csv", "file,label,true_label\na.jpg,dog,cat\n") == ["cat"]
+    with pytest.raises(BiaslensError, match='either "class" or "target"'):
+        labels_of(tmp_path, "a.csv", "file,target,class\na.jpg,0,cat\nb.jpg,1,cat\n")
+
+
+def test_exports_with_several_controls_or_labels(tmp_path):
+    def task(name, **chosen):
+        results = [{"from_name": control, "value": value} for control, value in chosen.items()]
+        return {"data": {"image": name}, "annotations": [{"result": results}]}
+
+    two = [task("a.jpg", animal={"taxonomy": [["pet", "dog"]]}, quality={"choices": ["blurry"]})]
+    assert labels_of(tmp_path, "a.json", two, label="animal") == ["dog"]
+    assert labels_of(tmp_path, "a.json", two) == [""]  # which a scan then asks about
+    empty = [task("a.jpg", tags={"choices": ["car", "dog"]}), task("b.jpg")]
+    assert labels_of(tmp_path, "a.json", empty) == ["car; dog", ""]
+    several = {"_cls": "Classifications", "classifications": [{"label": "car"}, {"label": "dog"}]}
+    assert labels_of(tmp_path, "a.json", {"samples": [{"filepath": "a.jpg", "ground_truth": several}]}) == ["car; dog"]
+
+
+def test_odd_file_names_do_not_change_the_separator(tmp_path):
+    names = [f"a;b|{row};'x'.jpg" for row in range(30)]
+    (path := tmp_path / "a.csv").write_text("file_name,label\n" + "".join(f"{name},cat\n" for name in names))
+    assert Table.read(path, "").texts(0) == names
+
+
+@pytest.mark.parametrize("label", ["厄歹哺赋", "Süd", "53 ℃, 32 µm"])
+def test_utf_8_is_never_taken_for_another_encoding(label, tmp_path):
+    records = [{"file_name": "cat/é a.jpg", "label": label, "site": "Süd"}, {"file_name": "b.jpg", "label": "cat"}]
+    (path := tmp_path / "a.jsonl").write_bytes("\n".join(json.dumps(e, ensure_ascii=False) for e in records).encode())
+    assert Table.read(path, "").texts(1) == [label, "cat"]
+
+
+def test_a_chart_in_front_of_a_workbook_is_passed_over(tmp_path):
+    from openpyxl import Workbook
+    from openpyxl.chart import BarChart
+
+    book = Workbook()
+    for row in (["file_name", "label"], ["a.jpg", "cat"]):
+        book.active.append(row)
+    book.create_chartsheet(index=0).add_chart(BarChart())
+    book.save(tmp_path / "a.xlsx")
+    assert Table.read(tmp_path / "a.xlsx", "").texts(1) == ["cat"]
