@@ -2,6 +2,7 @@
 
 import io
 import json
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -190,6 +191,18 @@ def test_twelve_bits_of_colour_fill_the_range(suffix, tmp_path):
     (tmp_path / f"a.{suffix}").write_bytes(encode(pixels))
     pool, _ = with_pixel_ranges(pool_on_disk(tmp_path, None, Columns()))
     assert load_image(pool.sources[0], None, pool.pixel_ranges)[0].getpixel((0, 0)) == (255, 128, 1)
+
+
+def test_deep_colour_is_turned_upright():
+    import imagecodecs
+
+    pixels = np.arange(18, dtype=np.uint16).reshape(2, 3, 3) * 3000
+    exif = Image.Exif()
+    exif[274] = 6
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    data = bytes(imagecodecs.png_encode(pixels))
+    data = data[:33] + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + data[33:]
+    assert np.array_equal(load_image(data)[0], np.rint(np.rot90(pixels, -1) / 257))
 
 
 def test_many_bands_are_refused_by_their_number():

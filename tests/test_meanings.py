@@ -49,8 +49,8 @@ def by_a_model(values, **options):
 
 @pytest.mark.parametrize(
     "values",
-    [TRUE, 100 * TRUE, np.rint(255 * TRUE), np.log(TRUE), LOGITS, 24 + LOGITS + OFFSETS],
-    ids=["probabilities", "percentages", "bytes", "log", "logits", "CLIP's logits"],
+    [TRUE, 100 * TRUE, np.rint(255 * TRUE), 5 * TRUE, np.log(TRUE), LOGITS, 24 + LOGITS + OFFSETS],
+    ids=["probabilities", "percentages", "bytes", "five folds", "log", "logits", "CLIP's logits"],
 )
 def test_numbers_that_prove_themselves_are_read_alike_from_tables_and_models(values):
     assert read(scan(scores(values))) == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
@@ -77,6 +77,50 @@ def test_similarities_need_the_option_and_keep_their_scale_for_later_commands(le
     assert np.corrcoef(confidence, TRUE[ROWS, ROWS % 4])[0, 1] > 0.95
     assert run.audit.error_rate.value == np.mean(LOGITS.argmax(axis=1) != ROWS % 4)
     assert run._live(None, None, biaslens.app.run.ModelOptions())[1].scale == run._contents.origin.score_scale
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.where(ROWS[:, None] == 0, 0.01, 0.2 + LOGITS / 100),
+        0.25 + (LOGITS - LOGITS.mean(axis=1, keepdims=True)) / 100,
+        np.rint(255 * TRUE) - 128,
+    ],
+    ids=["one cosine near zero", "cosines that sum to one", "int8"],
+)
+def test_numbers_that_only_resemble_a_scale_are_asked_about(values):
+    with pytest.raises(BiaslensError, match="score_type"):
+        scan(scores(values))
+
+
+def test_a_lone_score_of_one_sign_is_no_logit_and_hard_predictions_do_not_displace_probabilities():
+    ones = expit(LOGITS[:, 0] - 1.5)
+    table = pd.DataFrame({"file_name": NAMES, "label": (ROWS % 4 == 0).astype(int)})
+    with pytest.raises(BiaslensError, match="score_type"):
+        biaslens.scan(scores=table.assign(score=10 * ones), embeddings=VECTORS)
+    run = biaslens.scan(scores=table.assign(pred=(ones > 0.5).astype(int), p1=ones), embeddings=VECTORS)
+    assert read(run) == pytest.approx(np.where(ROWS % 4 == 0, ones, 1 - ones))
+
+
+def test_a_long_table_keeps_what_it_says_of_each_image():
+    rows = [
+        (NAMES[row], CLASSES[at], TRUE[row, at], LABELS[row], row // 2, row < 80) for row in ROWS for at in range(4)
+    ]
+    table = pd.DataFrame(rows, columns=["image", "class", "prob", "true_label", "patient_id", "is_valid"])
+    run = biaslens.scan(scores=table, embeddings=VECTORS)
+    assert read(run) == pytest.approx(TRUE[ROWS, ROWS % 4][:80]) and run.audit.provenance.observations == 40
+
+
+def test_a_train_is_not_always_a_split():
+    labels = pd.DataFrame({"file_name": NAMES, "train": ROWS % 4 == 0, "car": ROWS % 4 < 2}).astype(
+        {"train": int, "car": int}
+    )
+    table = scores(0.05 + 0.9 * labels[["train", "car"]].to_numpy(), ["train", "car"])
+    assert biaslens.scan(labels=labels, scores=table, embeddings=VECTORS).audit.provenance.images == 120
+    columns = {"test": ROWS % 2, "background": np.where(ROWS < 60, "train", "valley")}
+    assert scan(columns=columns, attribute="test").audit.provenance.images == 120
+    with pytest.raises(BiaslensError, match="has training images"):
+        scan(columns={"set": np.array(["train", "val", "unused"])[ROWS % 3]})
 
 
 def test_independent_sigmoids_are_probabilities():
@@ -128,6 +172,7 @@ def test_a_column_of_patients_groups_the_images():
     assert scan(scores(video=ROWS // 4)).audit.provenance.group == "video"
     assert scan(columns=columns, group="none").audit.provenance.group is None
     assert scan(columns={"patient_id": ROWS}).audit.provenance.group is None
+    assert scan(columns={"patient_id": np.where(ROWS < 60, "NA", ROWS // 2)}).audit.provenance.observations == 90
     with pytest.raises(BiaslensError, match="cut across each other"):
         scan(columns={"subject": ROWS // 4, "video_id": ROWS % 40})
 
@@ -158,6 +203,23 @@ def test_a_prediction_is_never_the_label(tmp_path):
     assert labels_of(tmp_path, "a.csv", "file,label,true_label\na.jpg,dog,cat\n") == ["cat"]
     with pytest.raises(BiaslensError, match='either "class" or "target"'):
         labels_of(tmp_path, "a.csv", "file,target,class\na.jpg,0,cat\nb.jpg,1,cat\n")
+    nested = [{"filepath": "a.jpg", "class": "cat", "response": {"label": "dog"}}]
+    assert labels_of(tmp_path, "a.json", nested) == ["cat"]
+    with pytest.raises(BiaslensError, match='either "label" or "target"'):
+        labels_of(tmp_path, "a.csv", "file,label,target\na.jpg,dog,cat\nb.jpg,dog,dog\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file_name,label,\n0.jpg,cat,a note\n1.jpg,cat,\n",
+        'file_name,label,note\n0.jpg,cat,"one\ntwo\nthree\nfour"\n1.jpg,cat,"five\nsix\nseven"\n',
+        "file_name,label\n" + "".join(f"{row}.jpg,cat{',,,' * (row > 55)}\n" for row in range(60)),
+    ],
+    ids=["an untitled column", "cells of several lines", "late trailing commas"],
+)
+def test_untidy_tables(text, tmp_path):
+    assert set(labels_of(tmp_path, "a.csv", text)) == {"cat"}
 
 
 def test_exports_with_several_controls_or_labels(tmp_path):

@@ -14,7 +14,7 @@ from biaslens.core.outputs import paths_among
 from biaslens.core.types import Task
 from biaslens.embeddings.own import OwnEncoder
 from biaslens.inputs.scores.scale import SCORE_TYPES
-from biaslens.inputs.tables.table import key
+from biaslens.inputs.tables.titles import key
 from biaslens.models.endpoint import Endpoint
 from biaslens.pipeline.ray_engine import RayEngine
 

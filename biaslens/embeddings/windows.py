@@ -25,5 +25,7 @@ def window_masks(patches: int) -> np.ndarray:
 def detail(image: Image.Image) -> np.ndarray:
     """For each cell, row by row, whether it is more than a flat colour."""
     small = image.resize((CELLS * _CELL,) * 2, Image.Resampling.BILINEAR, reducing_gap=2)
-    cells = np.asarray(small, np.float32).reshape(CELLS, _CELL, CELLS, _CELL, 3).transpose(0, 2, 4, 1, 3)
-    return cells.reshape(CELLS**2, 3, -1).std(axis=2).max(axis=1) > _FLAT
+    cells = (
+        np.asarray(small).reshape(CELLS, _CELL, CELLS, _CELL, 3).transpose(4, 0, 2, 1, 3).astype(np.float32, order="C")
+    )
+    return cells.reshape(3, CELLS**2, -1).std(axis=2).max(axis=0) > _FLAT

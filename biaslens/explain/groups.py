@@ -10,7 +10,7 @@ from biaslens.core.explanation import Cell, Groups
 from biaslens.core.stats import figure
 from biaslens.core.store import Contents
 from biaslens.core.types import Figure
-from biaslens.inputs.tables.table import key
+from biaslens.inputs.tables.titles import key
 
 _NO_SLICE = "in no weak slice"
 

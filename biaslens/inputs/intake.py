@@ -15,6 +15,8 @@ from biaslens.core.types import Task
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.paths import Locator
 from biaslens.inputs.pools.groups import NO_GROUP, dependent_groups, implied_group, is_group_title, known_groups
+from biaslens.inputs.pools.layouts import label_table
+from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_truth
 from biaslens.inputs.pools.objects import is_table, open_pool
@@ -28,7 +30,8 @@ from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.long_tables import widened
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
-from biaslens.inputs.tables.table import Columns, Table, key
+from biaslens.inputs.tables.table import Columns, Table
+from biaslens.inputs.tables.titles import key
 
 UNLABELLED = (
     "The images have no labels, so each is filed under its predicted class, and its top probability is tested. "
@@ -71,7 +74,7 @@ class Intake:
 def open_inputs(pool: Any, labels: Any, scores: Any, columns: Columns, classes: list[str] | None) -> Pool:
     """Without a pool or labels, the score table may hold them."""
     if pool is None and labels is None and is_table(scores):
-        labels = scores
+        return pool_from_tables([widened(label_table(scores, columns))], None, columns)
     if labels is None and columns.task == "unlabelled" and not is_table(pool) and not hasattr(pool, "features"):
         labels = [""] * len(scores if pool is None else pool)
     if labels is not None and not is_table(labels) and (indicators := indicator_columns(labels, classes)):
@@ -98,6 +101,7 @@ def take_in(
     scored = scored_classes(table) if table else classes or []
     spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
     task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
+    scored_titles = [name for name in whole.columns if not whole.labelled and ClassFinder([*scored, ""]).find(name)]
     given_for_all: dict[str, Any] = {"scores": scores, "embeddings": embeddings, "group": group, "attribute": attribute}
     as_multi_label = partial(
         take_in, whole, classes=classes, mapping=mapping, split=split, private=private, **given_for_all
@@ -108,7 +112,7 @@ def take_in(
         task, truth = "single-label", None
     whole = _with_columns_of(table, whole, spoken_for) if table else whole
     grouping = []
-    if group is None and (group := implied_group(whole, spoken_for)):
+    if group is None and (group := implied_group(whole)):
         grouping.append(
             f'Images that share a value of "{group}" count once. To take them as independent, give --group none.'
         )
@@ -125,7 +129,7 @@ def take_in(
                 'column\'s title, with a word such as "site", "device" or "type".'
             )
     usual = _usual(whole, known_columns) if task == "single-label" else {}
-    rows, of_split = audited_rows(whole, split)
+    rows, of_split = audited_rows(whole, split, [*scored_titles, *spoken_for])
     is_whole = len(rows) == len(whole)
     for note in of_split:
         log.warning("%s", note)

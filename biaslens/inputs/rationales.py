@@ -12,7 +12,8 @@ from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.inputs.images.decoding import UnreadableImage, load_image
 from biaslens.inputs.paths import clean
 from biaslens.inputs.tables.formats import json_records
-from biaslens.inputs.tables.table import cell_text, key
+from biaslens.inputs.tables.table import cell_text
+from biaslens.inputs.tables.titles import key
 
 _LONGEST_SIDE = 224  # masks are compared at this size
 

@@ -19,7 +19,7 @@ class Checkpoint:
     path: str
     tensors: dict[str, Any]  # the keys of nested dictionaries are joined by dots
     entries: Mapping[Any, Any]
-    key: str = ""  # under which the user wants the network to be looked for
+    key: str | None = None  # under which the user wants the network to be looked for
     takes_first: bool = False  # see ModelOptions
 
 
@@ -51,8 +51,8 @@ def _stand_in(name: str) -> Any:
 
 def read_checkpoint(path: str, *, takes_first: bool = False) -> Checkpoint:
     """`path` may end in a colon and a key."""
-    file, _, key = path.rpartition(":")
-    path, key = (file, key) if Path(file).is_file() and not Path(path).is_file() else (path, "")
+    file, _, name = path.rpartition(":")
+    path, key = (file, name) if Path(file).is_file() and not Path(path).is_file() else (path, None)
     if not Path(path).is_file():
         raise BiaslensError(f"{path} is not there. Check the path of --weights.")
     refuse_torchscript(path)

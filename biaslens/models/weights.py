@@ -105,10 +105,15 @@ def _chosen(prefixes: list[str], checkpoint: Checkpoint, wanted: Collection[str]
     """Of several networks: the one that the user named, or the one that the checkpoint's own trainer would load."""
     tensors, key = checkpoint.tensors, checkpoint.key
     names = listing(each.removesuffix(".") for each in prefixes)
-    if key:
-        if named := [each for each in prefixes if each.startswith(f"{key}.")]:
+    if key is not None:
+        named = [each for each in prefixes if each == f"{key}.".lstrip(".")] or [
+            e for e in prefixes if e.startswith(f"{key}.")
+        ]
+        if len(named) == 1:
             return named[0]
-        raise BiaslensError(f'{checkpoint.path} has no network under "{key}". After the colon, give one of {names}.')
+        raise BiaslensError(
+            f'{checkpoint.path} has no one network under "{key}". After the colon, give one of {names}.'
+        )
     first = prefixes[0]
     shared = [name for name in wanted if all(each + name in tensors for each in prefixes)]
     if checkpoint.takes_first or all(

@@ -69,24 +69,25 @@ THAN_THE_REST = " than the rest"
 _SIDE = 224
 _LAYOUT_SIDE = 12
 _CLIPPED = 250
+_FLAT = 4  # a line's mean distance from one colour, out of 255
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
 
 def measure(image: Image.Image) -> np.ndarray:
     """One value for each of MEASURES, taken at about the size that classifiers see."""
     small = image.resize([max(3, min(side, _SIDE)) for side in image.size], Image.Resampling.BILINEAR, reducing_gap=2)
-    rgb = np.asarray(small, dtype=np.float32)
-    luma = rgb @ _LUMA
-    red, green, blue = rgb[::2, ::2].transpose(2, 0, 1)
+    planes = bands(small)
+    luma = np.tensordot(_LUMA, planes, 1)
+    red, green, blue = coarse = np.ascontiguousarray(planes[:, ::2, ::2])
     redness = red - green
     warmth = (red + green) / 2 - blue
-    chroma = float(np.hypot(redness, warmth).mean())
+    chroma = float(np.sqrt(redness**2 + warmth**2).mean())
     shadows, highlights = _quantiles(luma[::2, ::2], 0.02, 0.99)
     inner = luma[1:-1, 1:-1]
     curvature = np.abs(4 * inner - luma[:-2, 1:-1] - luma[2:, 1:-1] - luma[1:-1, :-2] - luma[1:-1, 2:])
     mean = float(luma.mean())
     spread = float(luma.std())
-    brightest = rgb[::2, ::2].max(axis=2)
+    brightest = coarse.max(axis=0)
     # The brightest things in a picture are mostly white, so their colour is that of the light.
     tops = [np.log(_quantiles(band, 0.99)[0] + 8) for band in (red, green, blue)]
     values = {
@@ -103,29 +104,38 @@ def measure(image: Image.Image) -> np.ndarray:
         "warmth": warmth.mean() / (mean + 8),
         "aspect": np.log(image.width / image.height),
         "size": np.log(np.prod(image.info.get(STORED_SIZE, image.size))),
-        "margins": _margins(rgb),
+        "margins": _margins(planes),
         "corners": _corners(luma),
         "clipping": np.sqrt(np.mean(brightest >= _CLIPPED)),
         "cast": tops[0] - tops[2],
         "tinge": tops[1] - (tops[0] + tops[2]) / 2,
-        "vividness": np.mean((brightest - rgb[::2, ::2].min(axis=2)) / (brightest + 32)),
-        "plainness": _plainness(rgb[::2, ::2]),
+        "vividness": np.mean((brightest - coarse.min(axis=0)) / (brightest + 32)),
+        "plainness": _plainness(coarse),
     }
     return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
 
 
+def bands(image: Image.Image) -> np.ndarray:
+    """Channels first. NumPy is several times slower along a last axis of three."""
+    return np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
+
+
 def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
     """As np.quantile, whose overhead would be a third of all the measuring."""
-    return np.interp(np.array(shares) * (values.size - 1), np.arange(values.size), np.sort(values, axis=None))
+    ordered, places = np.sort(values, axis=None), np.array(shares) * (values.size - 1)
+    below = places.astype(int)
+    return ordered[below] + (places - below) * (ordered[np.minimum(below + 1, values.size - 1)] - ordered[below])
 
 
-def _margins(rgb: np.ndarray) -> float:
+def _margins(planes: np.ndarray) -> float:
     """How far lines of one colour reach in from two opposite edges, as the root of a share of the side."""
-    widths = []
-    for lines in (rgb[:, ::4], rgb.transpose(1, 0, 2)[:, ::4]):
-        flat = np.abs(lines - lines[0].mean(axis=0)).mean(axis=(1, 2)) < 4
-        widths.append(min(np.cumprod(side).mean() for side in (flat, flat[::-1])))
-    return float(np.sqrt(max(widths)))
+    widest = 0.0
+    for lines in (planes[:, :, ::4], planes.transpose(0, 2, 1)[:, :, ::4]):
+        colour = lines[:, :1].mean(axis=2, keepdims=True)
+        if np.abs(lines[:, -1:] - colour).mean() < _FLAT:  # seldom, so the other lines are seldom read
+            flat = np.abs(lines - colour).mean(axis=(0, 2)) < _FLAT
+            widest = max(widest, min(np.cumprod(side).mean() for side in (flat, flat[::-1])))
+    return float(np.sqrt(widest))
 
 
 def _corners(luma: np.ndarray) -> float:
@@ -135,10 +145,10 @@ def _corners(luma: np.ndarray) -> float:
     return float(np.log((max(corners) + 8) / (luma[height:-height, width:-width].mean() + 8)))
 
 
-def _plainness(rgb: np.ndarray) -> float:
+def _plainness(planes: np.ndarray) -> float:
     """The share of the picture that has the colour of its edge."""
-    edge = np.median(np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]), axis=0)
-    return float(np.mean(np.abs(rgb - edge).max(axis=2) < 24))
+    edge = np.median(np.hstack([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]), axis=1)
+    return float(np.mean(np.abs(planes - edge[:, None, None]).max(axis=0) < 24))
 
 
 def blockiness(image: Image.Image) -> float:

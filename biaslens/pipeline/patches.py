@@ -4,10 +4,15 @@ import numpy as np
 from PIL import Image, ImageFilter
 from scipy import ndimage
 
+from biaslens.pipeline.measures import bands
+
 PATCHES = 12
 SIDE = 3  # of a patch's thumbnail
 _GRID = 96
 _RADII = (1.5, 3, 5)  # of the spots that are looked for, in cells of the grid
+_REACHES = {
+    radius * factor for radius in _RADII for factor in (0.5, 1.5)
+}  # of the blurs of a spot and of its surroundings
 
 
 def patches(image: Image.Image) -> np.ndarray:
@@ -16,25 +21,23 @@ def patches(image: Image.Image) -> np.ndarray:
     They are the peaks of the difference between a spot's colour and that of its surroundings, the strongest first.
     """
     small = image.resize((_GRID, _GRID), Image.Resampling.BOX)
-    rgb = np.asarray(small, np.float32)
+    rgb = np.asarray(small)
+    blurred = {reach: bands(small.filter(ImageFilter.GaussianBlur(reach))) for reach in _REACHES}
     found = []
     for radius in _RADII:
-        centre, surround = (_blurred(small, reach) for reach in (radius / 2, radius * 1.5))
-        difference = centre - surround
+        difference = blurred[radius / 2] - blurred[radius * 1.5]
         # Differences of hue are rarer in photographs than those of brightness, and so count for more.
-        contrast = np.linalg.norm(difference - 0.5 * difference.mean(axis=2, keepdims=True), axis=2)
-        peaks = contrast * (contrast == ndimage.maximum_filter(contrast, round(4 * radius) + 1))
-        offsets = np.rint(np.linspace(-radius, radius, SIDE) / 3.1).astype(int)
-        for place in _highest(peaks.ravel(), PATCHES // len(_RADII)):
-            y, x = divmod(place, _GRID)
-            rows, columns = (np.clip(at + offsets, 0, _GRID - 1) for at in (y, x))
-            found.append(np.r_[rgb[np.ix_(rows, columns)].ravel(), np.array([x, y]) * 255 / (_GRID - 1)])
-    return np.array(found, np.uint8)
+        difference -= difference.mean(axis=0) / 2
+        contrast = np.square(difference).sum(axis=0)
+        y, x = np.divmod(_peaks(contrast, round(4 * radius) + 1, PATCHES // len(_RADII)), _GRID)
+        offsets = np.rint(np.array([-radius, 0, radius]) / 3.1).astype(int)
+        rows, columns = (np.clip(at[:, None] + offsets, 0, _GRID - 1) for at in (y, x))
+        colours = rgb[rows[:, :, None], columns[:, None]].reshape(len(y), -1)
+        found.append(np.column_stack([colours, x * 255 // (_GRID - 1), y * 255 // (_GRID - 1)]))
+    return np.concatenate(found).astype(np.uint8)
 
 
-def _blurred(image: Image.Image, sigma: float) -> np.ndarray:
-    return np.asarray(image.filter(ImageFilter.GaussianBlur(sigma)), np.float32)
-
-
-def _highest(values: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.argpartition(-values, count)[:count])
+def _peaks(values: np.ndarray, window: int, count: int) -> np.ndarray:
+    """The flat indices of the highest local maxima, ascending. Where there are too few, some come twice."""
+    places = np.flatnonzero(values == ndimage.maximum_filter(values, window))
+    return np.sort(np.resize(places[np.argsort(-values.ravel()[places], kind="stable")[:count]], count))

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from biaslens.inputs.tables.table import key
+from biaslens.inputs.tables.titles import key
 
 _SPAN = re.compile(r"(\S+) to (\S+)")
 

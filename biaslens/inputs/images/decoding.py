@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any, cast
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 
 from biaslens.core.errors import BiaslensError, first_line
@@ -66,7 +66,7 @@ def load_image(source: Source, side: int | None = None, ranges: PixelRanges | No
             image = Image.fromarray(dicom_pixels(data, ranges.get(_DICOM))).convert("RGB")
             image.info[SCALE] = f"DICOM {ranges.get(_DICOM)}"
         elif (bands := _deep_colour(data)) is not None:
-            image = Image.fromarray(_eight_bit(bands, ends := ranges.get(_kind(bands))))
+            image = Image.fromarray(_eight_bit(bands, ends := ranges.get(_kind(bands)))).convert("RGB")
             image.info[SCALE] = f"deep colour {ends}"
         else:
             image = _as_viewed(_stored(data, side), ranges)
@@ -91,27 +91,41 @@ def unscaled_values(source: Source) -> tuple[str, np.ndarray] | None:
 
 
 def _deep_colour(data: bytes) -> np.ndarray | None:
-    """The red, green and blue of a PNG or TIFF that has more bits or bands than Pillow reads."""
+    """The upright colours of a PNG, TIFF or JPEG 2000 that has more bits or bands than Pillow reads."""
     is_tiff = data[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-    if not is_tiff and not (data.startswith(b"\x89PNG") and data[24:26] in (b"\x10\x02", b"\x10\x06")):
+    is_deep_png = data.startswith(b"\x89PNG") and data[24:26] in (b"\x10\x02", b"\x10\x04", b"\x10\x06")
+    if not (is_tiff or is_deep_png or data[4:8] == b"jP  "):
         return None
+    orientation = 1
     try:
         image: Any = _opened(data)
+        bands, bits = len(image.getbands()), 16
         if is_tiff:
             bands, bits = image.tag_v2.get(SAMPLESPERPIXEL, 1), np.max(image.tag_v2.get(BITSPERSAMPLE, 8))
-            if bands < 3 or (bands <= 4 and bits <= 8):
-                return None
+        if bands == 1 or image.mode == "CMYK" or (bands <= 4 and bits <= 8):
+            return None
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     except UnreadableImage as error:
         if not isinstance(error.__cause__, UnidentifiedImageError):
             raise
     import imagecodecs
 
-    pixels = np.atleast_3d(imagecodecs.tiff_decode(data) if is_tiff else imagecodecs.png_decode(data))
+    decode: Any = (
+        imagecodecs.tiff_decode if is_tiff else imagecodecs.png_decode if is_deep_png else imagecodecs.jpeg2k_decode
+    )
+    pixels = np.atleast_3d(decode(data))
     if is_tiff and pixels.shape[0] < min(pixels.shape[1:]) and pixels.shape[2] > 4:  # a plane for each band
         pixels = pixels.transpose(1, 2, 0)
-    if pixels.shape[-1] not in (1, 3, 4):
-        raise UnreadableImage(f"it has {pixels.shape[-1]} bands; save the three that the model takes, as RGB")
-    return pixels[..., :3]
+    if pixels.shape[2] > 4:
+        raise UnreadableImage(f"it has {pixels.shape[2]} bands; save the three that the model takes, as RGB")
+    if pixels.itemsize == 1:
+        return None
+    # Pillow turns the pixels' numbers as it would the picture.
+    places = Image.fromarray(np.arange(pixels[..., 0].size, dtype=np.int32).reshape(pixels.shape[:2]))
+    places.getexif()[ExifTags.Base.Orientation] = orientation
+    return pixels.reshape(-1, pixels.shape[2])[
+        np.asarray(ImageOps.exif_transpose(places)), : 3 if pixels.shape[2] > 2 else 1
+    ]
 
 
 def _kind(pixels: np.ndarray) -> str:

@@ -1,7 +1,7 @@
 """A pool's columns as groups: of images that depend on each other, and of those that the user wants compared."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,16 @@ import numpy as np
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import FEW_GROUPS
 from biaslens.inputs.pools.pool import Pool, one_spelling
-from biaslens.inputs.tables.table import key, numbers
+from biaslens.inputs.tables.table import numbers
+from biaslens.inputs.tables.titles import key
 
 NAMED_GROUP = "group "  # before each value of --group, so that none is taken for a lone image
 NO_GROUP = "none"
 
 _SOURCE_OF_IMAGES = re.compile(
-    r"(patient|subject|subj|participant|person|individual|identity|case|lesion|study|series|slide|video|clip|sequence|seq)"
-    r"(instance)?(id|uid|no|nr|num|number|name|code)?|pid|ptid|mrn"
+    "(patient|subject|subj|participant|person|individual|identity|case|lesion|study|slide|video|clip|"
+    "(series|sequence)(?=.))"
+    "(instance)?(id|uid|no|nr|num|number|name|code|path|file)?|pid|ptid|mrn"
 )
 _MISSING = {
     "",
@@ -39,14 +41,9 @@ def is_group_title(title: str) -> bool:
     return bool(_SOURCE_OF_IMAGES.fullmatch(key(title)))
 
 
-def implied_group(pool: Pool, spoken_for: Collection[str]) -> str | None:
+def implied_group(pool: Pool) -> str | None:
     """The column that names each image's patient or video, if its values repeat. Of nested ones, the widest."""
-    taken = set(map(key, spoken_for))
-    columns = {
-        title: _values(pool, title, "--group")
-        for title in pool.columns
-        if is_group_title(title) and key(title) not in taken
-    }
+    columns = {title: _ids(pool, title) for title in pool.columns if is_group_title(title)}
     sizes = {title: len(set(values) - {""}) for title, values in columns.items()}
     # Two values are a yes and a no.
     repeating = [title for title, values in columns.items() if 2 < sizes[title] < np.count_nonzero(values != "")]
@@ -68,7 +65,7 @@ def dependent_groups(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
 
     Beside a few groups that hold most of the pool, such images are one further group, so that those stay few.
     """
-    values = _values(pool, column, "--group")
+    values = _ids(pool, column)
     named = values[values != ""]
     together = len(np.unique(named)) < FEW_GROUPS and 2 * len(named) > len(values)
     lone = ["" if together else f"image {name}" for name in pool.names]
@@ -94,6 +91,10 @@ def known_groups(pool: Pool, column: str | Sequence[Any], *, private: bool = Fal
         first, last = min(ends), max(ends)
         spans |= {first: f"up to {ends[first][1]:g}", last: f"from {ends[last][0]:g}"}
     return np.array([spans[q] if has else word for q, has, word in zip(quartile, known, words, strict=True)])
+
+
+def _ids(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
+    return np.array(["" if key(text) in _MISSING else text for text in _values(pool, column, "--group").tolist()])
 
 
 def _values(pool: Pool, column: str | Sequence[Any], flag: str) -> np.ndarray:

@@ -15,7 +15,8 @@ from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.shards import shards_among
 from biaslens.inputs.tables.formats import MAX_TABLE_BYTES, TABLE_SUFFIXES, read_frame
-from biaslens.inputs.tables.table import LABEL, Columns, Table, cell_text
+from biaslens.inputs.tables.table import Columns, Table, cell_text
+from biaslens.inputs.tables.titles import LABEL
 from biaslens.inputs.text import read_text
 
 _TABLE_STEMS = ("metadata", "labels", "annotations", "_classes")

@@ -11,7 +11,8 @@ from biaslens.inputs.locations import locate
 from biaslens.inputs.paths import Locator, clean, images_among, walk
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.shards import embedded_names, split_of
-from biaslens.inputs.tables.table import LABEL, TRUTH, Columns, Table, cell_text, key
+from biaslens.inputs.tables.table import Columns, Table, cell_text
+from biaslens.inputs.tables.titles import LABEL, TRUTH, key
 
 _EDGE = 16  # columns at each end of a wide table. Between those, fractions are scores
 
@@ -90,17 +91,18 @@ def _path(table: Table, folder: Path | None, root: Path | None) -> str:
 
 def _label_column(table: Table, columns: Columns) -> int | None:
     found = table.named(columns.label) if columns.label else table.find(LABEL)
-    if found is not None and not columns.label and key(table.header[found]) not in (*TRUTH, "label"):
+    if found is not None and not columns.label and key(table.header[found]) not in TRUTH:
         _refuse_rivals(table, found)
     others = [column for column, name in enumerate(table.header) if name and column != table.file_column]
     return others[0] if found is None and len(others) == 1 and columns.task is None else found
 
 
 def _refuse_rivals(table: Table, chosen: int) -> None:
-    """Names such as "class" and "target" do not say which of two different columns holds the labels."""
+    """Of two different columns, "label" holds the labels unless the other has its values too, as a truth would."""
     for other in (column for column, name in enumerate(table.header) if key(name) in LABEL and column != chosen):
         ours, theirs = table.texts(chosen), table.texts(other)
-        if not len(set(ours)) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True))):
+        is_recoded = len(set(ours)) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True)))
+        if not is_recoded and (key(table.header[chosen]) != "label" or set(ours) <= set(theirs)):
             raise BiaslensError(
                 f'{table.source}: either "{table.header[chosen]}" or "{table.header[other]}" could hold the labels, '
                 "and they differ. Name one with --label-column."

@@ -17,7 +17,8 @@ from biaslens.inputs.pools.layouts import label_table, pool_on_disk
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.tables.formats import class_names
-from biaslens.inputs.tables.table import LABEL, Columns, cell_text, key
+from biaslens.inputs.tables.table import Columns, cell_text
+from biaslens.inputs.tables.titles import LABEL, key
 
 
 def is_table(value: Any) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
-from biaslens.inputs.tables.table import cell_text, key
+from biaslens.inputs.tables.table import cell_text
+from biaslens.inputs.tables.titles import key
 
 
 def one_spelling(texts: Iterable[str]) -> dict[str, str]:

@@ -1,19 +1,21 @@
 """Which of a pool's images are for training. A model looks better on those than it is, so they need naming."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.tables.table import key
+from biaslens.inputs.tables.titles import key
 
 TRAIN = "train"
 
-_TITLES = ("split", "partition", "subset")
-_TRAINING = re.compile(r"train(ing|val)?([\W_]?(set|\d+))?")
-_HELD_OUT = re.compile(r".*(val|test|dev|eval|hold|held).*")
+_TITLE = re.compile(".*split.*|partition|subset")
+_TRAINING = re.compile(r"train(ing|val)?([\W_\d].*|set)?")
+_HELD_OUT = re.compile(
+    r"(.*test(ing)?|(.*[\W_])?(val|valid|validation|dev|eval|hold\W?out|held\W?out))([\W_\d].*|set)?"
+)
 _FLAG = re.compile(r"(?:is|in)?(train|val|test|holdout)(?:ing|id|idation)?(?:set|split|image|img)?")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
 _NUMBERED = {"0": TRAIN, "1": "val", "2": "test"}  # as in CelebA, Waterbirds and WILDS
@@ -26,23 +28,27 @@ def splits_in(title: str, texts: Sequence[str]) -> dict[str, str] | None:
     if (flag := _FLAG.fullmatch(key(title))) and named and named <= _BOOLEANS.keys():
         yes, no = (TRAIN, "test") if flag[1] == TRAIN else (flag[1], TRAIN)
         return {text: value and (yes if _BOOLEANS[value] else no) for text, value in values.items()}
-    if key(title) in _TITLES:
-        is_numbered = "2" in named and named <= _NUMBERED.keys()
-        return {text: _NUMBERED.get(value, value) if is_numbered else value for text, value in values.items()}
-    return values if TRAIN in named and named - {TRAIN} and all(map(_HELD_OUT.fullmatch, named - {TRAIN})) else None
+    if _TITLE.fullmatch(key(title)):
+        short = _NUMBERED if "2" in named and named <= _NUMBERED.keys() else dict.fromkeys(("tr", "trn"), TRAIN)
+        return {text: short.get(value, value) for text, value in values.items()}
+    is_evident = key(title) in ("set", "dataset", "usage", "phase") or any(map(_HELD_OUT.fullmatch, named))
+    return values if TRAIN in named and is_evident else None
 
 
-def splits_of(pool: Pool) -> tuple[np.ndarray, str | None]:
-    """Each image's split, blank where the pool has none; and the column that says so, unless the paths do."""
-    found = {}
+def splits_of(pool: Pool, others: Collection[str] = ()) -> tuple[np.ndarray, str | None]:
+    """Each image's split, blank where the pool has none; and the column that says so, unless the paths do.
+
+    `others` are columns with another meaning, such as a label "train", unless their titles say otherwise.
+    """
+    found, taken = {}, set(map(key, others))
     for title, texts in pool.columns.items():
-        if names := splits_in(title, texts):
+        if (key(title) not in taken or _TITLE.fullmatch(key(title))) and (names := splits_in(title, texts)):
             found[title] = np.array([names[text] for text in texts])
     if found:
         # With is_val beside is_test, an image is for training only if both say so.
-        title = min(found, key=lambda each: key(each) not in _TITLES)
+        title = min(found, key=lambda each: not _TITLE.fullmatch(key(each)))
         splits = found.pop(title)
-        for other in found.values() if key(title) not in _TITLES else ():
+        for other in found.values() if _FLAG.fullmatch(key(title)) else ():
             splits = np.where(splits == TRAIN, other, splits)
         return splits, title
     folders = [name.partition("/")[0] if "/" in name else "" for name in pool.names]
@@ -50,9 +56,9 @@ def splits_of(pool: Pool) -> tuple[np.ndarray, str | None]:
     return np.array([names[each] for each in folders] if names else [""] * len(pool)), None
 
 
-def audited_rows(pool: Pool, given: str | None) -> tuple[np.ndarray, list[str]]:
+def audited_rows(pool: Pool, given: str | None, others: Collection[str] = ()) -> tuple[np.ndarray, list[str]]:
     """The rows of the splits that `given` lists, or else of the one that is held out; and notes."""
-    splits, title = splits_of(pool)
+    splits, title = splits_of(pool, others)
     present = np.unique(splits).tolist()
     held_out = [name for name in present if name != TRAIN]
     where = f'The column "{title}" of {pool.origin}' if title else pool.origin

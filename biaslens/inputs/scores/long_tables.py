@@ -1,38 +1,46 @@
 """A table with a row for each image and class, as one with a row for each image."""
 
-from biaslens.inputs.tables.table import Table, key
+import re
+
+import numpy as np
+
+from biaslens.core.errors import BiaslensError
+from biaslens.inputs.tables.table import Table
+from biaslens.inputs.tables.titles import key
 
 
 def widened(table: Table) -> Table:
-    """With a column for each class, or with ranked columns if the images list different classes. Others stay."""
+    """With a column for each class, or ranked columns if the images list different classes. Any other table stays."""
     import pandas as pd
 
     files = table.texts(table.file_column)
-    if len(set(files)) > len(files) / 2:
+    if len(set(files)) > len(files) / 2 or table.is_wide:
         return table
-    others = [column for column in range(len(table.header)) if column != table.file_column]
-    scores = [column for column in others if table.has_fractions(column)]
-    classes = [
-        column
-        for column in others
-        if any(word in key(table.header[column]) for word in ("label", "class", "categor", "pred"))
-        and column not in scores
-        and len(set(zip(files, table.texts(column), strict=True))) == len(files)
-    ]
-    if len(scores) != 1 or not classes:
+    texts = pd.DataFrame({title: table.texts(column) for column, title in enumerate(table.header) if title})
+    by_image = texts.groupby(files)
+    distinct = by_image.nunique()
+    classes = [t for t in texts if re.search("label|class|categ|pred", key(t)) and distinct[t].sum() == len(files)]
+    varying = [title for title in texts if distinct[title].max() > 1]
+    scores = [title for word in ("prob|score|conf", "logit") for title in varying if re.search(word, key(title))]
+    scores = scores or [title for title in varying if table.has_fractions(table.named(title))]
+    if not scores or not (classes := [title for title in classes if title not in scores]):
         return table
-    title = table.header[scores[0]]
-    names = max(map(table.texts, classes), key=lambda texts: not texts[0].isdigit())
-    rows = pd.DataFrame(
-        {"file_name": files, "label": names, "score": table.numbers(scores[0]), "row": table.row_numbers}
-    )
-    if len(rows) == len(set(files)) * len(set(names)):
-        wide = rows.pivot(index="file_name", columns="label", values="score")
-        wide = wide.add_prefix("logit_") if "logit" in key(title) else wide
+    names = texts[max(classes, key=lambda title: not texts[title].iloc[0].isdigit())]
+    rows = pd.DataFrame({"file": files, "label": names, "score": table.numbers(table.named(scores[0]))})
+    if np.ptp(by_image.size()):
+        raise BiaslensError(
+            f"{table.source} has a row for each image and class, but more for some images. Give each as many."
+        )
+    if len(rows) == len(distinct) * names.nunique():
+        wide = rows.pivot(index="file", columns="label", values="score").add_prefix(
+            "logit_" * ("logit" in key(scores[0]))
+        )
     else:
         rows = rows.sort_values("score", ascending=False, kind="stable")
-        wide = rows.assign(rank=rows.groupby("file_name").cumcount()).pivot(
-            index="file_name", columns="rank", values=["label", "score"]
+        wide = rows.assign(rank=rows.groupby("file").cumcount()).pivot(
+            index="file", columns="rank", values=["label", "score"]
         )
         wide.columns = [f"{name}_{rank}" for name, rank in wide.columns]
-    return Table(table.source, wide.reset_index().set_axis(rows.groupby("file_name").row.min()), "file_name")
+    wide = by_image.first().drop(columns=varying).join(wide)
+    numbers = pd.Series(table.row_numbers).groupby(files).min()
+    return Table(table.source, wide.set_axis(numbers).sort_index(), table.header[table.file_column])

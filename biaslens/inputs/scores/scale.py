@@ -1,5 +1,6 @@
 """What a model's numbers are. A reading is used only if the data, or the numbers' names, rule out the others."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
@@ -18,6 +19,9 @@ _TOTALS = 1, 100, 255, 1000, 10_000, 65_535  # that rounded and quantised probab
 _SLACK = 1e-3
 _MOST = 0.9  # of the rows, so that one mistyped probability is an error and does not turn a table into logits
 _NEAR_ZERO = 0.02
+_ROUNDING = 0.01
+_NARROW = 0.2  # of the total
+_FEWEST = 20  # rows, for a pattern to be no coincidence
 _LOGIT_SPREAD = 3.0  # in a row. CLIP's own factor of 100 gives its similarities about this
 
 
@@ -56,13 +60,20 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
         return _declared(values, source, layout, are_rivals)
     if are_rivals and (total := _total(values, source)):
         return Scale("probabilities", total)
-    fits = _fitting(values, layout)
-    if source.declared or layout == "some":
-        return PERCENTAGES if not _within(values, 0, 1) and _within(values, 0, 100) else PROBABILITIES
-    if "logit" in source.titles and PROBABILITIES not in fits:
+    in_range = PROBABILITIES if _within(values, 0, 1) else PERCENTAGES if _within(values, 0, 100) else None
+    if layout == "some" or (source.declared and in_range == PROBABILITIES):
+        return in_range or PROBABILITIES
+    if source.declared and not (_spans(values, 100) or _spans(values, 255)):
+        raise BiaslensError(
+            f"The probabilities of {source.name} are on no usual scale. Divide them to run from 0 to 1."
+        )
+    if source.declared:
+        return in_range or Scale("probabilities", 255)
+    fits = [Scale("similarities")] if re.search("simil|cos|dist", source.titles) else _fitting(values, layout)
+    if "logit" in source.titles and not (in_range == PROBABILITIES and _are_spread(values)):
         return LOGITS
-    if "prob" in source.titles and _within(values, 0, 1):
-        return PROBABILITIES
+    if "prob" in source.titles and in_range and (in_range == PROBABILITIES or values.sum(axis=1).max() <= 101):
+        return in_range
     if len(fits) == 1 and fits[0].kind != "similarities":
         return fits[0]
     sums = f", and their rows sum to {values.sum(axis=1).min():.3g} to {values.sum(axis=1).max():.3g}" * are_rivals
@@ -74,28 +85,48 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
 
 
 def _total(values: np.ndarray, source: ScoreSource) -> float | None:
-    """What most rows sum to, if that proves them to be probabilities. Logits can sum to 100 by chance, but not to 1."""
+    """What most rows sum to, if that proves them to be probabilities on a fixed scale.
+
+    Four cosines near a quarter sum to 1 as well, and four of CLIP's logits to 100. Those hardly differ from each other.
+    """
     sums = np.where(values.min(axis=1) >= -_SLACK, values.sum(axis=1), np.inf)
-    totals = _TOTALS[:1] if "logit" in source.titles and not source.declared else _TOTALS
-    return next((total for total in totals if np.median(np.abs(sums / total - 1)) <= 0.01), None)
+    usual = float(np.median(sums))
+    if not 0 < usual < np.inf:
+        return None
+    total = next((each for each in _TOTALS if abs(usual / each - 1) <= _ROUNDING), float(f"{usual:.3g}"))
+    if np.median(np.abs(sums / total - 1)) > _ROUNDING or (total != 1 and "logit" in source.titles):
+        return None
+    is_said = source.declared or "prob" in source.titles
+    is_narrow = len(values) >= _FEWEST and values.shape[1] > 2 and 0 < np.ptp(values) / total < _NARROW
+    return total if is_said or (not is_narrow if total in _TOTALS else _are_spread(values / total)) else None
 
 
 def _fitting(values: np.ndarray, layout: Layout) -> list[Scale]:
-    """The readings that the range allows. A model's probabilities come near zero, and somewhere pass a half."""
-    if values.shape[1] == 1 or layout == "some":  # one class's score may be high in every image
-        return [PROBABILITIES if _within(values, 0, 1) else PERCENTAGES if _spans(values, 100) else LOGITS]
+    """The readings that the range allows."""
+    has_both_signs = values.min() < 0 < values.max()
+    if values.shape[1] == 1:  # one class's probability may be high in every image
+        return (
+            [PROBABILITIES]
+            if _within(values, 0, 1)
+            else [PERCENTAGES] * _spans(values, 100) or [LOGITS] * bool(has_both_signs)
+        )
     if _within(values, 0, 1):
-        is_plain = values.min() < _NEAR_ZERO or np.ptp(values) > 0.6
-        return [PROBABILITIES] if is_plain else [PROBABILITIES, Scale("similarities")]
+        return [PROBABILITIES] if _are_spread(values) else [PROBABILITIES, Scale("similarities")]
     if np.abs(values).max() <= 1:
         return [LOGITS, Scale("similarities")]
-    if values.min() < 0:
-        return [LOGITS]
-    if layout == "each alone":  # logits that are all positive would say yes to everything
-        return [PERCENTAGES] if _spans(values, 100) else []
-    if np.all(values % 1 == 0):  # votes, or bytes
+    if layout == "each alone" and values.min() >= 0:  # such logits would say yes to everything
+        return [PERCENTAGES] * _spans(values, 100)
+    if (
+        len(values) >= _FEWEST and np.all(values % 1 == 0) and (values.min() >= 0 or np.ptp(values) > 100)
+    ):  # counts or bytes
         return []
     return [PERCENTAGES, LOGITS] if _spans(values, 100) else [LOGITS]
+
+
+def _are_spread(shares: np.ndarray) -> bool:
+    """As a model's probabilities are, and similarities are not: many near zero, or over most of the range."""
+    low, high = np.quantile(shares, [0.05, 0.95])
+    return bool(-_SLACK <= low < _NEAR_ZERO or high - low > 0.6)
 
 
 def _within(values: np.ndarray, low: float, high: float) -> bool:

@@ -16,7 +16,8 @@ from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.scale import ScoreSource
 from biaslens.inputs.scores.top_k import Spelling, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
-from biaslens.inputs.tables.table import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, Table, key
+from biaslens.inputs.tables.table import Table
+from biaslens.inputs.tables.titles import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, key
 
 _WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confidence|class|output)"
 _DECORATED = re.compile(rf"(?:{_WORDS}[\s_:.(\[-]+)+(.+?)[)\]]?|(.+?)[\s_(\[-]+(?:{_WORDS}|%)[)\]]?", re.IGNORECASE)
@@ -181,12 +182,8 @@ def _lone_prediction(table: Table, labels: Sequence[str]) -> int | None:
     if column is None or {label.casefold() for label in labels} not in _YES_NO:
         return None
     values = table.numbers(column)
-    has_rival = any(
-        _SCORE.search(key(name)) or _undecorated(name) or name in labels
-        for name in table.header
-        if name != table.header[column]
-    )
-    return column if table.has_fractions(column) or (np.isin(values, (0, 1)).all() and not has_rival) else None
+    is_alone = not any(map(table.has_fractions, range(len(table.header))))
+    return column if table.has_fractions(column) or (is_alone and np.isin(values, (0, 1)).all()) else None
 
 
 def _undecorated(title: str) -> str | None:

@@ -11,7 +11,8 @@ from biaslens.core.errors import BiaslensError
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.scale import ScoreSource, scale_of, to_probabilities
-from biaslens.inputs.tables.table import LABEL, PREDICTED, Table, key, numbers
+from biaslens.inputs.tables.table import Table, numbers
+from biaslens.inputs.tables.titles import LABEL, PREDICTED, key
 
 _RANKED = re.compile(r"(\D*)(\d{1,2})(\D*)")
 _SCORE = re.compile(r"prob|score|conf|logit|^p$")

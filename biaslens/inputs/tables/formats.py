@@ -9,12 +9,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.tables.json_exports import flattened, records_in
+from biaslens.inputs.tables.titles import FILE, key
 from biaslens.inputs.text import read_text
 
 if TYPE_CHECKING:
@@ -27,6 +31,7 @@ MAX_CELLS = 100_000_000
 HEADER_WITHIN = 50  # rows
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
+_START_BYTES = 4 << 20
 _CELLS_AT_ONCE = 2_000_000
 _SPARSEST = 20  # cells of a table for each value in its records
 
@@ -56,7 +61,7 @@ def records_frame(records: Iterable[tuple[int, Mapping[str, Any]]]) -> "DataFram
 
     records = list(records)
     flat = flattened([record for _, record in records])
-    keys = len({key for record in flat for key in record})
+    keys = len({name for record in flat for name in record})
     if keys * len(flat) > _SPARSEST * sum(map(len, flat)) + 1_000_000:
         raise ValueError(f"its {len(flat):,} records have {keys:,} different keys, where each needs the same")
     return pd.DataFrame(flat, [number for number, _ in records], dtype=object)
@@ -74,26 +79,37 @@ def _delimited(path: Path) -> "DataFrame":
     """The separator is the one that gives the most of the first rows, header included, one number of cells."""
     import pandas as pd
 
-    text = read_text(path, MAX_TABLE_BYTES)
-    first = re.split(r"\r\n?|\n", text, maxsplit=HEADER_WITHIN)[:HEADER_WITHIN]
-    widths = {each: Counter(len(row) for row in csv.reader(first, delimiter=each) if len(row) > 1) for each in ",;\t|"}
-    separator = max(widths, key=lambda each: max(widths[each].values(), default=0))
-    if 2 * widths[separator].total() <= sum(map(bool, first)):  # "path label" lines, as ImageNet and CelebA have
-        return _grid(path, {number: _split_at_spaces(line) for number, line in enumerate(text.splitlines(), 1)})
-    width = max(widths[separator]) + 1  # the spare column shows a cell too many
-    _check_size(path, width - 1, text.count("\n"))
+    data = read_text(path, MAX_TABLE_BYTES).encode()
+    start = data[:_START_BYTES].decode(errors="ignore")
+    readers = {
+        each: csv.reader(io.StringIO(start, newline=""), delimiter=each, skipinitialspace=True) for each in ",;\t|"
+    }
+    widths = {each: list(map(len, islice(rows, HEADER_WITHIN))) for each, rows in readers.items()}
+    separator = max(widths, key=lambda each: max(Counter(n for n in widths[each] if n > 1).values(), default=0))
+    filled = np.array([n for n in widths[separator] if n] or [1])
+    if np.mean(filled > 1) <= 0.5 and key(start.strip().partition("\n")[0]) not in FILE:  # "path label" lines
+        rows = {number: _split_at_spaces(line) for number, line in enumerate(data.decode().splitlines(), 1)}
+        return _with_widths(_grid(path, rows), list(map(len, rows.values())))
+    width = int(filled.max()) + 1  # the spare column shows a cell too many
+    _check_size(path, width - 1, data.count(b"\n"))
     parts = pd.read_csv(
-        io.BytesIO(text.encode()),
+        io.BytesIO(separator.encode() * (width - 1) + b"\n" + data),  # a row 0 of the full width, which sets it
         sep=separator,
-        names=range(width),
-        index_col=False,
+        header=None,
+        usecols=range(width),
         dtype="string[pyarrow]",
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
         chunksize=_CELLS_AT_ONCE // width,
     )
-    return pd.concat(parts).rename(index=lambda row: row + 1)
+    return _with_widths(pd.concat(parts).iloc[1:], widths[separator])
+
+
+def _with_widths(frame: "DataFrame", widths: Sequence[int]) -> "DataFrame":
+    """Notes how many cells each of the first rows had, before it was padded."""
+    frame.attrs["widths"] = dict(enumerate(widths[:HEADER_WITHIN], 1))
+    return frame
 
 
 def _split_at_spaces(line: str) -> list[str]:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from biaslens.inputs.tables.titles import LABEL, key
+
 _WHOSE = re.compile("pred|output|result|infer|model|top|guess|truth", re.IGNORECASE)
 
 
@@ -60,9 +62,10 @@ def flattened(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """
     cells = [list(_cells(record)) for record in records]
     uses = Counter(name for _, name in {(outer, name) for own in cells for outer, name, _ in own})
+    has_own_label = any(key(name) in LABEL for own in cells[:1] for outer, name, _ in own if name == outer)
 
     def title(outer: str, name: str) -> str:
-        is_whose = name.casefold() in ("label", "class", "name") and _WHOSE.search(outer)
+        is_whose = key(name) in (*LABEL, "name") and (has_own_label or _WHOSE.search(outer))
         return f"{outer}.{name}" if name != outer and (uses[name] > 1 or is_whose) else name
 
     return [{title(outer, name): cell for outer, name, cell in own} for own in cells]

@@ -1,7 +1,6 @@
 """Tables as people save them: find the header, and tell which column is which."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,27 +14,10 @@ from biaslens.core.types import Task
 from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.tables.formats import HEADER_WITHIN, numbered, read_frame
+from biaslens.inputs.tables.titles import FILE, key
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-# What export scripts call each column, the surest first, without case or punctuation.
-FILE = (
-    *("filename", "imgfilename", "imagefilename", "filepath", "imagepath", "imgpath", "relativepath", "relpath"),
-    *("path", "file", "imagefile", "imgfile", "imagename", "imgname", "fname", "filenames", "image", "img"),
-    *("photo", "picture", "imageid", "imgid", "name", "id"),
-)
-TRUTH = ("truelabel", "trueclass", "groundtruth", "groundtruthlabel", "gtlabel", "gt", "ytrue", "actual", "actuallabel")
-LABEL = (
-    *(*TRUTH, "label", "labelname", "classname", "classlabel", "class", "labels", "category", "target", "truth"),
-    *("y", "choice"),
-)
-PREDICTED = (
-    *("predicted", "prediction", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass", "ypred"),
-    *("top1", "argmax", "predictionslabel", "predictionlabel"),
-)
-OF_TRUE_CLASS = ("trueclassprobability", "trueclassprob", "trueprob", "probtrue", "ptrue")
-CONFIDENCE = ("confidence", *OF_TRUE_CLASS, "conf")
 
 _WIDE = 100  # columns
 
@@ -49,10 +31,6 @@ class Columns:
     task: Task | None = None  # None: the labels will show
     top_k: bool = False  # whether a single score is that of the predicted class
     score_type: str | None = None
-
-
-def key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def cell_text(cell: Any) -> str:
@@ -87,14 +65,15 @@ class Table:
         frame = _filled(frame)
         if frame.columns.dtype.kind == "i" or not frame.columns.size:
             start = self._header_row(frame, file_column)
-            titles, frame = frame.iloc[start].tolist(), frame.iloc[start + 1 :]
+            # Where cells are parted by a separator, one beyond the header's may be a split number.
+            width = frame.attrs.get("widths", {}).get(frame.index[start])
+            titles, frame = frame.iloc[start].tolist()[:width], frame.iloc[start + 1 :]
         else:
             titles = frame.columns.tolist()
         self.header = list(map(cell_text, titles))
-        while self.header and not self.header[-1]:
-            self.header.pop()
         # Files joined end to end repeat their header.
-        last = [title == self.header[-1] for title in map(cell_text, frame.iloc[:, len(self.header) - 1].tolist())]
+        titled = max((column for column, title in enumerate(self.header) if title), default=0)
+        last = [title == self.header[titled] for title in map(cell_text, frame.iloc[:, titled].tolist())]
         repeats = [row for row in np.flatnonzero(last).tolist() if _row(frame, row)[: len(self.header)] == self.header]
         self._frame = frame.drop(index=frame.index[repeats]) if repeats else frame
         if not len(self):
@@ -161,8 +140,8 @@ class Table:
         """Cells beyond the header are an error, unless just the first title is missing, as R leaves it out."""
         beyond = [np.flatnonzero(self.texts(column)) for column in range(len(self.header), self._frame.shape[1])]
         firsts = [self.text(row, 0) for row in range(min(len(self), 2))]
-        is_index = firsts in (["0", "1"], ["1", "2"]) or is_image_name(firsts[0])
-        if is_index and beyond and len(beyond[0]) and beyond[0][0] == 0 and not any(map(len, beyond[1:])):
+        is_index = firsts in (["0", "1"], ["1", "2"]) or (is_image_name(firsts[0]) and key(self.header[0]) not in FILE)
+        if is_index and beyond and len(beyond[0]) == len(self) and not any(map(len, beyond[1:])):
             self.header.insert(0, "")
         elif rows := [int(each[0]) for each in beyond if len(each)]:
             raise BiaslensError(
