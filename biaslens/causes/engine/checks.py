@@ -137,6 +137,12 @@ class PairChecks:
         """For each class, the mean of the others, and the way from there to its own, over its squared length."""
         means = means_by(self._records.classes, self._records.embeddings)
         origins = (means.sum(axis=0) - means) / max(len(means) - 1, 1)
+        labels = self._records.class_labels
+        for number, label in enumerate(
+            labels
+        ):  # with several labels an image, the only rival is the label's other side
+            if self._records.lacks(label) and (positive := label.removeprefix("not ")) in labels:
+                origins[[number, labels.index(positive)]] = means[[labels.index(positive), number]]
         ways = means - origins
         return origins, ways / np.maximum(np.square(ways).sum(axis=1, keepdims=True), 1e-9)
 
