@@ -1,5 +1,6 @@
 """The fast paths give what the plain ones give. Times are measured in benchmarks/speed.py."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,15 +13,20 @@ from simulated import f1, large_pool
 import biaslens
 from biaslens import BiaslensError
 from biaslens.app.demo import backdrop
+from biaslens.core import console
 from biaslens.core.devices import BackOff
 from biaslens.core.files import cache_folder
 from biaslens.core.vectors import unit
 from biaslens.embeddings import neighbours
+from biaslens.embeddings.compiled import calibration_photos
 from biaslens.embeddings.duplicates import find_bursts
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.images.decoding import load_image
+from biaslens.inputs.pools.objects import open_pool
+from biaslens.inputs.tables.table import Columns
 from biaslens.pipeline import reading
 from biaslens.pipeline.measures import MEASURES, measure
+from biaslens.pipeline.process import process
 
 
 @pytest.mark.hub
@@ -77,6 +83,35 @@ def test_batches_halve_when_memory_runs_out():
 
     assert BackOff().run(model, list(range(18))).tolist() == list(range(18))
     assert sizes == [18, 9, 4, 4, 4, 4, 2]
+
+
+def test_processes_read_what_threads_do(pool, monkeypatch):
+    (pool.images / "cat" / "broken.png").write_bytes(b"")
+    opened = open_pool(pool.images, None, Columns())
+    by_threads = process(opened, None, None, 448)
+    monkeypatch.setattr(reading, "_PROCESSES_FROM", (1, 1))
+    monkeypatch.setattr(reading, "ThreadPoolExecutor", None)
+    by_processes = process(opened, None, None, 448)
+    assert by_processes.skipped == by_threads.skipped != []
+    assert all(np.array_equal(by_processes.arrays[name], each) for name, each in by_threads.arrays.items())
+
+
+def test_cached_images_are_not_announced_as_being_embedded(pool, tiny_encoder, monkeypatch, caplog):
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setenv("BIASLENS_CACHE", str(pool.images.parent / "cache"))
+    caplog.set_level("INFO", "biaslens")
+    for task in ("Embedding", "Reading"):
+        caplog.clear()
+        biaslens.scan(pool.images, scores=pool.scores, encoder=tiny_encoder)
+        assert set(re.findall(r"(\w+) images: \d+ of", caplog.text)) == {task}
+
+
+@pytest.mark.hub
+def test_bytes_normalised_on_the_device_give_the_processors_vectors(siglip):
+    other = open_encoder(siglip.name, "fp32")
+    other._parts, other._takes_bytes = siglip._parts, True
+    photos = calibration_photos()[:2]
+    assert np.sum(siglip.embed_images(photos) * other.embed_images(photos), axis=1).min() > 0.999
 
 
 def test_each_image_is_decoded_once_and_again_only_for_the_report(pool, tiny_encoder, monkeypatch):

@@ -19,28 +19,31 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(task: str | Callable[[], str], total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount done. Shows a bar on a terminal, and sparse lines in a log."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    title = task if callable(task) else lambda: task
     console = Console(stderr=True)
     if console.is_interactive or console.is_jupyter:
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
-            handle = bar.add_task(task, total=total)
-            yield lambda amount: bar.advance(handle, amount)
+            handle = bar.add_task(title(), total=total)
+            yield lambda amount: bar.update(handle, advance=amount, description=title())
         return
 
-    started = shown = time.monotonic()
+    shown = time.monotonic()
     done = 0
+    first: tuple[float, int] | None = None  # the first step is not timed, as it loads the models
 
     def advance(amount: int) -> None:
-        nonlocal done, shown
+        nonlocal done, shown, first
         done += amount
         now = time.monotonic()
-        if now - shown >= _SECONDS_BETWEEN_LINES and 0 < done < total:
+        first = first or (now, done)
+        if now - shown >= _SECONDS_BETWEEN_LINES and first[1] < done < total:
             shown = now
-            left = timedelta(seconds=round((now - started) * (total - done) / done))
-            log.info("%s: %d of %d, about %s left", task, done, total, left)
+            left = timedelta(seconds=round((now - first[0]) * (total - done) / (done - first[1])))
+            log.info("%s: %d of %d, about %s left", title(), done, total, left)
 
     yield advance

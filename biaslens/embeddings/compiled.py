@@ -45,7 +45,7 @@ class CompiledEncoder:
         self._merges = merges
         self._config = json.loads(model_file(name, "config.json").read_bytes())
         self._is_clip = self._config.get("model_type") == "clip"
-        self._pixels = image_settings(name)
+        self.pixels = image_settings(name)
 
     @cached_property
     def has_texts(self) -> bool:
@@ -64,18 +64,18 @@ class CompiledEncoder:
 
     def _patches(self, image: Image.Image) -> np.ndarray:
         patch = self._config["vision_config"].get("patch_size", 32 if self._is_clip else 16)
-        return patch_rows(self._sized(image), patch, self._pixels)
+        return patch_rows(self.sized(image), patch, self.pixels)
 
-    def _sized(self, image: Image.Image) -> Image.Image:
+    def sized(self, image: Image.Image) -> Image.Image:
         """SigLIP squashes the whole image, and CLIP keeps its middle."""
-        size = self._pixels["size"]
+        size = self.pixels["size"]
         if not self._is_clip:
-            return image.resize((size["width"], size["height"]), self._pixels["resample"])
+            return image.resize((size["width"], size["height"]), self.pixels["resample"])
         shorter = size if isinstance(size, int) else size["shortest_edge"]
         width, height = (shorter * side // min(image.size) for side in image.size)
         kept = self._config["vision_config"].get("image_size", 224)
         left, top = (width - kept) // 2, (height - kept) // 2
-        return image.resize((width, height), self._pixels["resample"]).crop((left, top, left + kept, top + kept))
+        return image.resize((width, height), self.pixels["resample"]).crop((left, top, left + kept, top + kept))
 
     def _tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
         """As SigLIP's tokenizer: lower case, no punctuation, and the end token as padding."""

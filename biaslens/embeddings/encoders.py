@@ -17,6 +17,7 @@ from biaslens.core.hub import cached_first, model_file, require_tokenizer_files,
 from biaslens.core.vectors import unit
 from biaslens.embeddings.compiled import RECIPE, CompiledEncoder, compiled_family
 from biaslens.embeddings.own import OBJECT
+from biaslens.embeddings.sessions import on_threads
 from biaslens.embeddings.windows import window_masks
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
@@ -142,7 +143,8 @@ class _Encoder:
     def _parts(self) -> tuple[Any, ...]:
         with self._explained():
             model, *others = cached_first(self._load)
-            return model.to(best_device()).eval(), *others
+            is_half = self.precision == "fp16" and best_device().startswith("cuda")
+            return (model.half() if is_half else model).to(best_device()).eval(), *others
 
     def _compiled_family(self) -> str | None:
         return None
@@ -184,11 +186,30 @@ class TransformersEncoder(_Encoder):
 
     def _image_features(self, parts: tuple[Any, ...], images: list[Image.Image]) -> Any:
         model, processor = parts
-        inputs = processor(images=images, return_tensors="pt")
-        output = model.get_image_features(**{name: on_device(each) for name, each in inputs.items()})
+        if self._takes_bytes:
+            inputs = {"pixel_values": self._normalised(images)}
+        else:
+            inputs = {name: on_device(each) for name, each in processor(images=images, return_tensors="pt").items()}
+        output = model.get_image_features(**inputs)
         if not self.has_windows:
             return output.pooler_output
         return _pooled_windows(model.vision_model.head, output.last_hidden_state)
+
+    @cached_property
+    def _takes_bytes(self) -> bool:
+        """On an accelerator, the processor's work on one thread would be slower than the model."""
+        return best_device() != "cpu" and self.has_windows
+
+    def _normalised(self, images: list[Image.Image]) -> Any:
+        """Resized on threads, and normalised on the device."""
+        import torch
+
+        settings = self._compiled.pixels
+        sized = on_threads(lambda image: np.asarray(self._compiled.sized(image)), images)
+        pixels = on_device(torch.from_numpy(np.stack(sized))) / 255
+        return (
+            (pixels - pixels.new_tensor(settings["image_mean"])) / pixels.new_tensor(settings["image_std"])
+        ).permute(0, 3, 1, 2)
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, processor = parts

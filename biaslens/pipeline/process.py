@@ -17,6 +17,9 @@ from biaslens.inputs.pools.pool import Pool
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
 
+_BATCH = 32
+_GPU_BATCH = 256  # the models halve it until it fits their memory
+
 
 @dataclass(frozen=True)
 class Processed:
@@ -65,7 +68,7 @@ def process(
     others = decode_images(pool, (row for row in range(len(pool)) if row not in done), skipped, side)
 
     def parts() -> Iterator[Processed]:
-        for batch in batches(chain(ready, others)):
+        for batch in batches(chain(ready, others), _GPU_BATCH if encoder and encoder.precision == "fp16" else _BATCH):
             yield _processed(batch, pool, encoder, scorer)
             advance(len(batch))
 

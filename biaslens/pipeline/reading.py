@@ -1,23 +1,26 @@
-"""Decode and measure a pool's images on threads, ahead of the models that wait for them."""
+"""Decode and measure a pool's images in parallel, ahead of the models that wait for them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from biaslens.core.devices import cpu_threads
 from biaslens.core.results import Skipped
-from biaslens.inputs.images.decoding import Source, UnreadableImage, load_image
+from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
 from biaslens.inputs.pools.pool import Pool
 from biaslens.pipeline.measures import layout, measure
 from biaslens.pipeline.patches import patches
 
-_BATCH = 32
+_AHEAD = 8  # images for each worker
 _BATCH_PIXELS = 100_000_000
 _MOST_THREADS = 8
+_MOST_PROCESSES = 32
+_PROCESSES_FROM = 6, 2000  # cores and images. Each takes a second to start
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,7 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
     """The readable images in order, as `load_image` reduces them to `side`. The others are added to `skipped`."""
     assert pool.sources is not None
 
-    def read(row: int, source: Source) -> DecodedImage | Skipped:
-        try:
-            image, digest = load_image(source, side, pool.pixel_ranges)
-        except UnreadableImage as reason:
-            return Skipped(file=pool.names[row], reason=str(reason))
-        return DecodedImage(row, image, digest, measure(image), layout(image), patches(image))
+    rows = list(rows)
 
     def finished(ahead: int) -> Iterator[DecodedImage]:
         while len(waiting) > ahead:
@@ -49,23 +47,45 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
                 yield result
 
     waiting: deque[Future[DecodedImage | Skipped]] = deque()
-    count = min(cpu_threads(), _MOST_THREADS)
-    with ThreadPoolExecutor(count) as threads:
+    executor, count = _workers([pool.sources[row] for row in rows])
+    with executor:
         for row in rows:
             source = pool.sources[row]
             # A user's data set is read from this thread alone.
-            waiting.append(threads.submit(read, row, source() if callable(source) else source))
-            yield from finished(4 * count if side else count)
+            source = source() if callable(source) else source
+            waiting.append(executor.submit(_read, row, pool.names[row], source, side, pool.pixel_ranges))
+            yield from finished(_AHEAD * count if side else count)
         yield from finished(0)
 
 
-def batches(stream: Iterable[DecodedImage]) -> Iterator[list[DecodedImage]]:
+def _read(row: int, name: str, source: Source, side: int | None, ranges: PixelRanges) -> DecodedImage | Skipped:
+    try:
+        image, digest = load_image(source, side, ranges)
+    except UnreadableImage as reason:
+        return Skipped(file=name, reason=str(reason))
+    return DecodedImage(row, image, digest, measure(image), layout(image), patches(image))
+
+
+def _workers(sources: Sequence[Source]) -> tuple[Executor, int]:
+    """Threads share one interpreter, so many files on many cores get processes. loky's need no __main__ guard."""
+    cores = cpu_threads()
+    if cores < _PROCESSES_FROM[0] or len(sources) < _PROCESSES_FROM[1] or not all(isinstance(e, Path) for e in sources):
+        return ThreadPoolExecutor(count := min(cores, _MOST_THREADS)), count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    count = min(cores, _MOST_PROCESSES)
+    return ProcessPoolExecutor(count, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}), count
+
+
+def batches(stream: Iterable[DecodedImage], size: int) -> Iterator[list[DecodedImage]]:
     """Smaller where the images are huge."""
     batch: list[DecodedImage] = []
+    pixels = 0
     for picture in stream:
         batch.append(picture)
-        if len(batch) == _BATCH or sum(each.image.width * each.image.height for each in batch) > _BATCH_PIXELS:
+        pixels += picture.image.width * picture.image.height
+        if len(batch) == size or pixels > _BATCH_PIXELS:
             yield batch
-            batch = []
+            batch, pixels = [], 0
     if batch:
         yield batch

@@ -136,8 +136,14 @@ class Recorder:
 
     def _here(self, pool: Pool, models: Models, advise: bool) -> Processed:
         encoder, scorer = models
-        task = "Embedding images" if encoder else "Scoring images" if scorer else "Reading images"
         before = encoder.embedded if encoder else 0
+
+        def task() -> str:
+            """Images whose vectors are in the cache are not embedded."""
+            return (
+                f"{'Embedding' if encoder and encoder.embedded > before else 'Scoring' if scorer else 'Reading'} images"
+            )
+
         with progress(task, len(pool)) as advance:
             if encoder and advise:
                 advance = _with_advice(advance, encoder, len(pool), len(set(pool.labels)))
