@@ -10,6 +10,6 @@ python3 -m pip wheel --quiet --no-deps --wheel-dir . "$checkout"
 for source in ./biaslens-*.whl "git+file://$checkout"; do
   python3 -m venv env
   env/bin/pip install --quiet "$source"
-  env/bin/biaslens demo | grep "causes lower confidence"
+  env/bin/biaslens demo | grep "“dark” causes"
   rm -rf env runs
 done

@@ -72,6 +72,13 @@ def test_a_remedy_is_said_once_for_all_its_slices():
     assert all(found.id in collect for found in many) and check.count("fishing") == 1
 
 
+def test_nobody_is_advised_to_check_every_answer():
+    both = [replace(SLICE, mistaken_for={each.label: 16}, verdict="untested") for each in STORED.classes]
+    words = Wording(replace(STORED, slices=both, causes=[]))
+    assert "check each answer" in " ".join(advice.recommendations(words, both[:1]))
+    assert "check each answer" not in " ".join(advice.recommendations(words, both))
+
+
 def test_an_effect_has_one_sign_in_the_sentence_and_in_its_figures():
     cause = replace(CAUSE, verdict="confirmed", on_members=Figure(-0.42, (-0.6, -0.2), 24))
     told = findings.finding(words(cause), SLICE)

@@ -51,6 +51,8 @@ def recommendations(words: Wording, told: Sequence[Slice]) -> list[str]:
     subjects = defaultdict(list)
     for sentence, subject in dict.fromkeys(remedies):
         subjects[sentence].append(subject)
+    if words.audit.classes and set(_checks(words, [each.label for each in words.audit.classes])) <= set(remedies):
+        del subjects[_CHECK]  # it would be every answer
     lists = {
         sentence: (", and ".join if sentence == _TELL_APART else joined)(own) for sentence, own in subjects.items()
     }
