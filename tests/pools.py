@@ -38,6 +38,14 @@ class Planted:
     confidence: np.ndarray
     vectors: np.ndarray
 
+    def write_masks(self):
+        """The pictures have no subject, so each gets a square."""
+        folder = self.images.with_name("masks")
+        for name in self.names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.pad(np.full((16, 16), 255, "uint8"), 8)).save(folder / name)
+        return folder
+
     @property
     def truth(self):
         return {

@@ -88,7 +88,7 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
     texts = {kind: run.report(kind) for kind in ("html", "md")} | {"card": (tmp_path / "card.md").read_text()}
     assert all(f"Colour causes {found.explained:.0%} (" in text for text in texts.values())
     assert f"partly explained: colour; {left} (" in texts["md"]
-    assert all("Most of the gap is unexplained" in texts[kind] for kind in ("html", "card"))
+    assert all("Collect more training images like s1" in texts[kind] for kind in ("html", "card"))
     [row, *_] = csv.DictReader(io.StringIO(run.report("csv")))
     assert float(row["unexplained"]) == pytest.approx(1 - found.explained, abs=1e-3)
     assert json.loads(run.report("json"))["slices"][0]["explained"] == found.explained
@@ -97,8 +97,8 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
 def test_the_largest_cause_leads_the_advice(stage):
     run = scan(stage, Costs(sea=0.65, grayscale=0.15))
     run.confirm(masks=stage.masks, slices="s1", generator="photometric", trials=0)
-    assert "Augment: train on disc with backgrounds like these" in run.report() and run.slices[0].matched is None
-    assert "its colours shifted" not in run.report()
+    assert "Augment: exchange backgrounds between" in run.report() and run.slices[0].matched is None
+    assert "shift the colours" not in run.report()
 
 
 def test_two_causes_are_counted_together(stage):
@@ -171,7 +171,7 @@ def test_a_slice_without_a_result_says_why(stage):
     first, second, *_ = run.slices
     assert first.verdict == second.verdict == "untested"
     assert "forbidden" in first.untested_because and "--time-budget" in second.untested_because
-    assert second.untested_because in run.report("md").replace("\\", "")
+    assert "The time was up before its turn." in run.report("md") and "time-budget" not in run.report("md")
     run.card(stage.folder / "card.md")
     assert "forbidden" not in (stage.folder / "card.md").read_text()
     run.confirm(masks=stage.masks, time_budget=0)

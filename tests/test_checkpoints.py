@@ -173,7 +173,7 @@ def test_onnx_with_bytes_in_and_features_before_its_scores(tmp_path):
 
 
 def test_a_run_keeps_the_preprocessing_that_it_was_made_with(pool, tmp_path):
-    given = {"classes": ["cat", "dog", "other"], "embeddings": pool.embeddings}
+    given = {"classes": ["cat", "dog", "other"], "embeddings": pool.embeddings, "score_type": "logits"}
     path = write_onnx(tmp_path / "m.onnx", {})
     old = biaslens.scan(pool.images, model=path, **given, out=tmp_path / "old")
     assert "squashed to 16x16 (assumed); pixels normalised with ImageNet's" in " ".join(old.audit.notes)

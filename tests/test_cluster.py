@@ -96,5 +96,6 @@ def test_a_pool_at_a_url(table, pool, tmp_path):
     run = biaslens.scan(url, model=pool.model, embeddings=pool.embeddings, out=tmp_path / "run")
     assert set(run.slices[0].members) == pool.truth
     assert run.slices == biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings).slices
+    masks = pool.write_masks()
     Path(pool.images).rename(tmp_path / "gone")
-    assert biaslens.load(run.path).explain(model=pool.model, images=2)["method"] == "occlusion"
+    assert biaslens.load(run.path).explain(model=pool.model, masks=masks, images=2)["method"] == "occlusion"

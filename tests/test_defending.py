@@ -82,7 +82,7 @@ def test_less_sure_is_told_from_more_often_wrong_and_a_lone_error_is_shown(tmp_p
     assert run.slices[0].more_often_wrong is False and "not clearly more often wrong" in run.report()
     assert [each.file for each in run.audit.errors] == ["dog/099.png"]
     assert all("dog/099.png" in text for text in (run.report(), run.report("md"), run.report("csv", table="errors")))
-    assert "right on 99.0% (94.6% to 99.8%) of 100 images" in " ".join(out.split())
+    assert "Right on 99.0% (94.6% to 99.8%) of 100 images" in " ".join(out.split())
 
 
 def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
@@ -108,7 +108,8 @@ def test_a_private_run_shows_no_picture_file_or_small_group(tmp_path, cli):
         "patient",
         "--private",
     )
-    printed = [cli(*scan, "--attribute", "ward", "--out", path), cli("explain", path, *model, "--images", 12)]
+    printed = [cli(*scan, "--attribute", "ward", "--out", path)]
+    printed += [cli("explain", path, *model, "--masks", pool.write_masks(), "--images", 12)]
     printed += [cli("search", path, "a dark photo", "--label", "dog", "--json"), cli("compare", path, path, "--json")]
     printed += [
         cli("repair", path, *model, "--out", tmp_path / "fixed"),
@@ -183,7 +184,7 @@ def test_a_private_run_does_not_let_a_small_group_be_worked_out_or_claim_all_cle
 
 def test_explanations_and_comparisons_follow_a_review(pool):
     run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
-    run.explain(images=2)
+    run.explain(masks=pool.write_masks(), images=2)
     run.review("s1", rename="night shift", reason="r")
     assert run.audit.explanations["groups"].worst.value == "s1 night shift"
     assert "night shift" in [each.name for each in run.compare(run).checks]

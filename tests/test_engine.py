@@ -221,9 +221,8 @@ def test_a_region_that_the_members_lack_is_told_that_way_round(stage):
             image.save(path)
     run = scan(stage, Costs(lambda image: {"bare": not looks(image)["mark"]}, bare=0.6))
     run.confirm(slices="s1", trials=0, forbid=["background", "subject", "size"])
-    assert "(something small that the members lack) causes" in run.report("html") and "higher with it" in run.report(
-        "html"
-    )
+    report = run.report("html")
+    assert "(something small that the members lack) causes" in report and "lower than they would with it" in report
 
 
 def test_a_subject_that_spans_the_frame_has_a_cut_edge():
@@ -244,8 +243,9 @@ def test_the_thing_that_a_slice_is_named_for_is_painted_out(stage, monkeypatch, 
     monkeypatch.setattr(SourceImages, "hole_for", red)
     run = scan(marked(stage), Costs(**{cost: 0.6}))
     members = [f"disc/{path.name}" for path in discs(stage)[::4]]
+    found = replace(run.slices[0], names=["with a ball"], members=members, size=len(members))
     with run._changing():
-        run._store(replace(run.audit, slices=[replace(run.slices[0], names=["with a ball"], members=members)]))
+        run._store(replace(run.audit, slices=[found]))
     editing = editing_of(run, stage)
     [hidden] = [each for each in run.confirm(masks=stage.masks, trials=0) if each.generator == "hiding"]
     assert (hidden.verdict, hidden.undoes, hidden.attributes) == (verdict, True, ["with a ball"])

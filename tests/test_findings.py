@@ -76,7 +76,7 @@ def test_a_broad_weakness_has_its_distinct_things_as_parts():
     whole, *parts = run.slices
     assert f1(members(whole, world), kind >= 0) > 0.95 and [each.parent for each in parts] == [whole.id] * 3
     assert all(max(f1(members(each, world), kind == one) for each in parts) > 0.9 for one in range(3))
-    assert "unsure on 1 slice, with 3 more inside" in run.report("md") and "3 slices in it" in run.report()
+    assert "unsure on 1 slice, with 3 more listed under it" in run.report("md") and "3 smaller slices" in run.report()
 
 
 @pytest.mark.parametrize("cause", ["things", "measure"])

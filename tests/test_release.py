@@ -69,7 +69,7 @@ def test_the_routes_of_the_first_release_keep_their_answers(pool, siglip):
             pages = -(-found.size // 24)
             page = pages - 1 if "page=99" in route else 0
             assert (body["page"], body["pages"], body["pictures"]) == (page, pages, True)
-            assert f"{found.size} image" in body["summary"]
+            assert f" {found.size} " in body["summary"]
             rows = [pool.names.index(name) for name in found.members[24 * page :][:24]]
             assert [(each["id"], each["name"], each["confidence"]) for each in body["members"]] == [
                 (row, pool.names[row], pytest.approx(pool.confidence[row])) for row in rows

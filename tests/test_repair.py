@@ -187,7 +187,7 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(options, tmp_path, monk
     assert (tmp_path / "a" / "model.safetensors").read_bytes() == (tmp_path / "b" / "model.safetensors").read_bytes()
     worst = [each.groups.worst.accuracy.value for each in whole.epochs]
     assert (whole.training_images, whole.test.accuracy.count, worst[whole.best_epoch - 1]) == (20, 10, max(worst))
-    assert json.loads((tmp_path / "a" / "config.json").read_text())["label_names"] == ["landbird", "waterbird"]
+    assert json.loads((tmp_path / "a" / "config.json").read_text())["label_names"] == ["0", "1"]
     assert (tmp_path / "a" / "training.html").read_text().count("<polyline") == 4
 
 

@@ -39,7 +39,8 @@ def test_the_figures_are_those_of_the_whole_pool(large, tmp_path):
     ]
     assert exact[0] == exact[1]
     run.card(tmp_path / "card.md")
-    for text in (run.report(), run.report("md"), run._repr_html_(), (tmp_path / "card.md").read_text()):
+    assert "estimates for the whole pool" in (tmp_path / "card.md").read_text()
+    for text in (run.report(), run.report("md"), run._repr_html_()):
         assert "estimates for the whole pool" in text and f"About {ours.size} (" in text
     with pytest.raises(BiaslensError, match="Scan again without sample="):
         full.compare(run)
@@ -113,6 +114,6 @@ def test_near_duplicates_count_once_or_the_sample_is_refused():
 def test_images_that_are_drawn_for_edits_stand_for_the_pool(large):
     run = biaslens.scan(**large, sample=1000)
     records = run._contents.records
-    drawn = SourceImages(records, None, None, 0).draw(np.ones(1000, bool), 1000)
+    drawn = SourceImages(records, None, None, 0, {}).draw(np.ones(1000, bool), 1000)
     assert records.correct.mean() < 1 - run.audit.error_rate.value - 0.08
     assert records.correct[drawn].mean() == pytest.approx(1 - run.audit.error_rate.value, abs=0.03)

@@ -36,7 +36,8 @@ def test_each_class_has_its_share_without_a_model_and_every_output_says_it(stage
     card = (stage.folder / "card.md").read_text()
     for text in (" ".join(out.split()), stored.report("md"), stored.report("html"), card):
         assert "of 60 disc images, against" in text.replace("\\", "") and "Associated only" in text
-    assert "the training set has 3 in 60" in card and "001.png" in out and "001.png" not in card
+    assert f"the training set has {round(60 * shares['disc'].value)} in 60" in card
+    assert "001.png" in out and "001.png" not in card
 
 
 def test_edits_keep_the_shares_and_a_private_run_names_no_copy(stage, train):

@@ -20,6 +20,7 @@ _SLACK = 1e-3
 _MOST = 0.9  # of the rows, so that one mistyped probability is an error and does not turn a table into logits
 _NEAR_ZERO = 0.02
 _ROUNDING = 0.01
+_EXACT = 1e-4
 _NARROW = 0.2  # of the total
 _FEWEST = 20  # rows, for a pattern to be no coincidence
 _LOGIT_SPREAD = 3.0  # in a row. CLIP's own factor of 100 gives its similarities about this
@@ -87,7 +88,8 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
 def _total(values: np.ndarray, source: ScoreSource) -> float | None:
     """What most rows sum to, if that proves them to be probabilities on a fixed scale.
 
-    Four cosines near a quarter sum to 1 as well, and four of CLIP's logits to 100. Those hardly differ from each other.
+    Four cosines near a quarter sum to 1 as well, and four of CLIP's logits to 100. Those hardly differ from each other,
+    and their sums are not exact.
     """
     sums = np.where(values.min(axis=1) >= -_SLACK, values.sum(axis=1), np.inf)
     usual = float(np.median(sums))
@@ -97,6 +99,8 @@ def _total(values: np.ndarray, source: ScoreSource) -> float | None:
     if np.median(np.abs(sums / total - 1)) > _ROUNDING or (total != 1 and "logit" in source.titles):
         return None
     is_said = source.declared or "prob" in source.titles
+    if total in _TOTALS and np.quantile(np.abs(sums / total - 1), _MOST, method="lower") <= _EXACT:
+        return total
     is_narrow = len(values) >= _FEWEST and values.shape[1] > 2 and 0 < np.ptp(values) / total < _NARROW
     return total if is_said or (not is_narrow if total in _TOTALS else _are_spread(values / total)) else None
 
