@@ -71,11 +71,12 @@ def discover(
         notes.append("No phrase names a slice, and no label is checked, as words could not be matched to pictures.")
         detector = None
     known = KnownGroups(records, _known_columns(records, columns))
-    search = Search(Material(records, bank, words), known, alpha, rng, proposers)
+    material = Material(records, bank, words)
+    search = Search(material, known, alpha, rng, proposers)
     main, minor = arranged(search.findings(), records)
     found = [*main, *minor]
 
-    describer = Describer(records, words, known, search.named_sets() if found else [], bank, detector, judge, suggest)
+    describer = Describer(material, known, search.named_sets() if found else [], detector, judge, suggest)
     slices = describer.described(main, minor, announce=announce)
     ids = {each: f"s{number}" for number, each in enumerate(found, 1)}
     weak_sides = {each.other_side: ids[each] for each in main}

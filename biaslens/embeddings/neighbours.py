@@ -4,6 +4,10 @@ import sys
 
 import numpy as np
 
+from biaslens.core.vectors import codes, means_by, strided
+
+_FITTED_A_CELL = 40
+_ROUNDS = 3
 _MOST_IN_TWO_CELLS = 250_000  # points, up to which each is also looked for in the second nearest cell
 
 
@@ -29,28 +33,28 @@ def best_matches(points: np.ndarray, query: np.ndarray, count: int) -> np.ndarra
 
 
 def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:
-    """For each point, the rows of some `count` near ones, in a time that grows little faster than their number."""
-    if sys.platform == "darwin":
-        return _nearest_in_cells(points, count)
-    import faiss
-    from faiss.contrib.ivf_tools import add_preassigned, search_preassigned
+    """For each point, the rows of some `count` near ones, in a time that grows little faster than their number.
 
-    cells = min(int(1.5 * np.sqrt(len(points))), len(points) // 40)
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(points.shape[1]), points.shape[1], cells)
-    index.cp.niter = 3
-    index.cp.max_points_per_centroid = 40
-    index.nprobe = 2 if len(points) <= _MOST_IN_TWO_CELLS else 1
-    index.train(points)
-    # The points are their own queries, so their cells are looked up once, for both.
-    distances, homes = index.quantizer.search(points, index.nprobe)
-    add_preassigned(index, points, np.ascontiguousarray(homes[:, 0]))
-    rows = search_preassigned(index, points, count, homes, distances)[1]
-    return np.where(rows < 0, np.arange(len(points))[:, None], rows)
+    They are sought in its own cell of a k-means partition, and in the next. A point with too few lists itself.
+    """
+    everyone = np.arange(len(points))
+    cells = min(int(1.5 * np.sqrt(len(points))), len(points) // _FITTED_A_CELL)
+    fitted = points[strided(everyone, cells * _FITTED_A_CELL)]
+    centres = fitted[::_FITTED_A_CELL]
+    for _ in range(_ROUNDS):
+        centres = means_by(codes(nearest(centres, 1, fitted)[1][:, 0]), fitted)
+    probed = nearest(centres, 2 if len(points) <= _MOST_IN_TWO_CELLS else 1, points)[1]
+
+    # Each cell's queries go together, as one matrix product.
+    distances = np.full((probed.size, count), np.inf, np.float32)
+    rows = np.repeat(everyone, probed.shape[1] * count).reshape(-1, count)
+    for own, probes in zip(_by_cell(probed[:, 0], len(centres)), _by_cell(probed.ravel(), len(centres)), strict=True):
+        if len(own):
+            apart, found = nearest(points[own], count, points[probes // probed.shape[1]])
+            distances[probes, : len(own)], rows[probes, : len(own)] = apart, own[found]
+    best = np.argsort(distances.reshape(len(points), -1), axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(rows.reshape(len(points), -1), best, axis=1)
 
 
-def _nearest_in_cells(points: np.ndarray, count: int) -> np.ndarray:
-    cells = nearest(points[:: int(np.sqrt(len(points)))], 1, points)[1][:, 0]
-    rows = np.repeat(np.arange(len(points))[:, None], count, axis=1)
-    for own in filter(len, np.split(np.argsort(cells), np.cumsum(np.bincount(cells)))):
-        rows[own, : len(own)] = own[nearest(points[own], count)[1]]
-    return rows
+def _by_cell(cells: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.split(np.argsort(cells, kind="stable"), np.cumsum(np.bincount(cells, minlength=count))[:-1])

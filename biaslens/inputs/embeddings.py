@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from biaslens.core import scratch
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.core.vectors import chunks, embedding_type, unit
+from biaslens.core.vectors import chunks, embedding_type
 from biaslens.inputs.paths import Locator
 from biaslens.inputs.pools.pool import Pool
 
@@ -66,7 +66,7 @@ def _images(names: list[str], pool: Pool, source: str) -> np.ndarray:
     locator = Locator(pool.names)
     found = (locator.find(name, f"{source} row {row}") for row, name in enumerate(names))
     images = np.array([-1 if image is None else image for image in found], int)
-    missing = np.setdiff1d(np.arange(len(pool)), images).tolist()
+    missing = np.flatnonzero(np.bincount(images[images >= 0], minlength=len(pool)) == 0).tolist()
     if len(missing) == len(pool) or any(pool.readable(row) for row in missing):
         absent = listing((pool.names[row] for row in missing), 3)
         raise BiaslensError(f"{source} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
@@ -92,7 +92,8 @@ def _checked(
             raise BiaslensError(
                 f'{source}: the vector of "{pool.names[image]}" is NaN, infinite or all zero. Embed it again.'
             )
-        vectors = unit(vectors).astype(embeddings.dtype, copy=False)
+        vectors /= lengths[:, None]
+        vectors = vectors.astype(embeddings.dtype, copy=False)
         embeddings[own[first]] = vectors[first]
         for image in own[~first][(embeddings[own[~first]] != vectors[~first]).any(axis=1)][:1]:
             raise BiaslensError(f'{source} has two embeddings for "{pool.names[image]}". Keep one.')

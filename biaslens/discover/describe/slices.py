@@ -18,9 +18,9 @@ from biaslens.discover.describe.naming import Name, Namer
 from biaslens.discover.describe.phrases import FREE_WORDS
 from biaslens.discover.describe.suggestions import Suggest
 from biaslens.discover.describe.summaries import slice_figures
+from biaslens.discover.propose.candidates import Material
 from biaslens.discover.selection import Finding
 from biaslens.discover.test.scopes import ACROSS
-from biaslens.embeddings.bank import Bank
 from biaslens.embeddings.people import GENDER
 from biaslens.inputs.captions import Caption
 from biaslens.seeing.detector import Detector
@@ -33,21 +33,19 @@ Author = Literal["captioner", "language model"] | None
 
 
 class Describer:
-    """`words` are those of the classes, and `groups` the named sets. If the judge fails, `notes` says so."""
+    """`groups` are the named sets. If the judge fails, `notes` says so."""
 
     def __init__(
         self,
-        records: Records,
-        words: Sequence[str],
+        material: Material,
         known: KnownGroups,
         groups: Sequence[tuple[Caption, np.ndarray]],
-        bank: Bank | None,
         detector: Detector | None,
         judge: Judge | None,
         suggest: Suggest | None,
     ) -> None:
-        self._records, self._words, self._known, self._groups = records, words, known, groups
-        self._bank, self._detector, self._suggest = bank, detector, suggest
+        self._material, self._records, self._words = material, material.records, material.words
+        self._known, self._groups, self._detector, self._suggest = known, groups, detector, suggest
         self._judge = judge if detector else None
         self._names: dict[Finding, list[Name]] = {}
         self.notes: list[str] = []
@@ -106,7 +104,7 @@ class Describer:
         doubted = np.zeros(0, int)
         # A person's label is not to be doubted for how they look.
         own = [self._words[label] for label in np.unique(records.classes[found.members])]
-        of_people = self._people[found.members].mean() > 0.5 or GENDER.is_labelled(own)
+        of_people = self._material.shows_a_person[found.members].mean() > 0.5 or GENDER.is_labelled(own)
         if self._detector and found.gap < 0 and not of_people:
             doubted = suspects(records, found.members, self._detector)
         made = _described(found, self._names[found], records, self._known, doubted)
@@ -124,13 +122,8 @@ class Describer:
         return OtherSide(name=name, size=len(self._records.in_pool(side.members)), gap=side.gap, ci=side.ci)
 
     @cached_property
-    def _people(self) -> np.ndarray:
-        records = self._records
-        return self._bank.shows_a_person(records.embeddings) if self._bank else np.zeros(len(records), bool)
-
-    @cached_property
     def _namer(self) -> Namer:
-        return Namer(self._records, self._detector, self._groups, self._people)
+        return Namer(self._records, self._detector, self._groups, self._material.shows_a_person)
 
 
 def _described(

@@ -38,6 +38,11 @@ class Material:
         return vectors - self._means[self.records.blocks[rows]] if self.records.images is None else vectors
 
     @cached_property
+    def shows_a_person(self) -> np.ndarray:
+        embeddings = self.records.embeddings
+        return self.bank.shows_a_person(embeddings) if self.bank else np.zeros(len(embeddings), bool)
+
+    @cached_property
     def _means(self) -> np.ndarray:
         return means_by(self.records.blocks, self.records.search_space)
 

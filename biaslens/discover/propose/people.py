@@ -43,10 +43,11 @@ def people_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
         names.append(Caption(text, "demographic"))
 
     def members(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        vectors = single(records.embeddings[rows])
-        inside = np.tile(bank.shows_a_person(vectors), (len(which), 1))
+        people = material.shows_a_person[rows]
+        vectors = single(records.embeddings[rows[people]])
+        inside = np.tile(people, (len(which), 1))
         for trait, levels in zip(traits, wanted[which].T, strict=True):
-            inside &= (levels[:, None] < 0) | (levels[:, None] == bank.levels(trait, vectors))
+            inside[:, people] &= (levels[:, None] < 0) | (levels[:, None] == bank.levels(trait, vectors))
         return inside
 
     return Candidates("named", members, np.full(len(names), _WEIGHT), names)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,17 +94,19 @@ class Table:
     def __len__(self) -> int:
         return len(self._frame)
 
-    @property
-    def row_numbers(self) -> list[int]:
-        return self._frame.index.tolist()
+    @cached_property
+    def row_numbers(self) -> np.ndarray:
+        return self._frame.index.to_numpy()
 
     @property
     def is_wide(self) -> bool:
         """As a table with a score for each of many classes is."""
         return len(self.header) >= _WIDE
 
-    def where(self, *rows: int) -> str:
-        return f"{self.source} row{'s' * (len(rows) > 1)} {' and '.join(str(self._frame.index[row]) for row in rows)}"
+    def where(self, row: int, other: int | None = None) -> str:
+        if other is None:
+            return f"{self.source} row {self.row_numbers.item(row)}"
+        return f"{self.source} rows {self.row_numbers[row]} and {self.row_numbers[other]}"
 
     def cells(self, column: int) -> list[Any]:
         return self._frame.iloc[:, column].tolist()
