@@ -60,7 +60,10 @@ def share(cause: Cause) -> str:
 
 def dropped(cause: Cause) -> str:
     """The pairs that failed a check. A stored run may not say which."""
-    faults = ", ".join(f"{number} {fault}" for fault, number in cause.dropped_because.items())
+    faults = "; ".join(
+        f"{number} {fault.replace('were ', 'was ') if number == 1 else fault}"
+        for fault, number in cause.dropped_because.items()
+    )
     return f"{cause.dropped} more dropped{f' ({faults})' * bool(faults)}" if cause.dropped else ""
 
 
