@@ -67,6 +67,28 @@ def test_names_and_the_option_settle_what_the_numbers_leave_open():
     assert read(scan(scores(summing_to_100, [f"logit_{c}" for c in CLASSES]))) == pytest.approx(TRUE[ROWS, ROWS % 4])
 
 
+@pytest.mark.parametrize("name", ["problem", "distracted", "mucosa"])
+def test_the_name_of_a_class_says_nothing_of_the_numbers(name):
+    for values in (LOGITS, 12 + LOGITS + OFFSETS):
+        table = scores(values, [f"score_{each}" for each in [*CLASSES[:3], name]])
+        run = scan(table, {"label": np.where(ROWS % 4 == 3, name, LABELS)})
+        assert read(run) == pytest.approx(TRUE[ROWS, ROWS % 4])
+
+
+def test_an_exact_sum_proves_even_nearly_uniform_probabilities():
+    flat = softmax(LOGITS / 100, axis=1)
+    assert by_a_model(flat)[1] == pytest.approx(flat[ROWS, ROWS % 4])
+
+
+def test_a_cell_beyond_the_titles_is_an_index_only_if_every_row_has_it(tmp_path):
+    (path := tmp_path / "t.csv").write_text("file_name,label,note\n1,a.jpg,cat,x\n2,b.jpg,dog,\n")
+    assert Table.read(path, "").texts(2) == ["cat", "dog"]
+    for text in ("file_name,confidence,\na.jpg,0,9\nb.jpg,0,8\n", "id,confidence\n1,1\n2,0,8\n"):
+        path.write_text(text)
+        with pytest.raises(BiaslensError, match="decimal comma"):
+            Table.read(path, "")
+
+
 @pytest.mark.parametrize("level", [0.25, 0.7, 0])
 def test_similarities_need_the_option_and_keep_their_scale_for_later_commands(level):
     values = level + LOGITS / 100
@@ -83,10 +105,10 @@ def test_similarities_need_the_option_and_keep_their_scale_for_later_commands(le
     "values",
     [
         np.where(ROWS[:, None] == 0, 0.01, 0.2 + LOGITS / 100),
-        0.25 + (LOGITS - LOGITS.mean(axis=1, keepdims=True)) / 100,
+        0.25 + (LOGITS - LOGITS.mean(axis=1, keepdims=True)) / 100 + OFFSETS / 1000,
         np.rint(255 * TRUE) - 128,
     ],
-    ids=["one cosine near zero", "cosines that sum to one", "int8"],
+    ids=["one cosine near zero", "cosines that sum to about one", "int8"],
 )
 def test_numbers_that_only_resemble_a_scale_are_asked_about(values):
     with pytest.raises(BiaslensError, match="score_type"):

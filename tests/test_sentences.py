@@ -76,7 +76,8 @@ def test_nobody_is_advised_to_check_every_answer():
     both = [replace(SLICE, mistaken_for={each.label: 16}, verdict="untested") for each in STORED.classes]
     words = Wording(replace(STORED, slices=both, causes=[]))
     assert "check each answer" in " ".join(advice.recommendations(words, both[:1]))
-    assert "check each answer" not in " ".join(advice.recommendations(words, both))
+    said = " ".join(advice.recommendations(words, both))
+    assert "check each answer" not in said and "Do not rely" in said
 
 
 def test_an_effect_has_one_sign_in_the_sentence_and_in_its_figures():

@@ -38,12 +38,16 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
     assert pool.sources is not None
 
     rows = list(rows)
+    largest = 1  # image so far, in pixels
 
     def finished(ahead: int) -> Iterator[DecodedImage]:
-        while len(waiting) > ahead:
+        """Fewer wait where the images prove to be huge."""
+        nonlocal largest
+        while len(waiting) > min(ahead, max(_BATCH_PIXELS // largest, 1)):
             if isinstance(result := waiting.popleft().result(), Skipped):
                 skipped.append(result)
             else:
+                largest = max(largest, result.image.width * result.image.height)
                 yield result
 
     waiting: deque[Future[DecodedImage | Skipped]] = deque()
@@ -54,7 +58,7 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
             # A user's data set is read from this thread alone.
             source = source() if callable(source) else source
             waiting.append(executor.submit(_read, row, pool.names[row], source, side, pool.pixel_ranges))
-            yield from finished(_AHEAD * count if side else count)
+            yield from finished(_AHEAD * count if side and largest > 1 else count)
         yield from finished(0)
 
 

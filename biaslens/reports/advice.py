@@ -48,11 +48,13 @@ def recommendations(words: Wording, told: Sequence[Slice]) -> list[str]:
     for found in told:
         if is_weak(found):
             remedies += _for_slice(words, found)
+    every_answer = set(_checks(words, [each.label for each in words.audit.classes]))
+    if every_answer and every_answer <= set(remedies) and not classes.outside(words):
+        remedies = [each for each in remedies if each not in every_answer]
+        remedies += [(_RESTRICT, found.id) for found in told if is_weak(found) and _is_mostly_wrong(found)]
     subjects = defaultdict(list)
     for sentence, subject in dict.fromkeys(remedies):
         subjects[sentence].append(subject)
-    if words.audit.classes and set(_checks(words, [each.label for each in words.audit.classes])) <= set(remedies):
-        del subjects[_CHECK]  # it would be every answer
     lists = {
         sentence: (", and ".join if sentence == _TELL_APART else joined)(own) for sentence, own in subjects.items()
     }
@@ -100,10 +102,14 @@ def _for_slice(words: Wording, found: Slice) -> Iterator[_Remedy]:
         yield _COLLECT, _subject(words, found, _scarcity(found) or _ruled_out(words, found))
     elif not causes:
         yield _REJECT, _subject(words, found)
-    if findings.is_more_often_wrong(found) and (found.accuracy or 0) <= 0.5:
+    if _is_mostly_wrong(found):
         # In use the true class is unknown, so it goes by the model's answer where one is usual.
         usual = [] if words.multi_label else findings.usual_answers(found)
         yield from _checks(words, usual) if usual else [(_RESTRICT, found.id)]
+
+
+def _is_mostly_wrong(found: Slice) -> bool:
+    return findings.is_more_often_wrong(found) and (found.accuracy or 0) <= 0.5
 
 
 def _checks(words: Wording, answers: Sequence[str]) -> Iterator[_Remedy]:

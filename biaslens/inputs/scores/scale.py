@@ -59,7 +59,8 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
     are_rivals = layout == "classes" and values.shape[1] > 1
     if source.declared in ("logits", "similarities"):
         return _declared(values, source, layout, are_rivals)
-    if are_rivals and (total := _total(values, source)):
+    are_called_similar = not source.declared and re.search("simil|cos|dist(?!rib)", source.titles)
+    if are_rivals and not are_called_similar and (total := _total(values, source)):
         return Scale("probabilities", total)
     in_range = PROBABILITIES if _within(values, 0, 1) else PERCENTAGES if _within(values, 0, 100) else None
     if layout == "some" or (source.declared and in_range == PROBABILITIES):
@@ -70,7 +71,7 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
         )
     if source.declared:
         return in_range or Scale("probabilities", 255)
-    fits = [Scale("similarities")] if re.search("simil|cos|dist", source.titles) else _fitting(values, layout)
+    fits = [Scale("similarities")] if are_called_similar else _fitting(values, layout)
     if "logit" in source.titles and not (in_range == PROBABILITIES and _are_spread(values)):
         return LOGITS
     if "prob" in source.titles and in_range and (in_range == PROBABILITIES or values.sum(axis=1).max() <= 101):

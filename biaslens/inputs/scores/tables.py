@@ -140,9 +140,10 @@ def _interpret(
             raise BiaslensError(f'{source.row(row)}: "{title}" is {problem}. Score that image again.')
         return values
 
-    source = replace(
-        source, titles=" ".join(key(titles[column]) for column in names if column in bare or len(names) == 1)
-    )
+    # A class's own name, such as "problem", says nothing of what the numbers are.
+    kinds = [_decoration(titles[column]) for column in names if column in bare]
+    kinds += [titles[column] for column in names if len(names) == 1 and column not in matched]
+    source = replace(source, titles=" ".join(map(key, kinds)))
     confidence = table.find(CONFIDENCE)
     if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
         tops = np.array(table.texts(top))[rows]
@@ -188,6 +189,11 @@ def _lone_prediction(table: Table, labels: Sequence[str]) -> int | None:
 
 def _undecorated(title: str) -> str | None:
     return next(filter(None, match.groups())) if (match := _DECORATED.fullmatch(title)) else None
+
+
+def _decoration(title: str) -> str:
+    match = _DECORATED.fullmatch(title)
+    return title[: match.start(match.lastindex or 0)] + title[match.end(match.lastindex or 0) :] if match else ""
 
 
 def _summing_to_one(names: dict[int, str], parsed: dict[int, np.ndarray]) -> list[int]:

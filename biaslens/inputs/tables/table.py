@@ -141,10 +141,17 @@ class Table:
 
     def _check_width(self) -> None:
         """Cells beyond the header are an error, unless just the first title is missing, as R leaves it out."""
+        while len(self.header) > 1 and not self.header[-1] and "".join(self.texts(len(self.header) - 1)).isdigit():
+            self.header.pop()  # bare digits without a title may be the decimals of the cell before
         beyond = [np.flatnonzero(self.texts(column)) for column in range(len(self.header), self._frame.shape[1])]
         firsts = [self.text(row, 0) for row in range(min(len(self), 2))]
         is_index = firsts in (["0", "1"], ["1", "2"]) or (is_image_name(firsts[0]) and key(self.header[0]) not in FILE)
-        if is_index and beyond and len(beyond[0]) == len(self) and not any(map(len, beyond[1:])):
+        widths = self._frame.attrs.get("widths", {})
+        are_all_longer = bool(beyond) and len(beyond[0]) == len(self)
+        are_all_longer |= {widths[row] for row in self.row_numbers[:HEADER_WITHIN] if row in widths} == {
+            len(self.header) + 1
+        }
+        if is_index and are_all_longer and beyond and not any(map(len, beyond[1:])):
             self.header.insert(0, "")
         elif rows := [int(each[0]) for each in beyond if len(each)]:
             raise BiaslensError(
