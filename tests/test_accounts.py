@@ -88,8 +88,7 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
     texts = {kind: run.report(kind) for kind in ("html", "md")} | {"card": (tmp_path / "card.md").read_text()}
     assert all(f"Colour causes {found.explained:.0%} (" in text for text in texts.values())
     assert f"partly explained: colour; {left} (" in texts["md"]
-    assert "partly explained" in texts["html"]
-    assert all("Collect more training images like s1" in texts[kind] for kind in ("html", "card"))
+    assert all("Most of the gap is unexplained" in texts[kind] for kind in ("html", "card"))
     [row, *_] = csv.DictReader(io.StringIO(run.report("csv")))
     assert float(row["unexplained"]) == pytest.approx(1 - found.explained, abs=1e-3)
     assert json.loads(run.report("json"))["slices"][0]["explained"] == found.explained

@@ -115,7 +115,8 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
     else:
         what, amount = kind + phrase(first), _amount(first.share, first.share_ci)
         text = f"{what} causes {amount} of the gap" if amount else f"{what} is a cause, {_UNSURE}"
-    return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}."
+    rest = " Most of the gap is unexplained." if found.explained_ci and found.explained_ci[1] < 0.5 else ""
+    return f"{text[0].upper()}{text[1:]}{_counterfactual(first)}.{rest}"
 
 
 def _amount(share: float, interval: Interval | None) -> str | None:
