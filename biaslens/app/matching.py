@@ -15,6 +15,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.files import real
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
+from biaslens.core.vectors import taken
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.matches import Matches, PoolPass, match_pool
 from biaslens.embeddings.bank import check_width, load_bank
@@ -119,7 +120,7 @@ def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | N
         raise BiaslensError(f'{source} was made by "{theirs}", and the run by "{ours}". {remedy}')
     if vectors.shape[1] != width:
         raise BiaslensError(f"{source} has {vectors.shape[1]} dimensions, and the run has {width}. {remedy}")
-    return vectors
+    return taken(vectors, pool.ranks)
 
 
 def slice_to_export(run: Contents, slice_id: str) -> Slice:

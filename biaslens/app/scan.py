@@ -303,7 +303,7 @@ def _without_small_groups(records: Records, least: int, seed: int) -> tuple[Reco
 def _features(encoding: Encoding, intake: Intake, pool_rows: np.ndarray) -> np.ndarray | None:
     """Each record's vector from the image-only encoder, if there is one."""
     if encoding.finder is None:
-        return np.asarray(intake.vectors, np.float32)[pool_rows] if encoding.finder_name else None
+        return np.asarray(intake.vectors, np.float32)[intake.pool.ranks[pool_rows]] if encoding.finder_name else None
     rows, places = np.unique(pool_rows, return_inverse=True)
     with progress("Embedding images again, without text", len(rows)) as advance:
         done = process(intake.pool.take(rows.tolist()), encoding.finder, None, USUAL_SIDE, advance=advance)

@@ -1,8 +1,7 @@
-"""The embeddings less their class means, on their principal components."""
+"""Principal components."""
 
 import numpy as np
 
-from biaslens.core.vectors import chunks, means_by, product
 
 
 def principal_axes(sample: np.ndarray, most: int, rows_each: int = 8) -> np.ndarray:
@@ -24,14 +23,3 @@ def principal_axes(sample: np.ndarray, most: int, rows_each: int = 8) -> np.ndar
 def whitened(centred: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
     """All rows on the principal axes of the `fit` rows."""
     return (centred @ principal_axes(centred[fit], most)).astype(np.float32)
-
-
-def reduced(embeddings: np.ndarray, classes: np.ndarray, fit: np.ndarray, most: int) -> np.ndarray:
-    """The embeddings less their class means, whitened, without a whole copy of them."""
-    means = means_by(classes, embeddings)
-    axes = principal_axes(embeddings[fit] - means[classes[fit]], most)
-    space = product(embeddings, axes)
-    centres = means @ axes
-    for part in chunks(len(space)):
-        space[part] -= centres[classes[part]]
-    return space

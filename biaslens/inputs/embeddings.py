@@ -22,7 +22,10 @@ _REMEDY = (
 
 
 def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
-    """Unit vectors in the pool's order, and the encoder that made them. An unreadable image needs none."""
+    """Unit vectors, and the encoder that made them. An unreadable image needs none.
+
+    They are in the order of `pool.ranks`, as a run keeps them, since a large pool has no room for a sorted copy.
+    """
     if not isinstance(given, str | os.PathLike):
         array = pool.aligned(given, "embeddings")
         slices = (array[part] for part in chunks(len(array)))
@@ -76,7 +79,7 @@ def _images(names: list[str], pool: Pool, source: str) -> np.ndarray:
 def _checked(
     shape: tuple[int, ...], parts: Iterator[np.ndarray], images: np.ndarray, pool: Pool, source: str
 ) -> np.ndarray:
-    """The unit vectors by their `images`' rows in the pool. An image without one gets zeros."""
+    """The unit vectors by the ranks of their `images`, which are rows of the pool. An image without one gets zeros."""
     if len(shape) != 2 or shape[1] < 2:
         raise BiaslensError(f"{source}: the shape is {shape}. Give one vector for each image.")
     embeddings = scratch.zeros((len(pool), shape[1]), embedding_type(len(pool)))
@@ -94,7 +97,7 @@ def _checked(
             )
         vectors /= lengths[:, None]
         vectors = vectors.astype(embeddings.dtype, copy=False)
-        embeddings[own[first]] = vectors[first]
-        for image in own[~first][(embeddings[own[~first]] != vectors[~first]).any(axis=1)][:1]:
+        embeddings[pool.ranks[own[first]]] = vectors[first]
+        for image in own[~first][(embeddings[pool.ranks[own[~first]]] != vectors[~first]).any(axis=1)][:1]:
             raise BiaslensError(f'{source} has two embeddings for "{pool.names[image]}". Keep one.')
     return embeddings

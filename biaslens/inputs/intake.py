@@ -48,7 +48,7 @@ class Intake:
     task: Task
     truth: Truth | None
     scores: Scores | None
-    vectors: np.ndarray | None
+    vectors: np.ndarray | None  # in the order of `pool.ranks`
     encoder: str | None  # that made the vectors
     groups: np.ndarray | None
     group_name: str | None

@@ -27,16 +27,17 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
     names = np.array(intake.pool.names)
     scores = intake.scores
     # Sorted by name, so that the order of a table's rows cannot change the findings.
-    order = np.argsort(names[done.rows], kind="stable")
+    order = np.argsort(intake.pool.ranks[done.rows])
     rows = done.rows[order]
     given = {"names": names, "labels": np.array(intake.pool.labels), "groups": intake.groups, "predicted": None}
-    given["embeddings"] = np.zeros((len(names), 0), np.float32) if intake.vectors is None else intake.vectors
     given["attributes"] = np.column_stack(list(intake.known_columns.values())) if intake.known_columns else None
     if scores:
         moved = threshold is not None and intake.task == "single-label"
         predicted = predicted_at(threshold or 0, scores, np.array(intake.pool.labels)) if moved else scores.predicted
         given |= {"confidence": scores.confidence, "predicted": predicted, **scores.top}
     arrays: dict[str, Any] = {name: None if array is None else taken(array, rows) for name, array in given.items()}
+    vectors = np.zeros((len(names), 0), np.float32) if intake.vectors is None else intake.vectors
+    arrays["embeddings"] = taken(vectors, intake.pool.ranks[rows])
     arrays |= {name: taken(array, order) for name, array in done.arrays.items() if name not in _OF_REGIONS}
     if intake.task == "unlabelled":
         arrays |= {"labels": arrays["predicted"], "predicted": None}

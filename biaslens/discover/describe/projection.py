@@ -6,9 +6,9 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
-from biaslens.core.vectors import centred, product, strided
+from biaslens.core.vectors import centred, product, single, strided
 from biaslens.discover.describe.contrast import direction
-from biaslens.discover.space import reduced, whitened
+from biaslens.discover.space import principal_axes, whitened
 
 _SLICES = 4
 _FITTED = 5000
@@ -19,13 +19,12 @@ def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
     everyone = np.arange(len(records))
     if not records.embeddings.shape[1]:
         return np.zeros((len(records), 2), np.float32)
-    directions = np.array([direction(records, records.mask(found)) for found in slices[:_SLICES]], np.float32)
-    views = centred(
-        product(records.embeddings, directions.reshape(-1, records.embeddings.shape[1]).T), records.classes
-    ).T
+    directions = [direction(records, records.mask(found)) for found in slices[:_SLICES]]
+    fit = strided(everyone, _FITTED)
     # The leading components fill in, faintly, where the slices span fewer than two directions.
-    leading = reduced(records.embeddings, records.classes, strided(everyone, _FITTED), 2)
-    columns = [*(view / max(view.std(), 1e-9) for view in views), *(0.3 * leading.T)]
+    leading = 0.3 * principal_axes(centred(single(records.embeddings[fit]), records.classes[fit]), 2)
+    views = centred(product(records.embeddings, np.column_stack([*directions, leading]).astype(np.float32)), records.classes)
+    columns = [view / max(view.std(), 1e-9) for view in views.T[: len(directions)]] + list(views.T[len(directions) :])
     plane = np.zeros((len(records), 2), np.float32)
     if columns:
         found = whitened(np.column_stack(columns), everyone, 2)

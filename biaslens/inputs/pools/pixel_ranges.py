@@ -20,9 +20,8 @@ _SHALLOW = (".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
     """The ranges come from a sample. Each is stated in a note."""
     sampled = defaultdict(list)
-    candidates = [
-        row for row in np.argsort(pool.names) if pool.sources and not pool.names[row].lower().endswith(_SHALLOW)
-    ]
+    by_name = np.argsort(pool.ranks) if pool.sources else ()
+    candidates = [row for row in by_name if not pool.names[row].lower().endswith(_SHALLOW)]
     for row in strided(np.array(candidates, int), _SAMPLE):
         with suppress(UnreadableImage):
             if found := unscaled_values((pool.sources or [])[row]):

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,11 @@ class Pool:
     @property
     def labelled(self) -> bool:
         return any(self.labels)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each image's place in the order of the names, which is that of a run's records."""
+        return np.argsort(np.argsort(np.array(self.names), kind="stable"))
 
     def take(self, rows: Iterable[int]) -> "Pool":
         rows = list(rows)
