@@ -47,7 +47,7 @@ def records_of(classes, vectors, confidence):
         confidence=confidence,
         predicted=np.where(confidence > 0.5, labels, "other"),
         embeddings=unit(vectors),
-        bursts=np.arange(len(labels)),
+        duplicate_ids=np.arange(len(labels)),
     )
 
 

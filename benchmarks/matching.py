@@ -41,13 +41,13 @@ def matched(run, slices, other, labelled):
     names = other.names.tolist()
     pool = UnscoredPool(Pool("the pool", names, other.labels.tolist() if labelled else [""] * len(names)), None, [])
     images = Images(other.embeddings, other.measures, other.patches)
-    return match_pool(run, slices, PoolPass(pool, images, None, other.bursts, []))
+    return match_pool(run, slices, PoolPass(pool, images, None, other.duplicate_ids, []))
 
 
 def held_out(run, labelled):
     """For each slice: the F1, the matches for each member, and the mean of what `match` said that it recovers."""
     records = run.records
-    fold = np.random.default_rng(1).permutation(records.bursts.max() + 1)[records.bursts] % FOLDS
+    fold = np.random.default_rng(1).permutation(records.duplicate_ids.max() + 1)[records.duplicate_ids] % FOLDS
     found = {each.id: set() for each in run.audit.slices}
     claimed = {key: [] for key in found}
     for number in range(FOLDS):

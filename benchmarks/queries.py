@@ -70,7 +70,9 @@ def summarise(name, results):
 def absent(texts, runs, judge):
     answers = {(name, text): run.search(text, judge=judge) for name, run in runs.items() for text in texts}
     matched = {query: found[0].size for query, found in answers.items() if found}
-    findings = np.array([any(each.p_value <= 0.05 for each in found) for found in answers.values()])
+    findings = np.array(
+        [any(each.p_value is not None and each.p_value <= 0.05 for each in found) for found in answers.values()]
+    )
     print(f"Absent things that give a finding: {share(figure(findings))}. With matches: {matched}")
 
 

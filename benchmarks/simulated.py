@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from biaslens.core.records import Records
 from biaslens.core.vectors import chunks, unit
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 
 WIDTH = 96
 NOISE = 1.3  # of a logit
@@ -64,7 +64,7 @@ class World:
             confidence=confidence,
             predicted=np.where(confidence > 0.5, labels, "other"),
             embeddings=embeddings,
-            bursts=find_bursts(embeddings, None, self.rng),
+            duplicate_ids=near_duplicates(embeddings, None, self.rng),
             groups=self.groups,
         )
 

@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from simulated import f1, large_pool
 from threadpoolctl import threadpool_limits
 
 import biaslens
+from biaslens.app.options.commands import ServeOptions
 from biaslens.app.web.server import PageServer
 from biaslens.core.devices import cpu_threads
 from biaslens.core.records import Records
@@ -31,7 +31,7 @@ from biaslens.core.stats import figure
 from biaslens.core.vectors import unit
 from biaslens.discover.findings import discover
 from biaslens.embeddings.bank import load_bank
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.reports.formatting import share
 
@@ -178,11 +178,16 @@ def imagenet_shape(folder, **_):
 def _records(labels, vectors, confidence):
     names = np.arange(len(labels)).astype(str)
     embeddings = unit(vectors)
-    bursts = find_bursts(embeddings, None, np.random.default_rng(0))
+    duplicate_ids = near_duplicates(embeddings, None, np.random.default_rng(0))
     labels = labels.astype(str)
     predicted = np.where(confidence > 0.5, labels, "other")
     return Records(
-        names=names, labels=labels, confidence=confidence, predicted=predicted, embeddings=embeddings, bursts=bursts
+        names=names,
+        labels=labels,
+        confidence=confidence,
+        predicted=predicted,
+        embeddings=embeddings,
+        duplicate_ids=duplicate_ids,
     )
 
 
@@ -227,15 +232,13 @@ def queries(bench, **_):
     contents = replace(template, audit=replace(template.audit, slices=[], causes=[]), records=records)
     places = "by the sea", "in a forest", "on a street", "in the snow", "in the mountains"
     texts = ["a cat", *places, *(f"{what} {where}" for what in ("not", "a dog", "a cat") for where in places)]
-    with PageServer(replace(biaslens.Run(contents)._backend(), find_images=lambda: None), 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with PageServer(replace(biaslens.Run(contents)._backend(ServeOptions()), find_images=lambda: None), 0) as server:
         seconds, matched = [], 0
         for text in texts:
             started = time.perf_counter()
             answer = build_opener(ProxyHandler({})).open(f"{server.url}api/search?text={quote(text)}").read()
             seconds.append(time.perf_counter() - started)
             matched += json.loads(answer)["slice"] is not None
-        server.shutdown()
     times = 1000 * np.array(seconds[1:])
     print(
         f"{len(times)} queries on 100,000 images: median {np.median(times):.0f} ms, slowest {times.max():.0f} ms, "

@@ -53,7 +53,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `import biaslens` and `--help` are instant.
-_HOMES = {
+_MODULES = {
     "Agreement": "explain.rationales.agreement",
     "Audit": "core.results",
     "Cause": "core.results",
@@ -82,9 +82,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'biaslens' has no attribute {name!r}")
-    return getattr(import_module(f"biaslens.{_HOMES[name]}"), name)
+    return getattr(import_module(f"biaslens.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

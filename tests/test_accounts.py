@@ -12,6 +12,7 @@ from staged import Model, looks
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.account.parts import PartTests
 from biaslens.causes.engine import shown
 from biaslens.causes.engine.pairs import ScoredPairs
@@ -230,6 +231,6 @@ def test_a_region_too_small_for_a_pixel_is_none():
 def test_repair_learns_from_exchanged_backgrounds(stage):
     run = stage.scan("sea")
     run.confirm(masks=stage.masks, slices="s1", trials=0)
-    editing = run._reopen_for_editing(None, None, {"masks": stage.masks})
+    editing = run._reopen_for_editing(ConfirmOptions(masks=stage.masks))
     [exchange] = _interventions(editing, run.audit, [parts(run)["background"]], np.ones(300, bool))
     assert editing.estimator.scored(exchange.pairs()).changes.mean() < -0.5

@@ -26,7 +26,13 @@ def associated(seed, *, groups=None, planted=(), alpha=0.05):
     scores = shared(rng.beta(4, 1, COUNT)) - sum(0.3 * has[SPACE[index]] for index in planted)
     rows = np.arange(COUNT)
     records = Records(
-        names=rows, labels=rows * 0, confidence=scores, predicted=None, embeddings=rows, bursts=rows, groups=groups
+        names=rows,
+        labels=rows * 0,
+        confidence=scores,
+        predicted=None,
+        embeddings=rows,
+        duplicate_ids=rows,
+        groups=groups,
     )
     detector = SimpleNamespace(
         space=SPACE,

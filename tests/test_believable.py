@@ -10,6 +10,7 @@ from rare import CHANGES
 from staged import BANK, Encoder, looks
 from test_accounts import Costs, discs, parts, scan
 
+from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.engine.checks import Realism
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.matching import matched_gap
@@ -46,13 +47,13 @@ def test_an_image_with_many_rows_is_not_its_own_neighbour():
 def test_an_image_need_not_have_a_setting(natural):
     vectors = embeddings(natural / "portraits")
     rows = np.arange(len(vectors))
-    records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, bursts=rows)
+    records = Records(names=rows, labels=rows, confidence=rows, predicted=None, embeddings=vectors, duplicate_ids=rows)
     detector = AttributeDetector(Detector(records, BANK, Encoder(), {}), AttributeSpace(None, [], []))
     assert np.any([detector.has(each) for each in detector.space if each.axis == SETTING], axis=0).mean() < 0.3
 
 
 def test_a_control_has_a_background_of_its_own_class(stage):
-    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks})
+    editing = stage.scan("sea")._reopen_for_editing(ConfirmOptions(masks=stage.masks))
     sea = editing.attributes.named("sea")
     swap = editing.pair_maker.editors.of(sea)
     labels = editing.sources.records.labels
@@ -63,7 +64,7 @@ def test_a_control_has_a_background_of_its_own_class(stage):
 
 
 def test_a_forbidden_axis_covers_an_attribute_that_is_made_later(stage, monkeypatch):
-    editing = stage.scan("sea")._reopen_for_editing(None, None, {"masks": stage.masks, "forbid": "setting"})
+    editing = stage.scan("sea")._reopen_for_editing(ConfirmOptions(masks=stage.masks, forbid="setting"))
     monkeypatch.setattr(Encoder, "embed_texts", lambda *_: BANK.vectors[[c.text == "in a cave" for c in BANK.captions]])
     made = ClaimParser(editing.detector, Encoder()).attribute("in a grotto")
     assert "forbidden" in editing.pair_maker.obstacle(made, "disc")
@@ -119,7 +120,7 @@ def test_matching_takes_away_the_gap_that_light_makes_and_leaves_the_rest(stage)
         return {"dim": 1 - np.asarray(image).max() / 255}
 
     run = scan(stage, Costs(seen, dim=1.5))
-    editing = run._reopen_for_editing(None, None, {})
+    editing = run._reopen_for_editing(ConfirmOptions())
     records = editing.sources.records
     members = (records.labels == "disc") & (records.confidence + rng.normal(0, 0.15, len(records)) < 0.45)
     found = replace(run.slices[0], label="disc", members=records.names[members].tolist())

@@ -12,6 +12,7 @@ from staged import WORDS, Encoder, draw, looks
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.engine.verdicts import Expectation, margin_for, verdict_of
 from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
@@ -71,7 +72,7 @@ def test_forbidden_and_impossible_edits_are_untested(stage):
     run.confirm(generator="photometric", forbid=["colour", "subject"], slices="s1", masks=stage.masks)
     assert {each.part for each in run.causes if each.part and "forbidden" in each.reason} == {"colour", "subject"}
     assert set(verdicts(run).values()) == {"untested"}
-    editing = run._reopen_for_editing(None, None, {"generator": "photometric"})
+    editing = run._reopen_for_editing(ConfirmOptions(generator="photometric"))
     assert "No generator" in editing.pair_maker.obstacle(editing.attributes.named("sea"), "disc")
 
 
@@ -143,7 +144,7 @@ def pipeline(tmp_path):
 @pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
 def test_an_edit_and_its_control_share_a_seed_and_differ_by_the_prompt(kind, stage, pipeline):
     options = {"generator": f"{kind}:{pipeline}", "masks": stage.masks, "steps": 2, "guidance": 1}
-    editing = stage.scan("sea")._reopen_for_editing(None, None, options)
+    editing = stage.scan("sea")._reopen_for_editing(ConfirmOptions(**options))
     sea = Edit(editing.attributes.named("sea"), 1)
     made = editing.pair_maker.pairs([0, 1], (sea,))
     unchanged = editing.pair_maker.pairs([0, 1], (sea.at(0),))

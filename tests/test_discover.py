@@ -15,7 +15,7 @@ from biaslens.discover.propose.carried import Discriminants
 from biaslens.discover.test.contrasts import Permuted
 from biaslens.discover.test.max_t import max_t
 from biaslens.embeddings import neighbours
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 
 
 def slices_of(world, shift):
@@ -64,7 +64,7 @@ def test_a_split_of_one_class_is_a_candidate_in_another_where_its_other_side_is_
 @pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])
 def test_dependent_images_raise_no_false_alarm_but_would_if_counted_singly(dependence):
     pools = [dependence(World.make(seed, classes=2)).records() for seed in range(6)]
-    naive = [replace(records, bursts=np.arange(len(records)), groups=None) for records in pools]
+    naive = [replace(records, duplicate_ids=np.arange(len(records)), groups=None) for records in pools]
     assert sum(bool(discover(records).slices) for records in pools) <= 1
     assert sum(bool(discover(records).slices) for records in naive) >= 3
 
@@ -78,7 +78,7 @@ def test_a_narrow_domain_is_not_one_burst():
     rng = np.random.default_rng(0)
     vectors = 10 + rng.normal(size=(100, 64))
     vectors[1] = vectors[0] + 0.02
-    assert len(set(find_bursts(unit(vectors), None, rng))) == 99
+    assert len(set(near_duplicates(unit(vectors), None, rng))) == 99
 
 
 def test_neighbours_are_the_same_without_faiss(monkeypatch):

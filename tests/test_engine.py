@@ -11,6 +11,7 @@ from test_accounts import Costs, discs, marked, parts, scan
 from tiny_pipeline import untrained_pipeline
 
 import biaslens
+from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.account.parts import PartTests
 from biaslens.causes.engine import checks
 from biaslens.causes.engine.pairs import Pairs
@@ -28,7 +29,7 @@ NAMED = {"label": "disc", "slice_ids": [], "attributes": ["x"]}
 
 
 def editing_of(run, stage, **options):
-    return run._reopen_for_editing(None, None, {"masks": stage.masks, **options}, run._judge_choice({}))
+    return run._reopen_for_editing(ConfirmOptions(masks=stage.masks, **options), run._judge_choice(ConfirmOptions()))
 
 
 def intervention_of(kind, stage):

@@ -7,6 +7,7 @@ from staged import looks
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import predictiveness
@@ -99,7 +100,7 @@ def test_predictiveness_and_levels_follow_their_definitions():
 @pytest.mark.hub
 def test_hypotheses_as_people_type_them(siglip, pool):
     run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
-    editing = run._reopen_for_editing(None, None, {})
+    editing = run._reopen_for_editing(ConfirmOptions())
     parser = ClaimParser(editing.detector, editing.encoder)
     for text, expected in {
         "it fails at the seaside": (["sea"], "all", -1),

@@ -13,6 +13,7 @@ from pools import write_pool
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.app.options.checks import checked
 from biaslens.core.store import as_json
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -138,15 +139,15 @@ def test_a_generator_can_be_an_object(stage):
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        ({"alpha": "0.05"}, "alpha is '0.05', of type str. Give a number."),
+        ({"alpha": "0.05"}, "alpha is '0.05'. Give a number."),
         ({"alpha": 3}, "alpha is 3. Give"),
         ({"seed": 1.5}, "Give a whole number"),
         ({"private": "no"}, "Give True or False"),
         ({"out": 7}, "Give a path"),
-        ({"mean": 0.5}, "mean is 0.5, of type float. Give a list."),
-        ({"class_map": 3}, "Give a dict or a path."),
+        ({"mean": 0.5}, "mean is 0.5. Give a list."),
+        ({"class_map": 3}, "Give a dict or a string or a path."),
         ({"alpha": None, "attribute": None, "seed": -1}, "seed is -1."),
-        ({"min_group": 5}, "min_group= takes a size of 1 or more, and goes with private=True."),
+        ({"min_group": 5}, "min_group= goes with private=True."),
         ({"scores": None}, "as model=, or its outputs as scores=."),
         ({"encoder": 7}, "The encoder is of type int"),
     ],
@@ -158,7 +159,14 @@ def test_wrong_arguments_fail_in_the_words_of_python_before_a_file_is_read(wrong
 
 def test_the_command_line_names_flags_and_quoted_text_is_kept(cli):
     assert "--alpha is 3" in cli("scan", "pool", "--scores", "s.csv", "--out", "run", "--alpha", 3)[2]
-    assert str(BiaslensError('"a --b" is in x --y/z. Give --from.')) == '"a --b" is in x --y/z. Give source=.'
+
+    @checked
+    def refuses():
+        raise BiaslensError('"a --out b" is in x --out/z. Give --from.')
+
+    with pytest.raises(BiaslensError) as raised:
+        refuses()
+    assert str(raised.value) == '"a --out b" is in x --out/z. Give source=.'
     with pytest.raises(TypeError, match="Did you mean 'masks'"):
         biaslens.load(DOCS.parent / "tests" / "runs" / "format-1").confirm(mask="masks")
 

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import threading
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -19,7 +18,9 @@ from pools import write_pool
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.app.web.server import MAX_BODY_BYTES, TOKEN_HEADER, PageServer
+from biaslens.app.options.commands import ServeOptions
+from biaslens.app.web.guards import MAX_BODY_BYTES, TOKEN_HEADER
+from biaslens.app.web.server import PageServer
 from biaslens.embeddings.encoders import DEFAULT_ENCODER
 
 LABEL = "<img src=x onerror=alert(1)>"
@@ -34,7 +35,7 @@ class FixedQueries:
         self.planted = planted
 
     def by_text(self, text, label, judge=None):
-        untested = {"gap": 0.0, "ci": (-1.0, 1.0), "p_value": 1.0}
+        untested = dict.fromkeys(("gap", "ci", "p_value"))
         answers = {
             "at night": [self._matches(text, 22, judged=48) if judge else self._matches(text, 26)],
             "an animal": [self._matches(text, 30, no_gap_because="whole class", **untested)],
@@ -73,20 +74,17 @@ def serve():
     with ExitStack() as servers:
 
         def start(run, pool=None, real_search=False, judge="none"):
-            backend = run._backend(pool, judge=judge)
+            backend = run._backend(ServeOptions(pool=pool, judge=judge))
             if not real_search:
                 backend = replace(backend, queries=lambda: FixedQueries(run.slices[0]))
-            server = servers.enter_context(PageServer(backend, 0))
-            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-            servers.callback(server.shutdown)
-            return server
+            return servers.enter_context(PageServer(backend, 0))
 
         yield start
 
 
 def request(server, path, body=None, headers=None, prefix=None):
     path = (f"/{server.secret}" if prefix is None else prefix) + path
-    connection = HTTPConnection("127.0.0.1", server.server_port)
+    connection = HTTPConnection("127.0.0.1", server.port)
     connection.request("GET" if body is None else "POST", path, body, headers or {})
     response = connection.getresponse()
     content = response.read()
@@ -100,7 +98,7 @@ def api(server, route, **parameters):
 
 
 def own_headers(server):
-    origin = f"http://127.0.0.1:{server.server_port}"
+    origin = f"http://127.0.0.1:{server.port}"
     return {"Origin": origin, TOKEN_HEADER: server.token, "Content-Type": "application/json"}
 
 
@@ -129,7 +127,7 @@ def come_back(page):
 
 def test_the_server_gives_only_the_pools_images_and_only_to_its_own_host(run, serve):
     server = serve(run)
-    assert server.server_address[0] == "127.0.0.1"
+    assert server.host == "127.0.0.1"
     assert request(server, "/image/0")[1].startswith(b"\xff\xd8")
     assert request(server, "/", headers={"Host": "example.test"})[0] == 403
     outside = "/image/180", "/image/-1", "/image/../audit.json", "/audit.json", "/static/../server.py", "/stored/../x"

@@ -21,7 +21,7 @@ ROWS = np.arange(100)
 
 
 def records(labels=("a",) * 100, **more):
-    given = {"confidence": np.ones(100), "predicted": None, "embeddings": np.zeros((100, 0)), "bursts": ROWS}
+    given = {"confidence": np.ones(100), "predicted": None, "embeddings": np.zeros((100, 0)), "duplicate_ids": ROWS}
     return Records(names=ROWS.astype(str), labels=np.array(labels), **given, **more)
 
 

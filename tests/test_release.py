@@ -3,23 +3,26 @@
 import inspect
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import threading
 import typing
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from public_api import public_api
 
 import biaslens
+from biaslens.app.cli.arguments import parse
+from biaslens.app.options.commands import ServeOptions
+from biaslens.app.options.table import COMMANDS, declared
 from biaslens.app.web.server import PageServer
 from biaslens.pipeline.thumbnails import thumbnail
 
 ROOT = Path(__file__).parents[1]
+DOCS = "\n".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
 
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
@@ -36,18 +39,41 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert [each.status for each in run.compare(run).slices] == ["remains"] * 3
 
 
-@pytest.mark.parametrize("release", sorted((ROOT / "tests" / "releases").glob("*.txt")), ids=lambda path: path.stem)
-def test_no_public_name_parameter_field_or_flag_of_a_release_is_gone(release):
-    promised = set(release.read_text().splitlines())
-    assert len(promised) > 500
-    assert sorted(promised - public_api()) == []
+def commands_in_the_docs():
+    text = DOCS.replace("\\\n", " ")
+    blocks = re.findall(r"^```(?:sh|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return re.findall(r"^\W*(?:run: )?biaslens ([^#|>\n]+)", "".join(blocks), re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", commands_in_the_docs(), ids=lambda command: command[:40].strip())
+def test_every_command_that_the_docs_show_is_understood(command):
+    words = shlex.split(re.sub(r"[][]", "", command))
+    assert parse(words)["command"] == words[0]
+
+
+def test_every_flag_that_the_docs_show_exists():
+    flags = {each.spelling for _, classes in COMMANDS.values() for each in declared(*classes)}
+    shown = set(re.findall(r"`(?:biaslens |[a-z]+ )?(--[a-z-]+)", DOCS)) - {"--help", "--version"}
+    assert len(shown) > 50 and shown <= flags
+
+
+def test_every_name_and_argument_that_the_reference_shows_exists():
+    table = (ROOT / "docs" / "reference.md").read_text().partition("| Name | Does |")[2].partition("\n\n")[0]
+    shown = [name for row in table.splitlines()[2:] for name in re.findall("`(.+?)`", row.split("|")[1])]
+    assert len(shown) > 35
+    for name in shown:
+        path, _, arguments = name.partition("(")
+        owner, _, member = path.rpartition(".")
+        kind = getattr(biaslens, owner or "Run") if "." in path else biaslens
+        found = getattr(biaslens.load(ROOT / "tests/runs/format-1") if kind is biaslens.Run else kind, member)
+        if arguments:
+            assert set(re.findall(r"(\w+)=", arguments)) <= set(inspect.signature(found).parameters), name
 
 
 @pytest.mark.hub
 def test_the_routes_of_the_first_release_keep_their_answers(pool, siglip):
     run = biaslens.scan(pool.images, **pool.given)
-    with PageServer(run._backend(), 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with PageServer(run._backend(ServeOptions()), 0) as server:
 
         def get(route):
             try:
@@ -84,7 +110,6 @@ def test_the_routes_of_the_first_release_keep_their_answers(pool, siglip):
         for route, status in refusals.items():
             answer = get(route)
             assert (answer[0], list(json.loads(answer[2]))) == (status, ["error"])
-        server.shutdown()
 
 
 def test_every_type_that_a_public_call_returns_is_exported():

@@ -64,7 +64,7 @@ class Pool:
             confidence=rng.uniform(0.7, 1, size) - 0.5 * self.shows["snow"],
             predicted=np.where(self.shows["snow"], "dog", labels),
             embeddings=unit(vectors + rng.normal(0, noise, vectors.shape)).astype(np.float32),
-            bursts=np.arange(size),
+            duplicate_ids=np.arange(size),
         )
         self.queries = Queries(replace(STORED, records=records), Encoder(), folder)
 
@@ -139,7 +139,7 @@ def test_what_is_absent_matches_nothing(pets, text, label):
 def test_a_whole_class_or_a_few_images_are_shown_without_a_gap(pets):
     for word, reason in ("dog", "whole class"), ("bell", "too few"):
         [found] = pets.queries.by_text(f"a {word}", None)
-        assert (set(found.members), found.no_gap_because, found.p_value) == (pets.names(word), reason, 1)
+        assert (set(found.members), found.no_gap_because, found.p_value) == (pets.names(word), reason, None)
 
 
 def test_an_example_finds_its_like_and_no_other_class(pets):

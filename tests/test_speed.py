@@ -19,7 +19,7 @@ from biaslens.core.files import cache_folder
 from biaslens.core.vectors import unit
 from biaslens.embeddings import neighbours
 from biaslens.embeddings.compiled import calibration_photos
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.images.decoding import load_image
 from biaslens.inputs.pools.objects import open_pool
@@ -169,7 +169,7 @@ def test_a_large_pool_with_skewed_scores_raises_few_false_alarms(monkeypatch):
         confidence=rows,
         predicted=None,
         embeddings=unit(vectors),
-        bursts=rows,
+        duplicate_ids=rows,
     )
     for seed in range(20):
         findings = discover(
@@ -185,5 +185,5 @@ def test_near_duplicates_in_a_large_pool(platform, monkeypatch):
     rng = np.random.default_rng(0)
     vectors = unit(large_pool(8000, 5, 0, width=128)[1])
     vectors[:500] = unit(vectors[500:1000] + rng.normal(0, 0.01, (500, 128)))
-    bursts = find_bursts(vectors.astype(np.float16), None, rng)
-    assert np.mean(bursts[:500] == bursts[500:1000]) > 0.8 and len(set(bursts[500:])) == 7500
+    duplicate_ids = near_duplicates(vectors.astype(np.float16), None, rng)
+    assert np.mean(duplicate_ids[:500] == duplicate_ids[500:1000]) > 0.8 and len(set(duplicate_ids[500:])) == 7500

@@ -20,7 +20,7 @@ from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.matches import Matches, PoolPass, match_pool
 from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.images.decoding import USUAL_SIDE, Source
@@ -83,9 +83,9 @@ def read_pool(
     if model:
         check_width(model, arrays["embeddings"], records.embeddings)
     vectors = arrays["embeddings"] if vectors is None else vectors[rows]
-    bursts = find_bursts(vectors, arrays.get("layouts"), np.random.default_rng(run.audit.provenance.seed))
+    duplicate_ids = near_duplicates(vectors, arrays.get("layouts"), np.random.default_rng(run.audit.provenance.seed))
     images = Images(vectors, arrays.get("measures"), arrays.get("patches"))
-    return PoolPass(opened.take(rows), images, arrays.get("digests"), bursts, skipped)
+    return PoolPass(opened.take(rows), images, arrays.get("digests"), duplicate_ids, skipped)
 
 
 def _processed(pool: Pool, encoder: CachedEncoder | None) -> Processed:

@@ -3,43 +3,49 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from biaslens.app.options.checks import method_takes
+from biaslens.app.options.shared import Label, RunsModel
 from biaslens.app.run import Run, load
 from biaslens.causes.investigate.prompted import Picture, PromptedImages
 from biaslens.causes.investigate.trials import EXEMPLARS
-from biaslens.core.arguments import ModelArguments, StrPath
+from biaslens.core.arguments import EditArguments, StrPath
 from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Level, level_of
 from biaslens.discover.describe.caption_phrases import caption_phrases
 from biaslens.inputs.images.decoding import UnreadableImage, load_image
-from biaslens.models.classifier import ModelOptions
 from biaslens.reports.contact_sheet import contact_sheet
 from biaslens.seeing.judges.choice import DEFAULT_JUDGE, JudgeChoice, VisionLanguageModel
 
 Images = Sequence[Picture | Image.Image | StrPath]
 
 
+@dataclass(frozen=True)
+class SystemOptions(RunsModel):
+    run: Run | StrPath
+    label: Label
+
+
+@dataclass(frozen=True)
+class ToolsOptions(EditArguments):
+    system: "System"
+
+
 class System:
     """A run's classifier, turned to one class. The model must reproduce the run's scores."""
 
-    def __init__(
-        self,
-        run: Run | StrPath,
-        label: str,
-        *,
-        model: Any = None,
-        pool: StrPath | None = None,
-        **options: Unpack[ModelArguments],
-    ) -> None:
-        self._run = run if isinstance(run, Run) else load(run)
-        self.label = str(self._run._label(label))
-        self._images, self._scorer = self._run._live(model, pool, ModelOptions.given(**options))
+    @method_takes(SystemOptions)
+    def __init__(self, options: SystemOptions) -> None:
+        self._run = options.run if isinstance(options.run, Run) else load(options.run)
+        self.label = str(self._run._label(options.label))
+        self._images, self._scorer = self._run._live(options)
         records = self._run._contents.records
         self._top_score = float(np.sort(records.confidence[records.labels == self.label])[-EXEMPLARS:].mean())
 
@@ -56,9 +62,10 @@ class System:
 class Tools:
     """Find, make, edit and describe images. The options are those of `confirm`: `masks`, `generator` and so on."""
 
-    def __init__(self, system: System, **options: Any) -> None:
-        self._system = system
-        self._images = PromptedImages(system._run._editing(system._images, system._scorer, **options), system.label)
+    @method_takes(ToolsOptions)
+    def __init__(self, options: ToolsOptions) -> None:
+        self._system = system = options.system
+        self._images = PromptedImages(system._run._editing(system._images, system._scorer, options), system.label)
 
     def dataset_exemplars(self, count: int = EXEMPLARS, *, lowest: bool = False) -> list[Picture]:
         """The class's highest-scoring images, or its lowest."""

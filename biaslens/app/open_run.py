@@ -7,9 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from biaslens.app.options.commands import ConfirmOptions, InvestigateOptions, SearchOptions
+from biaslens.app.options.shared import RunsModel
 from biaslens.app.slice_view import SliceView
 from biaslens.core import store
-from biaslens.core.arguments import FILE_OPTIONS, EditArguments, JudgeArguments, ModelArguments, StrPath
+from biaslens.core.arguments import FILE_OPTIONS, EditArguments, JudgeArguments, StrPath
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.outputs import Writer, paths_among
@@ -154,50 +156,52 @@ class OpenRun:
         from biaslens.seeing.judges.choice import NONE, choose_judge
 
         facts = self.audit.provenance
-        name = options.get("judge") or (NONE if facts.options.get("judge", "").casefold() == NONE else None)
-        choice = choose_judge(name, options.get("llm"), options.get("llm_model"), private=facts.private)
-        if (options.get("llm") or options.get("llm_model")) and not (choice and choice.endpoint):
+        name = options.judge or (NONE if facts.options.get("judge", "").casefold() == NONE else None)
+        choice = choose_judge(name, options.llm, options.llm_model, private=facts.private)
+        if (options.llm or options.llm_model) and not (choice and choice.endpoint):
             raise BiaslensError('Here --llm serves only as the judge. Give "llm" as --judge, or leave it out.')
         return choice
 
-    def _judge(self, pool: StrPath | None, options: JudgeArguments) -> "Judge | None":
+    def _judge(self, options: SearchOptions) -> "Judge | None":
         """None if the images are not at hand, unless a judge was named."""
         from biaslens.seeing.judge import Judge
 
-        key = repr((pool, options))
+        pool = options.pool
+        key = repr((pool, options.judge, options.llm, options.llm_model))
         if key not in self._judges and (choice := self._judge_choice(options)):
             try:
                 self._judges[key] = Judge(choice, self._images(pool))
             except BiaslensError as error:
-                if options.get("judge"):
+                if options.judge:
                     raise
                 if pool or self._contents.origin.pool:
                     log.warning("The judge cannot look at the pictures. %s", error)
         return self._judges.get(key)
 
-    def _live(self, model: Any, pool: StrPath | None, options: ModelOptions) -> tuple["RunImages", "Scorer"]:
+    def _live(self, options: RunsModel) -> tuple["RunImages", "Scorer"]:
         """The images, and the model once it has reproduced the run's scores."""
         from biaslens.models.verify import checked_scorer
 
-        images = self._images(pool)
-        return images, checked_scorer(self._contents, images, self._scanned_model if model is None else model, options)
+        given, images = ModelOptions.given(options), self._images(options.pool)
+        model = self._scanned_model if options.model is None else options.model
+        return images, checked_scorer(self._contents, images, model, given)
 
     def _reopen_for_editing(
-        self, model: Any, pool: StrPath | None, arguments: EditArguments, judge: "JudgeChoice | None" = None
+        self, options: ConfirmOptions | InvestigateOptions, judge: "JudgeChoice | None" = None
     ) -> "Editing":
         from biaslens.causes.setup import generators_given
         from biaslens.seeing.judge import Judge
 
-        generators_given(arguments.get("generator", ()))
-        of_model: dict[str, Any] = {key: arguments.get(key) for key in ModelArguments.__annotations__}
-        of_edits: dict[str, Any] = {key: value for key, value in arguments.items() if key not in of_model}
-        images, scorer = self._live(model, pool, ModelOptions.given(**of_model))
-        return self._editing(images, scorer, judge=judge and Judge(judge, images), **of_edits)
+        generators_given(options.generator)
+        images, scorer = self._live(options)
+        return self._editing(images, scorer, options, Judge(judge, images) if judge else None)
 
-    def _editing(self, images: "RunImages", scorer: "Scorer", **options: Any) -> "Editing":
+    def _editing(
+        self, images: "RunImages", scorer: "Scorer", options: EditArguments, judge: "Judge | None" = None
+    ) -> "Editing":
         from biaslens.causes.setup import set_up_editing
 
-        return set_up_editing(self._contents, images, scorer, self._encoder, **options)
+        return set_up_editing(self._contents, images, scorer, self._encoder, options, judge)
 
     @cached_property
     def _encoder(self) -> "NamedEncoder":

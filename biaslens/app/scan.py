@@ -1,23 +1,25 @@
 """The scan, in four steps: read the inputs, process the pool, discover the slices, and store the run."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from biaslens.app.arguments import checked
 from biaslens.app.encoding import Encoding, choose_encoding
+from biaslens.app.options.checks import takes
+from biaslens.app.options.commands import InvestigateOptions
+from biaslens.app.options.scan import ScanOptions
 from biaslens.app.run import Run
-from biaslens.app.scan_options import ScanOptions
 from biaslens.core import disclosure, store
-from biaslens.core.arguments import ModelArguments, StrPath
+from biaslens.core.arguments import FILE_OPTIONS
 from biaslens.core.console import log, progress
 from biaslens.core.doubts import Doubts
 from biaslens.core.errors import BiaslensError
+from biaslens.core.files import real
 from biaslens.core.origin import Origin
+from biaslens.core.outputs import paths_among
 from biaslens.core.privacy import without_mention
 from biaslens.core.records import Records
 from biaslens.core.regions import Regions
@@ -30,6 +32,7 @@ from biaslens.discover.describe.projection import map_positions
 from biaslens.discover.describe.suggestions import Suggestions
 from biaslens.discover.describe.summaries import group_summaries, mistakes
 from biaslens.discover.findings import discover
+from biaslens.embeddings.own import OwnEncoder
 from biaslens.inputs.captions import Caption, read_captions
 from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake, open_inputs, take_in
@@ -46,6 +49,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, classifier_of, doubts_of
 from biaslens.pipeline.preflight import run_preflight
 from biaslens.pipeline.process import process
+from biaslens.pipeline.ray_engine import RayEngine
 from biaslens.pipeline.recorder import ModelLoader, Recorded, Recorder
 from biaslens.pipeline.records import digest, thumbnails
 from biaslens.pipeline.sampling import refuse_unseen_duplicates
@@ -88,52 +92,8 @@ class _Pass:
     notes: list[str]
 
 
-@checked
-def scan(
-    pool: Any = None,
-    *,
-    scores: Any = None,
-    model: Any = None,
-    out: StrPath | None = None,
-    labels: Any = None,
-    embeddings: Any = None,
-    encoder: Any = None,
-    group: str | Sequence[Any] | None = None,
-    attribute: str | Sequence[str] | Mapping[str, Sequence[Any]] = (),
-    captions: StrPath | None = None,
-    classes: Sequence[str] | StrPath | None = None,
-    class_map: Mapping[str, Any] | StrPath | None = None,
-    weights: StrPath | None = None,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
-    pixel_range: int | None = None,
-    size: int | None = None,
-    resize: int | None = None,
-    crop: int | None = None,
-    transform: Callable[..., Any] | None = None,
-    file_column: str | None = None,
-    label_column: str | None = None,
-    split: str | None = None,
-    score_type: str | None = None,
-    top_k: bool = False,
-    multi_label: bool = False,
-    no_labels: bool = False,
-    threshold: float | None = None,
-    trust_scores: bool = False,
-    private: bool = False,
-    min_group: int | None = None,
-    sample: int | None = None,
-    precision: str = "auto",
-    engine: str = "local",
-    ray_address: str | None = None,
-    workers: int | None = None,
-    alpha: float = 0.05,
-    seed: int = 0,
-    judge: StrPath | None = None,
-    llm: str | None = None,
-    llm_model: str | None = None,
-    overwrite: bool = False,
-) -> Run:
+@takes(ScanOptions)
+def scan(options: ScanOptions) -> Run:
     """Find, test and name the slices on which a classifier is unusually unsure or sure.
 
     The options are those of `biaslens scan`, and take objects as well as paths:
@@ -146,9 +106,6 @@ def scan(
     - `labels`, `embeddings`, `group`: a file or column name, or a value for each image, in the pool's order.
       With several labels an image, `labels` is a list of lists of names, or an (images, classes) array of 1, 0 and NaN.
     - `attribute`: column names, or a mapping from a name to a value for each image.
-    - `judge`: the vision-language model that checks names: a name or folder, "llm" for that behind `llm`, or "none".
-    - `score_type`: "probabilities", "logits" or "similarities", where the numbers do not prove what they are.
-    - `trust_scores`: audit scores that look wrong, which are otherwise refused. Every output then says so.
     - `out`: the run folder. Without it nothing is written until `Run.save`.
 
     Raises BiaslensError for bad input, before the slow work where it can be known by then.
@@ -162,7 +119,7 @@ def scan(
     >>> found.direction, found.size
     ('low', 30)
     """
-    options = ScanOptions(**locals())
+    _check_before_reading(options)
     inputs = _read(options)
     done = _process(options, inputs)
     # The records now hold the embeddings, and a large pool has no room for two copies.
@@ -171,10 +128,38 @@ def scan(
     return _store(options, inputs, done, replace(audit, caveat=inputs.doubts.caveat), records)
 
 
+def _check_before_reading(options: ScanOptions) -> None:
+    if not isinstance(options.encoder, str | None):
+        OwnEncoder(options.encoder)
+    if options.out is not None:
+        store.check_free(Path(options.out), options.overwrite)
+        own = [real(Path(options.out, name)) for name in (store.AUDIT, store.REPORT)]
+        if taken := [path for path in _files(options) if real(path) in own]:
+            raise BiaslensError(f"{taken[0]} is an input, and the run would replace it. Choose another --out.")
+
+
+def _files(options: ScanOptions) -> list[str]:
+    """The absolute paths of the inputs that are on disk."""
+    return paths_among(getattr(options, name) for name in ("pool", "model", "encoder", "judge", *FILE_OPTIONS))
+
+
+def _ray_engine(options: ScanOptions) -> RayEngine | None:
+    return RayEngine(options.ray_address, options.workers) if options.engine == "ray" else None
+
+
 def _read(options: ScanOptions) -> _Inputs:
-    endpoint = options.endpoint()
+    endpoint = None
+    if options.llm is not None:
+        endpoint = Endpoint(
+            options.llm,
+            options.llm_model,
+            tokens=InvestigateOptions.llm_tokens,
+            timeout=InvestigateOptions.llm_timeout,
+            private=options.private,
+            afterwards="The scan goes on without it.",
+        )
     judge = choose_judge(options.judge, options.llm, options.llm_model, private=options.private)
-    model_options = ModelOptions.given(**{name: getattr(options, name) for name in ModelArguments.__annotations__})
+    model_options = ModelOptions.given(options)
     class_map = read_class_map(options.class_map)
     columns = Columns(
         options.file_column, options.label_column, options.declared_task, options.top_k, options.score_type
@@ -188,8 +173,8 @@ def _read(options: ScanOptions) -> _Inputs:
         )
     if endpoint and pool.sources is None:
         raise BiaslensError("--llm names slices from their pictures. Give the POOL, or leave it out.")
-    if options.ray_engine:
-        options.ray_engine.check(pool)
+    if engine := _ray_engine(options):
+        engine.check(pool)
     captions = read_captions(Path(options.captions)) if options.captions else []
     classifier = classifier_of(options.model, model_options)
     doubts = Doubts(trusted=options.trust_scores)
@@ -202,7 +187,7 @@ def _read(options: ScanOptions) -> _Inputs:
         embeddings=options.embeddings,
         group=options.group,
         attribute=options.attribute,
-        split=options.split,
+        split=None if options.split is None else str(options.split),
         columns=columns,
         private=options.private,
     )
@@ -230,7 +215,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
         )
     naming = replace(intake, vectors=None) if encoding.encoder else intake
     recorder = Recorder(
-        naming, (encoding.encoder, scorer), preflight, loader, options.ray_engine, options.seed, inputs.doubts
+        naming, (encoding.encoder, scorer), preflight, loader, _ray_engine(options), options.seed, inputs.doubts
     )
     whole = None
     has_embeddings = encoding.encoder is not None or naming.vectors is not None
@@ -338,7 +323,6 @@ def _discover(options: ScanOptions, inputs: _Inputs, done: _Pass) -> tuple[Audit
     groups, group_notes = _by_group(options, intake, done)
     judge = inputs.judge.title if inputs.judge and any(each.judged for each in findings.slices) else None
     audit = Audit(
-        format=store.format_for(records),
         data=store.data_name(records, private=options.private),
         provenance=replace(_provenance(options, intake, done, findings.candidates), judge=judge),
         classes=findings.classes,
@@ -372,7 +356,7 @@ def _by_group(options: ScanOptions, intake: Intake, done: _Pass) -> tuple[list[K
 def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: int) -> Provenance:
     records = (done.whole or done).records
     encoding = done.encoding
-    recorded = options.recorded(inspect.unwrap(scan).__kwdefaults__)
+    recorded = options.recorded
     threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
     return Provenance(
         version=__version__,
@@ -382,7 +366,7 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         seed=options.seed,
         alpha=options.alpha,
         images=len(records.row_of),
-        observations=len(np.unique(records.bursts if done.records.has_few_groups else records.units)),
+        observations=len(np.unique(records.duplicate_ids if done.records.has_few_groups else records.units)),
         candidates=candidates,
         sample=len(done.records.row_of) if done.whole else None,
         group=intake.group_name,
@@ -404,7 +388,7 @@ def _store(options: ScanOptions, inputs: _Inputs, done: _Pass, audit: Audit, rec
     origin = Origin(
         pool=str(pool.root.absolute()) if pool.root else None,
         model=absolute(options.spec) if options.spec else None,
-        inputs=options.files,
+        inputs=_files(options),
         model_options=inputs.model_options.stored(),
         class_map=inputs.class_map,
         attributes=list(inputs.intake.known_columns),

@@ -1,12 +1,11 @@
 """The commands that need no run: `train` and `rationales`."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
 
-from biaslens.app.arguments import checked
+from biaslens.app.options import commands as of
+from biaslens.app.options.checks import takes
 from biaslens.core import store
-from biaslens.core.arguments import ModelArguments, StrPath, several
+from biaslens.core.arguments import several
 from biaslens.core.errors import BiaslensError
 from biaslens.core.outputs import Kind, Writer, starting_with
 from biaslens.explain.rationales.agreement import Agreement, agreement
@@ -35,83 +34,59 @@ _AGREEMENT = Kind(
 )
 
 
-@checked
-def train(
-    pool: Any,
-    *,
-    out: StrPath,
-    attribute: str | None = None,
-    labels: Any = None,
-    group: str | None = None,
-    epochs: int = 15,
-    architecture: str = "resnet18.a1_in1k",
-    size: int = 224,
-    file_column: str | None = None,
-    label_column: str | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-) -> Training:
+@takes(of.TrainOptions)
+def train(options: of.TrainOptions) -> Training:
     """Fine-tune a classifier by the reference recipe, and write it to `out`, which is then a SPEC.
 
     The epoch with the best validation accuracy on its worst class and `attribute` is kept. Called again after an
     interruption, it goes on from the last finished epoch.
     """
-    folder = Path(out)
-    if epochs < 1 or seed < 0 or not 32 <= size <= 4096:
-        raise BiaslensError("Give --epochs from 1, --seed from 0, and --size from 32 to 4096.")
+    folder = Path(options.out)
     # A training that goes on was allowed its folder when it began. A checkpoint of anything else is refused below.
-    resume = (folder / CHECKPOINT).exists() and not overwrite
-    start = architecture.removeprefix("local-dir:")
-    writer = Writer([pool, labels, start], overwrite=overwrite or resume)
+    resume = (folder / CHECKPOINT).exists() and not options.overwrite
+    start = options.architecture.removeprefix("local-dir:")
+    writer = Writer([options.pool, options.labels, start], overwrite=options.overwrite or resume)
     writer.check_folder(folder, _TRAINED, [*MODEL_FILES, *_TRAINING_FILES])
-    images, _ = with_pixel_ranges(open_pool(pool, labels, Columns(file_column, label_column)))
-    readable, units, skipped = training_pool(images, attribute, group)
-    trainer = Trainer(readable, attribute, units, architecture=architecture, size=size, seed=seed)
+    images, _ = with_pixel_ranges(
+        open_pool(options.pool, options.labels, Columns(options.file_column, options.label_column))
+    )
+    readable, units, skipped = training_pool(images, options.attribute, options.group)
+    trainer = Trainer(
+        readable, options.attribute, units, architecture=options.architecture, size=options.size, seed=options.seed
+    )
     with store.locked(folder):
-        result, model = trainer.run(folder, epochs, skipped, resume=resume)
+        result, model = trainer.run(folder, options.epochs, skipped, resume=resume)
         reports = store.as_json(result), html.render_study("Training", studies.training(result), training=result)
         writer.write_folder(folder, _TRAINED, {**dict(zip(_TRAINING_FILES, reports, strict=True)), **model})
         (folder / CHECKPOINT).unlink()
     return result
 
 
-@checked
-def rationales(
-    annotations: StrPath,
-    *,
-    attributions: StrPath | Sequence[StrPath] = (),
-    model: Any = (),
-    method: str = "rollout",
-    out: StrPath | None = None,
-    into: StrPath | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-    **options: Unpack[ModelArguments],
-) -> Agreement:
+@takes(of.RationalesOptions)
+def rationales(options: of.RationalesOptions) -> Agreement:
     """How well each model's attributions agree with each annotator group's rationales, on words or on pixels.
 
     `attributions` and `model` each take one or a list. `out` is a report to write (.html, .md or .json), and `into` a
     model card, which gets the first model's figures.
     """
-    files = several(attributions)
+    model, out, into = options.model, options.out, options.into
+    files = several(options.attributions)
     models = list(model) if isinstance(model, list | tuple) else [model]
     if not files and not models:
         raise BiaslensError(
             "There is nothing to compare the rationales with. Give --attributions FILE or --model SPEC."
         )
-    if method not in ("rollout", "gradient") or seed < 0:
-        raise BiaslensError('Give --method as "rollout" or "gradient", and --seed from 0.')
-    marks = read_annotations(Path(annotations))
-    given = ModelOptions.given(**options)
+    marks = read_annotations(Path(options.annotations))
+    given = ModelOptions.given(options)
     pictures = [each.image for each in marks]
     writer = Writer(
-        [annotations, *files, *models, *pictures, given.weights, options.get("classes")], overwrite=overwrite
+        [options.annotations, *files, *models, *pictures, given.weights, options.classes], overwrite=options.overwrite
     )
     for path, kind in ((out, _AGREEMENT), (into, card.CARD)):
         if path:
             writer.check(Path(path), kind)
-    scores = all_attributions(marks, files, models, method, given)
-    result = agreement(marks, scores, seed)
+    scores = all_attributions(marks, files, models, options.method, given)
+    result = agreement(marks, scores, options.seed)
     outputs: list[tuple[Path, Kind, str | bytes]] = []
     if into:
         block = markdown.blocks(studies.rationales_on_a_card(result))

@@ -1,7 +1,7 @@
 """Build the parts that `confirm`, `investigate` and `repair` edit images with, before any slow work."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from biaslens.causes.engine.checks import PairChecks
 from biaslens.causes.engine.estimator import Estimator
 from biaslens.causes.masks import MaskChecks
 from biaslens.causes.people import differing_traits
-from biaslens.core.arguments import StrPath, several
+from biaslens.core.arguments import EditArguments, several
 from biaslens.core.errors import BiaslensError
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
@@ -22,7 +22,7 @@ from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.diffusion import Diffusion, Prompting, offer_recommended
 from biaslens.edits.editors import Editors
 from biaslens.edits.generator import Edit, Editor, Generator, Job, Photometric, UsersGenerator
-from biaslens.edits.own import Function, OwnEdits
+from biaslens.edits.own import OwnEdits
 from biaslens.edits.scene_swap import SceneSwap
 from biaslens.edits.sources import SourceImages
 from biaslens.embeddings.bank import CAPTIONS_FILE, check_width, load_bank
@@ -71,29 +71,21 @@ def set_up_editing(
     images: RunImages,
     scorer: Scorer,
     encoder: NamedEncoder,
-    *,
+    options: EditArguments,
     judge: Judge | None = None,
-    masks: StrPath | None = None,
-    generator: str | Generator | Sequence[str | Generator] = (),
-    attributes: StrPath | None = None,
-    edits: Mapping[str, Function] | None = None,
-    edit: str | Sequence[str] = (),
-    overlay: StrPath | Sequence[StrPath] = (),
-    forbid: str | Sequence[str] = (),
-    prompt: str = "a photo of a {label}",
-    steps: int | None = None,
-    guidance: float | None = None,
 ) -> Editing:
     audit = contents.audit
     records = contents.records
     slice_names = [name for found in audit.slices for name in found.names]
     captions = [*shipped_captions(), *read_captions(CAPTIONS_FILE)]
-    own = OwnEdits({} if edits is None else edits, edit, overlay)
-    space = AttributeSpace(Path(attributes) if attributes else None, captions, slice_names, own.attributes)
-    forbidden = space.forbidden(several(forbid))
+    own = OwnEdits(options.edits or {}, options.edit, options.overlay)
+    space = AttributeSpace(
+        Path(options.attributes) if options.attributes else None, captions, slice_names, own.attributes
+    )
+    forbidden = space.forbidden(several(options.forbid))
 
-    sources = SourceImages(records, images, masks, audit.provenance.seed, audit.titles)
-    if masks:
+    sources = SourceImages(records, images, options.masks, audit.provenance.seed, audit.titles)
+    if options.masks:
         sources.mask(0)  # a folder of unusable masks fails now
     for attribute in own.attributes:  # and so does a function that cannot edit
         own.apply(Job(0, str(records.labels[0]), 0), sources.image(0), [Edit(attribute, 1)])
@@ -105,11 +97,11 @@ def set_up_editing(
     detector = AttributeDetector(seeing, space)
 
     built_in: dict[str, Editor] = {each.name: each for each in (Photometric(), SceneSwap(sources, detector))}
-    names = generators_given(generator)
+    names = generators_given(options.generator)
     if not names:
         offer_recommended()
         names = list(built_in)
-    prompting = Prompting(template=prompt, steps=steps, guidance=guidance)
+    prompting = Prompting(template=options.prompt, steps=options.steps, guidance=options.guidance)
     titles = {each.label: each.title for each in audit.classes if each.title}
     generators = [
         built_in.get(each) or Diffusion(each, sources, prompting, titles)

@@ -14,7 +14,7 @@ from biaslens.discover.describe.contrast import rest_of
 from biaslens.discover.match.matches import PoolPass
 from biaslens.discover.match.slices import SliceLocator
 from biaslens.embeddings.bank import Bank
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 
 _MOST_ROWS = 2000
 _PHRASES = 8
@@ -24,7 +24,7 @@ _TELLS_APART = 0.9  # the chance that the phrases fit a member better than anoth
 def with_training(run: Contents, training: PoolPass, bank: Bank) -> Audit:
     """The audit with each slice's `training`, and with the audited images that the training set holds too."""
     columns = {name: np.array(values) for name, values in training.pool.pool.columns.items()}
-    locator = SliceLocator(run, training.images, lambda _: np.ones(len(training.bursts), int), columns)
+    locator = SliceLocator(run, training.images, lambda _: np.ones(len(training.duplicate_ids), int), columns)
     slices = [
         replace(found, training=_shares(run.records, found, locator, training, bank)) for found in run.audit.slices
     ]
@@ -36,7 +36,7 @@ def _shares(records: Records, found: Slice, locator: SliceLocator, training: Poo
     located = locator.locate(found)
     if located.by is None:
         return {}
-    own = np.isin(np.arange(len(training.bursts)), located.rows)
+    own = np.isin(np.arange(len(training.duplicate_ids)), located.rows)
     elsewhere: np.ndarray | None = own
     labels = records.class_labels
     if found.label is not None and records.images is not None:  # only a label's presence and absence are compared
@@ -44,7 +44,7 @@ def _shares(records: Records, found: Slice, locator: SliceLocator, training: Poo
     if found.label is not None and located.by == "embeddings":
         elsewhere = _alike_in_other_classes(records, found, bank, training.images.embeddings)
     return {
-        label: figure(alike[rows], training.bursts[rows])
+        label: figure(alike[rows], training.duplicate_ids[rows])
         for label in labels
         if (alike := own if label == found.label else elsewhere) is not None
         and (rows := training.pool.in_class(label) == 1).any()
@@ -76,8 +76,8 @@ def _copies(records: Records, training: PoolPass, seed: int) -> list[str]:
     """The names of the audited images that are training images, or near-duplicates of one."""
     rows = records.first_rows
     both = np.r_[single(records.embeddings[rows]), single(training.images.embeddings)]
-    bursts = find_bursts(both, None, np.random.default_rng(seed))
-    copied = np.isin(bursts[: len(rows)], bursts[len(rows) :])
+    duplicate_ids = near_duplicates(both, None, np.random.default_rng(seed))
+    copied = np.isin(duplicate_ids[: len(rows)], duplicate_ids[len(rows) :])
     if records.digests is not None and training.digests is not None:
         copied |= np.isin(records.digests[rows], training.digests)
     return list(records.names[rows[copied]].tolist())

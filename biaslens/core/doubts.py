@@ -8,21 +8,6 @@ from biaslens.core.errors import BiaslensError
 MAY_BE_FALSE = "Scanned with --trust-scores, although the scores look wrong. These findings may be false."
 NOTHING_OVERRULED = "Scanned with --trust-scores. The scores passed every check all the same."
 
-# How stored runs from before --trust-scores noted such signs.
-_WARNINGS = (
-    "The model's accuracy is near chance",
-    "The model gives different scores",
-    "The classes seem to be in another order",
-    "As read, the",
-    "The checkpoint also holds",
-)
-
-
-def caveat_among(notes: Iterable[str]) -> str | None:
-    if any(note.startswith(_WARNINGS) for note in notes):
-        return "The scan warned that the scores look wrong, so these findings may be false. Scan again to check them."
-    return None
-
 
 @dataclass(frozen=True)
 class Doubt:

@@ -1,55 +1,23 @@
 """The one error that biaslens raises for bad input, and help with wording it."""
 
 import importlib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-
-_FLAG = re.compile(r'"[^"]*"|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?P<value> [A-Z]{3,}\b| is\b|:)?(?=[\s,;:)]|\.\s|\.?$)')
-_SWITCHES = {
-    "overwrite",
-    "trust_scores",
-    "top_k",
-    "multi_label",
-    "no_labels",
-    "private",
-    "accept",
-    "dismiss",
-    "metadata",
-    "pictures",
-}
-_RENAMED = {"from": "source"}
 
 
 class BiaslensError(Exception):
     """Bad input. The message names the file, the cause and the remedy."""
 
-    _on_the_command_line = False
+    in_python: str | None = None  # set by a public call: the message with arguments in the place of flags
 
-    def __init__(self, message: object = "", *others: object) -> None:
-        """Messages are written with flags, which a Python caller reads as the arguments of the same name."""
-        as_written = self._on_the_command_line or not isinstance(message, str)
-        super().__init__(message if as_written else _FLAG.sub(_argument, str(message)), *others)
+    @property
+    def as_written(self) -> str:
+        """The message for the command line."""
+        return super().__str__()
 
-
-@contextmanager
-def naming_flags() -> Iterator[None]:
-    """For the command line."""
-    BiaslensError._on_the_command_line = True
-    try:
-        yield
-    finally:
-        BiaslensError._on_the_command_line = False
-
-
-def _argument(flag: re.Match[str]) -> str:
-    if not flag["name"]:  # the user's own text, in quotes
-        return flag[0]
-    name = _RENAMED.get(flag["name"], flag["name"].replace("-", "_"))
-    if flag["value"] in (" is", ":"):
-        return name + flag["value"]
-    return f"{name}=True" if name in _SWITCHES else f"{name}="
+    def __str__(self) -> str:
+        return self.in_python or self.as_written
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

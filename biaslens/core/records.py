@@ -25,7 +25,7 @@ class Records:
     confidence: np.ndarray  # the probability of the true class
     predicted: np.ndarray | None
     embeddings: np.ndarray  # unit length; float16 in a large pool, and without columns where there are none
-    bursts: np.ndarray  # a number shared by near-duplicates
+    duplicate_ids: np.ndarray  # a number shared by near-duplicates
     groups: np.ndarray | None = None  # a number shared by the images of one --group
     measures: np.ndarray | None = None
     patches: np.ndarray | None = None  # see pipeline/patches.py
@@ -65,7 +65,7 @@ class Records:
     @cached_property
     def units(self) -> np.ndarray:
         """A number shared by images that are not independent."""
-        return self.bursts if self.groups is None else self.groups
+        return self.duplicate_ids if self.groups is None else self.groups
 
     @cached_property
     def has_few_groups(self) -> bool:
@@ -79,7 +79,7 @@ class Records:
     @cached_property
     def independent(self) -> np.ndarray:
         """The units of a comparison within `blocks`."""
-        return self.bursts if self.has_few_groups else self.units
+        return self.duplicate_ids if self.has_few_groups else self.units
 
     @cached_property
     def blocks(self) -> np.ndarray:
@@ -146,7 +146,7 @@ class Records:
 
     def take(self, rows: np.ndarray) -> "Records":
         taken = {name: array[rows] for name, array in self.arrays.items()}
-        numbered = {name: codes(taken[name]) for name in ("bursts", "groups", "images") if name in taken}
+        numbered = {name: codes(taken[name]) for name in ("duplicate_ids", "groups", "images") if name in taken}
         return replace(self, **taken | numbered)
 
     def rows(self, names: list[str], label: str | None = None) -> np.ndarray:

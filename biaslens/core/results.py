@@ -1,14 +1,14 @@
 """What an audit found, as plain data. These types are the format of `audit.json`."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from biaslens.core.explanation import Explanations
 from biaslens.core.investigation import Investigation
 from biaslens.core.linked import LinkedToRun
 from biaslens.core.types import Direction, Figure, Interval, PicturePart, Task, Verdict
 
-FORMAT = 2  # the newest. A run that needs nothing of it is written in format 1, which earlier versions read
+FORMAT = 2
 UNNAMED = "unnamed"
 MAX_CAPTION_LENGTH = 300  # characters in a caption, a name or a query
 
@@ -46,19 +46,42 @@ class Provenance:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassSummary:
+class Gap:
+    """A difference in the mean probability of the true class, with its interval and test. None where there is none."""
+
+    gap: float | None
+    ci: Interval | None
+    p_value: float | None
+
+
+class Measured(NamedTuple):
+    """A `Gap` that is known to be there."""
+
+    gap: float
+    ci: Interval
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    """None where the model's answers are not known."""
+
+    accuracy: float | None
+    accuracy_ci: Interval | None
+    mistaken_for: dict[str, int] = field(default_factory=dict, repr=False)  # the wrong answers, the commonest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassSummary(Accuracy):
     """One class of the pool. `confidence` is the mean probability of the true class."""
 
     label: str
     size: int
-    accuracy: float | None
-    accuracy_ci: Interval | None
     confidence: float
     confidence_ci: Interval | None
     detectable_gap: float | None  # what a distinct slice of a tenth of the class needs to pass 4 times in 5
     title: str | None = None  # the model's name for the class, where the label is only an id
-    tested: bool | None = None  # whether any slice could be tested in it; None in the earliest runs
-    mistaken_for: dict[str, int] = field(default_factory=dict, repr=False)  # the wrong answers, the commonest first
+    tested: bool | None = None  # whether any slice could be tested in it; None if that is not known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,13 +109,19 @@ class Review:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OtherSide:
-    """Images on which the model is unusually sure, but mainly in contrast with a low slice of their class."""
+class SizedGap:
+    """The gap of so many images, with its interval."""
 
-    name: str
     size: int
     gap: float
     ci: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherSide(SizedGap):
+    """Images on which the model is unusually sure, but mainly in contrast with a low slice of their class."""
+
+    name: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,87 +135,120 @@ class Correction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatchedGap:
-    """A slice's gap among images that are alike in what `on` lists. It is an association, and `ci` is not adjusted."""
+class MatchedGap(SizedGap):
+    """The gap of the members that have matches, alike in what `on` lists. It is an association, and not adjusted."""
 
-    gap: float
-    ci: Interval
-    size: int  # the members that had matches
     on: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Slice(LinkedToRun):
-    """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
-
-    `gap` is the mean true-class probability of the members less that of the rest of their class. `ci` and `p_value`
-    allow for the search. They are about the members, not about the names.
-    """
+class Membership:
+    """Which images a slice is, and where it stands among the others."""
 
     id: str
     label: str | None  # None: it holds alike across classes
-    direction: Direction
-    names: list[str]
-    category: str | None
-    size: int
-    members: list[str] = field(repr=False)  # typical ones that show the gap first
-    gap: float
-    ci: Interval
-    p_value: float
-    accuracy: float | None
-    accuracy_ci: Interval | None
-    size_ci: Interval | None = None  # with --sample, sizes are estimates for the pool, and `members` those embedded
-    possibly_mislabelled: bool = False
-    verdict: Verdict = "untested"
     source: Literal["discovered", "fitted", "attribute", "query"]
+    size: int
+    size_ci: Interval | None = None  # with --sample, sizes are estimates for the pool, and `members` those embedded
     observations: int
-    rest_size: int
-    rest_accuracy: float | None
-    rest_accuracy_ci: Interval | None
+    members: list[str] = field(repr=False)  # typical ones that show the gap first
     contrast: list[str] = field(repr=False)  # images of the same classes that are unlike the members
-    mistaken_for: dict[str, int] = field(repr=False)
-    histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
-    rest_histogram: list[int] = field(repr=False)
-    more_often_wrong: bool | None = None  # its accuracy's interval lies wholly below that of the rest
-    stability: Figure | None = None  # only in stored runs: the share of searches of part of the pool that found it
-    suspects: list[str] = field(default_factory=list, repr=False)  # the members that seem mislabelled
-    columns: list[ColumnMatch] = field(default_factory=list, repr=False)
-    named_by: Literal["captioner", "language model", "reviewer"] | None = None
-    review: Review | None = None
-    name_share: Figure | None = None  # of the members, that the first name holds of
-    rest_name_share: Figure | None = None
-    judged: int = 0  # the images that the judge saw, to count the first name or to place a query's cut-off
     parent: str | None = None  # the id of the slice that most of its images lie in, which may be of another label
     other_side: OtherSide | None = None
     weak_side: str | None = None  # the id of the low slice that is the rest of its class. The two are one finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Naming:
+    """What a slice is called, and the evidence for that."""
+
+    names: list[str]
+    category: str | None
+    named_by: Literal["captioner", "language model", "reviewer"] | None = None
+    name_share: Figure | None = None  # of the members, that the first name holds of
+    rest_name_share: Figure | None = None
+    judged: int = 0  # the images that the judge saw, to count the first name or to place a query's cut-off
+    columns: list[ColumnMatch] = field(default_factory=list, repr=False)
+    review: Review | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confidence(Gap):
+    """How sure the model is on a slice, against the rest of its classes."""
+
+    direction: Direction
+    histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
+    rest_histogram: list[int] = field(repr=False)
+    stability: Figure | None = None  # the share of searches of part of the pool that found it, if any were made
+
+
+@dataclass(frozen=True, kw_only=True)
+class Errors(Accuracy):
+    """How often the model is wrong on a slice, against the rest of its classes."""
+
+    rest_size: int
+    rest_accuracy: float | None
+    rest_accuracy_ci: Interval | None
+    more_often_wrong: bool | None = None  # its accuracy's interval lies wholly below that of the rest
+    possibly_mislabelled: bool = False
+    suspects: list[str] = field(default_factory=list, repr=False)  # the members that seem mislabelled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """What `confirm` found of a slice's gap."""
+
+    verdict: Verdict = "untested"
+    untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
     explained: float | None = None  # the share of the gap that its confirmed causes account for together, from 0 to 1
     explained_ci: Interval | None = None
     explained_pairs: int = 0
-    untested_because: str | None = None  # where `confirm` was asked for it, and gave no result
     matched: MatchedGap | None = None  # where edits explain under half of the gap
-    # By class, the share of its training images that are like the slice.
-    training: dict[str, Figure] = field(default_factory=dict, repr=False)
-    # A query's matches that cannot be compared. `gap` is then 0, `ci` is -1 to 1, and `p_value` is 1.
+    training: dict[str, Figure] = field(default_factory=dict, repr=False)  # by class, the share that is like the slice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What only a query's matches have."""
+
     no_gap_because: Literal["whole class", "too few", "unclear"] | None = None
-    by_class: dict[str, int] = field(default_factory=dict, repr=False)  # a query's matches, the commonest class first
-    unseen: list[str] = field(default_factory=list, repr=False)  # what a query rules out, and found in no image
+    by_class: dict[str, int] = field(default_factory=dict, repr=False)  # the commonest class first
+    unseen: list[str] = field(default_factory=list, repr=False)  # what the query rules out, and found in no image
     correction: Correction | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class KnownGroup:
+class Slice(Answer, Account, Errors, Confidence, Naming, Membership, LinkedToRun):
+    """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
+
+    `gap` is the mean true-class probability of the members less that of the rest of their class. `ci` and `p_value`
+    allow for the search. They are about the members, not about the names. All three are None for a query's matches
+    that cannot be compared, and `no_gap_because` then says why.
+    """
+
+    def __repr__(self) -> str:
+        gap = "no gap" if self.ci is None else f"gap {self.gap:+.2f} ({self.ci[0]:+.2f} to {self.ci[1]:+.2f})"
+        return f"<Slice {self.id} of {self.label or 'any class'}, {self.names[0]!r}: {self.size} images, {gap}>"
+
+    @property
+    def measured(self) -> Measured:
+        """The gap of a slice that is known to have one, as every slice of an audit has."""
+        assert self.gap is not None and self.ci is not None and self.p_value is not None
+        return Measured(self.gap, self.ci, self.p_value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownGroup(Gap):
     """One value of an `--attribute` column, or an intersection of several, in one class or across them.
 
-    The reference is the rest of the class, or of the pool. The intervals are not adjusted.
+    The reference is the rest of the class, or of the pool. The intervals are not adjusted. `p_value` is, for the whole
+    search, and is None if there are too few images to test.
     """
 
     column: str
     value: str
     label: str | None
     size: int
-    gap: float | None  # None where nothing is left to compare it with
-    ci: Interval | None
-    p_value: float | None  # adjusted for the whole search; None if there are too few images to test
     confidence: Figure | None = None
     accuracy: Figure | None = None
     rest_confidence: Figure | None = None
@@ -304,7 +366,7 @@ class Audit:
     """Everything that a run found. Slices come with the most important first."""
 
     caveat: str | None = None  # set by --trust-scores. Every output opens with it
-    format: int = 1
+    format: int = FORMAT
     data: str  # the folder beside audit.json that holds the arrays and pictures
     provenance: Provenance
     classes: list[ClassSummary]

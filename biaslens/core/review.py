@@ -102,7 +102,7 @@ def has_inherited_name(found: Slice) -> bool:
 
 def has_clear_gap(found: Slice) -> bool:
     """True of every slice of a scan. A query can be kept whatever its result."""
-    return found.source != "query" or found.p_value <= QUERY_ALPHA
+    return found.source != "query" or (found.p_value is not None and found.p_value <= QUERY_ALPHA)
 
 
 def marked_name(found: Slice) -> str:

@@ -1,4 +1,4 @@
-"""Estimates with intervals. Errors are cluster-robust: images that share a unit (a burst, a patient) count once."""
+"""Estimates with intervals. Errors are cluster-robust: images that share a unit, such as a patient, count once."""
 
 from dataclasses import dataclass
 

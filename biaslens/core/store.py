@@ -25,9 +25,9 @@ from filelock import FileLock, Timeout
 
 from biaslens.core import limits
 from biaslens.core.console import log
-from biaslens.core.doubts import caveat_among
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import Staging, clear_leftovers, restrict_to_owner
+from biaslens.core.migration import migrated_audit, migrated_origin
 from biaslens.core.origin import Origin
 from biaslens.core.privacy import Redaction
 from biaslens.core.records import Records
@@ -44,6 +44,7 @@ _OWN_FILES = AUDIT, REPORT, _LOCK
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 _UNREDACTED = "private.json"
 _REGIONS = "regions.npz"
+_DUPLICATE_IDS = "bursts"  # in records.npz
 _CHECKED_ROWS = 5000
 _RESCAN = "Restore the run from a copy, or scan again with --overwrite."
 
@@ -78,11 +79,6 @@ class Contents:
         audit = self.shared.audit
         shown = {each.id for each in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]}
         return [each for each in slices if each.id in shown]
-
-
-def format_for(records: Records) -> int:
-    """Format 2 has a sample's weights, and one embedding for all of a multi-label image's rows."""
-    return 1 if records.weights is None and records.images is None else 2
 
 
 def data_name(records: Records, *, private: bool) -> str:
@@ -141,8 +137,9 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
     private = contents.audit.provenance.private
     arrays: dict[str, Any] = dict(contents.records.arrays)
     embeddings = arrays.pop("embeddings")
-    if contents.audit.format > 1 and "images" in arrays:
-        embeddings = embeddings[np.unique(arrays["images"], return_index=True)[1]]
+    arrays[_DUPLICATE_IDS] = arrays.pop("duplicate_ids")
+    if "images" in arrays:
+        embeddings = embeddings[contents.records.first_rows]
     regions = contents.regions()
     with locked(folder):
         check_free(folder, overwrite)
@@ -282,7 +279,7 @@ def _decoded(path: Path) -> Audit:
         audit = msgspec.json.decode(content, type=Audit)
         if not _DATA_FOLDER.fullmatch(audit.data):
             raise ValueError(f'"{audit.data}" is not a data folder')
-        return replace(audit, caveat=audit.caveat or caveat_among(audit.notes))
+        return migrated_audit(audit)
 
 
 def read(folder: Path) -> Contents:
@@ -291,17 +288,18 @@ def read(folder: Path) -> Contents:
     rows = sum(each.size for each in audit.classes)
     with explained(f"The run's data in {data} is missing or damaged", _RESCAN):
         arrays: dict[str, Any] = {"predicted": None, **limits.read_arrays(data / "records.npz", rows)}
+        arrays["duplicate_ids"] = arrays.pop(_DUPLICATE_IDS)
         _check_arrays(arrays, rows)
         limits.file_size(data / "embeddings.npy")
         mapped = np.load(data / "embeddings.npy", mmap_mode="r")
         if len(mapped) > len(arrays["names"]):
             raise ValueError("embeddings.npy has more rows than there are images")
         embeddings = np.asarray(mapped, embedding_type(len(arrays["names"])))
-        if audit.format > 1 and "images" in arrays:
+        if "images" in arrays and len(embeddings) < len(arrays["images"]):  # all of an image's labels share one
             embeddings = taken(embeddings, arrays["images"])
         records = Records(**arrays, embeddings=embeddings)
         _check_records(records, audit)
-        origin = msgspec.json.decode(limits.read_json(data / "origin.json"), type=Origin)
+        origin = migrated_origin(msgspec.json.decode(limits.read_json(data / "origin.json"), type=Origin))
         pictures = limits.read_pictures(data / "pictures.zip")
         contents = Contents(audit, records, origin, pictures, cache(lambda: _read_regions(data / _REGIONS, records)))
     with explained(f"{folder / AUDIT} does not fit the run's data, as if it had been edited", _RESCAN):
@@ -322,7 +320,7 @@ def _read_regions(path: Path, records: Records) -> Regions | None:
 
 def _check_arrays(arrays: dict[str, Any], rows: int) -> None:
     """These numbers set the sizes of other arrays."""
-    for name in ("bursts", "groups", "images", "weights"):
+    for name in ("duplicate_ids", "groups", "images", "weights"):
         if name in arrays and not (len(arrays[name]) <= rows and 0 <= arrays[name].min() <= arrays[name].max() <= rows):
             raise ValueError(f'the "{name}" of records.npz are out of range')
 
@@ -346,7 +344,9 @@ def _check_findings(audit: Audit, records: Records) -> None:
     if [each.label for each in audit.classes] != records.class_labels:
         raise ValueError("its classes are not those of the images")
     for found in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]:
-        if not (re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram):
+        if not (
+            re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram
+        ) or None in (found.gap, found.ci, found.p_value):
             raise ValueError(f'the slice "{found.id}" lacks a number, a name or its figures')
         if (
             not 0 < len(found.members) <= found.size

@@ -30,15 +30,15 @@ class Search:
     ) -> None:
         self._material, self._alpha, self._rng = material, alpha, rng
         self._records = records = material.records
-        # One of each burst of near-duplicates. Unlike a burst's mean, it varies as any other image does.
-        independent = np.sort(np.unique(codes(records.bursts, records.classes), return_index=True)[1])
+        # One of each set of near-duplicates. Unlike their mean, it varies as any other image does.
+        independent = np.sort(np.unique(codes(records.duplicate_ids, records.classes), return_index=True)[1])
         by_class = independent[np.argsort(records.classes[independent], kind="stable")]
         everyone = dict(enumerate(np.split(by_class, np.cumsum(np.bincount(records.classes[independent]))[:-1])))
         most = int(np.clip(_MOST_SEARCHED // len(everyone), _FEWEST_SEARCHED, MOST_FITTED))
         searched = {label: self._drawn(rows, most) for label, rows in everyone.items()}
         pool = np.sort(np.concatenate(list(searched.values())))
         if records.images is not None:
-            pool = pool[np.unique(records.bursts[pool], return_index=True)[1]]
+            pool = pool[np.unique(records.duplicate_ids[pool], return_index=True)[1]]
         elif len(everyone) > 1:
             everyone[ACROSS], searched[ACROSS] = independent, strided(pool, _MOST_ACROSS)
 
@@ -136,7 +136,7 @@ class Search:
             # The slice adds to the spread that it is judged by.
             room = 0.1 * 0.9 * (count - needed**2)
             gap = float(needed * scores.std() / np.sqrt(room)) if room > 0 else np.inf
-            is_whole = len(scope.rows) == len(np.unique(records.bursts[records.classes == scope.label]))
+            is_whole = len(scope.rows) == len(np.unique(records.duplicate_ids[records.classes == scope.label]))
             fewest = bar**2 if records.has_many_groups else MIN_SIZE  # the signs of n groups give at most √n
             possible = is_whole and 0 < gap < scores.mean() and count / 10 >= fewest
             gaps.setdefault(scope.label, gap if possible and not scope.is_of_kind("known").any() else None)

@@ -3,7 +3,6 @@
 import numpy as np
 
 
-
 def principal_axes(sample: np.ndarray, most: int, rows_each: int = 8) -> np.ndarray:
     """The matrix that puts centred rows on the sample's leading principal components, each at unit variance.
 

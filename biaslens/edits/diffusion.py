@@ -43,8 +43,6 @@ class Diffusion(Editor):
         self._prompting = prompting
         self._titles = titles
         self._shortened = False
-        if prompting.steps is not None and prompting.steps < 1:
-            raise BiaslensError(f"--steps is {prompting.steps}. Give 1 or more, or leave it out.")
         kind, _, source = spec.partition(":") if spec.partition(":")[0] in pipelines.KINDS else ("", "", spec)
         with explained(f'The generator "{spec}" cannot be loaded', pipelines.REMEDY):
             self._pipeline = pipelines.load(source, kind)

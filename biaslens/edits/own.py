@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from biaslens.core.arguments import StrPath, several
+from biaslens.core.arguments import Paths, Texts, several
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.user_code import defined_in
 from biaslens.edits.attributes import OWN, Attribute
@@ -24,11 +24,7 @@ class OwnEdits(Editor):
     name = "own"
     is_exact = True
 
-    def __init__(
-        self, functions: Mapping[str, Function], specs: str | Sequence[str], overlays: StrPath | Sequence[StrPath]
-    ) -> None:
-        if not isinstance(functions, Mapping):
-            raise BiaslensError('edits= takes functions by name, such as {"logo": add_logo}.')
+    def __init__(self, functions: Mapping[str, Function], specs: Texts, overlays: Paths) -> None:
         named = [
             *functions.items(),
             *((spec.rpartition(":")[2], _function(spec)) for spec in dict.fromkeys(several(specs))),

@@ -124,7 +124,7 @@ class SourceImages:
         if self._keys is not None and len(rows):
             # Past this, the heavy images are used up, and the draw would lean to unusual scores.
             rows = rows[self._keys[rows] * np.quantile(np.asarray(self.records.weights)[rows], 0.9) < 1]
-        rows = rows[np.sort(np.unique(self.records.bursts[rows], return_index=True)[1])]
+        rows = rows[np.sort(np.unique(self.records.duplicate_ids[rows], return_index=True)[1])]
         units = self.records.units[rows]
         by_unit = np.argsort(units, kind="stable")
         turn = np.empty(len(rows), int)

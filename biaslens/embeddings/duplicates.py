@@ -1,4 +1,4 @@
-"""Near-duplicates: copies, re-saves and frames of one burst, which are one observation however many they are."""
+"""Near-duplicates: copies, re-saves and frames of one shot, which are one observation however many they are."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -20,7 +20,7 @@ _SIMILAR_LAYOUT = 0.5
 _SAME_LAYOUT = 0.75
 
 
-def find_bursts(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+def near_duplicates(embeddings: np.ndarray, layouts: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
     """A number for each image, shared by its near-duplicates."""
     count = len(embeddings)
     if not embeddings.shape[1]:

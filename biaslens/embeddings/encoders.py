@@ -22,8 +22,6 @@ from biaslens.embeddings.windows import window_masks
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
-PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
-
 _REMEDY = (
     "Check the name and the network. --encoder takes a CLIP, SigLIP or image-only model for transformers (org/name or "
     "a folder), or an open_clip model (hf-hub:org/name, local-dir:FOLDER or ARCH:TAG)."
@@ -38,7 +36,7 @@ class NamedEncoder(Protocol):
 
     @property
     def precision(self) -> str:
-        """One of PRECISIONS, other than "auto"."""
+        """A `Precision` other than "auto"."""
 
     @property
     def fingerprint(self) -> str:
@@ -51,8 +49,6 @@ class NamedEncoder(Protocol):
 
 def open_encoder(name: str, precision: str = "auto") -> NamedEncoder:
     """The encoder of that name. Its weights load on first use, so a fully cached scan never loads them."""
-    if precision not in PRECISIONS:
-        raise BiaslensError(f'--precision is "{precision}". Use one of {listing(PRECISIONS)}.')
     if name.startswith(OBJECT):
         raise BiaslensError(
             f"The run's encoder was a Python object ({name.removeprefix(OBJECT)}), which a run folder cannot keep. "

@@ -1,6 +1,6 @@
 """Everything that a scan is given, read and checked against each other before the slow work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -89,8 +89,8 @@ def take_in(
     classes: list[str] | None,
     mapping: ClassMap,
     embeddings: Any,
-    group: str | Sequence[Any] | None,
-    attribute: str | Sequence[str] | Mapping[str, Sequence[Any]],
+    group: Collection[Any] | None,
+    attribute: Any,
     split: str | None,
     columns: Columns,
     private: bool = False,

@@ -9,8 +9,9 @@ from typing import Any
 
 from PIL import Image
 
+from biaslens.core.arguments import LARGEST_INPUT, ModelArguments
 from biaslens.core.errors import BiaslensError
-from biaslens.models.options import LARGEST_SIDE, ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.preprocessing import Preprocessing, Size
 
 SECTIONS = ("pretrained_cfg", "meta", "cfg", "config", "hparams", "hyper_parameters", "opt", "args")
@@ -89,8 +90,8 @@ class Metadata:
             return {"mean": [nominal[0]], "std": [nominal[1]]}
         with suppress(BiaslensError, TypeError, ValueError):
             mean, std = (self._entries.get(key, self._entries.get(f"image_{key}")) for key in ("mean", "std"))
-            mean, std = (each if isinstance(each, list | tuple) else [each] for each in (mean, std))
-            return ModelOptions.given(mean=mean, std=std).normalisation()
+            listed: list[Any] = [each if isinstance(each, list | tuple) else [each] for each in (mean, std)]
+            return ModelOptions.given(ModelArguments(mean=listed[0], std=listed[1])).normalisation()
         return {}
 
     def _geometry(self, fixed: Size | None) -> dict[str, Any]:
@@ -112,7 +113,7 @@ class Metadata:
         value = next((self._entries[key] for key in keys if key in self._entries), None)
         sides: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
         sides = (2 * (sides[:-1] if len(sides) == 3 and sides[-1] in (1, 3) else sides))[-2:]
-        valid = sides and all(type(side) is int and 1 <= side <= LARGEST_SIDE for side in sides)
+        valid = sides and all(type(side) is int and 1 <= side <= LARGEST_INPUT for side in sides)
         return (sides[1], sides[0]) if valid else None
 
     def _add_timm_defaults(self, architecture: str) -> None:

@@ -1,16 +1,15 @@
 """What a user says about a model beside its SPEC, and what a run keeps of that."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from biaslens.core.arguments import ModelArguments
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.scores.classes import read_class_names
-
-LARGEST_SIDE = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,38 +29,28 @@ class ModelOptions:
     takes_first: bool = False  # True for a run whose scan took the first of a checkpoint's networks without asking
 
     @classmethod
-    def given(
-        cls, weights: Any = None, classes: Any = None, mean: Any = None, std: Any = None, **others: Any
-    ) -> "ModelOptions":
-        """From the arguments of a command."""
-        return cls(
-            weights=str(Path(weights).absolute()) if weights else None,
-            classes=None if classes is None else read_class_names(classes),
-            mean=None if mean is None else [float(value) for value in mean],
-            std=None if std is None else [float(value) for value in std],
-            **others,
-        )
+    def given(cls, given: ModelArguments) -> "ModelOptions":
+        read: dict[str, Any] = {
+            "weights": str(Path(given.weights).absolute()) if given.weights else None,
+            "classes": None if given.classes is None else read_class_names(given.classes),
+            "mean": None if given.mean is None else list(map(float, given.mean)),
+            "std": None if given.std is None else list(map(float, given.std)),
+        }
+        return cls(**{each.name: getattr(given, each.name) for each in fields(ModelArguments)} | read)
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "transform"}
 
     def over(self, stored: Mapping[str, Any]) -> "ModelOptions":
         """A run's stored options, with these in their place where they are given."""
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        as_scanned = {
-            "reads_metadata": bool(stored.get("reads_metadata")),
-            "takes_first": bool(stored.get("weights")) and stored.get("takes_first", True),
-        }
-        return ModelOptions(**{**stored, **given, **as_scanned})
+        given = {each.name: value for each in fields(ModelArguments) if (value := getattr(self, each.name)) is not None}
+        return ModelOptions(**{**stored, **given})
 
     @property
     def crops(self) -> bool:
         return bool(self.resize or self.crop)
 
     def check(self) -> None:
-        for flag, side in (("--size", self.size), ("--resize", self.resize), ("--crop", self.crop)):
-            if side is not None and not 1 <= side <= LARGEST_SIDE:
-                raise BiaslensError(f"{flag} is {side}. Give a side in pixels, such as 224.")
         if self.size and self.resize and self.crop and self.size != self.crop:
             raise BiaslensError("--resize and --crop already set the size of the model's input. Leave out --size.")
         self.normalisation()

@@ -64,11 +64,10 @@ def _reopened(contents: Contents, model: Any, given: ModelOptions) -> Scorer:
         model = origin.model
     spec = os.fspath(model) if isinstance(model, str | os.PathLike) else None
 
-    # Only a scan that opened a SPEC settled whether its metadata counts.
-    stored = origin.model_options | ({} if origin.model else {"reads_metadata": True})
+    stored = origin.model_options
     if origin.model is not None and (spec and absolute(spec)) != origin.model:
         # The weights and preprocessing belong to the scanned model.
-        stored = {name: stored.get(name) for name in ("classes", "reads_metadata")}
+        stored = {name: stored[name] for name in stored.keys() & {"classes", "reads_metadata"}}
     with explained("The run's origin.json is damaged", "Restore the run from a copy, or scan again."):
         options = given.over(stored)
 

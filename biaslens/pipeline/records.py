@@ -10,7 +10,7 @@ from biaslens.core.records import Records
 from biaslens.core.regions import Regions
 from biaslens.core.store import thumbnail_key
 from biaslens.core.vectors import codes, embedding_type, taken
-from biaslens.embeddings.duplicates import find_bursts
+from biaslens.embeddings.duplicates import near_duplicates
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.pools.multilabel import Truth
 from biaslens.inputs.pools.pool import Pool
@@ -42,8 +42,8 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
     if intake.task == "unlabelled":
         arrays |= {"labels": arrays["predicted"], "predicted": None}
     arrays["groups"] = None if intake.groups is None else codes(arrays["groups"])
-    bursts = find_bursts(arrays["embeddings"], arrays.pop("layouts", None), np.random.default_rng(seed))
-    records = Records(bursts=bursts, **arrays)
+    duplicate_ids = near_duplicates(arrays["embeddings"], arrays.pop("layouts", None), np.random.default_rng(seed))
+    records = Records(duplicate_ids=duplicate_ids, **arrays)
     if intake.truth is None:
         return records, rows
     records, images = _by_label(records, replace(intake.truth, answers=intake.truth.answers[rows]), threshold)

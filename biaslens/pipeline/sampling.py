@@ -74,8 +74,12 @@ def weighted(records: Records, chances: np.ndarray, whole: Records) -> Records:
 def refuse_unseen_duplicates(records: Records, whole: Records) -> None:
     """Raise if the sample has near-duplicates that the whole pool's figures cannot allow for."""
     images = len(records.row_of)
-    copies = images - len(np.unique(records.bursts))
-    if whole.groups is not None or len(np.unique(whole.bursts)) < len(whole.row_of) or copies < _FEW_COPIES * images:
+    copies = images - len(np.unique(records.duplicate_ids))
+    if (
+        whole.groups is not None
+        or len(np.unique(whole.duplicate_ids)) < len(whole.row_of)
+        or copies < _FEW_COPIES * images
+    ):
         return
     raise BiaslensError(
         f"{copies:,} of the {images:,} embedded images are near-duplicates. A sample cannot find those among the "

@@ -72,7 +72,7 @@ def repair(
     width = len(np.unique(everything.labels[rows]))
     shown = {each.id for each in contents.shared.audit.slices}
     slices = [
-        (each.source, Group(each.names[0] if each.id in shown else UNNAMED, each.gap, inside))
+        (each.source, Group(each.names[0] if each.id in shown else UNNAMED, each.measured.gap, inside))
         for each in audit.slices
         if has_clear_gap(each) and not each.possibly_mislabelled and (inside := everything.mask(each)[rows]).any()
     ]

@@ -39,7 +39,14 @@ REPORT = Kind(
 def slice_row(audit: Audit, found: Slice) -> list[Any]:
     return [
         *(found.id, found.label, found.direction, found.names[0], "; ".join(found.names[1:]), found.category),
-        *(found.size, found.gap, *found.ci, found.p_value, found.accuracy, *(found.accuracy_ci or (None, None))),
+        *(
+            found.size,
+            found.measured.gap,
+            *found.measured.ci,
+            found.measured.p_value,
+            found.accuracy,
+            *(found.accuracy_ci or (None, None)),
+        ),
         *(found.verdict, audit.provenance.images, len(audit.skipped)),
         *(found.more_often_wrong, found.possibly_mislabelled, found.stability and found.stability.value),
         *((found.review.decision, found.review.reason) if found.review else (None, None)),

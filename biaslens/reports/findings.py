@@ -132,9 +132,9 @@ def _outcome(words: Wording, found: Slice) -> str:
     if found.direction == "high":
         return f"surer than elsewhere, by {found.gap:.2f}" + (f". Wrong on {tally}." if tally else ".")
     if not tally:
-        return f"less sure than elsewhere, by {-found.gap:.2f}."
+        return f"less sure than elsewhere, by {-found.measured.gap:.2f}."
     if not is_more_often_wrong(found):
-        return f"less sure, by {-found.gap:.2f}, but not clearly more often wrong: {tally}."
+        return f"less sure, by {-found.measured.gap:.2f}, but not clearly more often wrong: {tally}."
     return f"wrong on {tally}.{_instead(words, found)}"
 
 
@@ -165,7 +165,7 @@ def _figures(found: Slice) -> str:
     size = count(found.size, "image")
     if found.size_ci:
         size = f"{size_of(found).capitalize()} images, {len(found.members):,} embedded"
-    text = f"{size}: gap {change(found.gap, found.ci)}"
+    text = f"{size}: gap {change(found.measured.gap, found.measured.ci)}"
     if found.accuracy is not None and found.accuracy_ci and found.rest_accuracy is not None and found.rest_accuracy_ci:
         ours = rate(*complement(found.accuracy, found.accuracy_ci))
         theirs = rate(*complement(found.rest_accuracy, found.rest_accuracy_ci))

@@ -43,7 +43,7 @@ def render_html(contents: Contents, page: str | None = None) -> str:
     opened = shown_parts(words)
     told = {found.id for found in [*in_full, *opened]}
     plotted = [each for found in in_full for each in [found, *words.parts(found)[:_PARTS_PLOTTED]] if each.id in told]
-    ends = [abs(end) for found in plotted for end in found.ci]
+    ends = [abs(end) for found in plotted for end in found.measured.ci]
     trials = itertools.count()
     pictured = sorted((each for each in words.causes if each.examples), key=lambda each: each.verdict != "confirmed")
     anchors = {id(cause): f"pairs-{number}" for number, cause in enumerate(pictured[:_CAUSES_PICTURED], 1)}

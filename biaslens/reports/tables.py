@@ -19,7 +19,7 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
                 words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
                 percent(found.name_share),
                 size_of(found),
-                change(found.gap, found.ci),
+                change(found.measured.gap, found.measured.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
                 _more_errors(found),
                 p_value(found.p_value),
@@ -44,7 +44,9 @@ def query_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
                 words.label(found.label),
                 size_of(found),
                 f"{found.rest_size:,}",
-                reasons[found.no_gap_because] if found.no_gap_because else change(found.gap, found.ci),
+                reasons[found.no_gap_because]
+                if found.no_gap_because
+                else change(found.measured.gap, found.measured.ci),
                 "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
                 "" if found.rest_accuracy is None else rate(found.rest_accuracy, found.rest_accuracy_ci),
                 "" if found.no_gap_because else p_value(found.p_value),

@@ -164,7 +164,7 @@ class Wording:
         if found.stability:
             is_stable = found.stability.value >= 0.5
         else:
-            is_stable = found.p_value <= _STABLE * self.audit.provenance.alpha
+            is_stable = found.measured.p_value <= _STABLE * self.audit.provenance.alpha
         return is_stable and self.name(found) != UNNAMED
 
     @cached_property

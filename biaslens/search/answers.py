@@ -55,9 +55,9 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
         direction="low" if gap and gap.value < 0 else "high",
         names=[name],
         category=None,
-        gap=gap.value if gap else 0.0,
-        ci=gap.interval() if gap else (-1.0, 1.0),
-        p_value=float(2 * stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap else 1.0,
+        gap=gap.value if gap else None,
+        ci=gap.interval() if gap else None,
+        p_value=float(2 * stdtr(gap.freedom, -abs(gap.value) / gap.error)) if gap else None,
         source="query",
         by_class={
             records.class_labels[each]: int(in_pool[each]) for each in sorted(classes, key=lambda c: -in_pool[c])
@@ -79,5 +79,5 @@ def _gap(records: Records, inside: np.ndarray, rows: np.ndarray) -> Estimate | N
         return None
     # A few images that happen to score alike would otherwise get an interval that chance cannot support.
     spread = centred(records.confidence[rows], records.blocks[rows]).std()
-    least = float(spread / np.sqrt(effective_count(records.bursts[rows[inside[rows]]])))
+    least = float(spread / np.sqrt(effective_count(records.duplicate_ids[rows[inside[rows]]])))
     return replace(gap, error=max(gap.error, least, 1e-9))

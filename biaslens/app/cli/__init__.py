@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from biaslens.app.cli.arguments import parse
 from biaslens.core.console import log, printable
-from biaslens.core.errors import BiaslensError, naming_flags
+from biaslens.core.errors import BiaslensError
 
 _BAD_INPUT = 2
 _FAILED = 3
@@ -29,12 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from biaslens.app.cli import commands
 
-        with naming_flags():
-            status = getattr(commands, options.pop("command"))(**options) or 0
+        status = getattr(commands, options.pop("command"))(**options) or 0
         sys.stdout.flush()
         return status
     except BiaslensError as error:
-        log.error("%s", error)
+        log.error("%s", error.as_written)
         return _BAD_INPUT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

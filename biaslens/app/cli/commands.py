@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import biaslens
+from biaslens.app.options.commands import DemoOptions
 from biaslens.app.run import Run
 from biaslens.core.errors import BiaslensError
 from biaslens.core.privacy import Redaction
@@ -66,8 +67,7 @@ def rationales(json: bool = False, **options: Any) -> None:
         Terminal().blocks(studies.rationales(result))
 
 
-# Every command on a run takes --pool, so that a script can pass it to all. Those that read no image ignore it.
-def review(run: str, pool: str | None = None, **options: Any) -> None:
+def review(run: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.review(**options)
     _terminal(opened).line(f"Slice {options['slice']} is {opened.audit.reviews[-1].decision}.")
@@ -109,10 +109,10 @@ def _nothing_matches(run: Run, options: dict[str, Any]) -> str:
     return nothing_matches(text or "like the example", label and words.label(label), words.classes_with(others, label))
 
 
-def match(run: str, other: str, json: bool = False, **options: Any) -> None:
+def match(run: str, json: bool = False, **options: Any) -> None:
     from biaslens.reports import matches
 
-    result = biaslens.load(run).match(other, **options)
+    result = biaslens.load(run).match(**options)
     if json:
         _write(matches.matches_json(result))
     else:
@@ -131,13 +131,10 @@ def export(run: str, out: str, **options: Any) -> None:
         Terminal().line(f"Without a label: {blank:,}, in {Path(out, UNLABELLED)}. Fill in the table before training.")
 
 
-def report(
-    run: str, format: str | None = None, out: str | None = None, pool: str | None = None, **options: Any
-) -> None:
+def report(run: str, format: Any = None, out: str | None = None, **options: Any) -> None:
     suffix = Path(out or "").suffix.lower()[1:]
-    text = biaslens.load(run).report(
-        format or (suffix if suffix in ("md", "json", "csv") else "html"), out=out, **options
-    )
+    format = format or (suffix if suffix in ("md", "json", "csv") else "html")
+    text = biaslens.load(run).report(format, out=out, **options)
     if out is None:
         _write(text)
 
@@ -146,15 +143,15 @@ def serve(run: str, **options: Any) -> None:
     biaslens.load(run).serve(**options)
 
 
-def card(run: str, into: str, pool: str | None = None, **options: Any) -> None:
+def card(run: str, into: str, **options: Any) -> None:
     opened = biaslens.load(run)
     opened.card(into, **options)
     _terminal(opened).line(f"The findings are in {into}.")
 
 
 def compare(
-    run_a: str,
-    run_b: str,
+    run: str,
+    other: str,
     fail_on: str | None = None,
     junit: str | None = None,
     json: bool = False,
@@ -163,7 +160,7 @@ def compare(
 ) -> int:
     from biaslens.reports import comparison
 
-    a, b = biaslens.load(run_a), biaslens.load(run_b)
+    a, b = biaslens.load(run), biaslens.load(other)
     writer = a._writer(overwrite, *b._inputs)
     if junit:
         writer.check(Path(junit), comparison.JUNIT)
@@ -178,10 +175,11 @@ def compare(
     return int(fail_on is not None and result.fails(fail_on))
 
 
-def demo(out: str, overwrite: bool = False) -> None:
+def demo(**options: Any) -> None:
     from biaslens.app.demo import run_demo
 
-    _show(run_demo(Path(out), overwrite))
+    given = DemoOptions(**options)
+    _show(run_demo(Path(given.out), given.overwrite))
 
 
 def _write(text: str) -> None:

@@ -57,11 +57,11 @@ def slice_summary(snapshot: Snapshot, found: Slice) -> Json:
     """Of a slice of the run, or of a query's matches."""
     words = snapshot.words
     verdicts = [] if found.verdict == "untested" else [f"cause {words.verdict(found)}"]
-    facts = [] if found.no_gap_because else [("Gap in confidence", change(found.gap, found.ci))]
+    facts = [] if found.no_gap_because else [("Gap in confidence", change(found.measured.gap, found.measured.ci))]
     facts.append(("Images", _size(found)))
     return slice_link(snapshot, found) | {
         "label": class_link(snapshot, found.label),
-        "gap": None if found.no_gap_because else [found.ci[0], found.gap, found.ci[1]],
+        "gap": None if found.no_gap_because else [found.measured.ci[0], found.gap, found.measured.ci[1]],
         "place": words.place(found),
         "tags": [*words.tags(found), *verdicts],
         "facts": [*facts, *_accuracies(found)],

@@ -1,9 +1,10 @@
 """What a route gives back."""
 
 import json
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
+
+from starlette.responses import Response
 
 from biaslens.core.console import printable
 from biaslens.core.errors import BiaslensError
@@ -15,18 +16,11 @@ class NotFound(BiaslensError):
     """The address names something that the run does not have."""
 
 
-@dataclass(frozen=True)
-class Response:
-    content_type: str
-    body: bytes
-    status: HTTPStatus = HTTPStatus.OK
+def as_json(content: Json, status: int = HTTPStatus.OK) -> Response:
+    return Response(json.dumps(_printable(content)), status, media_type="application/json")
 
 
-def as_json(content: Json, status: HTTPStatus = HTTPStatus.OK) -> Response:
-    return Response("application/json", json.dumps(_printable(content)).encode(), status)
-
-
-def failure(status: HTTPStatus, message: str) -> Response:
+def failure(status: int, message: str) -> Response:
     return as_json({"error": message}, status)
 
 

@@ -1,22 +1,30 @@
 """Which address gives what. A GET never changes the run."""
 
+import mimetypes
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route, Router
+from starlette.staticfiles import StaticFiles
 
 from biaslens.app.web import marking, search_view, views
+from biaslens.app.web.guards import body_of_a_write
 from biaslens.app.web.live_run import LiveRun
 from biaslens.app.web.parameters import Parameters, one_of
 from biaslens.app.web.pictures import SIDES
-from biaslens.app.web.responses import Json, NotFound, Response, as_json, failure
+from biaslens.app.web.responses import Json, NotFound, as_json, failure
 from biaslens.core.errors import BiaslensError, explained
 
 _STATIC = Path(__file__).with_name("static")
-_HTML = "text/html; charset=utf-8"
-_JPEG = "image/jpeg"
-_STATIC_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
+_NO_SUCH_THING = "There is no such thing in this run."
 _VIEWS = {
     "/api/run": views.overview,
     "/api/slices": views.slices,
@@ -47,55 +55,74 @@ class _Keep(msgspec.Struct, forbid_unknown_fields=True):
     name: str | None = None
 
 
-class Routes:
-    def __init__(self, run: LiveRun, token: str) -> None:
-        self._run = run
-        self._writes = {"/api/review": self._review, "/api/keep": self._keep}
-        self._files = {
-            f"/static/{file.relative_to(_STATIC).as_posix()}": Response(content_type, file.read_bytes())
-            for suffix, content_type in _STATIC_TYPES.items()
-            for file in _STATIC.rglob(f"*{suffix}")
-        }
-        self._files["/"] = Response(_HTML, (_STATIC / "index.html").read_bytes().replace(b"{token}", token.encode()))
+def application(run: LiveRun, secret: str, token: str) -> Starlette:
+    def page(_: Request) -> Response:
+        return HTMLResponse((_STATIC / "index.html").read_bytes().replace(b"{token}", token.encode()))
 
-    def get(self, path: str, parameters: Parameters) -> Response:
-        if path in self._files:
-            return self._files[path]
-        if path in _VIEWS:
-            return as_json(_VIEWS[path](self._run, parameters))
-        if path in self._writes:
-            return failure(HTTPStatus.METHOD_NOT_ALLOWED, f"{path} changes the run, so it takes only POST.")
-        if path == "/report":
-            return Response(_HTML, self._run.snapshot().report)
-        if path.startswith("/image/"):
-            row = self._run.index.row(path.removeprefix("/image/"))
-            return Response(_JPEG, self._run.pictures.jpeg(row, SIDES[one_of(parameters, "size", list(SIDES))]))
-        if path.startswith("/stored/") and (
-            picture := self._run.snapshot().contents.pictures.get(path.removeprefix("/stored/"))
-        ):
-            return Response(_JPEG, picture)
-        raise NotFound("There is no such thing in this run.")
+    def image(request: Request) -> Response:
+        row = run.index.row(request.path_params["row"])
+        side = SIDES[one_of(_parameters(request), "size", list(SIDES))]
+        return Response(run.pictures.jpeg(row, side), media_type="image/jpeg")
 
-    def post(self, path: str, body: bytes) -> Response:
-        if path not in self._writes:
-            raise NotFound("Nothing can be written to this address.")
-        return as_json(self._writes[path](body))
+    def stored(request: Request) -> Response:
+        if picture := run.snapshot().contents.pictures.get(request.path_params["key"]):
+            return Response(picture, media_type="image/jpeg")
+        raise NotFound(_NO_SUCH_THING)
 
-    def _review(self, body: bytes) -> Json:
-        asked = _decoded(body, _Review)
-        with self._run.writing() as backend:
-            backend.review(
-                asked.id, reason=asked.reason, accept=asked.accept, rename=asked.rename, dismiss=asked.dismiss
-            )
-        return {"id": asked.id}
+    def reading(path: str, view: Callable[[LiveRun, Parameters], Json]) -> Route:
+        return Route(path, lambda request: as_json(view(run, _parameters(request))))
 
-    def _keep(self, body: bytes) -> Json:
-        asked = _decoded(body, _Keep)
-        found = self._run.search(asked.query).slices
-        if not found:
-            raise BiaslensError("Nothing matches, so there is nothing to keep. Search for something else.")
-        with self._run.writing() as backend:
-            return {"id": backend.keep(found[0], reason=asked.reason, name=asked.name).id}
+    def writing(path: str, write: Callable[[LiveRun, bytes], Json]) -> Route:
+        async def answer(request: Request) -> Response:
+            return as_json(await run_in_threadpool(write, run, await body_of_a_write(request, token)))
+
+        return Route(path, answer, methods=["POST"])
+
+    mimetypes.add_type("text/javascript", ".js")  # Windows can have it as plain text, which browsers do not run
+    routes = [
+        Route("/", page),
+        Route("/report", lambda _: HTMLResponse(run.snapshot().report)),
+        Route("/image/{row}", image),
+        Route("/stored/{key:path}", stored),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+        *(reading(path, view) for path, view in _VIEWS.items()),
+        writing("/api/review", _review),
+        writing("/api/keep", _keep),
+    ]
+    return Starlette(
+        routes=[Mount(f"/{secret}", Router(routes, redirect_slashes=False))],
+        exception_handlers=dict.fromkeys((HTTPException, BiaslensError, Exception), _refusal),
+    )
+
+
+def _parameters(request: Request) -> Parameters:
+    return {name: value for name, value in request.query_params.items() if value}
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return failure(error.status_code, _NO_SUCH_THING if error.status_code == HTTPStatus.NOT_FOUND else error.detail)
+    if isinstance(error, BiaslensError):
+        return failure(
+            HTTPStatus.NOT_FOUND if isinstance(error, NotFound) else HTTPStatus.BAD_REQUEST, error.as_written
+        )
+    return failure(HTTPStatus.INTERNAL_SERVER_ERROR, "biaslens failed. Its terminal shows why.")
+
+
+def _review(run: LiveRun, body: bytes) -> Json:
+    asked = _decoded(body, _Review)
+    with run.writing() as backend:
+        backend.review(asked.id, reason=asked.reason, accept=asked.accept, rename=asked.rename, dismiss=asked.dismiss)
+    return {"id": asked.id}
+
+
+def _keep(run: LiveRun, body: bytes) -> Json:
+    asked = _decoded(body, _Keep)
+    found = run.search(asked.query).slices
+    if not found:
+        raise BiaslensError("Nothing matches, so there is nothing to keep. Search for something else.")
+    with run.writing() as backend:
+        return {"id": backend.keep(found[0], reason=asked.reason, name=asked.name).id}
 
 
 def _decoded(body: bytes, kind: type[_Body]) -> _Body:

@@ -79,5 +79,9 @@ def _class_options(snapshot: Snapshot, sizes: dict[str, int] | None, chosen: str
 
 
 def _in_class(snapshot: Snapshot, found: Slice) -> Json:
-    gap = _NO_GAP[found.no_gap_because] if found.no_gap_because else f"a gap of {change(found.gap, found.ci)}"
+    gap = (
+        _NO_GAP[found.no_gap_because]
+        if found.no_gap_because
+        else f"a gap of {change(found.measured.gap, found.measured.ci)}"
+    )
     return items.class_link(snapshot, found.label) | {"figures": f"{about(found)}{count(found.size, 'image')}: {gap}"}

@@ -90,7 +90,7 @@ class PartTests:
         """The parts that can be exchanged share `alpha`, with the exchange of several at once."""
         reasons = {part: self.obstacle(part) for part in BROUGHT}
         tested = sum(reason is None for reason in reasons.values())
-        gap = self._found.gap
+        gap = self._found.measured.gap
         expected = Expectation(1 if gap > 0 else -1, alpha / max(tested + (tested > 1), 1), gap)
         account = Account()
         for part, reason in reasons.items():

@@ -47,7 +47,7 @@ class CandidateCause:
 
     @property
     def gap(self) -> float | None:
-        return self.found.gap * (-1 if self.undoes else 1) if self.found else None
+        return self.found.measured.gap * (-1 if self.undoes else 1) if self.found else None
 
 
 class EffectTests:

@@ -103,7 +103,7 @@ class Confirmation:
         search = CombinationSearch(found, candidates, editing.pair_maker, editing.sources, editing.detector)
         chosen = dict.fromkeys([*candidates.singles, *search.picks(trials, self._study, self._out_of_time)])
         excesses = {
-            CandidateCause(found.label, edits, 1 if found.gap > 0 else -1, found): min(
+            CandidateCause(found.label, edits, 1 if found.measured.gap > 0 else -1, found): min(
                 candidates.excess(edit.attribute) for edit in edits
             )
             for edits in chosen
@@ -141,7 +141,7 @@ class Confirmation:
             editing.sources, editing.detector, thing, str(thing_in(found.names[0])), editing.sources.records.mask(found)
         )
         return CandidateCause(
-            found.label, (Edit(thing, 1),), -1 if found.gap > 0 else 1, found, undoes=True, hiding=hiding
+            found.label, (Edit(thing, 1),), -1 if found.measured.gap > 0 else 1, found, undoes=True, hiding=hiding
         )
 
     def _sensitivities(self, label: str) -> Step:

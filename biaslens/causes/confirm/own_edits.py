@@ -55,6 +55,6 @@ def tied_to(
                 for side in (made.controls, made.edited)
             )
             excess = max(excess, towards * (after - before))
-        sign = towards * (1 if found.gap > 0 else -1)
+        sign = towards * (1 if found.measured.gap > 0 else -1)
         ties.append((CandidateCause(found.label, edits, sign, found, among, undoes), float(excess)))
     return next((tie for tie in ties if tie[1] >= _GOES_WITH), None)

@@ -45,7 +45,7 @@ class CombinationSearch:
 
     def picks(self, trials: int, study: Path | None, out_of_time: Callable[[], bool]) -> list[Edits]:
         """The best combination and its attributes, if it explains clearly more than those that are tested anyway."""
-        gap = self._found.gap
+        gap = self._found.measured.gap
         singles = self._candidates.singles
         if sum(map(len, self._wordings.values())) <= min(len(singles), 1):
             return []

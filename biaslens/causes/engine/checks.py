@@ -53,9 +53,9 @@ class Checked:
 class Realism:
     """Whether images lie about as near to the pool's as those lie to each other."""
 
-    def __init__(self, embeddings: np.ndarray, bursts: np.ndarray) -> None:
+    def __init__(self, embeddings: np.ndarray, duplicate_ids: np.ndarray) -> None:
         self._embeddings = embeddings
-        self._bursts = bursts
+        self._duplicate_ids = duplicate_ids
 
     def accepts(self, vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
         """`originals` are the rows that the images were made from. They do not count, nor do their near-duplicates."""
@@ -64,8 +64,8 @@ class Realism:
 
     @cached_property
     def _distinct(self) -> np.ndarray:
-        """One row of each burst. In a multi-label run, even one image has many rows."""
-        return np.unique(self._bursts, return_index=True)[1]
+        """One row of each set of near-duplicates. In a multi-label run, even one image has many rows."""
+        return np.unique(self._duplicate_ids, return_index=True)[1]
 
     @cached_property
     def _bar(self) -> float:
@@ -74,7 +74,7 @@ class Realism:
 
     def _distances(self, vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
         distances, found = nearest(self._embeddings[self._distinct], 2, vectors)
-        is_original = self._bursts[self._distinct[found[:, 0]]] == self._bursts[originals]
+        is_original = self._duplicate_ids[self._distinct[found[:, 0]]] == self._duplicate_ids[originals]
         return np.where(is_original, distances[:, -1], distances[:, 0])
 
 
@@ -91,7 +91,7 @@ class PairChecks:
         self._encoder = encoder
         self._judge = judge
         self._subject_of = subject_of
-        self._realism = Realism(records.embeddings, records.bursts)
+        self._realism = Realism(records.embeddings, records.duplicate_ids)
 
     def __call__(self, intervention: Intervention) -> Checked:
         pairs = intervention.pairs()

@@ -81,5 +81,5 @@ def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], 
     for found in slices:
         if can_be_added(found.names[0]) and found.source != "attribute":
             attribute = parser.attribute(found.names[0])
-            claims.append(runner.claim([attribute], 1 if found.gap > 0 else -1, "slice"))
+            claims.append(runner.claim([attribute], 1 if found.measured.gap > 0 else -1, "slice"))
     return claims

@@ -35,7 +35,7 @@ def slice_change(in_a: Slice | None, in_b: Slice | None, gaps: Gaps, alpha: floa
     """`in_a` and `in_b` are the slice as each scan found it. At least one did."""
     found = in_a or in_b
     assert found is not None
-    sign = np.sign(found.gap)
+    sign = np.sign(found.measured.gap)
 
     def shows(gap: Estimate, other: Estimate) -> bool:
         return bool(min(sign * np.array(gap.interval())) > 0 and sign * gap.value >= sign * other.value / 3)

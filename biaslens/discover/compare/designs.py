@@ -150,7 +150,7 @@ def _never_exact(change: Estimate | None, units: np.ndarray) -> Estimate | None:
 
 
 def _joined(a: Records, b: Records) -> Records:
-    """A's rows, then B's, with what both have. No number of a burst, group or image is in both."""
+    """A's rows, then B's, with what both have. No id of a duplicate, group or image is in both."""
 
     def numbered(one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.r_[one, other + one.max() + 1]
@@ -165,7 +165,7 @@ def _joined(a: Records, b: Records) -> Records:
         confidence=np.r_[a.confidence, b.confidence],
         predicted=None,
         embeddings=np.r_[a.embeddings, b.embeddings],
-        bursts=numbered(a.bursts, b.bursts),
+        duplicate_ids=numbered(a.duplicate_ids, b.duplicate_ids),
         groups=numbered(a.independent, b.independent) if grouped else None,
         measures=stacked(a.measures, b.measures),
         patches=stacked(a.patches, b.patches),

@@ -158,7 +158,7 @@ class Namer:
         rows = np.flatnonzero(side)
         rates = weights[rows] * ours[records.classes[rows]] / theirs[records.classes[rows]]
         rows = rows[np.argsort(self._lots[rows] / rates)]
-        return rows[np.sort(np.unique(records.bursts[rows], return_index=True)[1])]
+        return rows[np.sort(np.unique(records.duplicate_ids[rows], return_index=True)[1])]
 
     def _by_size(self, rows: np.ndarray, inside: np.ndarray) -> list[Name]:
         if self._records.subject_share is None:
@@ -215,5 +215,5 @@ class Namer:
     def _share(self, holds: np.ndarray, rows: np.ndarray) -> Figure:
         """In a sample it is weighted to the pool, and its count is of the images that were measured."""
         weights = 1 if self._records.weights is None else self._records.weights[rows]
-        weighted = figure(np.repeat(holds, weights), np.repeat(self._records.bursts[rows], weights))
+        weighted = figure(np.repeat(holds, weights), np.repeat(self._records.duplicate_ids[rows], weights))
         return replace(weighted, count=len(rows))

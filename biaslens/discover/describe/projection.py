@@ -23,7 +23,9 @@ def map_positions(records: Records, slices: Sequence[Slice]) -> np.ndarray:
     fit = strided(everyone, _FITTED)
     # The leading components fill in, faintly, where the slices span fewer than two directions.
     leading = 0.3 * principal_axes(centred(single(records.embeddings[fit]), records.classes[fit]), 2)
-    views = centred(product(records.embeddings, np.column_stack([*directions, leading]).astype(np.float32)), records.classes)
+    views = centred(
+        product(records.embeddings, np.column_stack([*directions, leading]).astype(np.float32)), records.classes
+    )
     columns = [view / max(view.std(), 1e-9) for view in views.T[: len(directions)]] + list(views.T[len(directions) :])
     plane = np.zeros((len(records), 2), np.float32)
     if columns:

@@ -51,12 +51,14 @@ def group_summaries(records: Records, column: str, names: Mapping[int, str], alp
     summaries = []
     for number, name in names.items():
         inside = np.asarray(records.groups) == number
-        gap = gap_estimate(records.confidence, inside, records.classes, records.bursts)
+        gap = gap_estimate(records.confidence, inside, records.classes, records.duplicate_ids)
 
         def of(values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
-            return figure(values[rows], records.bursts[rows], low=0) if values is not None and rows.any() else None
+            return (
+                figure(values[rows], records.duplicate_ids[rows], low=0) if values is not None and rows.any() else None
+            )
 
-        several = len(np.unique(records.bursts[inside])) > 1
+        several = len(np.unique(records.duplicate_ids[inside])) > 1
         summaries.append(
             KnownGroup(
                 column=column,
@@ -118,7 +120,7 @@ def _matched_accuracy(
 
 def _size_interval(records: Records, inside: np.ndarray, outside: np.ndarray) -> Interval:
     both = np.r_[inside, outside]
-    low, high = rate_interval(np.arange(len(both)) < len(inside), records.bursts[both])
+    low, high = rate_interval(np.arange(len(both)) < len(inside), records.duplicate_ids[both])
     return max(round(low * len(both)), len(np.unique(inside))), round(high * len(both))
 
 

@@ -13,7 +13,7 @@ def pixel_cues(audit: Records, measures: np.ndarray, patches: np.ndarray | None)
     known = np.zeros((len(audit), 0), np.float32) if audit.measures is None else audit.measures
     count = min(known.shape[1], measures.shape[1])  # a run from an earlier version lacks the later ones
     ours, theirs = [known[:, :count]], [measures[:, :count]]
-    once = codes(audit.bursts, audit.classes) if audit.images is None else audit.bursts
+    once = codes(audit.duplicate_ids, audit.classes) if audit.images is None else audit.duplicate_ids
     fit = np.sort(np.unique(once, return_index=True)[1])
     if audit.patches is not None and patches is not None and len(fit) >= 2 * MIN_SIZE:
         for mark, _, _ in clean_marks(audit.patches, fit):

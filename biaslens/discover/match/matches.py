@@ -67,7 +67,7 @@ class PoolPass:
     pool: UnscoredPool
     images: Images
     digests: np.ndarray | None
-    bursts: np.ndarray
+    duplicate_ids: np.ndarray
     skipped: list[Skipped]
 
 
@@ -113,7 +113,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
                 name=marked_name(found),
                 direction=found.direction,
                 size=len(rows),
-                share=figure(inside[theirs], read.bursts[theirs]) if located.by and theirs.any() else None,
+                share=figure(inside[theirs], read.duplicate_ids[theirs]) if located.by and theirs.any() else None,
                 audit_share=figure(members[ours], records.independent[ours]),
                 among=found.label if by_class else None,
                 by=located.by,
@@ -167,5 +167,9 @@ def _without(read: PoolPass, left_out: np.ndarray) -> PoolPass:
         )
     rows = np.flatnonzero(~left_out)
     return replace(
-        read, pool=read.pool.take(rows), images=read.images.take(rows), digests=None, bursts=read.bursts[rows]
+        read,
+        pool=read.pool.take(rows),
+        images=read.images.take(rows),
+        digests=None,
+        duplicate_ids=read.duplicate_ids[rows],
     )

@@ -65,14 +65,14 @@ class Clusters:
         found, apart, directions, cuts = map(np.concatenate, zip(*self._refined(points, seeds), strict=True))
         kept = distinct(found, apart)[:_MOST]
         found, directions, cuts = found[kept], directions[kept], cuts[kept]
-        bursts = material.records.bursts
-        by_burst = np.argsort(bursts[fit])
+        duplicate_ids = material.records.duplicate_ids
+        by_id = np.argsort(duplicate_ids[fit])
 
         def inside(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
             """The fitted images, and their near-duplicates, stay where they were put without their own vote."""
-            places = by_burst[np.searchsorted(bursts[fit], bursts[rows], sorter=by_burst) % len(fit)]
+            places = by_id[np.searchsorted(duplicate_ids[fit], duplicate_ids[rows], sorter=by_id) % len(fit)]
             masks = found[which][:, places]
-            new = bursts[fit][places] != bursts[rows]
+            new = duplicate_ids[fit][places] != duplicate_ids[rows]
             masks[:, new] = directions[which] @ ((material.residuals(rows[new]) - centre) @ axes).T > cuts[which, None]
             return masks
 

@@ -1,7 +1,7 @@
 """A pool's columns as groups: of images that depend on each other, and of those that the user wants compared."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ def implied_group(pool: Pool) -> str | None:
     return widest
 
 
-def dependent_groups(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
+def dependent_groups(pool: Pool, column: Collection[Any]) -> np.ndarray:
     """A text shared by the images of a group. An image without a value stands alone.
 
     Beside a few groups that hold most of the pool, such images are one further group, so that those stay few.
@@ -72,7 +72,7 @@ def dependent_groups(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
     return np.where(values == "", lone, np.char.add(NAMED_GROUP, values))
 
 
-def known_groups(pool: Pool, column: str | Sequence[Any], *, private: bool = False) -> np.ndarray:
+def known_groups(pool: Pool, column: Collection[Any], *, private: bool = False) -> np.ndarray:
     """Many distinct numbers become quartiles. `private` omits the extremes, which are one person's each."""
     values = _values(pool, column, "--attribute")
     if not any(values):
@@ -93,11 +93,11 @@ def known_groups(pool: Pool, column: str | Sequence[Any], *, private: bool = Fal
     return np.array([spans[q] if has else word for q, has, word in zip(quartile, known, words, strict=True)])
 
 
-def _ids(pool: Pool, column: str | Sequence[Any]) -> np.ndarray:
+def _ids(pool: Pool, column: Collection[Any]) -> np.ndarray:
     return np.array(["" if key(text) in _MISSING else text for text in _values(pool, column, "--group").tolist()])
 
 
-def _values(pool: Pool, column: str | Sequence[Any], flag: str) -> np.ndarray:
+def _values(pool: Pool, column: Collection[Any], flag: str) -> np.ndarray:
     texts = pool.column(column, flag).tolist()
     spelling = one_spelling(texts)
     return np.array([spelling[text] for text in texts])

@@ -34,8 +34,8 @@ def pool_from_tables(
     entries: dict[str, _Entry] = {}
     repeats = 0
     notes = []
-    homes = folders or [root] * len(tables)
-    paths = [_path(table, folder, root) for table, folder in zip(tables, homes, strict=True)]
+    bases = folders or [root] * len(tables)
+    paths = [_path(table, folder, root) for table, folder in zip(tables, bases, strict=True)]
     for table, path, embedded in zip(tables, paths, embedded_names(tables, paths), strict=True):
         split = split_of(path if embedded else posixpath.dirname(path)) if len(tables) > 1 else ""
         column = table.named(columns.label) if columns.label else table.find(LABEL)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -85,7 +85,7 @@ class Pool:
             raise BiaslensError(f"The {what} have shape {array.shape}, for {len(self)} images. Give one row an image.")
         return array
 
-    def column(self, column: str | Sequence[Any], flag: str) -> np.ndarray:
+    def column(self, column: Collection[Any], flag: str) -> np.ndarray:
         """The texts of a column of the label table, or of a sequence given in its place. Missing values are empty."""
         if not isinstance(column, str):
             return np.array([cell_text(value) for value in self.aligned(column, f"values of {flag}").tolist()])

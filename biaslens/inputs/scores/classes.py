@@ -166,7 +166,7 @@ def _mapped_rows(path: Path) -> list[tuple[str, str]]:
     return pairs
 
 
-def read_class_names(given: Sequence[Any] | str | os.PathLike[str]) -> list[str]:
+def read_class_names(given: Iterable[Any] | str | os.PathLike[str]) -> list[str]:
     """From a list, a comma-separated text, a file with a name a line, or JSON (a list, or names by number)."""
     if not isinstance(given, str | os.PathLike):
         return [cell_text(name) for name in given]

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from scipy.special import expit, softmax
 
+from biaslens.core.arguments import ScoreType
 from biaslens.core.errors import BiaslensError
 
-ScoreType = Literal["probabilities", "logits", "similarities"]
 SCORE_TYPES = get_args(ScoreType)
 # What a row holds: a score for each of some rival classes, scores that each stand alone, or a few of a softmax's.
 Layout = Literal["classes", "each alone", "some"]

@@ -1,0 +1,1 @@
+"""Each command's options, declared once. See `core/arguments.py` for how."""
