@@ -1,8 +1,10 @@
-"""The pass over a pool, as ratios to plain loops. `cpu` needs no model, and `gpu` is meant for an accelerator."""
+"""Scans, as ratios to plain loops. `cpu` needs no model, `gpu` is for an accelerator, and `audit` has all defaults."""
 
 import argparse
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from itertools import cycle, islice
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from speed import plain_loop
 
 import biaslens
 from biaslens.core.devices import best_device, cpu_threads
@@ -97,14 +100,32 @@ def gpu(files, labels):
         print(f"{name}, on {device}: {len(files) / seconds(work):.1f} images a second")
 
 
+def audit(pool, scratch):
+    """From an empty cache, against a plain loop's time for the pool. That is timed on a part, before and after."""
+    files = sorted(pool.glob("*/*"))
+    before = plain_loop(files[::12])
+    command = [sys.executable, "-m", "biaslens", "scan", pool, "--model", f"timm/{MODEL}", "--out", scratch / "run"]
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as scan:
+        [found] = [time.perf_counter() - started for line in scan.stderr if line.startswith("Found ")]
+    named = time.perf_counter() - started
+    plain = 2 * len(files) / (before + plain_loop(files[::12]))
+    print(f"A plain float32 loop embeds the pool in {plain:.0f} s")
+    for name, taken in {"The findings are printed": found, "They are named": named}.items():
+        print(f"{name} after {taken:.0f} s, {taken / plain:.2f} times that")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["cpu", "gpu"])
+    parser.add_argument("kind", choices=["cpu", "gpu", "audit"])
     parser.add_argument("pool", type=Path, help="class folders that are named by ImageNet ids")
     parser.add_argument("--images", type=int, help="default: 1,200 for cpu, and 20,000 for gpu")
     options = parser.parse_args()
     logging.getLogger("biaslens").setLevel(logging.ERROR)
-    work, count = {"cpu": (cpu, 1200), "gpu": (gpu, 20_000)}[options.kind]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BIASLENS_CACHE"] = scratch
-        work(*photos(options.pool, Path(scratch), options.images or count))
+        if options.kind == "audit":
+            audit(options.pool, Path(scratch))
+        else:
+            work, count = {"cpu": (cpu, 1200), "gpu": (gpu, 20_000)}[options.kind]
+            work(*photos(options.pool, Path(scratch), options.images or count))

@@ -61,8 +61,8 @@ def on_device(tensor: Any) -> Any:
 class BackOff:
     """Runs a model in batches, which halve whenever the accelerator runs out of memory, and stay so."""
 
-    def __init__(self) -> None:
-        self._size = 256
+    def __init__(self, size: int = 256) -> None:
+        self._size = size
 
     def run(self, model: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
         import torch

@@ -15,6 +15,8 @@ from biaslens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preproces
 
 __all__ = ["IMAGENET_MEAN", "IMAGENET_STD", "Classifier", "ModelOptions", "ModuleClassifier", "TorchClassifier"]
 
+_CPU_BATCH = 8  # a larger one falls out of the processor's cache: at 32, a ResNet-18 takes nearly twice as long
+
 
 class Classifier(Protocol):
     """Maps images to a row of scores each (probabilities or logits), with a column for each of `classes`."""
@@ -42,7 +44,7 @@ class TorchClassifier:
         self.doubts = list(doubts)
         self.notes = list(notes)
         self._sigmoid = sigmoid
-        self._batches = BackOff()
+        self._batches = BackOff(_CPU_BATCH) if best_device() == "cpu" else BackOff()
         self.module = module.to(best_device()).eval()
         self.preprocess = preprocess
         self.classes = classes
