@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import typing
+from dataclasses import replace
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -19,6 +20,9 @@ from biaslens.app.cli.arguments import parse
 from biaslens.app.options.commands import ServeOptions
 from biaslens.app.options.table import COMMANDS, declared
 from biaslens.app.web.server import PageServer
+from biaslens.core.migration import migrated_origin
+from biaslens.core.origin import Origin
+from biaslens.models.options import ModelOptions
 from biaslens.pipeline.thumbnails import thumbnail
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +41,25 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert len(set(re.findall(r"data:image/jpeg[^\"]+", run.report()))) == 41
     assert set(run.search(like="cat/000.png", label="cat")[0].members) == set(run.slices[0].members)
     assert [each.status for each in run.compare(run).slices] == ["remains"] * 3
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_run_is_saved_in_todays_format_with_nothing_lost(name, tmp_path):
+    old = biaslens.load(shutil.copytree(ROOT / "tests" / "runs" / name, tmp_path / "old"))
+    before, table = old.audit, old.to_pandas("images")
+    old.save(tmp_path / "new")
+    new = biaslens.load(tmp_path / "new")
+    assert new.audit == replace(before, format=2)
+    assert new.to_pandas("images").equals(table) and new._contents.pictures == old._contents.pictures
+    assert (new._contents.records.embeddings == old._contents.records.embeddings).all()
+
+
+def test_a_stored_run_opens_its_model_as_its_scan_did():
+    then = migrated_origin(Origin(model="timm:resnet18", model_options={"weights": "/w.pt"}))
+    assert then.model_options == {"weights": "/w.pt", "reads_metadata": False, "takes_first": True}
+    now = Origin(model="timm:resnet18", model_options=ModelOptions(weights="/w.pt").stored())
+    assert migrated_origin(now) == now
+    assert migrated_origin(Origin()).model_options["reads_metadata"]
 
 
 def commands_in_the_docs():

@@ -28,7 +28,7 @@ class Encoding:
 def choose_encoding(
     intake: Intake, given: Any, precision: str, captions: list[Caption], sample: int | None
 ) -> Encoding:
-    """`given` is a name, an object or None. An image-only encoder finds the slices, and another names them."""
+    """The encoders for a name, an object or None. An image-only one finds the slices, and another names them."""
     own = None if isinstance(given, str | None) else OwnEncoder(given)
     name = own.name if own else given or intake.encoder
     image_only = not own.has_texts if own else bool(name and is_image_only(name))

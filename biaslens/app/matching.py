@@ -100,7 +100,7 @@ def _processed(pool: Pool, encoder: CachedEncoder | None) -> Processed:
 
 
 def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | None:
-    """None if the images are to be embedded."""
+    """The given embeddings in the pool's order, or None if the images are to be embedded."""
     ours, width = run.audit.provenance.encoder, run.records.embeddings.shape[1]
     if not width:
         return np.zeros((len(pool), 0), np.float32)
@@ -125,7 +125,7 @@ def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | N
 
 def slice_to_export(run: Contents, slice_id: str) -> Slice:
     audit = run.audit
-    slices = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
+    slices = audit.all_slices
     shown = [each.id for each in run.showable(slices)]
     if slice_id not in shown:
         raise BiaslensError(f'The run has no slice "{slice_id}". It has {listing(shown, 30) or "none"}.')

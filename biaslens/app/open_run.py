@@ -59,7 +59,7 @@ class OpenRun:
         return slices
 
     def _latest(self) -> store.Contents:
-        """With what other commands have stored since the run was opened."""
+        """The contents, with what other commands have stored since the run was opened."""
         if self.path and (audit := store.read_audit(self.path)) != self.audit:
             if audit.data != self.audit.data:
                 raise BiaslensError(f"{self.path} was replaced by another scan. Load it again.")
@@ -106,7 +106,7 @@ class OpenRun:
                     store.refresh(self.path, self._contents, render_html(self._shared))
 
     def _pictures_for(self, audit: Audit) -> dict[str, bytes]:
-        """The run's own, and those that these findings show, if the images are at hand."""
+        """The run's pictures, and those that these findings show, if the images are at hand."""
         return {} if audit.provenance.private else self._view.thumbnails(shown_sides(audit, self._contents.records))
 
     @contextmanager
@@ -152,7 +152,7 @@ class OpenRun:
         return found
 
     def _judge_choice(self, options: JudgeArguments) -> "JudgeChoice | None":
-        """A run that was scanned without a judge is searched without one, unless one is named."""
+        """The judge to use. A run that was scanned without one has none, unless one is named."""
         from biaslens.seeing.judges.choice import NONE, choose_judge
 
         facts = self.audit.provenance
@@ -163,7 +163,7 @@ class OpenRun:
         return choice
 
     def _judge(self, options: SearchOptions) -> "Judge | None":
-        """None if the images are not at hand, unless a judge was named."""
+        """The judge with the run's images. Without those it is None, or an error if one was named."""
         from biaslens.seeing.judge import Judge
 
         pool = options.pool

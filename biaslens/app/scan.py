@@ -265,7 +265,7 @@ def _process(options: ScanOptions, inputs: _Inputs) -> _Pass:
 
 
 def _without_small_groups(records: Records, least: int, seed: int) -> tuple[Records, np.ndarray, list[str]]:
-    """For a private run, so that no total includes them. Also returns the rows that are kept, and notes."""
+    """A private run's records without small groups, so that no total includes them; the rows kept; and notes."""
     notes = []
     kept = np.flatnonzero(~disclosure.in_small_classes(records, least))
     if not len(kept):

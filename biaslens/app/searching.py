@@ -29,7 +29,7 @@ def listed(given: Examples | None) -> list[Any]:
 
 
 def examples(given: Examples | None, contents: Contents) -> list[Named]:
-    """Each with what a result may call it."""
+    """The examples, each with what a result may call it."""
     found: list[Named] = []
     for each in listed(given):
         is_path = isinstance(each, str | os.PathLike)
@@ -57,7 +57,7 @@ def by_examples(queries: Queries, like: list[Named], unlike: list[Named], label:
 
 
 def by_text(queries: Queries, text: str, label: str | None, judge: Judge | None, audit: Audit) -> list[Slice]:
-    """The first answer is logged while the judge looks. It stands if the default judge cannot be had."""
+    """The text's matches. A first answer is logged while the judge looks, and stands if the default cannot be had."""
     first = queries.by_text(text, label)
     if judge is None:
         return first

@@ -15,7 +15,7 @@ _FORMAT = 1
 
 
 class Blobs:
-    """In the cache's folder `part`. `fingerprint` changes whenever the results would; if empty, nothing is kept."""
+    """One model's results, in the cache's folder `part`. They are keyed by `fingerprint`, and not kept without it."""
 
     def __init__(self, part: str, fingerprint: str) -> None:
         self._part = part
@@ -23,13 +23,13 @@ class Blobs:
         self._usable = bool(fingerprint)
 
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
-        """Those that are there, and undamaged."""
+        """The blobs of those keys that are there, and undamaged."""
         marks = ",".join("?" * len(keys))
         rows = self._execute(f"SELECT key, vector, checksum FROM vectors WHERE key IN ({marks})", keys)
         return {key: blob for key, blob, check in rows if isinstance(blob, bytes) and zlib.crc32(blob) == check}
 
     def put(self, blobs: Mapping[str, bytes]) -> None:
-        """Committed at once, so an interrupted job keeps its work."""
+        """Store them. They are committed at once, so an interrupted job keeps its work."""
         if cells := [cell for key, blob in blobs.items() for cell in (key, blob, zlib.crc32(blob))]:
             self._execute(f"REPLACE INTO vectors VALUES {','.join(['(?,?,?)'] * len(blobs))}", cells)
 

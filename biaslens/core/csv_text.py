@@ -12,7 +12,7 @@ LABEL_ID = "label_id"  # a last column: the label as the pool has it, where `lab
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]], caveat: str | None = None) -> str:
-    """A run's `caveat` is the first column, since CSV has no comments."""
+    """The table as text. A run's `caveat` is the first column, since CSV has no comments."""
     if caveat:
         header, rows = [CAVEAT, *header], ([caveat, *row] for row in rows)
     buffer = io.StringIO()
@@ -26,7 +26,7 @@ def csv_start(header: Sequence[str], *optional: str) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, quoted or not. An apostrophe makes it text."""
+    """The value, after an apostrophe if it starts like a formula: a spreadsheet runs those, quoted or not."""
     if not isinstance(value, str):
         return value
     looks_like_a_formula = value.lstrip().startswith(("=", "+", "-", "@"))

@@ -25,7 +25,7 @@ def best_device() -> str:
 
 @cache
 def _has_kernels() -> bool:
-    """CUDA counts as available even on a card that is older than any that this build of torch was compiled for."""
+    """Whether this build of torch was compiled for so old a card. CUDA counts as available even if it was not."""
     import torch
 
     built = [int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))]

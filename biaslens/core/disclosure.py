@@ -14,7 +14,7 @@ def people(records: Records, rows: np.ndarray) -> int:
 
 
 def people_in_each(records: Records, cells: np.ndarray) -> np.ndarray:
-    """`cells` numbers a partition of the records."""
+    """The number of people in each cell of a partition of the records."""
     one_row_each = np.unique(codes(cells, records.units), return_index=True)[1]
     return np.bincount(cells[one_row_each])
 
@@ -26,7 +26,7 @@ def safe_size(records: Records, least: int, rows: np.ndarray | slice = slice(Non
 
 
 def in_small_classes(records: Records, least: int) -> np.ndarray:
-    """A mask. A yes-or-no label's two classes go together, as either follows from the other."""
+    """A mask of the classes of too few people. A yes-or-no label's two go together, as each follows from the other."""
     small = (people_in_each(records, records.classes) < least)[records.classes]
     if records.images is None:
         return small
@@ -35,7 +35,7 @@ def in_small_classes(records: Records, least: int) -> np.ndarray:
 
 
 def suppressed_classes(records: Records, least: int) -> set[str]:
-    """The small ones, and as many of the next smallest as it takes that the totals do not give them away."""
+    """The small classes, and as many of the next smallest as it takes that the totals do not give them away."""
     hidden = in_small_classes(records, least)
     for each in np.argsort(np.bincount(records.classes), kind="stable"):
         if not 0 < people(records, hidden) < least:

@@ -47,7 +47,7 @@ def cached_first(load: Callable[[], T]) -> T:
 
 
 def require_tokenizer_files(source: str) -> None:
-    """Call this inside `cached_first`, before a tokenizer is loaded.
+    """Raise if a tokenizer's files are not at hand. Call it inside `cached_first`, before one is loaded.
 
     Offline, transformers does not raise for a missing tokenizer file: it falls back to defaults that give other tokens.
     """

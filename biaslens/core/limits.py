@@ -52,7 +52,7 @@ def read_pictures(path: Path) -> dict[str, bytes]:
 
 
 def read_arrays(path: Path, rows: int) -> dict[str, np.ndarray]:
-    """Those of an .npz that is about so many rows."""
+    """The arrays of an .npz that is about so many rows."""
     with _archive(path, _most_unpacked(file_size(path), rows)) as archive:
         arrays = {}
         for member in archive.infolist():
@@ -62,7 +62,7 @@ def read_arrays(path: Path, rows: int) -> dict[str, np.ndarray]:
 
 
 def write_arrays(file: BinaryIO, arrays: dict[str, Any], rows: int) -> None:
-    """As an .npz, which is compressed unless `read_arrays` would then refuse it."""
+    """Write an .npz, which is compressed unless `read_arrays` would then refuse it."""
     np.savez_compressed(file, **arrays)
     if sum(array.nbytes for array in arrays.values()) + MIB > _most_unpacked(file.tell(), rows):
         file.seek(0)

@@ -17,9 +17,9 @@ class Origin:
     usual: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and class, the value that goes with it
     pixel_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # see inputs/images/decoding.py
     score_scale: tuple[str, float] | None = None  # see inputs/scores/scale.py
-    notes_name_no_file: bool = False  # those of earlier versions can
+    notes_name_no_file: bool = False  # if they may, a private run leaves them out
 
     @property
     def pool_was_named(self) -> bool:
-        """If not, it is the folder of a table, where a project's other files may lie."""
+        """Whether the user gave the pool. If not, it is a table's folder, where a project's other files may lie."""
         return self.pool in self.inputs

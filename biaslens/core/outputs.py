@@ -72,7 +72,7 @@ class Writer:
             )
 
     def write(self, *files: tuple[Path, Kind, str | bytes | Path]) -> None:
-        """Each file is its path, its kind, and its content or a file to copy. They take their places in this order."""
+        """Write the files, in this order. Each is its path, its kind, and its content or a file to copy."""
         for path, kind, _ in files:
             self.check(path, kind)
         if len({real(path) for path, _, _ in files}) < len(files):

@@ -38,20 +38,20 @@ class Redaction:
         self._hidden = disclosure.suppressed_classes(records, self._least)
         in_hidden = np.isin(records.labels, list(self._hidden))
         cells = disclosure.known_cells(records)
-        # A scan leaves no small class or cell, unless it is of an earlier version or nothing else would be left.
+        # A stored run can have a small class or cell, and so can one in which nothing else would be left.
         self._has_groups = not self._hidden and disclosure.people_in_each(records, cells).min() >= self._least
         columns = () if records.attributes is None else zip(origin.attributes, records.attributes.T, strict=False)
-        # A scan refuses such a column, unless it is of an earlier version.
+        # A scan refuses such a column, but a stored run can have one.
         self._has_identities = any(identifies_people(title, values, records.groups) for title, values in columns)
         self._has_groups &= not self._has_identities
         if not self._has_groups:
             cells = codes(np.where(in_hidden, 0, records.classes + 1))
         self._published = disclosure.Published(records, cells, self._least)
-        everything = sorted([*audit.slices, *audit.minor_slices, *audit.dismissed_slices], key=lambda s: int(s.id[1:]))
+        everything = sorted(audit.all_slices, key=lambda s: int(s.id[1:]))
         self._shown = {found.id: found for found in self.slices(everything)}
 
     def slices(self, slices: Sequence[Slice]) -> list[Slice]:
-        """Those that may be shown beside all that came before them, without their lists of images."""
+        """The slices that may be shown beside all that came before them, without their lists of images."""
         shown = []
         for found in (each for each in slices if each.label not in self._hidden):
             if found.source == "attribute" and self._has_identities:
@@ -149,7 +149,7 @@ class Redaction:
         )
 
     def _provenance(self) -> Provenance:
-        """Only published models are named: a hub's, and the default encoder."""
+        """The provenance in which only published models are named: a hub's, and the default encoder."""
         facts, spec = self._audit.provenance, self._origin.model
         default_encoder = facts.precision is not None and "encoder" not in facts.options
         return replace(
@@ -177,7 +177,7 @@ class Redaction:
         return [*notes, promise]
 
     def _explanations(self) -> Explanations:
-        """They are of samples, whose images are not stored. So each must be large enough whoever is in it."""
+        """The explanations whose samples are large enough whoever is in them, as a sample's images are not stored."""
         explained, records = self._audit.explanations, self._records
 
         def is_large(part: Part, rows: np.ndarray) -> bool:

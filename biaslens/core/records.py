@@ -59,7 +59,7 @@ class Records:
 
     @cached_property
     def first_rows(self) -> np.ndarray:
-        """One for each image."""
+        """The first row of each image."""
         return self.image_of if self.images is None else np.unique(self.images, return_index=True)[1]
 
     @cached_property
@@ -69,7 +69,7 @@ class Records:
 
     @cached_property
     def has_few_groups(self) -> bool:
-        """Too few to vote on a slice, as hospitals are. Images are then compared only within their own group."""
+        """Whether the groups are too few to be the units of a test, as hospitals are. Tests then stay within one."""
         return self.groups is not None and int(self.groups.max()) < FEW_GROUPS
 
     @property
@@ -120,14 +120,14 @@ class Records:
         return rows if self.weights is None else np.repeat(rows, self.weights[rows])
 
     def usual_weight(self, rows: np.ndarray | slice) -> float:
-        """That of an image with a usual score in the classes of these rows. Such images are drawn least often."""
+        """The weight of an image with a usual score in the classes of these rows. Such images are drawn least often."""
         classes = np.bincount(self.classes[rows], minlength=len(self.class_labels)) > 0
         return 1.0 if self.weights is None else float(np.quantile(self.weights[classes[self.classes]], 0.75))
 
     def gap_in_blocks(
         self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)
     ) -> Estimate | None:
-        """Over the pool. Only `rows` are compared."""
+        """The members' gap within their blocks, as an estimate for the pool. Only `rows` are compared."""
         rows = rows if self.weights is None else self.in_pool(rows)
         gap = gap_estimate(values[rows], members[rows], self.blocks[rows], self.independent[rows])
         if gap is None or self.weights is None:
@@ -137,7 +137,7 @@ class Records:
         return replace(gap, error=float(np.hypot(gap.error, gap.value * heaviest / (members[rows].sum() + heaviest))))
 
     def gap(self, values: np.ndarray, members: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate | None:
-        """Within blocks; or between groups, if the members are whole groups."""
+        """The members' gap within blocks; or between groups, if they are whole groups."""
         within = self.gap_in_blocks(values, members, rows)
         if within is None and self.has_few_groups:
             rows = self.in_pool(rows)
@@ -150,7 +150,7 @@ class Records:
         return replace(self, **taken | numbered)
 
     def rows(self, names: list[str], label: str | None = None) -> np.ndarray:
-        """In a multi-label run, `label` picks among an image's rows."""
+        """The rows of these images. In a multi-label run, `label` picks among an image's rows."""
         row_of = self.row_of
         if self.images is not None and label is not None:
             own = np.flatnonzero(self.labels == label)

@@ -387,3 +387,8 @@ class Audit:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)  # words for the labels and predictions that are only ids
+
+    @property
+    def all_slices(self) -> list[Slice]:
+        """The main slices, the minor ones and the dismissed ones."""
+        return [*self.slices, *self.minor_slices, *self.dismissed_slices]

@@ -19,7 +19,7 @@ _NO_GAP = {
 
 
 def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, dismiss: bool, reason: str) -> Audit:
-    """A dismissed slice leaves the findings. Accepting or renaming brings it, or a minor one, back."""
+    """The audit after the decision. Accepting or renaming brings back a dismissed slice, or a minor one."""
     lists = audit.slices, audit.minor_slices, audit.dismissed_slices
     everything = {found.id: found for each in lists for found in each}
     if slice_id not in everything:
@@ -68,7 +68,7 @@ def reviewed(audit: Audit, slice_id: str, *, accept: bool, rename: str | None, d
 
 
 def with_query(audit: Audit, records: Records, found: Slice, name: str | None, reason: str) -> Audit:
-    """With the matches of a query as its last slice."""
+    """The audit with the matches of a query as its last slice."""
     if not isinstance(found, Slice) or found.source != "query" or not records.row_of.keys() >= set(found.members):
         raise BiaslensError(
             "Only a result of a search of this run can be kept. Give one of those that search returned."
@@ -76,7 +76,7 @@ def with_query(audit: Audit, records: Records, found: Slice, name: str | None, r
     if found.no_gap_because:
         why = _NO_GAP[found.no_gap_because]
         raise BiaslensError(f"The matches {why}, so they have no gap to keep. Search for something else.")
-    everything = [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]
+    everything = audit.all_slices
     for other in everything:
         if other.source == "query" and (other.label, set(other.members)) == (found.label, set(found.members)):
             raise BiaslensError(f"These images are already kept, as {other.id}. Review that slice instead.")
@@ -101,12 +101,12 @@ def has_inherited_name(found: Slice) -> bool:
 
 
 def has_clear_gap(found: Slice) -> bool:
-    """True of every slice of a scan. A query can be kept whatever its result."""
+    """Whether its gap is significant, as that of every slice of a scan is. A query can be kept whatever its result."""
     return found.source != "query" or (found.p_value is not None and found.p_value <= QUERY_ALPHA)
 
 
 def marked_name(found: Slice) -> str:
-    """For tables that have no other place to say where a slice came from."""
+    """Its name, marked if it is a query's, for tables that have no other place to say so."""
     return f"{found.names[0]} (a kept query)" if found.source == "query" else found.names[0]
 
 
@@ -128,7 +128,7 @@ def standing_causes(audit: Audit) -> list[Cause]:
 
 
 def _explanations(explained: Explanations, review: Review) -> Explanations:
-    """With the slice under its new name, or without it."""
+    """The explanations with the slice under its new name, or without it."""
     if not explained or review.decision == "accepted":
         return explained
     key = review.slice_id

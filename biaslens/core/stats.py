@@ -72,7 +72,10 @@ def placements(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def auroc(scores: np.ndarray, positive: np.ndarray, units: np.ndarray) -> Figure | None:
-    """With DeLong's error, by unit, in Wilson's interval: that stays inside 0 to 1, and has a width even at 1."""
+    """The area under the ROC curve, or None without both kinds.
+
+    DeLong's error, by unit, goes into Wilson's interval, which stays inside 0 to 1 and has a width even at 1.
+    """
     if positive.all() or not positive.any():
         return None
     sides = [(placements(scores[side], scores[~side]), units[side]) for side in (positive, ~positive)]
@@ -125,7 +128,7 @@ def interval_after_selection(gap: Estimate, excess: float, critical: float) -> I
 
 
 def interval_of(gap: Estimate, z: float, critical: float) -> Interval | None:
-    """Of a gap that passed its test. That settles its sign, so the interval stops short of zero.
+    """The interval of a gap that passed its test. That settles its sign, so it stops short of zero.
 
     None if even the ordinary interval reaches zero: ranks can differ where the probabilities hardly do.
     """

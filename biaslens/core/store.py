@@ -77,12 +77,12 @@ class Contents:
         if not self.audit.provenance.private:
             return list(slices)
         audit = self.shared.audit
-        shown = {each.id for each in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]}
+        shown = {each.id for each in audit.all_slices}
         return [each for each in slices if each.id in shown]
 
 
 def data_name(records: Records, *, private: bool) -> str:
-    """A private run never shares its folder with the pictures of the run that it replaces."""
+    """The data folder's name. A private run's differs, so that it holds no picture of the run that it replaces."""
     digest = hashlib.sha256(b"private" * private)
     for array in records.arrays.values():
         digest.update(np.ascontiguousarray(array).data)
@@ -98,7 +98,7 @@ def as_json(result: Any) -> bytes:
 
 
 def is_part_of_a_run(path: Path) -> bool:
-    """Of any run, whether or not the file is there yet."""
+    """Whether the path belongs to any run, even if the file is not there yet."""
     if path.name.casefold() in _OWN_FILES and _data_folders(path.parent):
         return True
     return any(_DATA_FOLDER.fullmatch(each.name) and (each.parent / AUDIT).exists() for each in [path, *path.parents])
@@ -319,7 +319,7 @@ def _read_regions(path: Path, records: Records) -> Regions | None:
 
 
 def _check_arrays(arrays: dict[str, Any], rows: int) -> None:
-    """These numbers set the sizes of other arrays."""
+    """Raise if a number is out of range that sets the size of another array."""
     for name in ("duplicate_ids", "groups", "images", "weights"):
         if name in arrays and not (len(arrays[name]) <= rows and 0 <= arrays[name].min() <= arrays[name].max() <= rows):
             raise ValueError(f'the "{name}" of records.npz are out of range')
@@ -337,13 +337,13 @@ def _check_records(records: Records, audit: Audit) -> None:
 
 
 def _check_findings(audit: Audit, records: Records) -> None:
-    """What the schema cannot say. To change a name, there is `review`."""
+    """Raise if the findings do not fit the records, which the schema cannot check."""
     facts = audit.provenance
     if not 0 < facts.alpha < 1 or facts.seed < 0 or facts.candidates < 0:
         raise ValueError("its alpha, seed or number of candidates is out of range")
     if [each.label for each in audit.classes] != records.class_labels:
         raise ValueError("its classes are not those of the images")
-    for found in [*audit.slices, *audit.minor_slices, *audit.dismissed_slices]:
+    for found in audit.all_slices:
         if not (
             re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram
         ) or None in (found.gap, found.ci, found.p_value):

@@ -18,7 +18,7 @@ def wrong_answers(records: Records, rows: np.ndarray) -> dict[str, int]:
 
 
 def tallied(audit: Audit, records: Records) -> Audit:
-    """With the share of the errors that its slices now hold, and with the tallies that a stored run may lack."""
+    """The audit with its error rate, its classes' wrong answers, and the share of the errors that its slices hold."""
     if records.correct is None:
         return audit
     audit = replace(audit, error_rate=audit.error_rate or figure(~records.correct, records.units))

@@ -102,7 +102,7 @@ def search(run: str, json: bool = False, keep: str | None = None, **options: Any
 
 
 def _nothing_matches(run: Run, options: dict[str, Any]) -> str:
-    """With the other classes that a text does match, unless the run is private."""
+    """The sentence for no matches, with the other classes that a text does match, unless the run is private."""
     words, text = Wording(run._shared.audit), options.get("text")
     label = run._label(options.get("label"))
     others = run.search(text, judge="none") if text and label and not words.private else []
@@ -183,7 +183,7 @@ def demo(**options: Any) -> None:
 
 
 def _write(text: str) -> None:
-    """Exports are UTF-8, whatever the terminal's encoding."""
+    """Print an export in UTF-8, whatever the terminal's encoding."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.flush()

@@ -51,7 +51,7 @@ class _Painter:
         self._photos += [ImageOps.colorize(backdrop(name), "black", "white", tint) for name, tint in tints.items()]
 
     def paint(self, label: str, sample: int, dark: float) -> Image.Image:
-        """`sample` picks the handwriting, and `dark` is the chance that the picture is underexposed."""
+        """A picture. `sample` picks the handwriting, and `dark` is the chance that it is underexposed."""
         rng = self._rng
         photo = self._photos[rng.integers(len(self._photos))].rotate(90 * int(rng.integers(4)), expand=True)
         side = int(rng.integers(140, 280))
@@ -66,7 +66,7 @@ class _Painter:
         return ImageEnhance.Brightness(image).enhance(rng.uniform(0.25, 0.4)) if rng.random() < dark else image
 
     def training_set(self) -> list[tuple[Image.Image, int]]:
-        """Made from handwriting that the pool does not use."""
+        """Pictures and their classes, from handwriting that the pool does not use."""
         return [
             (self.paint(label, int(sample), _DARK_IN_TRAINING[label]), index)
             for index, label in enumerate(_DIGITS)
