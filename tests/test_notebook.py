@@ -143,7 +143,7 @@ def test_a_generator_can_be_an_object(stage):
         ({"alpha": 3}, "alpha is 3. Give"),
         ({"seed": 1.5}, "Give a whole number"),
         ({"private": "no"}, "Give True or False"),
-        ({"out": 7}, "Give a path"),
+        ({"out": 7}, "Give a string or a path"),
         ({"mean": 0.5}, "mean is 0.5. Give a list."),
         ({"class_map": 3}, "Give a dict or a string or a path."),
         ({"alpha": None, "attribute": None, "seed": -1}, "seed is -1."),

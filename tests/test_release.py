@@ -26,7 +26,8 @@ from biaslens.models.options import ModelOptions
 from biaslens.pipeline.thumbnails import thumbnail
 
 ROOT = Path(__file__).parents[1]
-DOCS = "\n".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DOCS = "\n".join(page.read_text() for page in PAGES if page.stem != "measurements")  # which has the benchmarks' flags
 
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
