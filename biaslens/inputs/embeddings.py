@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from biaslens.core import scratch
-from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.vectors import chunks, embedding_type
-from biaslens.inputs.paths import Locator
+from biaslens.inputs.paths import matched_rows
 from biaslens.inputs.pools.pool import Pool
 
 _LARGE = 256 << 20
@@ -29,7 +29,7 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
     if not isinstance(given, str | os.PathLike):
         array = pool.aligned(given, "embeddings")
         slices = (array[part] for part in chunks(len(array)))
-        return _checked(array.shape, slices, np.arange(len(pool)), pool, "The embeddings"), None
+        return _unit_vectors(array.shape, slices, np.arange(len(pool)), pool, "The embeddings"), None
     if not os.path.isfile(given):  # noqa: PTH113
         raise BiaslensError(f"{given} is not there. Check the path of --embeddings.")
     try:
@@ -45,7 +45,7 @@ def read_embeddings(given: Any, pool: Pool) -> tuple[np.ndarray, str | None]:
             shape, parts = _in_parts(file)
             if shape[:1] != (len(names),):
                 raise BiaslensError(f"{given} has {len(names)} file names and embeddings of shape {shape}. {_REMEDY}")
-            return _checked(shape, parts, _images(names, pool, str(given)), pool, str(given)), encoder
+            return _unit_vectors(shape, parts, _pool_rows(names, pool, str(given)), pool, str(given)), encoder
     except (BiaslensError, MemoryError):
         raise
     except Exception as error:  # NumPy's own messages advise allowing pickles
@@ -64,19 +64,15 @@ def _in_parts(file: IO[bytes]) -> tuple[tuple[int, ...], Iterator[np.ndarray]]:
     return array.shape, (array[part] for part in chunks(len(array)))
 
 
-def _images(names: list[str], pool: Pool, source: str) -> np.ndarray:
+def _pool_rows(names: list[str], pool: Pool, source: str) -> np.ndarray:
     """Each name's row in the pool, or -1."""
-    locator = Locator(pool.names)
-    found = (locator.find(name, f"{source} row {row}") for row, name in enumerate(names))
-    images = np.array([-1 if image is None else image for image in found], int)
-    missing = np.flatnonzero(np.bincount(images[images >= 0], minlength=len(pool)) == 0).tolist()
-    if len(missing) == len(pool) or any(pool.readable(row) for row in missing):
-        absent = listing((pool.names[row] for row in missing), 3)
+    found = matched_rows(names, pool.names, lambda row: f"{source} row {row}")
+    if absent := pool.lacking(found):
         raise BiaslensError(f"{source} has no embedding for {absent}. Embed every image, or leave out --embeddings.")
-    return images
+    return np.array([-1 if row is None else row for row in found], int)
 
 
-def _checked(
+def _unit_vectors(
     shape: tuple[int, ...], parts: Iterator[np.ndarray], images: np.ndarray, pool: Pool, source: str
 ) -> np.ndarray:
     """The unit vectors by the ranks of their `images`, which are rows of the pool. An image without one gets zeros."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,9 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.identity import identifies_people
 from biaslens.core.types import Task
 from biaslens.inputs.embeddings import read_embeddings
-from biaslens.inputs.paths import Locator
+from biaslens.inputs.locations import is_location
+from biaslens.inputs.paths import matched_rows
 from biaslens.inputs.pools.groups import NO_GROUP, dependent_groups, implied_group, is_group_title, known_groups
-from biaslens.inputs.pools.layouts import label_table
-from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.multilabel import Truth, indicator_columns, read_truth
 from biaslens.inputs.pools.objects import is_table, open_pool
@@ -26,7 +24,7 @@ from biaslens.inputs.pools.splits import TRAIN, audited_rows, splits_in, splits_
 from biaslens.inputs.scores.agreement import Agreement, agreement, multi_label_agreement
 from biaslens.inputs.scores.arrays import scores_from_array
 from biaslens.inputs.scores.checks import lone_score_doubts, softmax_notes
-from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap
 from biaslens.inputs.scores.long_tables import widened
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.inputs.scores.tables import scored_classes, scores_from_table
@@ -57,14 +55,14 @@ class Intake:
     notes: list[str]
 
     def agreement(self, scores: Scores, rows: np.ndarray | slice = slice(None)) -> Agreement:
-        """Of the labels with the scores of these rows."""
+        """How the labels of these rows agree with their scores."""
         if self.truth:
             return multi_label_agreement(scores, self.truth.answers[rows], self.truth.labels)
         return agreement(scores, np.array(self.pool.labels)[rows]) if self.pool.labelled else Agreement(True)
 
     @property
     def doubts(self) -> list[Doubt]:
-        """About the scores that were given."""
+        """What speaks against the scores that were given."""
         if self.scores is None:
             return []
         lone = lone_score_doubts(self.scores, np.array(self.pool.labels)) if self.pool.labelled else []
@@ -72,9 +70,11 @@ class Intake:
 
 
 def open_inputs(pool: Any, labels: Any, scores: Any, columns: Columns, classes: list[str] | None) -> Pool:
-    """Without a pool or labels, the score table may hold them."""
-    if pool is None and labels is None and is_table(scores):
-        return pool_from_tables([widened(label_table(scores, columns))], None, columns)
+    """The whole pool with its labels. Without a pool or labels, the score table may hold them."""
+    is_one_file = is_location(labels) and is_location(scores) and str(labels) == str(scores)
+    if is_one_file or (pool is None and labels is None and is_table(scores)):
+        wide = widened(table := Table.read(scores, "the score table", columns.file))
+        return replace(open_pool(pool, table if is_one_file else wide, columns), score_table=wide)
     if labels is None and columns.task == "unlabelled" and not is_table(pool) and not hasattr(pool, "features"):
         labels = [""] * len(scores if pool is None else pool)
     if labels is not None and not is_table(labels) and (indicators := indicator_columns(labels, classes)):
@@ -95,71 +95,55 @@ def take_in(
     columns: Columns,
     private: bool = False,
 ) -> Intake:
-    """`classes` are those of the model, or of an array of scores."""
-    table = widened(Table.read(scores, "the score table", columns.file)) if is_table(scores) else None
+    """The part of the pool to audit, with all that was given for it. `classes` are the model's, or an array's."""
+    table, whole = whole.score_table, replace(whole, score_table=None)
+    if table is None and is_table(scores):
+        table = widened(Table.read(scores, "the score table", columns.file))
     known = attribute if isinstance(attribute, Mapping) else _distinct_columns(np.atleast_1d(attribute).tolist())
     scored = scored_classes(table) if table else classes or []
-    spoken_for = [each for each in (group, *known.values()) if isinstance(each, str)]
-    task, truth = _task(whole, scored, mapping, columns.task, spoken_for)
-    scored_titles = [name for name in whole.columns if not whole.labelled and ClassFinder([*scored, ""]).find(name)]
-    given_for_all: dict[str, Any] = {"scores": scores, "embeddings": embeddings, "group": group, "attribute": attribute}
-    as_multi_label = partial(
-        take_in, whole, classes=classes, mapping=mapping, split=split, private=private, **given_for_all
-    )
-    one_hot = None
-    if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
-        whole = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
-        task, truth = "single-label", None
-    whole = _with_columns_of(table, whole, spoken_for) if table else whole
-    grouping = []
-    if group is None and (group := implied_group(whole)):
-        grouping.append(
-            f'Images that share a value of "{group}" count once. To take them as independent, give --group none.'
-        )
-        log.warning("%s", grouping[0])
-    elif isinstance(group, str) and group.casefold() == NO_GROUP:
-        group = None
+    option_columns = [each for each in (group, *known.values()) if isinstance(each, str)]
+    task, truth = _task(whole, scored, mapping, columns.task, option_columns)
+    class_columns = [] if whole.labelled else list(filter(ClassFinder(scored).find, whole.columns))
+    whole = _with_columns_of(table, whole, option_columns) if table else whole
+    group, of_group = _chosen_group(whole, group)
     groups = None if group is None else dependent_groups(whole, group)
     known_columns = {name: known_groups(whole, column, private=private) for name, column in known.items()}
-    for name, column in known.items() if private else ():
-        if reason := identifies_people(name, whole.column(column, "--attribute"), groups):
-            raise BiaslensError(
-                f'A private run would publish the values of "{name}", and {reason}. Leave it out of --attribute; a '
-                "column of people belongs to --group. If many people share each value, put what the values are in the "
-                'column\'s title, with a word such as "site", "device" or "type".'
-            )
-    usual = _usual(whole, known_columns) if task == "single-label" else {}
-    rows, of_split = audited_rows(whole, split, [*scored_titles, *spoken_for])
-    is_whole = len(rows) == len(whole)
+    if private:
+        _refuse_identities(whole, known, groups)
+    rows, of_split = audited_rows(whole, split, [*class_columns, *option_columns])
     for note in of_split:
         log.warning("%s", note)
-    notes = [*whole.notes, *of_split, *grouping]
-    if task == "unlabelled":
-        notes.append(UNLABELLED)
-    if task != "single-label":
-        whole = replace(whole, labels=[""] * len(whole))
+    is_whole = len(rows) == len(whole)
+
+    def audited(values: Any) -> Any:
+        """An array's rows of the split. A file names its images, and need only have those."""
+        return values if is_whole or is_table(values) else whole.aligned(values, "given arrays")[rows]
+
+    def scores_of(pool: Pool, multi_labels: list[str] | None = None) -> Scores | None:
+        if table:
+            return scores_from_table(table, pool, mapping, multi_labels, classes, columns.top_k, columns.score_type)
+        if scores is None:
+            return None
+        return scores_from_array(audited(scores), pool, classes, mapping, multi_labels, columns.score_type)
+
+    if truth and columns.task is None and not whole.labelled and (one_hot := truth.single_labels):
+        single = replace(whole, labels=one_hot, label_source="one-hot columns (--multi-label reads each on its own)")
+        # A sigmoid for each label stays so, though the images happen to have one label each.
+        if (as_single := scores_of(single.take(rows))) is None or as_single.are_exclusive:
+            whole, task, truth = single, "single-label", None
+    usual = _usual(whole, known_columns) if task == "single-label" else {}
+    notes = [*whole.notes, *of_split, *of_group, *([UNLABELLED] if task == "unlabelled" else [])]
     pool = whole if is_whole else whole.take(rows)
+    if task != "single-label":
+        pool = replace(pool, labels=[""] * len(pool))
     if truth:
         notes += _unaudited(scored_classes(table, once=True) if table else scored, truth, mapping)
         truth, dropped = replace(truth, answers=truth.answers[rows]).checked(pool.origin)
         notes += dropped + truth.unknown_note()
-
-    def part(values: Any) -> Any:
-        """Arrays line up with the whole pool. Tables and files name their images, and need only have the split's."""
-        return values if is_whole or is_table(values) else whole.aligned(values, "given arrays")[rows]
-
-    vectors, encoder = (None, None) if embeddings is None else read_embeddings(part(embeddings), pool)
-    given = None
-    several = truth.labels if truth else None
-    if table:
-        given = scores_from_table(table, pool, mapping, several, classes, columns.top_k, columns.score_type)
-    elif scores is not None:
-        given = scores_from_array(part(scores), pool, classes, mapping, several, columns.score_type)
-    if one_hot and given and not given.are_exclusive:  # a sigmoid for each label, on images that happen to have one
-        return as_multi_label(columns=replace(columns, task="multi-label"))
-    pool, scaled = with_pixel_ranges(pool)
-    notes += scaled
-    notes += _checked_reading(pool, truth, given)
+    vectors, encoder = (None, None) if embeddings is None else read_embeddings(audited(embeddings), pool)
+    given = scores_of(pool, truth.labels if truth else None)
+    pool, of_pixels = with_pixel_ranges(pool)
+    notes += of_pixels + _checked_reading(pool, truth, given)
     return Intake(
         pool=pool,
         task=task,
@@ -176,39 +160,52 @@ def take_in(
 
 
 def _with_columns_of(table: Table, pool: Pool, wanted: Sequence[str]) -> Pool:
-    """With the score table's columns that give the images' splits or groups, where the pool has none of that name."""
+    """The pool, with the score table's columns of splits or groups where it has none of that name."""
     taken, asked = set(map(key, [*pool.columns, *set(pool.labels)])), set(map(key, wanted))
     needs_splits = not any(splits_of(pool)[0])
     texts = {
         title: table.texts(column)
-        for column, title in enumerate(table.header)
+        for column, title in table.titles.items()
         if key(title) not in taken
-        and column != table.file_column
         and not (table.is_wide and table.has_fractions(column))
-    }
-    texts = {
-        title: own
-        for title, own in texts.items()
-        if key(title) in asked
-        or (is_group_title(title) and not table.has_fractions(table.named(title)))
-        or (needs_splits and splits_in(title, own))
+        and (
+            key(title) in asked
+            or (is_group_title(title) and not table.has_fractions(column))
+            or (needs_splits and splits_in(title, table.texts(column)))
+        )
     }
     if not texts:
         return pool
-    locator = Locator(pool.names)
-    files = enumerate(table.texts(table.file_column))
-    rows = {locator.find(name, table.where(row)): row for row, name in files if name}
+    rows = {at: row for row, at in enumerate(matched_rows(table.texts(table.file_column), pool.names, table.where))}
     columns = {title: [own[rows[at]] if at in rows else "" for at in range(len(pool))] for title, own in texts.items()}
     return replace(pool, columns=pool.columns | columns)
 
 
+def _chosen_group(pool: Pool, given: Collection[Any] | None) -> tuple[Collection[Any] | None, list[str]]:
+    """The column of --group, or else one that the pool implies, with a note that says so."""
+    if given is not None or not (implied := implied_group(pool)):
+        return None if isinstance(given, str) and given.casefold() == NO_GROUP else given, []
+    note = f'Images that share a value of "{implied}" count once. To take them as independent, give --group none.'
+    log.warning("%s", note)
+    return implied, [note]
+
+
+def _refuse_identities(pool: Pool, known: Mapping[str, Any], groups: np.ndarray | None) -> None:
+    for name, column in known.items():
+        if reason := identifies_people(name, pool.column(column, "--attribute"), groups):
+            raise BiaslensError(
+                f'A private run would publish the values of "{name}", and {reason}. Leave it out of --attribute; a '
+                "column of people belongs to --group. If many people share each value, put what the values are in the "
+                'column\'s title, with a word such as "site", "device" or "type".'
+            )
+
+
 def _checked_reading(pool: Pool, truth: Truth | None, scores: Scores | None) -> list[str]:
     """Print how the labels and the scores were read. Returns what speaks against that reading."""
-    labels = sorted(set(pool.labels))
     if truth:
         log.info("Labels: several an image, among %s, from %s.", listing(truth.labels, 3), truth.reading)
     elif pool.labelled:
-        log.info("Labels: one an image, among %s, from %s.", listing(labels, 3), pool.label_source)
+        log.info("Labels: one an image, among %s, from %s.", listing(sorted(set(pool.labels)), 3), pool.label_source)
     else:
         log.info("Labels: none.")
     if scores is None:
@@ -225,22 +222,19 @@ def _distinct_columns(names: list[str]) -> dict[str, str]:
 
 
 def _unaudited(scored: Sequence[str], truth: Truth, mapping: ClassMap) -> list[str]:
-    finder = ClassFinder([*scored, ""])
-    used = {index for label in truth.labels for name in stands_for(label, mapping) for index in finder.find(name)}
-    others = [name for index, name in enumerate(scored) if index not in used]
-    if not others:
+    used = ClassFinder(scored).labels_by_column(truth.labels, mapping)
+    if not (others := [name for column, name in enumerate(scored) if column not in used]):
         return []
     return [f"There are scores for {listing(others)}, but no image has such a label, so they are not audited."]
 
 
 def _task(
-    pool: Pool, scored: list[str], mapping: ClassMap, declared: Task | None, spoken_for: list[str]
+    pool: Pool, scored: list[str], mapping: ClassMap, declared: Task | None, option_columns: list[str]
 ) -> tuple[Task, Truth | None]:
     if declared == "unlabelled":
         return declared, None
     if truth := read_truth(pool, scored, mapping, declared=declared == "multi-label"):
-        order = np.argsort(truth.labels)
-        return "multi-label", replace(truth, labels=sorted(truth.labels), answers=truth.answers[:, order])
+        return "multi-label", truth
     if pool.labelled:
         if "" in pool.labels:
             raise BiaslensError(
@@ -248,7 +242,8 @@ def _task(
                 "the row; or give --multi-label if the labels are lists."
             )
         return "single-label", None
-    others = [name for name in pool.columns if key(name) not in set(map(key, [*scored, *spoken_for]))]
+    known = set(map(key, [*scored, *option_columns]))
+    others = [name for name in pool.columns if key(name) not in known]
     if unexplained := [name for name in others if not (is_group_title(name) or splits_in(name, pool.columns[name]))]:
         raise BiaslensError(
             f'{pool.origin}: cannot tell which of {listing(unexplained, 12)} holds the labels. Call it "label", or '
@@ -259,7 +254,7 @@ def _task(
 
 
 def _usual(pool: Pool, known_columns: dict[str, np.ndarray]) -> dict[str, dict[str, str]]:
-    """Taken from the training images if the pool has them: a test split is often balanced."""
+    """Each class's usual value in each column, among the training images if any: a test split is often balanced."""
     if not known_columns:
         return {}
     training = splits_of(pool)[0] == TRAIN

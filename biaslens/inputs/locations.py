@@ -12,7 +12,7 @@ def is_location(value: Any) -> bool:
 
 
 def locate(value: Any) -> Path:
-    """A URL becomes a UPath, which has the methods of a Path."""
+    """The value as a Path; or for a URL a UPath, which has the same methods."""
     if hasattr(value, "read_bytes"):
         return value
     if "://" not in os.fspath(value):

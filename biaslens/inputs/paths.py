@@ -5,9 +5,9 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -23,7 +23,7 @@ _HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
 def clean(name: str) -> str:
-    """Forward slashes, no "./", and accents composed as on Linux and Windows."""
+    """The path with forward slashes, without "./", and with accents composed as on Linux and Windows."""
     return posixpath.normpath(unicodedata.normalize("NFC", name.strip().replace("\\", "/"))) if name.strip() else ""
 
 
@@ -47,7 +47,7 @@ def walk(root: Path) -> dict[str, Path]:
 
 
 def images_among(files: dict[str, Path]) -> dict[str, Path]:
-    """By their suffix. DICOM files often have none, or end in a number, and are then known by their first bytes."""
+    """The files with an image's suffix. DICOM files often have none, or a number, so their first bytes tell."""
 
     def is_unmarked_dicom(path: Path) -> bool:
         if not (path.suffix[1:] or "0").isdigit() or path.name == "DICOMDIR":
@@ -71,35 +71,35 @@ def _tails(name: str) -> Iterator[str]:
     return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
-class Locator:
-    """Finds a name exactly; else with leading folders added or dropped; else in other case, or without its suffix."""
+def matched_rows(names: Iterable[str], known: Sequence[str], where: Callable[[int], str]) -> list[int | None]:
+    """Each name's row among the `known` ones, or None. `where` says in an error where the nth name stands.
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self._exact = {name: row for row, name in enumerate(names)}
+    A name is sought exactly; else with leading folders added or dropped; else in other case, or without its suffix.
+    """
+    exact = {name: row for row, name in enumerate(known)}
 
-    def find(self, name: str, where: str) -> int | None:
-        if name in self._exact or (name := clean(name)) in self._exact:
-            return self._exact[name]
-        whole, by_tail = self._loose
-        rows = next((whole[tail] for tail in _tails(name.casefold()) if tail in whole), None)
-        rows = rows or by_tail.get(name.casefold(), [])
-        if not rows and (uploaded := _LABEL_STUDIO.match(name)):
-            return self.find(unquote(name[uploaded.end() :]), where)
-        if len(rows) > 1:
-            raise BiaslensError(
-                f'{where}: "{name}" could be {listing(self._names[row] for row in rows)}. '
-                "Write each path relative to the pool's folder."
-            )
-        return rows[0] if rows else None
-
-    @cached_property
-    def _loose(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-        whole = defaultdict(list)
-        by_tail = defaultdict(list)
-        for row, name in enumerate(self._names):
+    @cache
+    def loose() -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        whole, by_tail = defaultdict(list), defaultdict(list)
+        for row, name in enumerate(known):
             whole[name.casefold()].append(row)
             for tail in _tails(name.casefold()):
                 for spelling in {tail, posixpath.splitext(tail)[0]}:
                     by_tail[spelling].append(row)
         return whole, by_tail
+
+    def find(name: str, at: int) -> int | None:
+        if name in exact or (name := clean(name)) in exact:
+            return exact[name]
+        whole, by_tail = loose()
+        rows = next((whole[tail] for tail in _tails(name.casefold()) if tail in whole), by_tail.get(name.casefold()))
+        if not rows:
+            return find(unquote(name[prefix.end() :]), at) if (prefix := _LABEL_STUDIO.match(name)) else None
+        if len(rows) > 1:
+            raise BiaslensError(
+                f'{where(at)}: "{name}" could be {listing(known[row] for row in rows)}. '
+                "Write each path relative to the pool's folder."
+            )
+        return rows[0]
+
+    return [find(name, at) if name else None for at, name in enumerate(names)]

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from biaslens.core.errors import BiaslensError, explained, listing
-from biaslens.inputs.images.decoding import UnreadableImage, load_image
+from biaslens.inputs.images.decoding import load_image
+from biaslens.inputs.images.masks import same_proportions
 from biaslens.inputs.paths import clean
 from biaslens.inputs.tables.formats import json_records
 from biaslens.inputs.tables.table import cell_text
@@ -33,7 +34,7 @@ class Annotation:
                 f'{self.where} has no "image" for the model to look at. Add it, or give --attributions.'
             )
         picture = _picture(self.image, self.where)
-        if not _same_shape(self.marked.shape, picture.size[::-1]):
+        if not same_proportions(self.marked.shape, picture.size[::-1]):
             raise BiaslensError(f"{self.where}: the mask has another shape than {self.image}. Save it at that size.")
         return picture
 
@@ -60,7 +61,7 @@ def read_annotations(path: Path) -> list[Annotation]:
 
 
 def read_attributions(path: Path, annotations: Sequence[Annotation]) -> dict[str, np.ndarray]:
-    """A list of scores for the words; or for the pixels a nested list, or the path of an .npy or image file."""
+    """Each annotated item's scores. A line has them as a list, a nested list, or the path of an .npy or image file."""
     shapes = {each.item: each.marked.shape for each in annotations}
     found = dict[str, np.ndarray]()
     for where, record in _records(path):
@@ -68,14 +69,10 @@ def read_attributions(path: Path, annotations: Sequence[Annotation]) -> dict[str
         if (item := cell_text(record["item"])) not in shapes:
             continue
         with explained(f"{where}: the scores cannot be read as numbers", "Give a list, or an .npy or image file."):
-            scores = (
-                _map(_beside(path, given), where)
-                if isinstance(given := record["scores"], str)
-                else np.array(given, float)
-            )
+            scores = _scores(record["scores"], path, where)
         if scores.ndim == len(shapes[item]) == 2 and scores.size:
             # A square map is a model's view of any image. Another shape is that of another image.
-            fits = scores.shape[0] == scores.shape[1] or _same_shape(scores.shape, shapes[item])
+            fits = scores.shape[0] == scores.shape[1] or same_proportions(scores.shape, shapes[item])
             scores = resized(scores, shapes[item]) if fits else scores
         if scores.shape != shapes[item] or not np.isfinite(scores).all():
             raise BiaslensError(
@@ -90,9 +87,8 @@ def read_attributions(path: Path, annotations: Sequence[Annotation]) -> dict[str
 
 
 def resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return np.asarray(
-        Image.fromarray(values.astype(np.float32)).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
-    )
+    image = Image.fromarray(values.astype(np.float32))
+    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
 def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -122,10 +118,8 @@ def _beside(file: Path, name: Any) -> Path:
 
 
 def _picture(path: Path, where: str) -> Image.Image:
-    try:
+    with explained(f"{where}: {path} cannot be read", "Paths are relative to that file."):
         return load_image(path)[0]
-    except UnreadableImage as reason:
-        raise BiaslensError(f"{where}: {path} cannot be read: {reason}. Paths are relative to that file.") from reason
 
 
 def _mask(path: Path, where: str) -> np.ndarray:
@@ -139,13 +133,9 @@ def _mask(path: Path, where: str) -> np.ndarray:
     return values > values.max() // 2  # so that a thin line survives the shrinking
 
 
-def _map(path: Path, where: str) -> np.ndarray:
-    return (
-        np.load(path, allow_pickle=False).astype(float)
-        if path.suffix == ".npy"
-        else np.asarray(_picture(path, where).convert("F"))
-    )
-
-
-def _same_shape(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    return bool(abs(np.log(one[0] * other[1] / (one[1] * other[0]))) <= 0.03)
+def _scores(given: Any, file: Path, where: str) -> np.ndarray:
+    if not isinstance(given, str):
+        return np.array(given, float)
+    if (path := _beside(file, given)).suffix == ".npy":
+        return np.load(path, allow_pickle=False).astype(float)
+    return np.asarray(_picture(path, where).convert("F"))

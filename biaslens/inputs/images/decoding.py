@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -52,42 +52,55 @@ def pixel_digest(image: Image.Image) -> str:
 
 def load_image(source: Source, side: int | None = None, ranges: PixelRanges | None = None) -> tuple[Image.Image, str]:
     """The picture, and a digest of its content. A large JPEG is decoded at a fraction that keeps `side` pixels."""
-    if callable(source):
-        source = source()
+    content = _content(source)
     ranges = ranges or {}
     with _decoding():
-        if isinstance(source, np.ndarray):
-            source = Image.fromarray(_eight_bit(source, ranges.get(_kind(source))))
-        if isinstance(source, Image.Image):
-            image = _as_viewed(source, ranges)
+        if isinstance(content, np.ndarray):
+            content = Image.fromarray(_eight_bit(content, ranges.get(_kind(content))))
+        if isinstance(content, Image.Image):
+            image = _as_viewed(content, ranges)
             return image, pixel_digest(image)
-        data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
-        if is_dicom(data):
-            image = Image.fromarray(dicom_pixels(data, ranges.get(_DICOM))).convert("RGB")
+        if is_dicom(content):
+            image = Image.fromarray(dicom_pixels(content, ranges.get(_DICOM))).convert("RGB")
             image.info[SCALE] = f"DICOM {ranges.get(_DICOM)}"
-        elif (bands := _deep_colour(data)) is not None:
+        elif (bands := _deep_colour(content)) is not None:
             image = Image.fromarray(_eight_bit(bands, ends := ranges.get(_kind(bands)))).convert("RGB")
             image.info[SCALE] = f"deep colour {ends}"
         else:
-            image = _as_viewed(_stored(data, side), ranges)
-        return image, hashlib.sha256(data).hexdigest()
+            image = _as_viewed(_stored(content, side), ranges)
+        return image, hashlib.sha256(content).hexdigest()
 
 
 def unscaled_values(source: Source) -> tuple[str, np.ndarray] | None:
     """The kind and the values of an image of more than 8 bits whose file does not say how to show it."""
-    if callable(source):
-        source = source()
+    content = _content(source)
     with _decoding():
-        if not isinstance(source, np.ndarray | Image.Image):
-            data = source if isinstance(source, bytes) else cast(Path, source).read_bytes()
-            if is_dicom(data):
-                return None if (values := values_without_window(data)) is None else (_DICOM, values)
-            source = _opened(data) if (bands := _deep_colour(data)) is None else bands
-        if isinstance(source, Image.Image) and not _is_deep(source):
+        if isinstance(content, bytes):
+            if is_dicom(content):
+                return None if (values := values_without_window(content)) is None else (_DICOM, values)
+            content = _opened(content) if (bands := _deep_colour(content)) is None else bands
+        if (not _is_deep(content)) if isinstance(content, Image.Image) else _is_normalised(content):
             return None
-        values = np.asarray(source)
-        normalised = isinstance(source, np.ndarray) and values.dtype.kind == "f" and values.min() < -0.1
-        return None if values.itemsize == 1 or normalised else (_kind(values), values)
+        values = np.asarray(content)
+        return None if values.itemsize == 1 else (_kind(values), values)
+
+
+def as_file(source: Source, name: str) -> tuple[bytes, str]:
+    """The original bytes and their suffix. A picture that is only in memory becomes a PNG of what was embedded."""
+    content = _content(source)
+    if not isinstance(content, bytes):
+        load_image(content)[0].save(buffer := io.BytesIO(), "PNG")
+        return buffer.getvalue(), ".png"
+    if is_image_name(name):
+        return content, PurePath(name).suffix
+    kind = "dcm" if is_dicom(content) else str(_stored(content, USUAL_SIDE).format).lower()
+    return content, {"jpeg": ".jpg", "mpo": ".jpg", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
+
+
+def _content(source: Source) -> bytes | Image.Image | np.ndarray:
+    source = source() if callable(source) else source
+    with _decoding():
+        return source if isinstance(source, bytes | Image.Image | np.ndarray) else source.read_bytes()
 
 
 def _deep_colour(data: bytes) -> np.ndarray | None:
@@ -110,10 +123,8 @@ def _deep_colour(data: bytes) -> np.ndarray | None:
             raise
     import imagecodecs
 
-    decode: Any = (
-        imagecodecs.tiff_decode if is_tiff else imagecodecs.png_decode if is_deep_png else imagecodecs.jpeg2k_decode
-    )
-    pixels = np.atleast_3d(decode(data))
+    codec = "tiff" if is_tiff else "png" if is_deep_png else "jpeg2k"
+    pixels = np.atleast_3d(getattr(imagecodecs, f"{codec}_decode")(data))
     if is_tiff and pixels.shape[0] < min(pixels.shape[1:]) and pixels.shape[2] > 4:  # a plane for each band
         pixels = pixels.transpose(1, 2, 0)
     if pixels.shape[2] > 4:
@@ -123,9 +134,8 @@ def _deep_colour(data: bytes) -> np.ndarray | None:
     # Pillow turns the pixels' numbers as it would the picture.
     places = Image.fromarray(np.arange(pixels[..., 0].size, dtype=np.int32).reshape(pixels.shape[:2]))
     places.getexif()[ExifTags.Base.Orientation] = orientation
-    return pixels.reshape(-1, pixels.shape[2])[
-        np.asarray(ImageOps.exif_transpose(places)), : 3 if pixels.shape[2] > 2 else 1
-    ]
+    colours = pixels.reshape(places.width * places.height, -1)[:, : 3 if pixels.shape[2] > 2 else 1]
+    return colours[np.asarray(ImageOps.exif_transpose(places))]
 
 
 def _kind(pixels: np.ndarray) -> str:
@@ -134,6 +144,15 @@ def _kind(pixels: np.ndarray) -> str:
 
 def _is_deep(image: Image.Image) -> bool:
     return image.mode in ("I", "F") or image.mode.startswith("I;16")
+
+
+def is_signed(pixels: np.ndarray) -> bool:
+    """Whether any value lies further below zero than resampling would put it."""
+    return bool(pixels.min() < -0.1)
+
+
+def _is_normalised(pixels: np.ndarray) -> bool:
+    return pixels.dtype.kind == "f" and is_signed(pixels)
 
 
 @contextmanager
@@ -151,14 +170,6 @@ def load_with_alpha(path: Path) -> Image.Image:
     image = load_image(path)[0]
     stored = ImageOps.exif_transpose(_stored(path.read_bytes(), None))
     return (stored if stored.has_transparency_data else image).convert("RGBA")
-
-
-def file_suffix(data: bytes) -> str:
-    """For an image that has no file name."""
-    if is_dicom(data):
-        return ".dcm"
-    kind = str(_stored(data, USUAL_SIDE).format).lower()
-    return {"jpeg": ".jpg", "mpo": ".jpg", "jpeg2000": ".jp2"}.get(kind, f".{kind}")
 
 
 def _opened(data: bytes) -> Image.Image:
@@ -212,18 +223,16 @@ def _eight_bit(pixels: np.ndarray, ends: tuple[float, float] | None) -> np.ndarr
         pixels = pixels[:, :, 0]
     if pixels.dtype == np.uint8:
         return pixels
-    if ends and pixels.dtype.kind != "b" and not (ends[0] == 0 and pixels.dtype.kind == "f" and pixels.min() < -0.1):
-        return np.clip(np.rint(np.nan_to_num((pixels - float(ends[0])) / (ends[1] - ends[0])) * 255), 0, 255).astype(
-            np.uint8
-        )
-    if pixels.dtype.kind == "f" and pixels.min() < -0.1:
+    if _is_normalised(pixels) and not (ends and ends[0]):
         raise UnreadableImage("negative pixel values; pass the images before normalisation")
-    top = pixels.max()
-    white = 65535 if (pixels.dtype.kind == "u" and pixels.itemsize == 2) or top > 255 else 255
-    white = 1 if pixels.dtype.kind in "fb" and top <= 1.5 else white
-    return np.clip(np.rint(np.nan_to_num(pixels / white) * 255), 0, 255).astype(np.uint8)
+    if not ends or pixels.dtype.kind == "b":
+        top = pixels.max()
+        white = 65535 if (pixels.dtype.kind == "u" and pixels.itemsize == 2) or top > 255 else 255
+        ends = 0, 1 if pixels.dtype.kind in "fb" and top <= 1.5 else white
+    shares = np.nan_to_num((pixels - float(ends[0])) / (ends[1] - ends[0]))
+    return np.clip(np.rint(shares * 255), 0, 255).astype(np.uint8)
 
 
 def cache_key(image: Image.Image, digest: str) -> str:
-    """The file that `load_image` read, and what else decided its pixels."""
+    """The key of a picture from `load_image`: its file's digest, and what else decided its pixels."""
     return digest + (f"@{image.width}" if STORED_SIZE in image.info else "") + image.info.get(SCALE, "")

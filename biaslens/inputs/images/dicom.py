@@ -44,7 +44,7 @@ def dicom_pixels(data: bytes, without_window: tuple[float, float] | None = None)
 
 
 def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, float, float]:
-    """Through a VOI table, with its black and white. Values past its ends get those ends (PS3.3 C.11.2.1.1)."""
+    """The values through a VOI table, and its black and white. Those past its ends get the ends (PS3.3 C.11.2.1.1)."""
     entries, first, _ = item.LUTDescriptor
     table = item.LUTData
     if isinstance(table, bytes):
@@ -77,10 +77,8 @@ def _first_frame(data: bytes) -> tuple[Any, np.ndarray]:
     if syntax == pydicom.uid.JPEGExtended12Bit and file.BitsStored > 8:
         import imagecodecs
 
-        frame = next(
-            pydicom.encaps.generate_frames(file.PixelData, number_of_frames=int(file.get("NumberOfFrames", 1)))
-        )
-        return file, imagecodecs.jpeg8_decode(frame)
+        frames = pydicom.encaps.generate_frames(file.PixelData, number_of_frames=int(file.get("NumberOfFrames", 1)))
+        return file, imagecodecs.jpeg8_decode(next(frames))
     return file, pydicom.pixels.pixel_array(file, index=0)
 
 

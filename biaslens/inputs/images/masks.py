@@ -6,9 +6,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from biaslens.core.errors import BiaslensError, listing
-from biaslens.inputs.images.decoding import UnreadableImage, load_image
+from biaslens.core.errors import BiaslensError, explained, listing
+from biaslens.inputs.images.decoding import load_image
 from biaslens.inputs.paths import walk
+
+
+def same_proportions(one: Sequence[int], other: Sequence[int]) -> bool:
+    return bool(abs(np.log(one[0] * other[1] / (one[1] * other[0]))) <= 0.03)
 
 
 class MaskFolder:
@@ -30,11 +34,9 @@ class MaskFolder:
     def read(self, name: str, image: Image.Image) -> np.ndarray:
         """True on the subject. A mask of the same proportions is scaled to the image."""
         path = self._paths[name]
-        try:
+        with explained(f"The mask {path} cannot be read", "Save it again."):
             mask = load_image(path)[0].convert("L")
-        except UnreadableImage as reason:
-            raise BiaslensError(f"The mask {path} cannot be read: {reason}. Save it again.") from reason
-        if abs(np.log(mask.width * image.height / (mask.height * image.width))) > 0.03:
+        if not same_proportions(mask.size, image.size):
             raise BiaslensError(
                 f"The mask {path} is {mask.width}×{mask.height}, but its image is {image.width}×{image.height}. "
                 "Save it at the image's size."

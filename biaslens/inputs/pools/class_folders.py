@@ -15,8 +15,7 @@ from biaslens.core.csv_text import csv_text
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.files import real
 from biaslens.core.store import is_part_of_a_run
-from biaslens.inputs.images.decoding import Source, UnreadableImage
-from biaslens.inputs.images.encoding import as_file
+from biaslens.inputs.images.decoding import Source, as_file
 
 TABLE = "metadata.csv"
 UNLABELLED = "unlabelled"
@@ -35,7 +34,7 @@ class Exported:
 
 
 def check_free(out: Path) -> None:
-    """An export never replaces anything, not even an earlier one: its table is there to be edited."""
+    """Refuse a folder that holds anything, even an earlier export, whose table may have been edited."""
     remedy = "Give a new or empty folder as --out."
     with explained(f"{out} cannot be written", remedy):
         if out.exists() and not out.is_dir():
@@ -79,10 +78,8 @@ def _copy(images: Sequence[Exported], root: Path) -> list[str]:
     folders = {"": UNLABELLED} | {label: _unique(_safe(label), "", taken) for label in labels}
     names = []
     for each in images:
-        try:
+        with explained(f'The image "{each.name}" can no longer be read', "Restore it."):
             data, suffix = as_file(each.source(), each.name)
-        except UnreadableImage as reason:
-            raise BiaslensError(f'The image "{each.name}" can no longer be read: {reason}. Restore it.') from reason
         stem = _safe(PurePosixPath(each.name).name.removesuffix(suffix))
         names.append(_unique(f"{folders[each.label]}/{stem}", suffix, taken))
         (root / names[-1]).parent.mkdir(parents=True, exist_ok=True)
@@ -91,14 +88,14 @@ def _copy(images: Sequence[Exported], root: Path) -> list[str]:
 
 
 def _safe(text: str) -> str:
-    """One part of a path on any system: never hidden, a parent or a formula."""
+    """The text as one part of a path on any system: never hidden, a parent or a formula."""
     name = re.sub(r"[^\w .,()+-]", "_", unicodedata.normalize("NFC", text))
     name = name.encode()[:_LONGEST].decode(errors="ignore").lstrip(" ._+-").rstrip(" .") or "_"
     return f"_{name}" if _RESERVED.fullmatch(name) else name
 
 
 def _unique(stem: str, suffix: str, taken: set[str]) -> str:
-    """Names that differ only in case are one file on Windows and macOS."""
+    """A name that is not `taken` in any case, which Windows and macOS ignore. It is added to those."""
     name, number = stem + suffix, 1
     while name.casefold() in taken:
         number += 1

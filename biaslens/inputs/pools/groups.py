@@ -20,20 +20,7 @@ _SOURCE_OF_IMAGES = re.compile(
     "(series|sequence)(?=.))"
     "(instance)?(id|uid|no|nr|num|number|name|code|path|file)?|pid|ptid|mrn"
 )
-_MISSING = {
-    "",
-    "na",
-    "nan",
-    "none",
-    "null",
-    "nil",
-    "unknown",
-    "unk",
-    "missing",
-    "notknown",
-    "notavailable",
-    "notrecorded",
-}
+_MISSING = re.compile("|na|nan|none|null|nil|unknown|unk|missing|not(known|available|recorded)")
 _MOST_VALUES = 12  # a column of more distinct numbers is cut into quartiles
 
 
@@ -61,7 +48,7 @@ def implied_group(pool: Pool) -> str | None:
 
 
 def dependent_groups(pool: Pool, column: Collection[Any]) -> np.ndarray:
-    """A text shared by the images of a group. An image without a value stands alone.
+    """For each image, a text that the images of its group share. An image without a value stands alone.
 
     Beside a few groups that hold most of the pool, such images are one further group, so that those stay few.
     """
@@ -73,7 +60,7 @@ def dependent_groups(pool: Pool, column: Collection[Any]) -> np.ndarray:
 
 
 def known_groups(pool: Pool, column: Collection[Any], *, private: bool = False) -> np.ndarray:
-    """Many distinct numbers become quartiles. `private` omits the extremes, which are one person's each."""
+    """Each image's value, or its quartile among many numbers. `private` omits the extremes: each is one person's."""
     values = _values(pool, column, "--attribute")
     if not any(values):
         name = f' "{column}"' if isinstance(column, str) else ""
@@ -81,7 +68,7 @@ def known_groups(pool: Pool, column: Collection[Any], *, private: bool = False) 
     amounts = numbers([text.removesuffix("%") for text in values.tolist()])
     known = np.isfinite(amounts)
     # Beside numbers, a word for "missing" is a blank, and any other, such as "90+", is a group of its own.
-    words = np.array(["" if has or key(text) in _MISSING else text for text, has in zip(values, known, strict=True)])
+    words = np.array(["" if has or _is_missing(text) else text for text, has in zip(values, known, strict=True)])
     if len(np.unique(amounts[known])) <= _MOST_VALUES or np.count_nonzero(words != "") > known.sum():
         return values
     quartile = np.searchsorted(np.quantile(amounts[known], [0.25, 0.5, 0.75]), amounts)
@@ -93,8 +80,12 @@ def known_groups(pool: Pool, column: Collection[Any], *, private: bool = False) 
     return np.array([spans[q] if has else word for q, has, word in zip(quartile, known, words, strict=True)])
 
 
+def _is_missing(text: str) -> bool:
+    return bool(_MISSING.fullmatch(key(text)))
+
+
 def _ids(pool: Pool, column: Collection[Any]) -> np.ndarray:
-    return np.array(["" if key(text) in _MISSING else text for text in _values(pool, column, "--group").tolist()])
+    return np.array(["" if _is_missing(text) else text for text in _values(pool, column, "--group").tolist()])
 
 
 def _values(pool: Pool, column: Collection[Any], flag: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError, listing
-from biaslens.inputs.images.decoding import Source, is_image_name
+from biaslens.inputs.images.decoding import is_image_name
 from biaslens.inputs.locations import is_location, locate
 from biaslens.inputs.paths import SPLITS, images_among, walk
 from biaslens.inputs.pools.coco import coco_table, is_coco
@@ -26,12 +26,14 @@ _COMPANIONS = {*TABLE_SUFFIXES, ".txt", ".json", ".xml", ".md", ".db", ".ini", "
 
 
 def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
-    """`root` is a folder, or a table that holds its images or lies beside them. `labels` is a table or None."""
+    """The pool in a folder, or in a table that holds its images or lies beside them. `labels` is a table or None."""
     if not root.exists():
         raise BiaslensError(f"{root} is not there. Give the folder that holds the images.")
-    if root.is_file() and str(root).startswith("http") and not root.suffix:
-        raise BiaslensError(f"{root} is a web page, whose files cannot be listed. Download them, and give the folder.")
     if root.is_file():
+        if str(root).startswith("http") and not root.suffix:
+            raise BiaslensError(
+                f"{root} is a web page, whose files cannot be listed. Download them, and give the folder."
+            )
         if is_image_name(root.name):
             raise BiaslensError(f"{root} is one image. Give the folder that holds the class folders.")
         pool = pool_from_tables([label_table(root, columns)], root.parent, columns)
@@ -39,27 +41,21 @@ def pool_on_disk(root: Path, labels: Any, columns: Columns) -> Pool:
     if labels is not None:
         return pool_from_tables([label_table(labels, columns)], root, columns)
     files = walk(root)
-    if shards := shards_among(files):
-        parts = [label_table(files[name], columns) for name in shards]
-        return pool_from_tables(parts, root, columns, [files[name].parent for name in shards])
-    if tables := _tables_among(files) if images_among(files) else []:
-        found = [(files[name].parent, label_table(files[name], columns)) for name in tables]
-        if (
-            columns.label
-            or columns.task
-            or all(table.find(LABEL) is not None for _, table in found)
-            or not _in_folders(files)
-        ):
-            return pool_from_tables([table for _, table in found], root, columns, [folder for folder, _ in found])
+    shards = shards_among(files)
+    if names := shards or (images_among(files) and _tables_among(files)):
+        tables = [label_table(files[name], columns) for name in names]
         # Metadata without labels, such as captions, leaves the labels to the folders.
+        has_labels = columns.label or columns.task or all(table.find(LABEL) is not None for table in tables)
+        if shards or has_labels or not _in_folders(files):
+            return pool_from_tables(tables, root, columns, [files[name].parent for name in names])
     return _class_folders(root, files, unlabelled=columns.task == "unlabelled")
 
 
 def label_table(labels: Any, columns: Columns) -> Table:
-    if is_location(labels) and is_coco(locate(labels)):
-        return coco_table(locate(labels), every_label=columns.task == "multi-label")
     if not is_location(labels):
-        return Table.read(labels, "the label table", columns.file)
+        return labels if isinstance(labels, Table) else Table.read(labels, "the label table", columns.file)
+    if is_coco(locate(labels)):
+        return coco_table(locate(labels), every_label=columns.task == "multi-label")
     frame = read_frame(locate(labels))
     first = [text for text in map(cell_text, frame.iloc[0].tolist()) if text] if len(frame) else []
     if frame.columns.dtype.kind == "i" and len(first) == 2 and is_image_name(first[0]):  # a list without a header
@@ -85,7 +81,7 @@ def _tables_among(files: dict[str, Path]) -> list[str]:
 
 
 def _lists_images(path: Path) -> bool:
-    """A file of the same name often holds just the names of the classes."""
+    """Whether a text file names any image. One such as labels.txt often holds just the names of the classes."""
     words = re.split(r"[\s\",]+", read_text(path, MAX_TABLE_BYTES))
     return any(map(is_image_name, words)) or {"labels", "classes"} <= set(words)
 
@@ -109,8 +105,9 @@ def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> P
         files_are, are = ("1 file is", "is") if len(others) == 1 else (f"{len(others):,} files are", "are")
         notes.append(f"{files_are} not of an image format that is read, and {are} left out.")
         log.warning("%s For example: %s.", notes[0], listing(others, 3))
+    without_labels = Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root, notes=notes)
     if not nested or unlabelled:
-        return Pool(str(root), list(images), [""] * len(images), list(images.values()), root=root, notes=notes)
+        return without_labels
     if {name.split("/")[0].lower() for name in nested} <= SPLITS:  # a test split is often published without labels
         nested = [name for name in nested if name.count("/") > 1] or nested
     # The classes are the first level at which the images branch, under any splits and wrapping folders.
@@ -126,12 +123,10 @@ def _class_folders(root: Path, files: dict[str, Path], *, unlabelled: bool) -> P
         depth += 1
     labels = [parts[depth] for parts in paths]
     if len(set(labels)) == 1 and labels[0].lower() in _WRAPPERS | SPLITS:
-        return _class_folders(root, files, unlabelled=True)
+        return without_labels
     if len(set(labels)) > 1 and {label.lower() for label in labels} <= SPLITS:
         raise BiaslensError(f"The splits of {root} have no class folders. Give a table of their labels with --labels.")
     if loose := len(images) - len(nested):
         notes.append(f"{loose} images lie outside the class folders, and are left out.")
-    sources: list[Source] = [images[name] for name in nested]
-    return Pool(
-        str(root), nested, labels, sources, columns, root, notes=notes, label_source="the class folders"
-    ).with_one_spelling()
+    pool = Pool(str(root), nested, labels, [images[name] for name in nested], columns, root, notes=notes)
+    return replace(pool, label_source="the class folders").with_one_spelling()

@@ -1,7 +1,7 @@
 """Images with several labels, each of which is present, absent or unknown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -25,6 +25,8 @@ _NO_LABEL = {"nofinding", "nofindings", "none", "nothing", "normal", "negative",
 
 @dataclass(frozen=True)
 class Truth:
+    """The labels of a multi-label pool. `reading` says in what form they were given."""
+
     labels: list[str]
     answers: np.ndarray  # (images, labels): 1 present, 0 absent, -1 unknown
     reading: str = "lists of labels"
@@ -49,26 +51,23 @@ class Truth:
         return {label: negative_of(label) for label in self.labels}
 
     def checked(self, origin: str) -> tuple["Truth", list[str]]:
-        """Without the labels that no image has, and a note that says so."""
+        """The truth without the labels that no image has, and a note that says so."""
         kept = (self.answers == 1).any(axis=0)
         if kept.all():
             return self, []
         problem = f"No image has the label {listing(np.array(self.labels)[~kept])}"
         if not kept.any():
             raise BiaslensError(f"{origin}: {problem}. Mark positives with 1, or audit a pool that has some.")
-        log.warning("%s, so it cannot be audited and is left out.", problem)
-        labels = np.array(self.labels)[kept].tolist()
-        return replace(self, labels=labels, answers=self.answers[:, kept]), [
-            f"{problem}, so it cannot be audited and is left out."
-        ]
+        log.warning("%s", note := f"{problem}, so it cannot be audited and is left out.")
+        return replace(self, labels=np.array(self.labels)[kept].tolist(), answers=self.answers[:, kept]), [note]
 
 
 def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared: bool) -> Truth | None:
-    """From a column of lists, such as "car; beach", or from a yes-or-no column for each of the `scored` classes.
+    """The labels in a column of lists, such as "car; beach", or in a yes-or-no column for each `scored` class.
 
     Unless it was `declared`, None for a pool that is not plainly multi-label.
     """
-    finder = ClassFinder([*scored, ""])
+    finder = ClassFinder(scored)
 
     def is_scored(name: str) -> bool:
         return bool(name and finder.find(stands_for(name, mapping)[0]))
@@ -81,10 +80,9 @@ def read_truth(pool: Pool, scored: Sequence[str], mapping: ClassMap, *, declared
         labels = sorted({label for parts in lists.values() for label in parts})
         answers = {text: [label in parts for label in labels] for text, parts in lists.items()}
         return Truth(labels, np.array([answers[text] for text in pool.labels], np.int8))
-    labels = [name for name in pool.columns if is_scored(name)]
-    if labels and (
-        declared or np.mean([_word(text) in _ANSWERS for name in labels for text in pool.columns[name][:200]]) > 0.5
-    ):
+    labels = sorted(name for name in pool.columns if is_scored(name))
+    are_answers = [_word(text) in _ANSWERS for name in labels for text in pool.columns[name][:200]]
+    if labels and (declared or np.mean(are_answers) > 0.5):
         cells = np.array([_answers(pool, name) for name in labels], np.int8).T
         if all(_word(text) in ("1", "-1") for name in labels for text in pool.columns[name]):  # as in CelebA
             return Truth(labels, np.maximum(cells, 0), "a column for each label, with -1 for absent")
@@ -108,10 +106,9 @@ def indicator_columns(labels: Any, classes: Sequence[str] | None) -> dict[str, l
     return {name: list(map(cell_text, column.tolist())) for name, column in zip(classes, array.T, strict=True)}
 
 
-def _parts(text: str, is_scored: Any) -> list[str]:
-    pieces = [
-        piece.strip().strip("'\"") for piece in re.split("[;|]" if re.search("[;|]", text) else ",", text.strip("[]"))
-    ]
+def _parts(text: str, is_scored: Callable[[str], bool]) -> list[str]:
+    separator = "[;|]" if re.search("[;|]", text) else ","
+    pieces = [piece.strip().strip("'\"") for piece in re.split(separator, text.strip("[]"))]
     words = text.split()
     return words if len(pieces) == 1 and all(map(is_scored, words)) else list(filter(None, pieces))
 

@@ -17,17 +17,17 @@ from biaslens.inputs.pools.layouts import label_table, pool_on_disk
 from biaslens.inputs.pools.listed import pool_from_tables
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.tables.formats import class_names
-from biaslens.inputs.tables.table import Columns, cell_text
+from biaslens.inputs.tables.table import Columns, Table, cell_text
 from biaslens.inputs.tables.titles import LABEL, key
 
 
 def is_table(value: Any) -> bool:
-    """A path or a DataFrame, as against a plain sequence of values."""
-    return is_location(value) or hasattr(value, "columns")
+    """Whether this is a table or its path, as against a plain sequence of values."""
+    return is_location(value) or isinstance(value, Table) or hasattr(value, "columns")
 
 
 def open_pool(pool: Any, labels: Any, columns: Columns) -> Pool:
-    """`labels` is a table, a sequence with a label for each image, or None where the pool has its own."""
+    """The given images as a Pool. `labels` is a table, a label for each image, or None where the pool has its own."""
     if is_location(pool):
         if labels is not None and not is_table(labels):
             raise BiaslensError(
@@ -58,7 +58,7 @@ def open_pool(pool: Any, labels: Any, columns: Columns) -> Pool:
 
 
 def _from_pairs(pool: Any) -> Pool:
-    """A sequence of (image, label), such as most torchvision data sets; or of paths in class folders."""
+    """The pool of a sequence of (image, label), such as most torchvision data sets; or of paths in class folders."""
     if len(pool) and isinstance(pool[0], str | os.PathLike):
         return _from_items(pool, [Path(path).parent.name for path in pool])
     if not len(pool) or not isinstance(pool[0], tuple | list) or len(pool[0]) != 2:
@@ -100,7 +100,7 @@ def _from_hugging_face(dataset: Any, columns: Columns) -> Pool:
 
 
 def _from_items(images: Any, labels: Any, *, may_be_blank: bool = False) -> Pool:
-    """Images that are not files are named by their position."""
+    """The pool of a label for each image. Images that are not files are named by their position."""
     texts = [cell_text(label) for label in _values(labels)]
     if images is not None and len(images) != len(texts):
         raise BiaslensError(f"There are {len(images)} images and {len(texts)} labels. Give one label for each image.")
@@ -126,14 +126,10 @@ def _files(paths: list[Path]) -> dict[str, Any]:
 
 def _source(image: Any) -> Source:
     if isinstance(image, str) and "://" in image:
-        return partial(_downloaded, image)
+        return lambda: locate(image).read_bytes()
     if isinstance(image, str | os.PathLike):
         return Path(image)
     return image if isinstance(image, bytes | Image.Image) or callable(image) else np.asarray(image)
-
-
-def _downloaded(url: str) -> bytes:
-    return locate(url).read_bytes()
 
 
 def _values(values: Any) -> list[Any]:

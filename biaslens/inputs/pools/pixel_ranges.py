@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from biaslens.core.vectors import strided
-from biaslens.inputs.images.decoding import UnreadableImage, unscaled_values
+from biaslens.inputs.images.decoding import UnreadableImage, is_signed, unscaled_values
 from biaslens.inputs.pools.pool import Pool
 
 _SAMPLE = 100
@@ -18,7 +18,7 @@ _SHALLOW = (".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 
 
 def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
-    """The ranges come from a sample. Each is stated in a note."""
+    """The pool with a range for each kind of deep image in a sample of it, and notes that state them."""
     sampled = defaultdict(list)
     by_name = np.argsort(pool.ranks) if pool.sources else ()
     candidates = [row for row in by_name if not pool.names[row].lower().endswith(_SHALLOW)]
@@ -41,8 +41,8 @@ def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
 
 
 def _range(kind: str, values: np.ndarray) -> tuple[float, float]:
-    """Other images have a bit depth, which their largest value shows: 12 bits are often stored in 16."""
-    if "DICOM" in kind or values.min() < -0.1:
+    """The values of black and white. For integers, the largest shows the bit depth: 12 are often stored in 16."""
+    if "DICOM" in kind or is_signed(values):
         low, high = (float(f"{each:.4g}") for each in np.quantile(values, [_CLIPPED, 1 - _CLIPPED]))
         return low, high if high > low else low + 1
     if "float" in kind:

@@ -12,7 +12,7 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
-from biaslens.inputs.tables.table import cell_text
+from biaslens.inputs.tables.table import Table, cell_text
 from biaslens.inputs.tables.titles import key
 
 
@@ -36,6 +36,7 @@ class Pool:
     notes: list[str] = field(default_factory=list)
     label_source: str = "the given labels"
     pixel_ranges: PixelRanges = field(default_factory=dict)
+    score_table: Table | None = None  # where that is also the label table, until its scores are read
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,7 +61,7 @@ class Pool:
         )
 
     def with_one_spelling(self) -> "Pool":
-        """Of each class; but "A" and "a" may be two letters."""
+        """The pool with each class spelt in one way. "A" and "a" stay apart, as they may be two letters."""
         chosen = one_spelling(self.labels) | {label: label for label in self.labels if len(label) == 1}
         if not (changed := [label for label in chosen if chosen[label] != label]):
             return self
@@ -72,6 +73,12 @@ class Pool:
             return self.sources is None or bool(load_image(self.sources[row]))
         except UnreadableImage:
             return False
+
+    def lacking(self, found: Collection[int | None]) -> str:
+        """The images whose rows are not `found`, as a listing. Blank if those are only a part that cannot be read."""
+        missing = sorted(set(range(len(self))).difference(found))
+        matters = len(missing) == len(self) or any(map(self.readable, missing))
+        return listing((self.names[row] for row in missing), 3) if matters else ""
 
     def aligned(self, values: Any, what: str) -> np.ndarray:
         """An array from the user, checked to have a row for each image."""

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.records import Records
-from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, cache_key, load_image
-from biaslens.inputs.paths import Locator, images_among, walk
+from biaslens.inputs.images.decoding import PixelRanges, Source, cache_key, load_image
+from biaslens.inputs.paths import images_among, matched_rows, walk
 from biaslens.inputs.pools.layouts import pool_on_disk
 from biaslens.inputs.pools.shards import shards_among
 from biaslens.inputs.tables.table import Columns
@@ -43,14 +43,10 @@ class RunImages:
         if root.is_file() or (shards_among(files) and not records.row_of.keys() <= found.keys()):
             pool = pool_on_disk(root, None, Columns(task="unlabelled"))
             found = dict(zip(pool.names, pool.sources or [], strict=False))
-        locator = Locator(list(found))
-        sources = list(found.values())
-        rows = {name: locator.find(name, str(root)) for name in records.names.tolist()}
-        images = cls(
-            records,
-            [root / name if (row := rows[name]) is None else sources[row] for name in records.names.tolist()],
-            pixel_ranges,
-        )
+        names, known = records.names.tolist(), list(found)
+        rows = dict(zip(names, matched_rows(names, known, lambda _: str(root)), strict=True))
+        sources = [root / name if (row := rows[name]) is None else found[known[row]] for name in names]
+        images = cls(records, sources, pixel_ranges)
         if missing := [name for name, row in rows.items() if row is None and not (root / name).is_file()]:
             message = f"{root} lacks {len(missing)} of the run's images: {listing(missing, 3)}. {_REMEDY}"
             raise MissingImages(message, images, records.row_of[missing[0]])
@@ -65,10 +61,8 @@ class RunImages:
     def keyed(self, row: int, side: int | None) -> tuple[Image.Image, str]:
         """The picture, and the key under which caches keep what models made of it."""
         name = self._records.names[row]
-        try:
+        with explained(f'The image "{name}" can no longer be read', _REMEDY):
             image, digest = load_image(self._sources[row], side, self._pixel_ranges)
-        except UnreadableImage as reason:
-            raise BiaslensError(f'The image "{name}" can no longer be read: {reason}. {_REMEDY}') from reason
         if self._records.digests is not None and digest != self._records.digests[row]:
             raise BiaslensError(f'The image "{name}" has changed since the scan. Scan again, or restore it. {_REMEDY}')
         return image, cache_key(image, digest)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from biaslens.core.errors import explained
 from biaslens.inputs.images.decoding import is_image_name
@@ -26,12 +27,12 @@ def _images_in(path: Path) -> int:
 
 
 def split_of(shard: str) -> str:
-    """As in train/0000.parquet or data/train-00000-of-00002.parquet. Blank if its path names none."""
+    """The split that a path names, as train/0000.parquet and data/train-00000-of-00002.parquet do; or a blank."""
     return next((word for word in reversed(re.split(r"[\W_]+", shard.lower())) if word in SPLITS), "")
 
 
 def embedded_names(tables: Sequence[Table], shards: Sequence[str]) -> list[list[str]]:
-    """By a file name column, else by their own paths, else by position; under the shard's path if shards share any."""
+    """The names of the images that each table holds. If shards share any, all are put under their shards' paths."""
     names = [_own_names(table, several=len(tables) > 1) for table in tables]
     if len(set().union(*names)) == sum(map(len, names)):
         return names
@@ -41,12 +42,17 @@ def embedded_names(tables: Sequence[Table], shards: Sequence[str]) -> list[list[
     ]
 
 
+def name_in(cell: Any) -> str:
+    """The file name in a cell, which may hold an image with its path."""
+    return clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell))
+
+
 def _own_names(table: Table, *, several: bool) -> list[str]:
+    """The names in a file name column, else the images' own paths, else their positions."""
     if not isinstance(table.cells(table.file_column)[0], dict):
         return []
     column = table.find(("filename",))
-    cells = table.cells(table.file_column if column is None else column)
-    names = [clean(cell_text(cell.get("path") if isinstance(cell, dict) else cell)) for cell in cells]
+    names = list(map(name_in, table.cells(table.file_column if column is None else column)))
     if all(names) and len(set(names)) == len(names):
         return names
     return [f"{Path(table.source).stem}/{row}" if several else str(row) for row in range(len(table))]

@@ -91,7 +91,7 @@ def audited_rows(pool: Pool, given: str | None, others: Collection[str] = ()) ->
 
 
 def _named(pool: Pool, given: str, splits: np.ndarray, title: str | None) -> list[str]:
-    """A split goes by its name, or by what its column has for it."""
+    """The splits that `given` lists. Each goes by its name, or by what its column has for it."""
     written = pool.columns[title] if title else [name.partition("/")[0] for name in pool.names]
     known = {text.casefold(): name for text, name in zip(written, splits.tolist(), strict=True) if name}
     known |= {name: name for name in known.values()}
@@ -100,10 +100,7 @@ def _named(pool: Pool, given: str, splits: np.ndarray, title: str | None) -> lis
         return splits.tolist()
     names = [given] if given in known else [each.strip() for each in given.split(",")]
     if unknown := [name for name in names if name not in known]:
-        remedy = (
-            f"Use one of {listing(sorted(set(known.values())))}"
-            if known
-            else 'It needs split folders or a "split" column'
-        )
+        present = listing(sorted(set(known.values())))
+        remedy = f"Use one of {present}" if known else 'It needs split folders or a "split" column'
         raise BiaslensError(f'--split: {pool.origin} has no split "{unknown[0]}". {remedy}.')
     return [known[name] for name in names]

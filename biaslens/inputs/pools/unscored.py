@@ -42,7 +42,7 @@ class UnscoredPool:
 def open_unscored(
     given: Any, labels: Any, columns: Columns, classes: Sequence[str], titles: Mapping[str, str], *, multi_label: bool
 ) -> UnscoredPool:
-    """`given` and `labels` are as for a scan. `classes` and `titles` are the run's."""
+    """The pool that `given` and `labels` are for a scan, with its labels as a run's `classes` or their `titles`."""
     if multi_label:
         negatives = set(map(negative_of, classes))
         positives = [each for each in classes if each not in negatives]
@@ -58,7 +58,7 @@ def open_unscored(
 
 
 def _open(given: Any, labels: Any, columns: Columns, positives: list[str] | None) -> Pool:
-    """With whatever labels it has. Unlike a scan, this keeps the images that have none."""
+    """The pool with whatever labels it has. Unlike a scan, this keeps the images that have none."""
     lenient = replace(columns, task="unlabelled")
     if positives and labels is not None and not is_table(labels) and (ones := indicator_columns(labels, positives)):
         return replace(open_pool(given, [""] * len(labels), lenient), columns=ones)

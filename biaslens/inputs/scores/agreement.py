@@ -15,8 +15,7 @@ from biaslens.core.errors import listing
 from biaslens.core.stats import wilson
 from biaslens.core.vectors import codes
 from biaslens.inputs.scores.probabilities import Scores
-
-FEWEST = 20  # images, for a pattern to be no coincidence
+from biaslens.inputs.scores.scale import FEWEST
 
 _ALPHA = 0.01  # of each test
 _MOST_RANKED = 20_000  # images
@@ -30,14 +29,14 @@ _CHECK_THE_ROWS = (
 
 @dataclass(frozen=True)
 class Agreement:
-    """`doubt` is set where there are enough images to tell. Where it is not `clear`, more images could change that."""
+    """Whether the scores are `clear`ly sound, or in `doubt`. If neither, more images could settle it."""
 
     clear: bool
     doubt: Doubt | None = None
 
 
 def agreement(scores: Scores, labels: np.ndarray) -> Agreement:
-    """With one label an image. Rows without a score are left out."""
+    """The agreement with one label an image. Rows without a score are left out."""
     scored = np.isfinite(scores.confidence)
     if scores.predicted is None:
         return Agreement(True)
@@ -63,7 +62,7 @@ def agreement(scores: Scores, labels: np.ndarray) -> Agreement:
 
 
 def multi_label_agreement(scores: Scores, answers: np.ndarray, labels: Sequence[str]) -> Agreement:
-    """`answers` has 1, 0 or -1 for each image and label."""
+    """The agreement with `answers`, which has 1, 0 or -1 for each image and label."""
     scored = np.isfinite(scores.confidence).all(axis=1)
     if scored.sum() < FEWEST:
         return Agreement(False)
@@ -71,12 +70,13 @@ def multi_label_agreement(scores: Scores, answers: np.ndarray, labels: Sequence[
     return _of_ranks(scores.confidence[scored], answers[scored], labels, inverted)
 
 
-def _bar(choices: float = 1, times: int = 1) -> float:
+def _z_limit(choices: float = 1, times: int = 1) -> float:
     """The z that chance passes with probability alpha, at the best of so many choices, made so many times."""
     return float(-ndtri_exp(np.log(_ALPHA) - times * np.log(max(choices, 1))))
 
 
 def _of_predictions(labels: np.ndarray, predicted: np.ndarray, outputs: Sequence[str]) -> Agreement:
+    """The agreement by each class's share of right predictions."""
     classes, rows, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     names = np.r_[classes, np.setdiff1d(predicted, classes)]
     by_name = np.argsort(names)
@@ -85,30 +85,27 @@ def _of_predictions(labels: np.ndarray, predicted: np.ndarray, outputs: Sequence
     if len(classes) == 1:
         if np.mean(rows == answers) > 1 / max(len(names), 3):
             return Agreement(True)
-        return Agreement(
-            False, Doubt(f"The model is no better than chance: it is right on {accuracy}.", _CHECK_THE_ROWS)
-        )
+        problem = f"The model is no better than chance: it is right on {accuracy}."
+        return Agreement(False, Doubt(problem, _CHECK_THE_ROWS))
 
     shares = csr_array((1 / sizes[rows], (rows, answers)), (len(classes), len(names)))
     best = _best_outputs(shares)
     gains = ((answers == best[rows]).astype(int) - (answers == rows)) / sizes[rows]
-    # A sound model can mostly take a class for its near twin, and that for a third. It is then still often right.
-    hits = np.bincount(rows, answers == rows), np.bincount(rows, answers == best[rows])
-    cycles = [
-        each for each in _chains(best) if best[each[-1]] == each[0] or hits[0][each].sum() < hits[1][each].sum() / 5
-    ]
-    by_class = np.bincount(rows, gains), np.bincount(rows, gains**2)
+    gain, variance = np.bincount(rows, gains), np.bincount(rows, gains**2)
+    hits, best_hits = np.bincount(rows, answers == rows), np.bincount(rows, answers == best[rows])
     works = _beats_chance(rows, answers, np.arange(len(classes)))
-    # In noise any class may take any output. In a model that works, few pairs come near a tie.
-    bars = (
-        _bar(len(classes) / 2) if works and best[each[-1]] == each[0] else _bar(len(classes), len(each))
-        for each in cycles
-    )
-    moved = [
-        each
-        for each, bar in zip(cycles, bars, strict=True)
-        if by_class[0][each].sum() > bar * by_class[1][each].sum() ** 0.5
+    # A sound model can mostly take a class for its near twin, and that for a third. It is then still often right.
+    chains = [
+        each for each in _chains(best) if best[each[-1]] == each[0] or hits[each].sum() < best_hits[each].sum() / 5
     ]
+
+    def is_significant(chain: np.ndarray) -> bool:
+        # In noise any class may take any output. In a model that works, few pairs come near a tie.
+        is_exchange = works and best[chain[-1]] == chain[0]
+        z = _z_limit(len(classes) / 2) if is_exchange else _z_limit(len(classes), len(chain))
+        return gain[chain].sum() > z * variance[chain].sum() ** 0.5
+
+    moved = list(filter(is_significant, chains))
     # Each class's choice of an output gains about one image even from noise, so those do not count.
     gained = np.sum(answers == best[rows]) - len(classes)
     if not works and gained > max(len(rows) - len(classes), FEWEST) / 2 and _beats_chance(rows, answers, best):
@@ -120,9 +117,9 @@ def _of_predictions(labels: np.ndarray, predicted: np.ndarray, outputs: Sequence
         renamed = dict(zip(names[best[changed]].tolist(), classes[changed].tolist(), strict=True))
         return Agreement(False, _wrong_order(evidence, renamed, outputs))
     # The most that the mean of the classes' accuracies can be, given the images.
-    most = (shares.diagonal().sum() + _bar() * np.sqrt(np.sum(0.25 / sizes))) / len(classes)
+    most = (shares.diagonal().sum() + _z_limit() * np.sqrt(np.sum(0.25 / sizes))) / len(classes)
     if works or most > (1 + 1 / len(classes)) / 2:
-        return Agreement(works and not cycles)
+        return Agreement(works and not chains)
     always = f' It answers "{predicted[0]}" for every image.' if np.ptp(answers) == 0 else ""
     problem = f"The model is no better than chance: it is right on {accuracy}, as it could be without the images."
     return Agreement(False, Doubt(problem + always, _CHECK_THE_ROWS))
@@ -145,12 +142,12 @@ def _beats_chance(rows: np.ndarray, answers: np.ndarray, outputs: np.ndarray) ->
     sizes = np.bincount(rows)
     usual = np.bincount(answers, minlength=outputs.max() + 1)[outputs] / len(rows)
     excess = np.sum(np.bincount(rows, answers == outputs[rows]) / sizes - usual)
-    one_image = len(sizes) / len(rows)  # where chance gives hardly a hit, the normal bar would pass a lucky one
-    return bool(excess > _bar() * np.sqrt(np.sum(usual * (1 - usual) / sizes) + one_image**2))
+    one_image = len(sizes) / len(rows)  # where chance gives hardly a hit, the normal limit would pass a lucky one
+    return bool(excess > _z_limit() * np.sqrt(np.sum(usual * (1 - usual) / sizes) + one_image**2))
 
 
 def _of_ranks(values: np.ndarray, answers: np.ndarray, labels: Sequence[str], if_inverted: str) -> Agreement:
-    """By the area under the ROC curve that each column of scores has for each label."""
+    """The agreement by the area under the ROC curve that each column of scores has for each label."""
     from scipy.optimize import linear_sum_assignment
     from scipy.stats import rankdata
 
@@ -172,8 +169,8 @@ def _of_ranks(values: np.ndarray, answers: np.ndarray, labels: Sequence[str], if
 
     best = linear_sum_assignment(z, maximize=True)[1]
     gains = z[np.arange(len(z)), best] - own
-    cycles = [each for each in _chains(best) if gains[each].min() > 0 and z[each, best[each]].mean() > _bar(len(z))]
-    if moved := [each for each in cycles if gains[each].sum() > _bar(len(z) / 2) * np.sqrt(2 * len(each))]:
+    chains = [each for each in _chains(best) if gains[each].min() > 0 and z[each, best[each]].mean() > _z_limit(len(z))]
+    if moved := [each for each in chains if gains[each].sum() > _z_limit(len(z) / 2) * np.sqrt(2 * len(each))]:
         first = moved[0][0]
         evidence = (
             f'On {len(rows):,} images, "{names[first]}" has an AUROC of {area(first, first)} by its own score, and of '
@@ -183,12 +180,12 @@ def _of_ranks(values: np.ndarray, answers: np.ndarray, labels: Sequence[str], if
         return Agreement(False, _wrong_order(evidence, renamed, []))
     worst = int(own.argmin())
     figure = f'"{names[worst]}" has an AUROC of {area(worst, worst)} on {len(rows):,} images'
-    if own[worst] < -_bar(len(z)):
+    if own[worst] < -_z_limit(len(z)):
         return Agreement(False, Doubt(f"The scores rank the images in the wrong order: {figure}.", if_inverted))
-    works = own.sum() > _bar() * np.sqrt(len(z))
-    most = np.average(np.diag(areas), weights=errors**-2) + _bar() / np.sqrt(np.sum(errors**-2))
+    works = own.sum() > _z_limit() * np.sqrt(len(z))
+    most = np.average(np.diag(areas), weights=errors**-2) + _z_limit() / np.sqrt(np.sum(errors**-2))
     if works or most > 0.75:  # half way to a perfect model
-        return Agreement(bool(works) and not cycles)
+        return Agreement(bool(works) and not chains)
     return Agreement(False, Doubt(f"The scores are no better than chance, which is 0.5: {figure}.", _CHECK_THE_ROWS))
 
 
@@ -208,7 +205,7 @@ def _chains(best: np.ndarray) -> list[np.ndarray]:
 
 
 def _wrong_order(evidence: str, renamed: Mapping[str, str], outputs: Sequence[str]) -> Doubt:
-    """`renamed` has, for each output that is misnamed, the class that it seems to score."""
+    """The doubt about the outputs' order. `renamed` has the class that each misnamed one seems to score."""
     order = [renamed.get(name, name) for name in outputs]
     if 0 < len(order) <= _MOST_LISTED and sorted(order) == sorted(outputs):
         fits = f'The order that would fit is "{",".join(order)}".'

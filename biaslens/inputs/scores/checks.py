@@ -6,9 +6,8 @@ import numpy as np
 
 from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.scores.agreement import FEWEST
 from biaslens.inputs.scores.probabilities import Scores
-from biaslens.inputs.scores.scale import are_exclusive
+from biaslens.inputs.scores.scale import FEWEST, are_exclusive
 
 _FEWEST_OF_A_CLASS = 5
 _MOSTLY = 0.75
@@ -45,7 +44,7 @@ def thresholded_class(values: np.ndarray, predicted: np.ndarray, labels: np.ndar
 
 
 def lone_score_doubts(scores: Scores, labels: np.ndarray) -> list[Doubt]:
-    """About one score an image that was read as the true class's, where nothing but its name says so."""
+    """Doubts about one score an image that was read as the true class's, where nothing but its name says so."""
     scored = np.isfinite(scores.confidence)
     confidence, truth = scores.confidence[scored], labels[scored]
     classes = len(np.unique(truth))

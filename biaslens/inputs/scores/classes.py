@@ -68,7 +68,7 @@ def stands_for(label: str, mapping: ClassMap) -> list[str]:
 
 
 def match_classes(labels: Iterable[str], classes: Sequence[str], mapping: ClassMap, whose: str) -> ClassMatch:
-    """Raise, listing the nearest names, if a label matches no class or more than one."""
+    """Each label's columns. Raises, listing the nearest names, if a label matches no class or more than one."""
     finder = ClassFinder(classes)
     columns = {}
     unknown = []
@@ -94,6 +94,8 @@ def match_classes(labels: Iterable[str], classes: Sequence[str], mapping: ClassM
 
 
 class ClassFinder:
+    """Finds the columns of the classes that a name can mean."""
+
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
         self._exact = defaultdict(list)
@@ -111,6 +113,10 @@ class ClassFinder:
             return [int(name[1:])]
         return self._by_name(name) or self._by_wordnet(name)
 
+    def labels_by_column(self, labels: Iterable[str], mapping: ClassMap) -> dict[int, str]:
+        """The label of each column that one stands for."""
+        return {column: label for label in labels for name in stands_for(label, mapping) for column in self.find(name)}
+
     def _by_name(self, name: str) -> list[int]:
         numbered = self._plain.get(f"label{name}") if name.isdigit() else None
         return (
@@ -119,7 +125,7 @@ class ClassFinder:
 
     def _by_wordnet(self, name: str) -> list[int]:
         is_id = _WORDNET_ID.match(name)
-        if not is_id and not _WORDNET_ID.fullmatch(self._classes[0]):
+        if not is_id and not any(map(_WORDNET_ID.fullmatch, self._classes[:1])):
             return []
         words = _imagenet()
         if not is_id:
@@ -136,18 +142,16 @@ class ClassFinder:
 
     @cached_property
     def _imagenet_positions(self) -> dict[str, list[int]]:
-        """Empty unless the classes are ImageNet's in its order, which tells its two "crane"s apart as no name does."""
+        """Each WordNet id's column, if the classes are ImageNet's in its order. No name tells its "crane"s apart."""
         words = _imagenet()
-        same = [
-            plain(a.split(",")[0]) == plain(b.split(",")[0])
-            for a, b in zip(self._classes, words.values(), strict=False)
-        ]
-        in_order = len(self._classes) >= len(words) and sum(same) > 0.9 * len(words)
+        pairs = zip(self._classes, words.values(), strict=False)
+        same = sum(plain(ours.split(",")[0]) == plain(theirs.split(",")[0]) for ours, theirs in pairs)
+        in_order = len(self._classes) >= len(words) and same > 0.9 * len(words)
         return {name: [position] for position, name in enumerate(words)} if in_order else {}
 
 
 def read_class_map(given: Mapping[Any, Any] | str | os.PathLike[str] | None) -> ClassMap:
-    """From a dict, a JSON object, or a table with the columns "label" and "class"."""
+    """The class map in a dict, a JSON object, or a table with the columns "label" and "class"."""
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".json":
         with explained(f"{given} is not a JSON object", 'Write it as {"label": "class"}.'):
             given = dict(json.loads(read_text(Path(given))))
@@ -167,7 +171,7 @@ def _mapped_rows(path: Path) -> list[tuple[str, str]]:
 
 
 def read_class_names(given: Iterable[Any] | str | os.PathLike[str]) -> list[str]:
-    """From a list, a comma-separated text, a file with a name a line, or JSON (a list, or names by number)."""
+    """The names in a list, a comma-separated text, a file with a name a line, or JSON (a list, or names by number)."""
     if not isinstance(given, str | os.PathLike):
         return [cell_text(name) for name in given]
     path = Path(given)

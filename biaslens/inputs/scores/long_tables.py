@@ -10,7 +10,7 @@ from biaslens.inputs.tables.titles import key
 
 
 def widened(table: Table) -> Table:
-    """With a column for each class, or ranked columns if the images list different classes. Any other table stays."""
+    """A long table with a column for each class, or ranked ones if its images list different classes. Others stay."""
     import pandas as pd
 
     files = table.texts(table.file_column)
@@ -32,14 +32,11 @@ def widened(table: Table) -> Table:
             f"{table.source} has a row for each image and class, but more for some images. Give each as many."
         )
     if len(rows) == len(distinct) * names.nunique():
-        wide = rows.pivot(index="file", columns="label", values="score").add_prefix(
-            "logit_" * ("logit" in key(scores[0]))
-        )
+        prefix = "logit_" if "logit" in key(scores[0]) else ""
+        wide = rows.pivot(index="file", columns="label", values="score").add_prefix(prefix)
     else:
-        rows = rows.sort_values("score", ascending=False, kind="stable")
-        wide = rows.assign(rank=rows.groupby("file").cumcount()).pivot(
-            index="file", columns="rank", values=["label", "score"]
-        )
+        rows["rank"] = rows.sort_values("score", ascending=False, kind="stable").groupby("file").cumcount()
+        wide = rows.pivot(index="file", columns="rank", values=["label", "score"])
         wide.columns = [f"{name}_{rank}" for name, rank in wide.columns]
     wide = by_image.first().drop(columns=varying).join(wide)
     numbers = pd.Series(table.row_numbers).groupby(files).min()

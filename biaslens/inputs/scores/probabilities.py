@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from biaslens.core.errors import BiaslensError, listing
+from biaslens.core.errors import BiaslensError
 from biaslens.core.vectors import chunks
 from biaslens.inputs.scores.classes import ClassMatch
-from biaslens.inputs.scores.scale import Scale, ScoreSource, scale_notes, to_probabilities
+from biaslens.inputs.scores.scale import SUM_SLACK, Scale, ScoreSource, scale_notes, to_probabilities
 
 DEFAULT_THRESHOLD = 0.5  # from which a yes-or-no score counts as yes
-
-_TOP_CLASSES = 3
+TOP_CLASSES = 3  # that a run keeps for each image
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def top_predictions(
 ) -> dict[str, np.ndarray]:
     """The arrays `top_classes` and `top_probabilities` of Records, from the columns that are not `left_out`."""
     columns = np.delete(np.arange(len(classes)), list(left_out))
-    ranks = np.arange(min(_TOP_CLASSES, len(columns)))
+    ranks = np.arange(min(TOP_CLASSES, len(columns)))
     parts = (probabilities[part][:, columns] for part in chunks(len(probabilities)))
     best = np.concatenate([columns[np.argpartition(-part, ranks)[:, ranks]] for part in parts])
     return {
@@ -55,6 +54,7 @@ def top_predictions(
 
 
 def top_scores(probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
+    """The scores of images without labels: each one's likeliest class, and its probability."""
     if probabilities.shape[1] == 1:
         other = classes[0] if len(classes) == 2 else negative_of(classes[-1])
         probabilities = np.c_[probabilities, 1 - probabilities]
@@ -70,19 +70,8 @@ def sigmoid_scores(values: np.ndarray, scale: Scale, match: ClassMatch, source: 
     return Scores(probabilities, None, notes=scale_notes(probabilities[:, :1], scale))
 
 
-def other_class(positive: str, labels: Sequence[str]) -> str:
-    """The class that one sigmoid output leaves unnamed: the pool's other label, if there is just one."""
-    others = sorted(set(labels) - {positive})
-    if len(others) > 1:
-        raise BiaslensError(
-            f'There is one score an image, for "{positive}", but the labels include {listing(others)}. '
-            'Give a score for each class, or the columns "confidence" and "predicted".'
-        )
-    return others[0] if others else negative_of(positive)
-
-
 def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: ClassMatch) -> Scores:
-    """Probability and prediction are over all the model's classes, whether the pool has them or not."""
+    """The scores of images with one label each, among all the model's classes, whether the pool has them or not."""
     positive = 0 if probabilities.shape[1] == 1 else 1
     if probabilities.shape[1] == 1:
         probabilities = np.c_[probabilities, 1 - probabilities]
@@ -101,11 +90,11 @@ def true_class_scores(probabilities: np.ndarray, labels: Sequence[str], match: C
     right = (confidence >= merged.max(axis=1)) & (confidence > merged.min(axis=1))
     repeats = [column for label, own in match.columns.items() for column in np.array(own)[names[own] == label][1:]]
     top = top_predictions(merged, names.tolist(), repeats)
-    scores = Scores(confidence, np.where(right, label_array, predicted).astype(str), match.titles, top=top)
-    scores = replace(scores, outputs=names.tolist() if positive else [])
-    if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=0.02):
+    predicted = np.where(right, label_array, predicted).astype(str)
+    scores = Scores(confidence, predicted, match.titles, top=top, outputs=names.tolist() if positive else [])
+    if len(names) == len(set(names)) == 2 and np.allclose(probabilities.sum(axis=1), 1, atol=SUM_SLACK):
         scores = replace(scores, binary=(names[positive], names[1 - positive]))
-        return replace(scores, predicted=predicted_at(0.5, scores, label_array))
+        return replace(scores, predicted=predicted_at(DEFAULT_THRESHOLD, scores, label_array))
     return scores
 
 

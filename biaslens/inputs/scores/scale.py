@@ -11,7 +11,8 @@ from scipy.special import expit, softmax
 from biaslens.core.arguments import ScoreType
 from biaslens.core.errors import BiaslensError
 
-SCORE_TYPES = get_args(ScoreType)
+FEWEST = 20  # images, for a pattern to be no coincidence
+SUM_SLACK = 0.02  # by which rounded probabilities may miss a sum of one
 # What a row holds: a score for each of some rival classes, scores that each stand alone, or a few of a softmax's.
 Layout = Literal["classes", "each alone", "some"]
 
@@ -22,12 +23,11 @@ _NEAR_ZERO = 0.02
 _ROUNDING = 0.01
 _EXACT = 1e-4
 _NARROW = 0.2  # of the total
-_FEWEST = 20  # rows, for a pattern to be no coincidence
 _LOGIT_SPREAD = 3.0  # in a row. CLIP's own factor of 100 gives its similarities about this
 
 
 class Scale(NamedTuple):
-    """The numbers are divided by `unit`. Unless they are probabilities, a softmax or a sigmoid follows."""
+    """What scores are. They are divided by `unit`, and unless they are probabilities, a softmax or sigmoid follows."""
 
     kind: str
     unit: float = 1
@@ -39,20 +39,21 @@ class Scale(NamedTuple):
 
 
 PROBABILITIES, PERCENTAGES, LOGITS = Scale("probabilities"), Scale("probabilities", 100), Scale("logits")
+_SIMILARITIES = Scale("similarities")
 
 
 @dataclass(frozen=True)
 class ScoreSource:
-    """`name` and `row` are for messages. `declared` is --score-type, and `titles` what the source calls its numbers."""
+    """Where scores come from. `declared` is --score-type, and `titles` what the source calls its numbers."""
 
     name: str
-    row: Callable[[int], str]
+    row: Callable[[int], str]  # what a message calls a row
     declared: str | None = None
     titles: str = ""
 
 
 def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes") -> Scale:
-    """Raises, with the readings that fit, unless there is just one."""
+    """The one scale that fits the numbers. Raises, with the readings that fit, unless there is just one."""
     values = values[np.isfinite(values).all(axis=1)]
     if not len(values):  # the logarithm of zero, or what `to_probabilities` will refuse
         return LOGITS if layout != "some" else PROBABILITIES
@@ -62,26 +63,26 @@ def scale_of(values: np.ndarray, source: ScoreSource, layout: Layout = "classes"
     are_called_similar = not source.declared and re.search("simil|cos|dist(?!rib)", source.titles)
     if are_rivals and not are_called_similar and (total := _total(values, source)):
         return Scale("probabilities", total)
-    in_range = PROBABILITIES if _within(values, 0, 1) else PERCENTAGES if _within(values, 0, 100) else None
+    in_range = PROBABILITIES if _within(values, 1) else PERCENTAGES if _within(values, 100) else None
     if layout == "some" or (source.declared and in_range == PROBABILITIES):
         return in_range or PROBABILITIES
-    if source.declared and not (_spans(values, 100) or _spans(values, 255)):
+    if source.declared:
+        if _spans(values, 100) or _spans(values, 255):
+            return in_range or Scale("probabilities", 255)
         raise BiaslensError(
             f"The probabilities of {source.name} are on no usual scale. Divide them to run from 0 to 1."
         )
-    if source.declared:
-        return in_range or Scale("probabilities", 255)
-    fits = [Scale("similarities")] if are_called_similar else _fitting(values, layout)
+    fits = [_SIMILARITIES] if are_called_similar else _fitting(values, layout)
     if "logit" in source.titles and not (in_range == PROBABILITIES and _are_spread(values)):
         return LOGITS
     if "prob" in source.titles and in_range and (in_range == PROBABILITIES or values.sum(axis=1).max() <= 101):
         return in_range
-    if len(fits) == 1 and fits[0].kind != "similarities":
+    if len(fits) == 1 and fits[0] != _SIMILARITIES:
         return fits[0]
     sums = f", and their rows sum to {values.sum(axis=1).min():.3g} to {values.sum(axis=1).max():.3g}" * are_rivals
     raise BiaslensError(
         f"The scores of {source.name} run from {values.min():.3g} to {values.max():.3g}{sums}. That does not prove "
-        f"what they are: they could be {' or '.join(map(str, fits or SCORE_TYPES))}. Give --score-type as "
+        f"what they are: they could be {' or '.join(map(str, fits or get_args(ScoreType)))}. Give --score-type as "
         '"probabilities" (also for percentages), "logits" or "similarities".'
     )
 
@@ -102,44 +103,37 @@ def _total(values: np.ndarray, source: ScoreSource) -> float | None:
     is_said = source.declared or "prob" in source.titles
     if total in _TOTALS and np.quantile(np.abs(sums / total - 1), _MOST, method="lower") <= _EXACT:
         return total
-    is_narrow = len(values) >= _FEWEST and values.shape[1] > 2 and 0 < np.ptp(values) / total < _NARROW
+    is_narrow = len(values) >= FEWEST and values.shape[1] > 2 and 0 < np.ptp(values) / total < _NARROW
     return total if is_said or (not is_narrow if total in _TOTALS else _are_spread(values / total)) else None
 
 
 def _fitting(values: np.ndarray, layout: Layout) -> list[Scale]:
     """The readings that the range allows."""
-    has_both_signs = values.min() < 0 < values.max()
-    if values.shape[1] == 1:  # one class's probability may be high in every image
-        return (
-            [PROBABILITIES]
-            if _within(values, 0, 1)
-            else [PERCENTAGES] * _spans(values, 100) or [LOGITS] * bool(has_both_signs)
-        )
-    if _within(values, 0, 1):
-        return [PROBABILITIES] if _are_spread(values) else [PROBABILITIES, Scale("similarities")]
+    if _within(values, 1):  # a lone class's probability may be high in every image
+        return [PROBABILITIES] if values.shape[1] == 1 or _are_spread(values) else [PROBABILITIES, _SIMILARITIES]
+    percentages = [PERCENTAGES] if _spans(values, 100) else []
+    if values.shape[1] == 1:
+        return percentages or ([LOGITS] if values.min() < 0 < values.max() else [])
     if np.abs(values).max() <= 1:
-        return [LOGITS, Scale("similarities")]
+        return [LOGITS, _SIMILARITIES]
     if layout == "each alone" and values.min() >= 0:  # such logits would say yes to everything
-        return [PERCENTAGES] * _spans(values, 100)
-    if (
-        len(values) >= _FEWEST and np.all(values % 1 == 0) and (values.min() >= 0 or np.ptp(values) > 100)
-    ):  # counts or bytes
-        return []
-    return [PERCENTAGES, LOGITS] if _spans(values, 100) else [LOGITS]
+        return percentages
+    are_counts_or_bytes = np.all(values % 1 == 0) and (values.min() >= 0 or np.ptp(values) > 100)
+    return [] if are_counts_or_bytes and len(values) >= FEWEST else [*percentages, LOGITS]
 
 
 def _are_spread(shares: np.ndarray) -> bool:
-    """As a model's probabilities are, and similarities are not: many near zero, or over most of the range."""
+    """Whether many are near zero, or they cover most of the range, as probabilities do and similarities do not."""
     low, high = np.quantile(shares, [0.05, 0.95])
     return bool(-_SLACK <= low < _NEAR_ZERO or high - low > 0.6)
 
 
-def _within(values: np.ndarray, low: float, high: float) -> bool:
-    return bool(((values >= low - _SLACK * high) & (values <= high * (1 + _SLACK))).all(axis=1).mean() >= _MOST)
+def _within(values: np.ndarray, top: float) -> bool:
+    return bool(((values >= -_SLACK * top) & (values <= top * (1 + _SLACK))).all(axis=1).mean() >= _MOST)
 
 
 def _spans(values: np.ndarray, top: float) -> bool:
-    return _within(values, 0, top) and bool(values.max() > top / 2)
+    return _within(values, top) and bool(values.max() > top / 2)
 
 
 def _declared(values: np.ndarray, source: ScoreSource, layout: Layout, are_rivals: bool) -> Scale:
@@ -169,7 +163,7 @@ def to_probabilities(values: np.ndarray, scale: Scale, source: ScoreSource) -> n
 
 
 def are_exclusive(probabilities: np.ndarray) -> bool:
-    return bool(probabilities.shape[1] == 1 or np.median(np.abs(probabilities.sum(axis=1) - 1)) <= 0.02)
+    return bool(probabilities.shape[1] == 1 or np.median(np.abs(probabilities.sum(axis=1) - 1)) <= SUM_SLACK)
 
 
 def scale_notes(probabilities: np.ndarray, scale: Scale) -> list[str]:

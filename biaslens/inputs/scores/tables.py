@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from biaslens.core.errors import BiaslensError, listing
-from biaslens.inputs.paths import Locator, clean
+from biaslens.inputs.paths import clean, matched_rows
 from biaslens.inputs.pools.pool import Pool
-from biaslens.inputs.scores.arrays import match_outputs, per_class, true_class_only, without_one_label
+from biaslens.inputs.scores.arrays import match_outputs, per_class, sigmoid_of, true_class_only, without_one_label
 from biaslens.inputs.scores.checks import refuse_sorted_rows, scored_class, thresholded_class
 from biaslens.inputs.scores.classes import ClassFinder, ClassMap, stands_for
 from biaslens.inputs.scores.probabilities import Scores
-from biaslens.inputs.scores.scale import ScoreSource
-from biaslens.inputs.scores.top_k import Spelling, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
+from biaslens.inputs.scores.scale import SUM_SLACK, ScoreSource
+from biaslens.inputs.scores.top_k import LabelLookup, TopK, is_binary, predicted_column, ranked_columns, top_k_scores
 from biaslens.inputs.tables.table import Table
 from biaslens.inputs.tables.titles import CONFIDENCE, LABEL, OF_TRUE_CLASS, PREDICTED, key
 
@@ -23,12 +23,13 @@ _WORDS = r"(?:probability|proba|probs?|p|scores?|logits?|pred|softmax|conf|confi
 _DECORATED = re.compile(rf"(?:{_WORDS}[\s_:.(\[-]+)+(.+?)[)\]]?|(.+?)[\s_(\[-]+(?:{_WORDS}|%)[)\]]?", re.IGNORECASE)
 _BOOKKEEPING = {"", "index", "unnamed0", "id", "row", "no", "split", "fold", "correct", "loss", "entropy"}
 _SCORE = re.compile("prob|score|conf")
+_EXACT = 1e-3  # a sum that leaves no room for another class
 _YES_NO = ({"0", "1"}, {"-1", "1"}, {"false", "true"}, {"no", "yes"}, {"negative", "positive"})
 
 
 def scored_classes(table: Table, *, once: bool = False) -> list[str]:
     """What the columns may be the scores of. With `once`, only the likeliest reading of each."""
-    titles = [name for column, name in enumerate(table.header) if column != table.file_column]
+    titles = table.titles.values()
     if once:
         plain = [name for name in titles if key(name) not in (*_BOOKKEEPING, *LABEL)]
         return list(filter(None, map(_undecorated, plain))) or plain
@@ -39,23 +40,22 @@ def scores_from_table(
     table: Table,
     pool: Pool,
     mapping: ClassMap,
-    several: Sequence[str] | None = None,
+    multi_labels: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     top_k: bool = False,
     score_type: str | None = None,
 ) -> Scores:
     """Scores in the pool's order. An unreadable image needs none, and gets NaN.
 
-    `several` are a multi-label pool's labels, and `classes` name the numbers that the table predicts.
+    `multi_labels` are those of a multi-label pool, and `classes` name the numbers that the table predicts.
     """
-    own, firsts, notes = _align(table, pool)
-    labels = [pool.labels[row] for row in own]
-    source = ScoreSource(table.source, lambda row: f'{table.where(firsts[row])} ("{pool.names[own[row]]}")', score_type)
-    spelling = Spelling(labels, classes, mapping)
-    if not several and (top := ranked_columns(table, firsts, spelling)):
-        scores = top_k_scores(top, spelling, source)
+    table, own, notes = _aligned(table, pool)
+    source = ScoreSource(table.source, lambda row: f'{table.where(row)} ("{pool.names[own[row]]}")', score_type)
+    lookup = LabelLookup([pool.labels[row] for row in own], classes, mapping)
+    if not multi_labels and (top := ranked_columns(table, lookup)):
+        scores = top_k_scores(top, lookup, source)
     else:
-        scores = _interpret(table, firsts, spelling, pool, mapping, several, top_k, source)
+        scores = _from_columns(table, lookup, multi_labels, top_k, source, set(map(key, pool.columns)))
     confidence = np.full((len(pool), *scores.confidence.shape[1:]), np.nan)
     predicted = np.full(len(pool), "", dtype=object)
     confidence[own] = scores.confidence
@@ -67,101 +67,72 @@ def scores_from_table(
     return replace(scores, confidence=confidence, predicted=known, top=likeliest, notes=notes + scores.notes)
 
 
-def _align(table: Table, pool: Pool) -> tuple[list[int], list[int], list[str]]:
-    """The pool's rows that have scores, and the table's row for each."""
-    locator = Locator(pool.names)
-    first = dict[int, int]()
-    repeats = []
-    extra = 0
-    for row, name in enumerate(table.texts(table.file_column)):
-        image = locator.find(name, table.where(row)) if name else None
-        if image is not None:
-            repeats += [(first[image], row)] if first.setdefault(image, row) != row else []
-        elif name and (pool.root is None or os.path.exists(pool.root / clean(name))):  # noqa: PTH110
+def _aligned(table: Table, pool: Pool) -> tuple[Table, list[int], list[str]]:
+    """The table with one row for each of the pool's images that it has, their rows in the pool, and notes."""
+    names = table.texts(table.file_column)
+    compared = [column for column, title in table.titles.items() if key(title) not in _BOOKKEEPING]
+    first: dict[int, int] = {}
+    repeats = extra = 0
+    for row, (name, image) in enumerate(zip(names, matched_rows(names, pool.names, table.where), strict=True)):
+        if image is None:
+            if not name or (pool.root and not os.path.exists(pool.root / clean(name))):  # noqa: PTH110
+                problem = f'"{name}" is not in {pool.root}' if name else "the file name is blank"
+                remedy = "Write paths relative to the pool, or remove the row."
+                raise BiaslensError(f"{table.where(row)}: {problem}. {remedy}")
             extra += 1
-        else:
-            problem = f'"{name}" is not in {pool.root}' if name else "the file name is blank"
-            raise BiaslensError(f"{table.where(row)}: {problem}. Write paths relative to the pool, or remove the row.")
-    compared = [c for c, name in enumerate(table.header) if c != table.file_column and key(name) not in _BOOKKEEPING]
-    for earlier, row in repeats:
-        if any(table.text(earlier, column) != table.text(row, column) for column in compared):
-            name = table.text(row, table.file_column)
-            raise BiaslensError(f'{table.where(earlier, row)} give "{name}" different scores. Keep the right one.')
-    missing = [row for row in range(len(pool)) if row not in first]
-    if not first or any(pool.readable(row) for row in missing):
-        names = [pool.names[row] for row in missing]
+        elif (earlier := first.setdefault(image, row)) != row:
+            if any(table.text(earlier, column) != table.text(row, column) for column in compared):
+                both = f"{table.source} rows {table.row_numbers[earlier]} and {table.row_numbers[row]}"
+                raise BiaslensError(f'{both} give "{name}" different scores. Keep the right one.')
+            repeats += 1
+    if absent := pool.lacking(first):
         raise BiaslensError(
-            f"{table.source} has no row for {listing(names, 3)}. Score every image, or list only the scored ones "
-            "in a table given as --labels."
+            f"{table.source} has no row for {absent}. Score every image, or list only the scored ones in a table "
+            "given as --labels."
         )
-    notes = [f"{len(repeats)} repeated rows of scores count once."] if repeats else []
+    notes = [f"{repeats} repeated rows of scores count once."] if repeats else []
     notes += [f"{extra} rows of scores are for other images than those audited, and are left out."] if extra else []
-    return list(first), list(first.values()), notes
+    return table.take(list(first.values())) if notes else table, list(first), notes
 
 
-def _interpret(
+def _from_columns(
     table: Table,
-    rows: list[int],
-    spelling: Spelling,
-    pool: Pool,
-    mapping: ClassMap,
-    several: Sequence[str] | None,
+    lookup: LabelLookup,
+    multi_labels: Sequence[str] | None,
     top_k: bool,
     source: ScoreSource,
+    known: set[str],
 ) -> Scores:
-    labels: list[str] = spelling.labels.tolist()
-    wanted = {name for label in set(several or filter(None, labels)) for name in stands_for(label, mapping)}
-    titles = {column: name for column, name in enumerate(table.header) if column != table.file_column}
-    special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)}
-    if (predicted := _lone_prediction(table, labels)) is not None:
-        special.remove(predicted)
-    titles = {
-        column: name
-        for column, name in titles.items()
-        if name in wanted or not (column in special or key(name) in _BOOKKEEPING)
-    }
-    parsed = {column: _numbers(table, column, rows) for column in titles}
-    numeric = [column for column in titles if np.isfinite(parsed[column]).mean() > 0.5 or titles[column] in wanted]
-    bare = {column: name for column in numeric if (name := _undecorated(titles[column]))}
-    options = [{column: titles[column] for column in numeric}, bare][:: -1 if bare and not wanted else 1]
-    names = max(
-        options,
-        key=lambda named: sum(bool(ClassFinder([*named.values(), ""]).find(name)) for name in sorted(wanted)[:5]),
-    )
-    finder = ClassFinder([*names.values(), ""])
-    matched = {list(names)[index] for name in wanted for index in finder.find(name) if index < len(names)}
-
-    def matrix(columns: Sequence[int]) -> np.ndarray:
-        values = np.column_stack([parsed[c] if c in parsed else _numbers(table, c, rows) for c in columns])
-        for row, index in np.argwhere(np.isnan(values))[:1]:
-            text = table.text(rows[row], columns[index])
-            title = table.header[columns[index]]
-            problem = f'"{text}", which is not a score' if text else "blank"
-            raise BiaslensError(f'{source.row(row)}: "{title}" is {problem}. Score that image again.')
-        return values
-
+    """The scores in a column for each class, or in one for each image. `known` are the label table's columns."""
+    labels: list[str] = lookup.labels.tolist()
+    wanted = {name for label in set(multi_labels or filter(None, labels)) for name in stands_for(label, lookup.mapping)}
+    prediction = _lone_prediction(table, labels)
+    names = _numeric_columns(table, wanted, prediction)
+    finder, places = ClassFinder(list(names.values())), list(names)
+    matched = {places[index] for name in wanted for index in finder.find(name)}
     # A class's own name, such as "problem", says nothing of what the numbers are.
-    kinds = [_decoration(titles[column]) for column in names if column in bare]
-    kinds += [titles[column] for column in names if len(names) == 1 and column not in matched]
+    kinds = [_decoration(table.header[column]) for column in names]
+    kinds += [table.header[column] for column in names if len(names) == 1 and not matched]
     source = replace(source, titles=" ".join(map(key, kinds)))
+
     confidence = table.find(CONFIDENCE)
     if not wanted and confidence is not None and (top := table.find(PREDICTED)) is not None:
-        tops = np.array(table.texts(top))[rows]
-        return replace(
-            true_class_only(matrix([confidence]), tops.tolist(), source), predicted=tops, binary=None, top={}
+        scores = true_class_only(_matrix(table, [confidence], source), table.texts(top), source)
+        return replace(scores, predicted=np.array(table.texts(top)), binary=None, top={})
+    if multi_labels and not names:
+        raise BiaslensError(
+            f"{table.source} has no scores for {listing(multi_labels, 3)}. Give a column for each label."
         )
-    if names and (several or not wanted):
-        columns = sorted(matched) if matched else _summing_to_one(names, parsed)
-        return without_one_label(matrix(columns), [names[c] for c in columns], several, mapping, source)
-    lone = [column for column in names if _SCORE.search(key(names[column]))] if len(names) > 1 else list(names)
-    if predicted is not None and not matched:
-        return _one_unnamed_column(matrix([predicted]), labels, titles[predicted], source)
+    if names and (multi_labels or not wanted):
+        columns = sorted(matched) or _summing_to_one(table, places)
+        classes = [names[column] for column in columns]
+        return without_one_label(_matrix(table, columns, source), classes, multi_labels, lookup.mapping, source)
+    if prediction is not None and not matched:
+        return _second_class_score(table, prediction, table.header[prediction], labels, source)
+    lone = [column for column in names if len(names) == 1 or _SCORE.search(key(names[column]))]
     single = confidence if confidence is not None or len(lone) != 1 else lone[0]
-    unmatched = len(matched) < len(wanted) if confidence is not None else not matched
-    one = (
-        single is not None and unmatched and _one_score(table, single, matrix([single]), rows, spelling, top_k, source)
-    )
-    if one:
+    is_unmatched = len(matched) < len(wanted) if confidence is not None else not matched
+    if single is not None and is_unmatched and (one := _one_score(table, single, lookup, top_k, source)):
         return one
     if not names:
         raise BiaslensError(
@@ -169,12 +140,38 @@ def _interpret(
             'class, or the columns "confidence" (of the true class) and "predicted".'
         )
     if len(names) == 1 and not matched:
-        return _one_unnamed_column(matrix(list(names)), labels, next(iter(names.values())), source)
-    columns = _class_columns(names, matched, parsed, set(map(key, pool.columns)))
-    match = match_outputs(labels, [names[column] for column in columns], len(columns), mapping, table.source)
-    values = matrix(columns)
+        return _second_class_score(table, places[0], names[places[0]], labels, source)
+    columns = _class_columns(table, names, matched, known)
+    match = match_outputs(labels, [names[column] for column in columns], len(columns), lookup.mapping, table.source)
+    values = _matrix(table, columns, source)
     refuse_sorted_rows(values, labels, table.source)
     return per_class(values, labels, match, source)
+
+
+def _numeric_columns(table: Table, wanted: set[str], prediction: int | None) -> dict[int, str]:
+    """The columns that may score a class, each with that class: its title, or the title without a word like "prob"."""
+    special = {table.find(aliases) for aliases in (LABEL, PREDICTED, CONFIDENCE)} - {prediction}
+
+    def may_score(column: int, title: str) -> bool:
+        is_other = column in special or key(title) in _BOOKKEEPING
+        return title in wanted or (not is_other and np.isfinite(table.numbers(column)).mean() > 0.5)
+
+    def matches(names: dict[int, str]) -> int:
+        finder = ClassFinder(list(names.values()))
+        return sum(bool(finder.find(name)) for name in wanted)
+
+    titled = {column: title for column, title in table.titles.items() if may_score(column, title)}
+    bare = {column: name for column, title in titled.items() if (name := _undecorated(title))}
+    return max(titled, bare, key=matches) if wanted else bare or titled
+
+
+def _matrix(table: Table, columns: Sequence[int], source: ScoreSource) -> np.ndarray:
+    values = np.column_stack([table.numbers(column) for column in columns])
+    for row, index in np.argwhere(np.isnan(values))[:1]:
+        text, title = table.text(row, columns[index]), table.header[columns[index]]
+        problem = f'"{text}", which is not a score' if text else "blank"
+        raise BiaslensError(f'{source.row(row)}: "{title}" is {problem}. Score that image again.')
+    return values
 
 
 def _lone_prediction(table: Table, labels: Sequence[str]) -> int | None:
@@ -182,9 +179,10 @@ def _lone_prediction(table: Table, labels: Sequence[str]) -> int | None:
     column = table.find(PREDICTED)
     if column is None or {label.casefold() for label in labels} not in _YES_NO:
         return None
-    values = table.numbers(column)
     is_alone = not any(map(table.has_fractions, range(len(table.header))))
-    return column if table.has_fractions(column) or (is_alone and np.isin(values, (0, 1)).all()) else None
+    return (
+        column if table.has_fractions(column) or (is_alone and np.isin(table.numbers(column), (0, 1)).all()) else None
+    )
 
 
 def _undecorated(title: str) -> str | None:
@@ -196,58 +194,57 @@ def _decoration(title: str) -> str:
     return title[: match.start(match.lastindex or 0)] + title[match.end(match.lastindex or 0) :] if match else ""
 
 
-def _summing_to_one(names: dict[int, str], parsed: dict[int, np.ndarray]) -> list[int]:
-    """With no labels to go by: the columns of probabilities if they are complete, and otherwise all."""
-    bounded = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
-    return bounded if abs(np.nanmedian(sum(parsed[column] for column in bounded)) - 1) < 0.02 else list(names)
+def _shares(table: Table, columns: Iterable[int]) -> tuple[list[int], np.ndarray]:
+    """The columns that lie between 0 and 1, and by how much each row of them misses a sum of one."""
+    shares = [each for each in columns if np.nanmin(table.numbers(each)) >= 0 and np.nanmax(table.numbers(each)) <= 1]
+    return shares, np.asarray(sum(map(table.numbers, shares))) - 1
 
 
-def _class_columns(
-    names: dict[int, str], matched: set[int], parsed: dict[int, np.ndarray], known: set[str]
-) -> list[int]:
+def _summing_to_one(table: Table, columns: list[int]) -> list[int]:
+    """The columns of probabilities if they are complete, and otherwise all, for a pool with no labels to go by."""
+    shares, misses = _shares(table, columns)
+    return shares if abs(np.nanmedian(misses)) < SUM_SLACK else columns
+
+
+def _class_columns(table: Table, names: dict[int, str], matched: set[int], known: set[str]) -> list[int]:
     """The labels' own columns, and the others that score classes which the pool lacks (and are not, say, an age)."""
     if len(matched) in (0, len(names)):
         return list(names)
-    own = np.column_stack([parsed[column] for column in matched])
+    own = np.column_stack([table.numbers(column) for column in matched])
     totals = np.nansum(own, axis=1)
-    if len(matched) > 1 and any(np.abs(totals / whole - 1).max() < 1e-3 for whole in (1, 100)):
+    if len(matched) > 1 and any(np.abs(totals / whole - 1).max() < _EXACT for whole in (1, 100)):
         return sorted(matched)
-    shares = [column for column in names if np.nanmin(parsed[column]) >= 0 and np.nanmax(parsed[column]) <= 1]
-    if matched <= set(shares) and np.nanmax(np.abs(sum(parsed[column] for column in shares) - 1)) < 1e-3:
+    shares, misses = _shares(table, names)
+    if matched <= set(shares) and np.nanmax(np.abs(misses)) < _EXACT:
         return shares
     bounded = np.nanmedian(own.min(axis=1)) >= 0 and np.nanmedian(own.max(axis=1)) <= 1
     fractional = bool(np.any(own % 1 > 0))
 
     def scores_a_class(column: int) -> bool:
-        values = parsed[column][np.isfinite(parsed[column])]
+        values = table.numbers(column)[np.isfinite(table.numbers(column))]
         counts = fractional and values.max() >= 1 and not np.any(values % 1)
         return key(names[column]) not in known and not counts and not (bounded and np.median(values) > 1)
 
     return [column for column in names if column in matched or scores_a_class(column)]
 
 
-def _numbers(table: Table, column: int, rows: list[int]) -> np.ndarray:
-    values = table.numbers(column)
-    return values if len(rows) == len(values) else values[rows]  # the rows ascend
-
-
-def _one_unnamed_column(values: np.ndarray, labels: list[str], title: str, source: ScoreSource) -> Scores:
+def _second_class_score(table: Table, column: int, title: str, labels: list[str], source: ScoreSource) -> Scores:
+    """The scores in a column that names no class, where the labels are such as 0 and 1."""
+    values = _matrix(table, [column], source)
     present = sorted(set(labels), key=str.casefold)
     if len(present) > 1 and {label.casefold() for label in present} not in _YES_NO:
         raise BiaslensError(
             f'{source.name}: cannot tell what "{title}" is the score of. Name that column after its class '
             f'({listing(present)}), or "confidence" if it is the probability of each image\'s true class.'
         )
-    return per_class(values, labels, match_outputs(labels, present[-1:], 1, {}, source.name), source)
+    return sigmoid_of(present[-1], values, labels, source)
 
 
-def _one_score(
-    table: Table, column: int, values: np.ndarray, rows: list[int], spelling: Spelling, top_k: bool, source: ScoreSource
-) -> Scores | None:
-    """A column that names no class: the probability of the true class, or of the predicted one. None if neither."""
-    title, labels = table.header[column], spelling.labels.tolist()
+def _one_score(table: Table, column: int, lookup: LabelLookup, top_k: bool, source: ScoreSource) -> Scores | None:
+    """The scores in a column that is of the true class, or of the predicted one. None if it is of neither."""
+    title, labels, values = table.header[column], lookup.labels.tolist(), _matrix(table, [column], source)
     is_explicit, is_confidence = key(title) in OF_TRUE_CLASS, key(title) in CONFIDENCE
-    if (predictions := predicted_column(table, rows, spelling)) is None:
+    if (predictions := predicted_column(table, lookup)) is None:
         if top_k:
             raise BiaslensError(
                 f'--top-k: {table.source} has no predicted classes. Add them as the column "predicted".'
@@ -258,23 +255,22 @@ def _one_score(
                 f'column "{label}"; if it is that of each image\'s true class, name it "true_class_probability".'
             )
         return replace(true_class_only(values, labels, source), is_explicit=is_explicit) if is_confidence else None
-    texts = np.array(table.texts(predictions))[rows]
+    texts = np.array(table.texts(predictions))
     if "" in texts:
         raise BiaslensError(
             f"{source.row(texts.tolist().index(''))}: the predicted class is blank. Score that image again."
         )
-    spelling.require_a_match(texts, f'the column "{table.header[predictions]}" of {table.source}')
-    top, predicted = TopK(texts[:, None], values), spelling(texts)
-    wrong = np.flatnonzero(predicted != spelling.labels)
-    if not is_explicit and (label := thresholded_class(values[:, 0], predicted, spelling.labels)):
-        scores = per_class(values, labels, match_outputs(labels, [label], 1, {}, table.source), source)
-        return replace(scores, predicted=predicted, top={}, notes=[])
+    lookup.require_a_match(texts, f'the column "{table.header[predictions]}" of {table.source}')
+    top, predicted = TopK(texts[:, None], values), lookup(texts)
+    wrong = np.flatnonzero(predicted != lookup.labels)
+    if not is_explicit and (label := thresholded_class(values[:, 0], predicted, lookup.labels)):
+        return replace(sigmoid_of(label, values, labels, source), predicted=predicted, top={}, notes=[])
     # The true class of a wrong answer cannot have more than half, unless one of two classes has its own threshold.
     sure = wrong[values[wrong, 0] > (51 if np.median(values) > 1 else 0.51)]
     tolerated = len(wrong) * (0.25 if len(set(labels)) == 2 else 0.02)
     contradicted = len(set(labels)) > 1 and len(sure) > max(tolerated, 1)
-    if top_k or (not is_explicit and is_binary(top, spelling) and (len(wrong) or not is_confidence)):
-        return top_k_scores(top, spelling, source)
+    if top_k or (not is_explicit and is_binary(top, lookup) and (len(wrong) or not is_confidence)):
+        return top_k_scores(top, lookup, source)
     if is_explicit or (is_confidence and not contradicted):
         scores = true_class_only(values, labels, source)
         notes = [note for note in scores.notes if "predicted from" not in note]

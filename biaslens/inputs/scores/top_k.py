@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from biaslens.core.errors import BiaslensError
-from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes, stands_for
-from biaslens.inputs.scores.probabilities import Scores
+from biaslens.inputs.scores.classes import ClassFinder, ClassMap, match_classes
+from biaslens.inputs.scores.probabilities import TOP_CLASSES, Scores
 from biaslens.inputs.scores.scale import ScoreSource, scale_of, to_probabilities
 from biaslens.inputs.tables.table import Table, numbers
 from biaslens.inputs.tables.titles import LABEL, PREDICTED, key
@@ -22,61 +22,53 @@ _SLACK = 0.01  # for rounded probabilities
 
 @dataclass(frozen=True)
 class TopK:
-    """Both arrays have a row for each image, with the likeliest class first."""
+    """Each image's likeliest classes in a row, the likeliest first."""
 
     classes: np.ndarray
     probabilities: np.ndarray
 
 
-class Spelling:
+class LabelLookup:
     """Turns the classes that a table predicts into the pool's labels. `names` are those of --classes."""
 
     def __init__(self, labels: Sequence[str], names: Sequence[str] | None, mapping: ClassMap) -> None:
         self.labels = np.array(labels)
         self.names = names or []
-        self._mapping = mapping
+        self.mapping = mapping
 
     def __call__(self, texts: np.ndarray) -> np.ndarray:
-        written, places = np.unique(texts, return_inverse=True)
-        named = [self.names[int(t)] if t.isdecimal() and int(t) < len(self.names) else t for t in written.tolist()]
-        labels = set(self.labels.tolist())
-        are_positions = all(t.isdecimal() and int(t) < len(self.names) for t in written.tolist())
-        if labels & set(written.tolist()) and not (are_positions and labels & set(named)):
-            named = written.tolist()
-        finder = ClassFinder(named)
-        as_label = {
-            index: label
-            for label in np.unique(self.labels).tolist()
-            for name in stands_for(label, self._mapping)
-            for index in finder.find(name)
-        }
+        distinct, places = np.unique(texts, return_inverse=True)
+        written, labels = distinct.tolist(), set(self.labels.tolist())
+        by_position = {t: self.names[int(t)] for t in written if t.isdecimal() and int(t) < len(self.names)}
+        named = [by_position.get(text, text) for text in written]
+        if labels & set(written) and not (len(by_position) == len(written) and labels & set(named)):
+            named = written
+        as_label = ClassFinder(named).labels_by_column(sorted(labels), self.mapping)
         return np.array([as_label.get(index, text) for index, text in enumerate(named)])[places].reshape(texts.shape)
 
-    def agreement(self, texts: np.ndarray) -> float:
+    def accuracy(self, texts: np.ndarray) -> float:
         return float(np.mean(self(texts) == self.labels))
 
     def require_a_match(self, texts: np.ndarray, whose: str) -> None:
         if not np.isin(self(texts), self.labels).any():
-            match_classes(self.labels.tolist(), np.unique(texts).tolist(), self._mapping, whose)
+            match_classes(self.labels.tolist(), np.unique(texts).tolist(), self.mapping, whose)
 
 
-def ranked_columns(table: Table, rows: list[int], spelling: Spelling) -> TopK | None:
-    """From numbered columns such as index_0, prob_0, index_1, or from a column of lists of each."""
+def ranked_columns(table: Table, lookup: LabelLookup) -> TopK | None:
+    """The top k in numbered columns such as index_0, prob_0, index_1, or in a column of lists of each."""
     numbered: dict[str, dict[int, int]] = defaultdict(dict)
     series = {}
-    for column, title in enumerate(table.header):
-        if column == table.file_column:
-            continue
+    for column, title in table.titles.items():
         if match := _RANKED.fullmatch(key(title)):
             numbered[match[1] + match[3]][int(match[2])] = column
-        elif len(_items(table.text(rows[0], column))) > 1:
-            lists = list(map(_items, np.array(table.texts(column))[rows].tolist()))
+        elif len(_items(table.text(0, column))) > 1:
+            lists = list(map(_items, table.texts(column)))
             if len(set(map(len, lists))) == 1:
                 series[key(title)] = np.array(lists)
     if len(numbered) + len(series) < 2:  # one numbered series is a score for each class
         return None
     for stem, columns in numbered.items():
-        series[stem] = np.array([table.texts(columns[rank]) for rank in sorted(columns)]).T[rows]
+        series[stem] = np.array([table.texts(columns[rank]) for rank in sorted(columns)]).T
     for stem in filter(_SCORE.search, series):
         values = numbers(series[stem].ravel().tolist()).reshape(series[stem].shape)
         others = [
@@ -85,63 +77,59 @@ def ranked_columns(table: Table, rows: list[int], spelling: Spelling) -> TopK | 
             if texts.shape == values.shape and not _SCORE.search(other) and not np.any(numbers(texts[:, 0]) % 1 > 0)
         ]
         if others and not np.any(np.diff(values, axis=1) > 0):
-            return TopK(max(others, key=lambda texts: spelling.agreement(texts[:, 0])), values)
+            return TopK(max(others, key=lambda texts: lookup.accuracy(texts[:, 0])), values)
     return None
 
 
 def _items(text: str) -> list[str]:
-    """Of a list as JSON, Python or NumPy writes it."""
+    """The items of a list as JSON, Python or NumPy writes it."""
     if text.startswith("["):
         return ["".join(parts) for parts in _ITEM.findall(text)]
     return text.split("; ")
 
 
-def predicted_column(table: Table, rows: list[int], spelling: Spelling) -> int | None:
-    """By its title; or else a column of classes, whatever its title, that does not simply repeat the labels."""
+def predicted_column(table: Table, lookup: LabelLookup) -> int | None:
+    """The column that is titled as predictions; or else one of classes that does not simply repeat the labels."""
     if (column := table.find(PREDICTED)) is not None:
         return column
-    for column, title in enumerate(table.header):
-        if column != table.file_column and (key(title) in LABEL or re.search("pred|class|label|top", key(title))):
-            texts = np.array(table.texts(column))[rows]
-            if (
-                "" not in texts
-                and np.isin(spelling(texts), spelling.labels).mean() > 0.5
-                and spelling.agreement(texts) < 1
-            ):
+    for column, title in table.titles.items():
+        if key(title) in LABEL or re.search("pred|class|label|top", key(title)):
+            texts = np.array(table.texts(column))
+            if "" not in texts and np.isin(lookup(texts), lookup.labels).mean() > 0.5 and lookup.accuracy(texts) < 1:
                 return column
     return None
 
 
-def top_k_scores(top: TopK, spelling: Spelling, source: ScoreSource) -> Scores:
-    """A true class that is not listed gets an even share of what is left, and never more than the last listed."""
+def top_k_scores(top: TopK, lookup: LabelLookup, source: ScoreSource) -> Scores:
+    """The scores, where a true class that is not listed gets an even share of the rest, at most the last listed's."""
     if len(blank := np.flatnonzero((top.classes == "").any(axis=1))):
         raise BiaslensError(f"{source.row(blank[0])}: a predicted class is blank. Score that image again.")
     probabilities = to_probabilities(top.probabilities, scale_of(top.probabilities, source, "some"), source)
     count = probabilities.shape[1]
     reading = f"the top {count} of each image"
-    if not any(spelling.labels.tolist()):
-        return Scores(probabilities[:, 0], spelling(top.classes[:, 0]), reading=reading)
-    spelling.require_a_match(top.classes, source.name)
-    classes = spelling(top.classes)
-    listed = classes == spelling.labels[:, None]
-    unlisted = max(len(np.union1d(classes, spelling.labels)), len(spelling.names)) - count
+    if not any(lookup.labels.tolist()):
+        return Scores(probabilities[:, 0], lookup(top.classes[:, 0]), reading=reading)
+    lookup.require_a_match(top.classes, source.name)
+    classes = lookup(top.classes)
+    listed = classes == lookup.labels[:, None]
+    unlisted = max(len(np.union1d(classes, lookup.labels)), len(lookup.names)) - count
     share = np.clip((1 - probabilities.sum(axis=1)) / max(unlisted, 1), 0, probabilities[:, -1])
     known = listed.any(axis=1)
     confidence = np.where(known, np.minimum((probabilities * listed).sum(axis=1), 1), share)
     notes = []
-    if not known.all() and not (count == 1 and is_binary(top, spelling)):
+    if not known.all() and not (count == 1 and is_binary(top, lookup)):
         notes.append(
             f"The scores are the top {count} of each image. For {np.sum(~known):,} of {len(known):,} images the true "
             "class is not among them, and its probability is estimated from what is left. Errors are exact."
         )
     shown = {
-        "top_classes": np.char.encode(classes[:, :3], errors="backslashreplace"),
-        "top_probabilities": probabilities[:, :3].astype(np.float32),
+        "top_classes": np.char.encode(classes[:, :TOP_CLASSES], errors="backslashreplace"),
+        "top_probabilities": probabilities[:, :TOP_CLASSES].astype(np.float32),
     }
     return Scores(confidence, classes[:, 0], notes=notes, top=shown, reading=reading)
 
 
-def is_binary(top: TopK, spelling: Spelling) -> bool:
-    """The top probability then gives the other class's too."""
-    classes = np.union1d(spelling(top.classes), spelling.labels)
-    return len(classes) == 2 and len(spelling.names) <= 2 and top.probabilities.min() >= 0.5 - _SLACK
+def is_binary(top: TopK, lookup: LabelLookup) -> bool:
+    """Whether there are just two classes, so that the top probability gives the other's too."""
+    classes = np.union1d(lookup(top.classes), lookup.labels)
+    return len(classes) == 2 and len(lookup.names) <= 2 and top.probabilities.min() >= 0.5 - _SLACK

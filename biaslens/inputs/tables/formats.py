@@ -44,9 +44,10 @@ def read_frame(path: Path) -> "DataFrame":
         raise BiaslensError(f"{path}: {suffix} is not a table format that is read. Save it as CSV, .xlsx or Parquet.")
     if suffix in _ARCHIVES:
         raise BiaslensError(f"{path} is an archive. Unpack it, and give the folder or the table that it holds.")
-    readers = {".parquet": _parquet, ".xlsx": _excel, ".jsonl": _json_lines, ".ndjson": _json_lines, ".json": _json}
     with explained(f"{path} cannot be read as a table", "Save it again as CSV, JSON Lines, .xlsx or Parquet."):
-        return readers.get(suffix, _delimited)(path)
+        if suffix in (".jsonl", ".ndjson"):
+            return records_frame(json_records(path))
+        return {".parquet": _parquet, ".xlsx": _excel, ".json": _json}.get(suffix, _delimited)(path)
 
 
 def numbered(frame: "DataFrame") -> "DataFrame":
@@ -76,7 +77,7 @@ def _check_size(path: Path, columns: int, rows: int) -> None:
 
 
 def _delimited(path: Path) -> "DataFrame":
-    """The separator is the one that gives the most of the first rows, header included, one number of cells."""
+    """The cells of a text table. Its separator is the one that gives the most of the first rows one number of cells."""
     import pandas as pd
 
     data = read_text(path, MAX_TABLE_BYTES).encode()
@@ -107,13 +108,13 @@ def _delimited(path: Path) -> "DataFrame":
 
 
 def _with_widths(frame: "DataFrame", widths: Sequence[int]) -> "DataFrame":
-    """Notes how many cells each of the first rows had, before it was padded."""
+    """The frame, with a note of how many cells each of the first rows had before it was padded."""
     frame.attrs["widths"] = dict(enumerate(widths[:HEADER_WITHIN], 1))
     return frame
 
 
 def _split_at_spaces(line: str) -> list[str]:
-    """After a file name come numbers, or else one label, which may hold spaces."""
+    """A line's cells: a file name and then numbers, or else one label, which may hold spaces."""
     if not (match := re.fullmatch(r"(.+?\.[A-Za-z]\w{1,4}) +(.+)", line.strip())):
         return line.split()
     return [match[1], *(match[2].split() if re.search(r"(^| )[-+.\d]\S*$", match[2]) else [match[2]])]
@@ -134,10 +135,6 @@ def json_records(path: Path) -> list[tuple[int, dict[str, Any]]]:
             with explained(f"{path} line {number} is not a JSON object", "Write one object a line."):
                 records.append((number, dict(json.loads(line))))
     return records
-
-
-def _json_lines(path: Path) -> "DataFrame":
-    return records_frame(json_records(path))
 
 
 def _json(path: Path) -> "DataFrame":
@@ -164,7 +161,7 @@ def _excel(path: Path) -> "DataFrame":
 
 
 def class_names(value: Any, names: Sequence[str]) -> Any:
-    """Of a Hugging Face ClassLabel or a list of them. -1 stands for no label."""
+    """The name of a Hugging Face ClassLabel, or of each in a list. -1 stands for no label."""
     if isinstance(value, list):
         return [class_names(each, names) for each in value]
     return names[value] if value in range(len(names)) else None

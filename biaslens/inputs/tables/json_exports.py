@@ -7,11 +7,11 @@ from typing import Any
 
 from biaslens.inputs.tables.titles import LABEL, key
 
-_WHOSE = re.compile("pred|output|result|infer|model|top|guess|truth", re.IGNORECASE)
+_SAYS_WHOSE = re.compile("pred|output|result|infer|model|top|guess|truth", re.IGNORECASE)
 
 
 def records_in(content: Any) -> list[dict[str, Any]] | None:
-    """None if it has none of the known shapes."""
+    """The records in parsed JSON, or None if it has none of the known shapes."""
     if isinstance(content, list) and all(isinstance(each, dict) for each in content):
         if content and all("data" in each and "annotations" in each for each in content):
             return list(_label_studio(content))
@@ -56,7 +56,7 @@ def _choices(result: dict[str, Any]) -> list[str]:
 
 
 def flattened(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """An inner object becomes columns, and a list of them is numbered.
+    """The records with each inner object as columns, and each list of objects as numbered columns.
 
     They keep the outer name where two would clash, and where it says whose they are: prediction.label is no label.
     """
@@ -65,8 +65,8 @@ def flattened(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     has_own_label = any(key(name) in LABEL for own in cells[:1] for outer, name, _ in own if name == outer)
 
     def title(outer: str, name: str) -> str:
-        is_whose = key(name) in (*LABEL, "name") and (has_own_label or _WHOSE.search(outer))
-        return f"{outer}.{name}" if name != outer and (uses[name] > 1 or is_whose) else name
+        may_mislead = key(name) in (*LABEL, "name") and (has_own_label or _SAYS_WHOSE.search(outer))
+        return f"{outer}.{name}" if name != outer and (uses[name] > 1 or may_mislead) else name
 
     return [{title(outer, name): cell for outer, name, cell in own} for own in cells]
 

@@ -1,11 +1,11 @@
 """Tables as people save them: find the header, and tell which column is which."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,7 @@ _WIDE = 100  # columns
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's own names for columns, where the usual ones do not apply."""
+    """What the user says of the tables, where their titles and values do not show it."""
 
     file: str | None = None
     label: str | None = None
@@ -46,7 +46,7 @@ def cell_text(cell: Any) -> str:
 
 
 def numbers(texts: Sequence[str] | np.ndarray) -> np.ndarray:
-    """With decimal commas and percent signs. What is no number is NaN."""
+    """The texts as numbers, which may have decimal commas and percent signs. What is no number is NaN."""
 
     def parse(text: str) -> float:
         try:
@@ -58,12 +58,13 @@ def numbers(texts: Sequence[str] | np.ndarray) -> np.ndarray:
 
 
 class Table:
-    """A header and the rows under it, with a column that names each row's image."""
+    """A header and the rows under it. `file_column` names each row's image, and `titles` are those of the others."""
 
     def __init__(self, source: str, frame: "DataFrame", file_column: str | None = None) -> None:
         """`frame` is as `read_frame` gives it."""
         self.source = source
-        frame = _filled(frame)
+        self._numbers: dict[int, np.ndarray] = {}
+        frame = _without_blank_rows(frame)
         if frame.columns.dtype.kind == "i" or not frame.columns.size:
             start = self._header_row(frame, file_column)
             # Where cells are parted by a separator, one beyond the header's may be a split number.
@@ -83,10 +84,11 @@ class Table:
             raise BiaslensError(f"{source} has the column {listing(repeated)} twice. Rename or remove one.")
         self._check_width()
         self.file_column = self.named(file_column) if file_column else self._file_column()
+        self.titles = {column: title for column, title in enumerate(self.header) if column != self.file_column}
 
     @classmethod
     def read(cls, table: Any, what: str, file_column: str | None = None) -> "Table":
-        """From a path or a DataFrame; `what` names the latter in messages."""
+        """The table in a file or a DataFrame. `what` names the latter in messages."""
         if is_location(table):
             return cls(str(table), read_frame(locate(table)), file_column)
         return cls(what, numbered(table), file_column)
@@ -94,19 +96,22 @@ class Table:
     def __len__(self) -> int:
         return len(self._frame)
 
-    @cached_property
+    def take(self, rows: Sequence[int]) -> "Table":
+        part = copy.copy(self)
+        part._frame, part._numbers = self._frame.iloc[rows], {}
+        return part
+
+    @property
     def row_numbers(self) -> np.ndarray:
         return self._frame.index.to_numpy()
 
     @property
     def is_wide(self) -> bool:
-        """As a table with a score for each of many classes is."""
+        """Whether it has so many columns that most must be the scores of classes."""
         return len(self.header) >= _WIDE
 
-    def where(self, row: int, other: int | None = None) -> str:
-        if other is None:
-            return f"{self.source} row {self.row_numbers.item(row)}"
-        return f"{self.source} rows {self.row_numbers[row]} and {self.row_numbers[other]}"
+    def where(self, row: int) -> str:
+        return f"{self.source} row {self.row_numbers[row]}"
 
     def cells(self, column: int) -> list[Any]:
         return self._frame.iloc[:, column].tolist()
@@ -118,18 +123,23 @@ class Table:
         return cell_text(self._frame.iat[row, column])
 
     def numbers(self, column: int) -> np.ndarray:
-        """NaN for what is no number."""
-        cells, kind = self._frame.iloc[:, column], np.float32 if self.is_wide else np.float64
-        with suppress(TypeError, ValueError):
-            if cells.dtype.kind in "fiu" or cells.dtype == "string":
-                return cells.astype("float64[pyarrow]").to_numpy(kind, na_value=np.nan)
-        return numbers(self.texts(column)).astype(kind)
+        """A column's numbers, with NaN for what is none."""
+        if column not in self._numbers:
+            cells = self._frame.iloc[:, column]
+            values = None
+            with suppress(TypeError, ValueError):  # Arrow is far quicker, but takes only plain numbers
+                if cells.dtype.kind in "fiu" or cells.dtype == "string":
+                    values = cells.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+            values = numbers(self.texts(column)) if values is None else values
+            self._numbers[column] = values.astype(np.float32 if self.is_wide else float, copy=False)
+        return self._numbers[column]
 
     def has_fractions(self, column: int) -> bool:
-        """As scores do, and ids and counts do not."""
+        """Whether a column has any, as scores do, and ids and counts do not."""
         return bool(np.any(np.nan_to_num(self.numbers(column)) % 1))
 
     def find(self, aliases: Sequence[str]) -> int | None:
+        """The column of the first alias that is a title."""
         keys = [key(name) for name in self.header]
         return next((keys.index(alias) for alias in aliases if alias in keys), None)
 
@@ -140,18 +150,16 @@ class Table:
         return column
 
     def _check_width(self) -> None:
-        """Cells beyond the header are an error, unless just the first title is missing, as R leaves it out."""
+        """Refuse cells beyond the header, unless just the first title is missing, as R leaves it out."""
         while len(self.header) > 1 and not self.header[-1] and "".join(self.texts(len(self.header) - 1)).isdigit():
             self.header.pop()  # bare digits without a title may be the decimals of the cell before
         beyond = [np.flatnonzero(self.texts(column)) for column in range(len(self.header), self._frame.shape[1])]
         firsts = [self.text(row, 0) for row in range(min(len(self), 2))]
         is_index = firsts in (["0", "1"], ["1", "2"]) or (is_image_name(firsts[0]) and key(self.header[0]) not in FILE)
         widths = self._frame.attrs.get("widths", {})
-        are_all_longer = bool(beyond) and len(beyond[0]) == len(self)
-        are_all_longer |= {widths[row] for row in self.row_numbers[:HEADER_WITHIN] if row in widths} == {
-            len(self.header) + 1
-        }
-        if is_index and are_all_longer and beyond and not any(map(len, beyond[1:])):
+        first_widths = {widths[row] for row in self.row_numbers[:HEADER_WITHIN] if row in widths}
+        has_one_more = beyond and (len(beyond[0]) == len(self) or first_widths == {len(self.header) + 1})
+        if is_index and has_one_more and not any(map(len, beyond[1:])):
             self.header.insert(0, "")
         elif rows := [int(each[0]) for each in beyond if len(each)]:
             raise BiaslensError(
@@ -195,8 +203,7 @@ def _row(frame: "DataFrame", row: int) -> list[str]:
     return list(map(cell_text, frame.iloc[row].tolist()))
 
 
-def _filled(frame: "DataFrame") -> "DataFrame":
-    """Without the rows that are blank all the way across."""
+def _without_blank_rows(frame: "DataFrame") -> "DataFrame":
     blank = np.arange(len(frame))
     for column in range(frame.shape[1]):
         if len(blank):
