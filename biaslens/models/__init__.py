@@ -1,1 +1,1 @@
-"""Classifiers behind one protocol, the captioner, and the check of a model against a run."""
+"""Classifiers behind one protocol, the language model's endpoint, and the check of a model against a run."""

@@ -20,7 +20,6 @@ class Checkpoint:
     tensors: dict[str, Any]  # the keys of nested dictionaries are joined by dots
     entries: Mapping[Any, Any]
     key: str | None = None  # under which the user wants the network to be looked for
-    takes_first: bool = False  # see ModelOptions
 
 
 class _Object:
@@ -49,8 +48,8 @@ def _stand_in(name: str) -> Any:
     return _Value if name.startswith(("numpy.", "datetime.")) or name.endswith(("Path", "Mode")) else _Object
 
 
-def read_checkpoint(path: str, *, takes_first: bool = False) -> Checkpoint:
-    """`path` may end in a colon and a key."""
+def read_checkpoint(path: str) -> Checkpoint:
+    """What a checkpoint holds. `path` may end in a colon and a key."""
     file, _, name = path.rpartition(":")
     path, key = (file, name) if Path(file).is_file() and not Path(path).is_file() else (path, None)
     if not Path(path).is_file():
@@ -67,7 +66,7 @@ def read_checkpoint(path: str, *, takes_first: bool = False) -> Checkpoint:
         raise unreadable from error
     if not tensors:
         raise unreadable
-    return Checkpoint(path, tensors, entries, key, takes_first)
+    return Checkpoint(path, tensors, entries, key)
 
 
 def refuse_torchscript(path: str) -> None:

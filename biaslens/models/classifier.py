@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
+from scipy.special import expit, softmax
 
 from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.doubts import Doubt
@@ -33,28 +34,26 @@ class TorchClassifier:
     def __init__(
         self,
         module: Any,
-        preprocess: Callable[[Image.Image], Any],
+        preprocess: Preprocessing | Callable[[Image.Image], Any],
         classes: Sequence[str],
         notes: Sequence[str] = (),
         sigmoid: bool = False,
         doubts: Sequence[Doubt] = (),
-        steps: Preprocessing | None = None,
     ) -> None:
-        self.steps = steps  # what `preprocess` does, if biaslens chose that
+        self.steps = preprocess if isinstance(preprocess, Preprocessing) else None
+        self.preprocess: Callable[[Image.Image], Any] = self.steps.tensor if self.steps else preprocess
         self.doubts = list(doubts)
         self.notes = list(notes)
         self._sigmoid = sigmoid
         self._batches = BackOff(_CPU_BATCH) if best_device() == "cpu" else BackOff()
         self.module = module.to(best_device()).eval()
-        self.preprocess = preprocess
         self.classes = classes
 
     def fed(self, steps: Preprocessing) -> "TorchClassifier":
-        return TorchClassifier(self.module, steps.tensor, self.classes, self.notes, self._sigmoid, steps=steps)
+        """The same network with other preprocessing."""
+        return TorchClassifier(self.module, steps, self.classes, self.notes, self._sigmoid)
 
     def __call__(self, images: list[Image.Image]) -> np.ndarray:
-        from scipy.special import expit, softmax
-
         scores = self.logits(images)
         return expit(scores) if self._sigmoid or scores.shape[1] == 1 else softmax(scores, axis=1)
 

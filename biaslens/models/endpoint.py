@@ -30,7 +30,7 @@ class Reply:
 
 
 class Endpoint:
-    """The client itself waits and tries again after a rate limit, a time-out or a server error."""
+    """A chat endpoint. Its client waits and tries again after a rate limit, a time-out or a server error."""
 
     def __init__(
         self, url: str, model: str | None, *, tokens: int, timeout: float, private: bool, afterwards: str
@@ -70,14 +70,12 @@ class Endpoint:
         return names[0]
 
     def complete(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Reply | None:
-        """None once the budget is spent."""
+        """The model's reply, or None once the budget is spent."""
         if self._left <= 0:
             return None
         if not self._announced:
-            log.warning(
-                "Pictures from the pool, with the class's name and perhaps their scores, will be sent to %s.",
-                self._host,
-            )
+            sent = "Pictures from the pool, with the class's name and perhaps their scores, will be sent to %s."
+            log.warning(sent, self._host)
             self._announced = True
         with self._failing():
             answer = self._create(messages, tools)
@@ -94,7 +92,7 @@ class Endpoint:
             return Reply(str(content), calls, choice.finish_reason == "length")
 
     def _create(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Any:
-        """Mistral refuses a limit on the reply by this name, and vLLM one that exceeds the model's context."""
+        """A completion, without a limit if one is refused: Mistral lacks the name, and vLLM checks the context."""
         from openai import BadRequestError, UnprocessableEntityError
 
         create = partial(self._client.chat.completions.create, model=self.model, messages=messages, tools=tools)
@@ -105,7 +103,7 @@ class Endpoint:
         return create()
 
     def scrubbed(self, text: str) -> str:
-        """Servers quote the key in their errors."""
+        """The text without the API key, which servers quote in their errors."""
         return text.replace(key, "[key]") if (key := os.environ.get(_KEY)) else text
 
     def failure(self, problem: str, remedy: str = _CHECK) -> BiaslensError:
@@ -137,7 +135,7 @@ def picture_parts(caption: str, jpeg: bytes) -> list[dict[str, Any]]:
 
 
 def _as_json(arguments: Any) -> str:
-    """The protocol says JSON text, and some servers send the object."""
+    """The arguments as JSON text, as the protocol has them. Some servers send the object."""
     return arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
 
 

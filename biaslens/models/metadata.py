@@ -31,7 +31,7 @@ _SOURCE = "from the file's metadata"
 
 
 class Metadata:
-    """From ONNX's properties, a safetensors header, or what a checkpoint holds beside its weights."""
+    """What ONNX's properties, a safetensors header, or the entries beside a checkpoint's weights declare."""
 
     def __init__(self, entries: Mapping[Any, Any], architecture: str = "") -> None:
         entries = {key: _parsed(value) for key, value in entries.items()}
@@ -74,13 +74,8 @@ class Metadata:
         if geometry := self._geometry(fixed):
             if (name := str(self._entries.get("interpolation"))).upper() in Image.Resampling.__members__:
                 geometry["interpolation"] = name.lower()
-            steps = replace(
-                steps,
-                **geometry,
-                geometry_from=_SOURCE
-                if "crop" in geometry or geometry["resize"] != default.resize
-                else default.geometry_from,
-            )
+            differs = "crop" in geometry or geometry["resize"] != default.resize
+            steps = replace(steps, **geometry, geometry_from=_SOURCE if differs else default.geometry_from)
         return steps
 
     def _normalisation(self) -> dict[str, Any]:
@@ -109,7 +104,7 @@ class Metadata:
         return {"resize": size}
 
     def _size(self, keys: tuple[str, ...]) -> Size | None:
-        """From a side, or from a shape that ends in height and width."""
+        """The size under the first of these keys, given as a side or as a shape that ends in height and width."""
         value = next((self._entries[key] for key in keys if key in self._entries), None)
         sides: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
         sides = (2 * (sides[:-1] if len(sides) == 3 and sides[-1] in (1, 3) else sides))[-2:]
@@ -117,7 +112,7 @@ class Metadata:
         return (sides[1], sides[0]) if valid else None
 
     def _add_timm_defaults(self, architecture: str) -> None:
-        """timm's train.py leaves empty each argument that it takes from the model's own configuration."""
+        """Fill in from the model's own configuration the arguments that timm's train.py leaves empty."""
         for name in filter(None, (self._entries.get("model"), architecture)):
             with suppress(AttributeError, RuntimeError, TypeError):  # not one of timm's names
                 from timm.models import get_pretrained_cfg
@@ -129,7 +124,7 @@ class Metadata:
 
 
 def _parsed(value: Any) -> Any:
-    """ONNX and safetensors hold only text, which is often JSON or a Python literal."""
+    """The value that a text spells as JSON or in Python, as ONNX and safetensors hold only text. Others stay."""
     if isinstance(value, str):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

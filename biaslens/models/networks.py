@@ -7,7 +7,6 @@ from typing import Any
 
 from PIL import Image
 
-from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError, listing
 from biaslens.models.checkpoints import Checkpoint, read_checkpoint
 from biaslens.models.classifier import TorchClassifier, numbered
@@ -35,13 +34,13 @@ def from_timm(name: str, options: ModelOptions) -> TorchClassifier:
         return timm.create_model(name, pretrained_cfg_overlay=overlay, **arguments)
 
     if options.weights:
-        checkpoint = read_checkpoint(options.weights, takes_first=options.takes_first)
-        metadata = _metadata(checkpoint, name, options)
+        checkpoint, metadata = _read(options.weights, name, options)
         config = build(None).pretrained_cfg
         side = config["input_size"][-1]
         default = Preprocessing(resize=(side, side), mean=config["mean"], std=config["std"])
         size = metadata.preprocessing(default).with_options(options).size
-        return _trained(fit(lambda count: build(size, num_classes=count), checkpoint), default, metadata, options)
+        fitted = fit(lambda count: build(size, num_classes=count), checkpoint, takes_first=options.takes_first)
+        return _trained(fitted, default, metadata, options)
     side = options.crop or options.size or options.resize
     module = build((side, side) if side else None, pretrained=True)
     names = module.pretrained_cfg.get("label_names")
@@ -55,9 +54,7 @@ def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifie
     from torchvision.models import get_model, get_model_weights
 
     if options.weights:
-        return _from_torchvision_checkpoint(
-            architecture, read_checkpoint(options.weights, takes_first=options.takes_first), options
-        )
+        return _from_torchvision_checkpoint(architecture, options.weights, options)
     weights = get_model_weights(architecture).DEFAULT
     own = weights.transforms()
     side = options.size or own.crop_size[0]
@@ -70,7 +67,8 @@ def from_torchvision(architecture: str, options: ModelOptions) -> TorchClassifie
         geometry_from="given" if options.size else _OWN,
         pixels_from=_OWN,
     ).with_options(options if options.crops else replace(options, size=None))
-    return _fed(get_model(architecture, weights=weights), steps, options.classes or weights.meta["categories"])
+    names = options.classes or weights.meta["categories"]
+    return TorchClassifier(get_model(architecture, weights=weights), steps, names, [steps.note])
 
 
 def from_torchvision_folder(folder: Path, config: dict[str, Any], options: ModelOptions) -> TorchClassifier:
@@ -84,7 +82,7 @@ def from_torchvision_folder(folder: Path, config: dict[str, Any], options: Model
 
 
 def torchvision_builder(architecture: str, side: int = 224) -> Callable[[int], Any]:
-    """From a number of classes to an untrained network, without the heads that only training uses."""
+    """A function from a number of classes to an untrained network, without the heads that only training uses."""
     from torchvision.models import get_model
 
     arguments: dict[str, Any] = {"image_size": side} if architecture.lower().startswith("vit_") else {}
@@ -126,49 +124,46 @@ def from_transformers(name: str, options: ModelOptions) -> TorchClassifier:
         said[-1] += f", with {normalisation_text(processor.image_mean, processor.image_std)}"
     names = options.classes or [module.config.id2label[index] for index in range(module.config.num_labels)]
     sigmoid = options.reads_metadata and module.config.problem_type == "multi_label_classification"
-    unused = sorted(
-        key for key in report["unexpected_keys"] if not any(part in f".{key}" for part in _FROM_PRETRAINING)
-    )
-    return TorchClassifier(
-        module, preprocess, names, [f"Preprocessing: {'; '.join(said)}."], sigmoid, unused_weights(unused)
-    )
+    unused = [key for key in report["unexpected_keys"] if not any(part in f".{key}" for part in _FROM_PRETRAINING)]
+    notes = [f"Preprocessing: {'; '.join(said)}."]
+    return TorchClassifier(module, preprocess, names, notes, sigmoid, unused_weights(sorted(unused)))
 
 
-def _from_torchvision_checkpoint(architecture: str, checkpoint: Checkpoint, options: ModelOptions) -> TorchClassifier:
-    metadata = _metadata(checkpoint, architecture, options)
+def _from_torchvision_checkpoint(architecture: str, path: str, options: ModelOptions) -> TorchClassifier:
+    checkpoint, metadata = _read(path, architecture, options)
     inception = architecture.lower() == "inception_v3"
     default = Preprocessing(resize=(299, 299)) if inception else Preprocessing()
     side = metadata.preprocessing(default).with_options(options).size[0]
-    fitted = fit(torchvision_builder(architecture, side), checkpoint)
+    fitted = fit(torchvision_builder(architecture, side), checkpoint, takes_first=options.takes_first)
     if architecture.lower() in _WITH_AUXILIARY_HEADS:
-        fitted = replace(fitted, notes=[*fitted.notes, _TRANSFORM_INPUT])
+        fitted.notes.append(_TRANSFORM_INPUT)
         # Most start from torchvision's weights. A GoogLeNet that does has lost its auxiliary heads.
         if inception or not fitted.auxiliary:
             default = replace(default, mean=[0.5], std=[0.5])
     return _trained(fitted, default, metadata, options)
 
 
-def _metadata(checkpoint: Checkpoint, architecture: str, options: ModelOptions) -> Metadata:
-    return Metadata(checkpoint.entries if options.reads_metadata else {}, architecture)
+def _read(path: str, architecture: str, options: ModelOptions) -> tuple[Checkpoint, Metadata]:
+    checkpoint = read_checkpoint(path)
+    return checkpoint, Metadata(checkpoint.entries if options.reads_metadata else {}, architecture)
 
 
 def _trained(fitted: Fitted, default: Preprocessing, metadata: Metadata, options: ModelOptions) -> TorchClassifier:
-    """The user's own weights. Options come before the file's metadata, and that before the default."""
+    """A classifier of the user's own weights. Options come before the file's metadata, and that before the default."""
     if fitted.grey:
         default = replace(default, grey=True, mean=[0], std=[1])
     names = options.classes or metadata.classes(fitted.outputs) or numbered(fitted.outputs)
-    return _fed(
-        fitted.module, metadata.preprocessing(default).with_options(options), names, fitted.notes, fitted.doubts
-    )
+    steps = metadata.preprocessing(default).with_options(options)
+    return TorchClassifier(fitted.module, steps, names, [steps.note, *fitted.notes], doubts=fitted.doubts)
 
 
 def _configured(module: Any, config: dict[str, Any], names: Sequence[str], options: ModelOptions) -> TorchClassifier:
-    """A network with the settings of timm's transform."""
+    """A classifier that is fed by timm's transform with these settings, unless the options crop."""
     from timm.data import create_transform
 
     steps = Preprocessing(mean=config["mean"], std=config["std"], pixels_from=_OWN).with_options(options)
     if options.crops:
-        return _fed(module, steps, names)
+        return TorchClassifier(module, steps, names, [steps.note])
     _, height, width = config["input_size"]
     note = (
         f"Preprocessing: timm's {config['interpolation']} resize to {width}x{height}, with crop_mode "
@@ -176,11 +171,3 @@ def _configured(module: Any, config: dict[str, Any], names: Sequence[str], optio
         f"{normalisation_text(steps.mean, steps.std)} ({steps.pixels_from})."
     )
     return TorchClassifier(module, create_transform(**config | options.normalisation()), names, [note])
-
-
-def _fed(
-    module: Any, steps: Preprocessing, names: Sequence[str], notes: Sequence[str] = (), doubts: Sequence[Doubt] = ()
-) -> TorchClassifier:
-    return TorchClassifier(
-        module, steps.tensor, names, [f"Preprocessing: {steps}.", *notes], doubts=doubts, steps=steps
-    )

@@ -37,7 +37,7 @@ class OnnxClassifier:
             )
         self._channels_last = shape[-1] in (1, 3) and shape[0] not in (1, 3)
         self.steps = self._preprocessing(shape, metadata, options)
-        self.notes = [f"Preprocessing: {self.steps}."]
+        self.notes = [self.steps.note]
         self._output, width = self._scores_output(metadata, options)
         self.classes = options.classes or metadata.classes(width) or numbered(width)
 
@@ -96,7 +96,7 @@ class OnnxClassifier:
 
 
 def _providers() -> list[Any]:
-    """CUDA where onnxruntime-gpu is installed, unless BIASLENS_DEVICE names another device."""
+    """The providers to run on: CUDA where onnxruntime-gpu is installed, unless BIASLENS_DEVICE names another device."""
     from onnxruntime import get_available_providers
 
     kind, _, number = (os.environ.get("BIASLENS_DEVICE") or "cuda").partition(":")

@@ -25,8 +25,8 @@ class ModelOptions:
     resize: int | None = None
     crop: int | None = None
     transform: Callable[[Image.Image], Any] | None = None
-    reads_metadata: bool = True  # False for a run whose scan took nothing from the model's metadata
-    takes_first: bool = False  # True for a run whose scan took the first of a checkpoint's networks without asking
+    reads_metadata: bool = True  # whether the file's metadata is used. A stored run may say not
+    takes_first: bool = False  # whether the first of a checkpoint's networks is taken unasked. A stored run may say so
 
     @classmethod
     def given(cls, given: ModelArguments) -> "ModelOptions":

@@ -32,7 +32,7 @@ class Preprocessing:
     pixels_from: str = "assumed"
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """Channels first."""
+        """The network's input, with channels first."""
         pixels = np.asarray(self.cut(image.convert("L") if self.grey else image)) / 255
         normalised = (np.atleast_3d(pixels)[..., :: -1 if self.bgr else 1] - self.mean) / self.std
         return normalised.transpose(2, 0, 1)[: 1 if self.grey else 3].astype(np.float32)
@@ -82,7 +82,7 @@ class Preprocessing:
         return size
 
     def with_options(self, options: ModelOptions, fixed: Size | None = None) -> "Preprocessing":
-        """With what the user gave in its place. `fixed` is the only size that the model takes."""
+        """These steps, with what the user gave in their place. `fixed` is the only size that the model takes."""
         steps = self
         if given := options.normalisation():
             whole = len(given) == 2 or self.pixels_from == "given"
@@ -101,6 +101,10 @@ class Preprocessing:
     def __str__(self) -> str:
         pixels = normalisation_text(self.mean, self.std)
         return f"{self.geometry_text()}; {'grey ' * self.grey}{'BGR ' * self.bgr}{pixels} ({self.pixels_from})"
+
+    @property
+    def note(self) -> str:
+        return f"Preprocessing: {self}."
 
     def geometry_text(self) -> str:
         steps = []

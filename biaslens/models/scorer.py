@@ -29,7 +29,7 @@ _FOR_A_MODULE = " For a torch.nn.Module that takes tensors, give its preprocessi
 
 
 class Scorer:
-    """The first images that it scores settle what the model's numbers are, unless `score_type` says.
+    """A model as a function from images and labels to Scores. Its first numbers settle their scale.
 
     In a multi-label task, `labels` are the yes-or-no labels. An image is then scored for "car" or "not car"; or, if its
     label is blank, for them all.
@@ -90,12 +90,8 @@ class Scorer:
         return np.concatenate([self._batch(images[part], names[part]) for part in parts])
 
     def read(self, values: np.ndarray, labels: Sequence[str], names: Sequence[str]) -> Scores:
-        source = ScoreSource(
-            f'the model "{self.name}"',
-            lambda row: f'The model "{self.name}", on {names[row]}',
-            self._score_type,
-            self._title,
-        )
+        whose = f'model "{self.name}"'
+        source = ScoreSource(f"the {whose}", lambda row: f"The {whose}, on {names[row]}", self._score_type, self._title)
         first = self.scale is None
         self.scale = self.scale or scale_of(values, source, "each alone" if self.task == "multi-label" else "classes")
         if self.task == "multi-label":
@@ -109,11 +105,9 @@ class Scorer:
             return self._of_predictions(probabilities, labels)
         scores = true_class_scores(probabilities, labels, self.match)
         self.binary, self.outputs = scores.binary, scores.outputs
-        return (
-            scores
-            if self._threshold == DEFAULT_THRESHOLD
-            else replace(scores, predicted=predicted_at(self._threshold, scores, np.array(labels)))
-        )
+        if self._threshold == DEFAULT_THRESHOLD:
+            return scores
+        return replace(scores, predicted=predicted_at(self._threshold, scores, np.array(labels)))
 
     def positives(self, labels: Sequence[str]) -> list[str]:
         """In a multi-label task, the label that each class is a side of: "car" for "car" and for "not car"."""
@@ -127,7 +121,7 @@ class Scorer:
         return Scores(np.where(positives == labels, present, 1 - present), predicted)
 
     def _of_predictions(self, probabilities: np.ndarray, labels: Sequence[str]) -> Scores:
-        """A later command asks about the class that the scan predicted, whichever leads now."""
+        """The scores of the top classes; or of `labels`, which a later command gives as the scan's predictions."""
         top = top_scores(probabilities, self.match.classes)
         classes = np.array(self.match.classes)
         if not any(labels):
@@ -137,7 +131,7 @@ class Scorer:
         return replace(top, confidence=(probabilities * (classes == np.array(labels)[:, None])).max(axis=1))
 
     def _batch(self, images: Sequence[Image.Image], names: Sequence[str]) -> np.ndarray:
-        """If the model raises, each image is tried without the others, to name the one at fault."""
+        """The model's numbers. If it raises, each image is tried without the others, to name the one at fault."""
         try:
             return self._outputs(images, f"a batch of {len(images)} that starts with {names[0]}")
         except BiaslensError:

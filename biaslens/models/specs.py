@@ -33,7 +33,7 @@ def absolute(spec: str) -> str:
 
 
 def classifier_of(model: Any, options: ModelOptions) -> Any:
-    """From whatever `model=` takes: a SPEC, a module with a transform, or a classifier."""
+    """The classifier that `model=` gives as a SPEC, as a module with a transform, or as itself."""
     if isinstance(model, str | os.PathLike) and options.transform is None:
         model = open_classifier(os.fspath(model), options)
         for note in notes_of(model):
@@ -63,7 +63,9 @@ def open_classifier(spec: str, options: ModelOptions) -> Classifier:
     with explained(f'The model "{spec}" cannot be loaded', _REMEDY):
         if is_code(spec):
             _refuse_preprocessing(options)
-            return _from_code(spec)
+            if spec.endswith(".py"):
+                raise BiaslensError(f"{spec} names a file but not the classifier in it. Write {spec}:name.")
+            return defined_in(spec, "Name a callable from a list of PIL images to scores.")
         if spec.lower().endswith(".onnx"):
             return OnnxClassifier(Path(spec), options)
         if scheme == "torchvision":
@@ -91,12 +93,6 @@ def _from_config(spec: str, options: ModelOptions) -> Classifier:
     if "model_type" in content or "architecture" not in content:
         return networks.from_transformers(spec, options)
     return networks.from_timm(f"{'local-dir' if local else 'hf-hub'}:{spec}", options)
-
-
-def _from_code(spec: str) -> Classifier:
-    if spec.endswith(".py"):
-        raise BiaslensError(f"{spec} names a file but not the classifier in it. Write {spec}:name.")
-    return defined_in(spec, "Name a callable from a list of PIL images to scores.")
 
 
 def _refuse_preprocessing(options: ModelOptions) -> None:

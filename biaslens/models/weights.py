@@ -35,13 +35,13 @@ class Fitted:
     doubts: list[Doubt]
 
 
-def fit(build: Callable[[int], Any], checkpoint: Checkpoint) -> Fitted:
-    """`build` makes the network for a number of classes."""
+def fit(build: Callable[[int], Any], checkpoint: Checkpoint, *, takes_first: bool = False) -> Fitted:
+    """The network with the checkpoint's weights. `build` makes it for a number of classes."""
     one, two = ({key: tensor.shape for key, tensor in build(count).state_dict().items()} for count in (1, 2))
     # The last layer is the one whose shape follows the number of classes.
     head = [key for key in one if one[key] != two[key]]
     prefixes = _prefixes(checkpoint.tensors, one)
-    prefix = _chosen(prefixes, checkpoint, one)
+    prefix = prefixes[0] if takes_first and checkpoint.key is None else _chosen(prefixes, checkpoint, one)
     others = [each for each in prefixes if each != prefix]
     notes = [f'The checkpoint holds several networks. The one under "{prefix[:-1]}" was used.'] if others else []
     found = {key.removeprefix(prefix): tensor for key, tensor in checkpoint.tensors.items() if key.startswith(prefix)}
@@ -80,7 +80,7 @@ def unused_weights(keys: Collection[str]) -> list[Doubt]:
 
 
 def _is_weight(key: str, checkpoint: Checkpoint) -> bool:
-    """Any tensor of real numbers may be one, unless it is known to serve training or is read as metadata."""
+    """Whether a tensor may be a weight: it has real numbers, and neither serves training nor is read as metadata."""
     is_metadata = key.partition(".")[0] in SECTIONS or (
         key in ("mean", "std", "image_mean", "image_std") and checkpoint.tensors[key].numel() <= 3
     )
@@ -102,13 +102,12 @@ def _prefixes(keys: Collection[str], wanted: Collection[str]) -> list[str]:
 
 
 def _chosen(prefixes: list[str], checkpoint: Checkpoint, wanted: Collection[str]) -> str:
-    """Of several networks: the one that the user named, or the one that the checkpoint's own trainer would load."""
+    """The prefix of the network that the user named, or of the one that the checkpoint's own trainer would load."""
     tensors, key = checkpoint.tensors, checkpoint.key
     names = listing(each.removesuffix(".") for each in prefixes)
     if key is not None:
-        named = [each for each in prefixes if each == f"{key}.".lstrip(".")] or [
-            e for e in prefixes if e.startswith(f"{key}.")
-        ]
+        exact = [each for each in prefixes if each == f"{key}.".lstrip(".")]
+        named = exact or [each for each in prefixes if each.startswith(f"{key}.")]
         if len(named) == 1:
             return named[0]
         raise BiaslensError(
@@ -116,9 +115,7 @@ def _chosen(prefixes: list[str], checkpoint: Checkpoint, wanted: Collection[str]
         )
     first = prefixes[0]
     shared = [name for name in wanted if all(each + name in tensors for each in prefixes)]
-    if checkpoint.takes_first or all(
-        tensors[first + n].equal(tensors[each + n]) for each in prefixes[1:] for n in shared
-    ):
+    if all(tensors[first + name].equal(tensors[each + name]) for each in prefixes[1:] for name in shared):
         return first
     outer = {each.partition(".")[0]: each for each in prefixes}
     if outer.keys() == {"state_dict", "state_dict_ema"}:  # timm picks its best epoch by the average, and loads that
@@ -133,7 +130,7 @@ def _chosen(prefixes: list[str], checkpoint: Checkpoint, wanted: Collection[str]
 
 
 def _moved_head(head: list[str], wanted: Collection[str], state: Collection[str]) -> dict[str, str]:
-    """From the checkpoint's keys to the network's, if all that differs is the last layer's place: fc.1 for fc."""
+    """The network's key for each of the checkpoint's, if all that differs is the last layer's place: fc.1 for fc."""
     extra = sorted(key for key in state if key not in wanted)
     ends, head_ends = ([(key.split(".")[0], key.split(".")[-1]) for key in keys] for keys in (extra, sorted(head)))
     same = ends == head_ends and not any(key in state for key in head)
@@ -141,7 +138,7 @@ def _moved_head(head: list[str], wanted: Collection[str], state: Collection[str]
 
 
 def _narrow_to_grey(module: Any, state: dict[str, Any]) -> bool:
-    """Give the first convolution one input channel, if the checkpoint's has."""
+    """Give the first convolution one input channel, if the checkpoint's has. Returns whether it did."""
     import torch
 
     for name, layer in module.named_modules():
@@ -155,7 +152,7 @@ def _narrow_to_grey(module: Any, state: dict[str, Any]) -> bool:
 
 
 def _load(module: Any, state: dict[str, Any]) -> tuple[str, list[str]]:
-    """Returns what does not fit, if anything, and the keys that were not used. torch knows layers' former names."""
+    """Load the weights. Returns what does not fit, if anything, and the keys that were not used."""
     own = module.state_dict()
     if resized := [key for key in own if key in state and state[key].shape != own[key].shape]:
         return f"it has another shape for {listing(resized, 2)}", []
