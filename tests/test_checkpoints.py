@@ -168,7 +168,7 @@ def test_onnx_with_bytes_in_and_features_before_its_scores(tmp_path):
     path = write_onnx(tmp_path / "m.onnx", {}, TensorProto.UINT8, ("features", "scores"))
     found = open_classifier(path, ModelOptions(resize=20))
     assert found(IMAGES) == means(fed(T.Resize(20), T.CenterCrop(16), pixels=(0, 1 / 255)))
-    with pytest.raises(BiaslensError, match=r"does not name its 3 outputs.*classes="):
+    with pytest.raises(BiaslensError, match=r"does not name its 3 outputs.*--classes"):
         Scorer(found, "m", CLASSES, None, {})
 
 
@@ -193,13 +193,19 @@ def test_a_run_keeps_the_preprocessing_that_it_was_made_with(pool, tmp_path):
 @pytest.mark.parametrize(
     "key", ["temperature", "logit_bias", "calibrator.weight", "scaler.temperature", "meta.0.weight"]
 )
-def test_a_weight_that_the_architecture_does_not_use_is_refused(key, prefix, pool, tmp_path):
+def test_a_weight_that_the_architecture_does_not_use_is_doubted(key, prefix, opened):
     state = {prefix + name: value for name, value in tiny().state_dict().items()}
-    torch.save(state | {key: torch.ones(3)}, tmp_path / "w.pth")
-    model = {"model": "timm:test_resnet", "weights": tmp_path / "w.pth", "classes": ["cat", "dog", "owl"]}
-    with pytest.raises(BiaslensError, match=f"{key}.*trust_scores"):
+    [doubt] = opened(state | {key: torch.ones(3)}).doubts
+    assert f'"{key}"' in doubt.problem
+
+
+def test_an_unused_weight_is_refused_unless_the_scores_are_trusted(pool, tmp_path):
+    torch.save(tiny().state_dict() | {"logit_bias": torch.ones(3)}, tmp_path / "w.pth")
+    model = {"model": "timm:test_resnet", "weights": tmp_path / "w.pth", "classes": ["cat", "dog", "owl"], "size": 32}
+    with pytest.raises(BiaslensError, match=r"logit_bias.*trust_scores"):
         biaslens.scan(pool.images, **model, embeddings=pool.embeddings)
-    assert key in biaslens.scan(pool.images, **model, embeddings=pool.embeddings, trust_scores=True).audit.caveat
+    trusted = biaslens.scan(pool.images, **model, embeddings=pool.embeddings, trust_scores=True)
+    assert "logit_bias" in trusted.audit.caveat
 
 
 def test_of_different_networks_the_user_names_one_and_a_stored_run_keeps_the_first(opened, tmp_path):
@@ -207,7 +213,7 @@ def test_of_different_networks_the_user_names_one_and_a_stored_run_keeps_the_fir
     with pytest.raises(BiaslensError, match=r'"model", "model_ema".*"w\.pth:model"'):
         opened({"model": model.state_dict(), "model_ema": average.state_dict()})
     named = open_classifier("timm:test_resnet", ModelOptions(weights=f"{tmp_path}/w.pth:model_ema", size=32))
-    stored = open_classifier("timm:test_resnet", ModelOptions().over({"weights": f"{tmp_path}/w.pth", "size": 32}))
+    stored = open_classifier("timm:test_resnet", ModelOptions(weights=f"{tmp_path}/w.pth", size=32, takes_first=True))
     for found, network in ((named, average), (stored, model)):
         assert found.module.fc.weight.equal(network.fc.weight) and not found.doubts
 

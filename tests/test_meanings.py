@@ -14,6 +14,7 @@ from biaslens.inputs.pools.groups import known_groups
 from biaslens.inputs.pools.objects import open_pool
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.tables.table import Columns, Table
+from biaslens.models.scorer import Scorer
 
 CLASSES = ["cat", "dog", "owl", "fox"]
 ROWS = np.arange(120)
@@ -38,13 +39,15 @@ def read(run):
     return run._contents.records.confidence
 
 
-def by_a_model(values, **options):
-    def model(images):
-        return values[[image.getpixel((0, 0))[0] % 120 for image in images]]
+IMAGES = [Image.new("RGB", (8, 8), (row, 0, 0)) for row in ROWS.tolist()]
 
-    images = [Image.new("RGB", (8, 8), (row, 0, 0)) for row in ROWS.tolist()]
-    run = biaslens.scan(images, labels=LABELS, model=model, classes=CLASSES, embeddings=VECTORS, **options)
-    return run, read(run)[np.argsort(run._contents.records.names.astype(int))]
+
+def model_of(values):
+    return lambda images: values[[image.getpixel((0, 0))[0] % 120 for image in images]]
+
+
+def by_a_model(values):
+    return Scorer(model_of(values), "", CLASSES, CLASSES, {})(IMAGES, LABELS.tolist()).confidence
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,7 @@ def by_a_model(values, **options):
 )
 def test_numbers_that_prove_themselves_are_read_alike_from_tables_and_models(values):
     assert read(scan(scores(values))) == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
-    assert by_a_model(values)[1] == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
+    assert by_a_model(values) == pytest.approx(TRUE[ROWS, ROWS % 4], abs=0.003)
 
 
 def test_names_and_the_option_settle_what_the_numbers_leave_open():
@@ -77,7 +80,7 @@ def test_the_name_of_a_class_says_nothing_of_the_numbers(name):
 
 def test_an_exact_sum_proves_even_nearly_uniform_probabilities():
     flat = softmax(LOGITS / 100, axis=1)
-    assert by_a_model(flat)[1] == pytest.approx(flat[ROWS, ROWS % 4])
+    assert by_a_model(flat) == pytest.approx(flat[ROWS, ROWS % 4])
 
 
 def test_a_cell_beyond_the_titles_is_an_index_only_if_every_row_has_it(tmp_path):
@@ -92,13 +95,15 @@ def test_a_cell_beyond_the_titles_is_an_index_only_if_every_row_has_it(tmp_path)
 @pytest.mark.parametrize("level", [0.25, 0.7, 0])
 def test_similarities_need_the_option_and_keep_their_scale_for_later_commands(level):
     values = level + LOGITS / 100
-    for attempt in (lambda: scan(scores(values)), lambda: by_a_model(values)):
+    live = {"labels": LABELS, "model": model_of(values), "classes": CLASSES, "embeddings": VECTORS}
+    for attempt in (lambda: scan(scores(values)), lambda: biaslens.scan(IMAGES, **live)):
         with pytest.raises(BiaslensError, match="similarities"):
             attempt()
-    run, confidence = by_a_model(values, score_type="similarities")
+    run = biaslens.scan(IMAGES, **live, score_type="similarities")
+    confidence = read(run)[np.argsort(run._contents.records.names.astype(int))]
     assert np.corrcoef(confidence, TRUE[ROWS, ROWS % 4])[0, 1] > 0.95
     assert run.audit.error_rate.value == np.mean(LOGITS.argmax(axis=1) != ROWS % 4)
-    assert run._live(None, None, biaslens.app.run.ModelOptions())[1].scale == run._contents.origin.score_scale
+    assert biaslens.System(run, "cat")._scorer.scale == run._contents.origin.score_scale
 
 
 @pytest.mark.parametrize(

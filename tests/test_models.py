@@ -121,7 +121,7 @@ def test_pixels_run_to_1_or_to_255(options, right):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"mean": [120], "std": [0.2]}, "mix numbers"), ({"crop": 0}, "crop is 0"), ({"resize": 64}, "your own code")],
+    [({"mean": [120], "std": [0.2]}, "mix numbers"), ({"std": [0]}, "std is"), ({"resize": 64}, "your own code")],
 )
 def test_preprocessing_that_cannot_be_meant_is_refused(options, message):
     with pytest.raises(BiaslensError, match=message):

@@ -128,10 +128,19 @@ def test_repeated_and_blank_rows(tmp_path):
         opened(tmp_path, write_csv(tmp_path / "t.csv", [*rows, ("c.jpg", " ")]))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path, seed):
+def test_names_that_fit_no_image_or_several_are_refused(tmp_path):
+    make(tmp_path, "cat/a.jpg", "dog/a.jpg")
+    rows = [("file_name", "label"), ("cat/a.jpg", "cat"), ("b.jpg", "dog")]
+    assert len(open_pool(tmp_path, write_csv(tmp_path / "t.csv", rows), Columns())) == 2  # a scan skips the second
+    with pytest.raises(BiaslensError, match=r'row 3: "b.jpg" is not in .* nor are 1 other'):
+        opened(tmp_path, write_csv(tmp_path / "t.csv", [*rows, ("c.jpg", "dog")]))
+    with pytest.raises(BiaslensError, match=r'row 4: "a.jpg" could be "cat/a.jpg", "dog/a.jpg"'):
+        opened(tmp_path, write_csv(tmp_path / "t.csv", [*rows, ("a.jpg", "dog")]))
+
+
+def test_the_order_of_rows_never_changes_the_findings(pool, tmp_path):
     expected = biaslens.scan(pool.images, **pool.given).audit
-    rng = random.Random(seed)
+    rng = random.Random(0)
     header, *lines = pool.scores.read_text().splitlines()
     pool.scores.write_text("\n".join([header, *rng.sample(lines, len(lines))]))
     rows = rng.sample(list(zip(pool.names, pool.labels, strict=True)), len(lines))

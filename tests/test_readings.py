@@ -2,6 +2,7 @@
 
 import json
 import logging
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -79,18 +80,19 @@ def test_the_output_of_a_transformers_pipeline(tmp_path):
     assert read(tmp_path / "scores.jsonl").scores.confidence == pytest.approx(OWN)
 
 
-def test_a_true_class_outside_the_top_k_is_bounded_and_counted():
+def test_a_true_class_outside_the_top_k_gets_an_even_share_and_is_counted():
     intake = read(ranked(2, "label_{}", "prob_{}"))
     listed = (RANKS[:, :2] == TRUTH[:, None]).any(axis=1)
     assert intake.scores.confidence[listed] == pytest.approx(OWN[listed])
-    assert np.all(intake.scores.confidence[~listed] <= SORTED[~listed, 1])
+    left = 1 - SORTED[~listed, :2].sum(axis=1)
+    assert intake.scores.confidence[~listed] == pytest.approx(left / 2)  # two classes are not listed
     assert f"For {np.sum(~listed)} of 80 images" in " ".join(intake.scores.notes)
 
 
 @pytest.mark.parametrize("titles", [("predicted", "confidence"), ("label", "confidence"), ("top_class", "prob")])
 def test_the_confidence_of_the_answer_is_not_that_of_the_true_class(titles):
     scores = table(**dict(zip(titles, (CLASSES[RANKS[:, 0]], SORTED[:, 0]), strict=True)))
-    with pytest.raises(BiaslensError, match="top_k=True"):
+    with pytest.raises(BiaslensError, match="add --top-k"):
         read(scores)
     right = RANKS[:, 0] == TRUTH
     confidence = read(scores, top_k=True).scores.confidence
@@ -180,6 +182,19 @@ def test_unknown_labels_are_counted():
     answers = np.eye(4)[TRUTH]
     answers[:7, 0], answers[7:9, 1] = np.nan, -1
     assert "9 of the 320 labels are blank or -1" in " ".join(read(per_class(PROBABILITIES), per_class(answers)).notes)
+
+
+def test_one_confidence_is_refused_for_several_labels():
+    with pytest.raises(BiaslensError, match=r'no scores for "ant", "bee".*a column for each label'):
+        read(table(confidence=OWN), table(labels=["ant; bee", "bee"] * 40), task="multi-label")
+
+
+def test_a_file_of_both_labels_and_scores_is_read_once(tmp_path, monkeypatch):
+    per_class(PROBABILITIES).assign(label=CLASSES[TRUTH]).to_csv(path := tmp_path / "both.csv", index=False)
+    monkeypatch.setattr(pd, "read_csv", read_csv := Mock(wraps=pd.read_csv))
+    intake = read(path, path)
+    assert intake.scores.confidence == pytest.approx(OWN) and read_csv.call_count == 1
+    assert intake.pool.score_table is None  # or the scan would hold the table to its end
 
 
 def test_no_finding_is_a_negative_of_every_label():

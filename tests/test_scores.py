@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,26 @@ def test_classes_that_the_pool_lacks_still_count(read):
     assert scores.predicted.tolist() == ["cat", "class 7", "dog"]
 
 
+def test_a_column_of_other_numbers_is_no_class(read):
+    scores = read(table(cat=[3.5, -1, -2], dog=[-1, 2.5, 0], fox=[0, 0, 4.5], age=[31, 5, 60]))
+    assert scores.predicted.tolist() == ["cat", "dog", "fox"]
+
+
+def test_only_an_unreadable_image_may_lack_a_score(read):
+    text, picture = CLEAN.replace("cat/é.jpg,0.2,0.8\n", ""), Image.new("L", (8, 8))
+    scores = read(text, pool=replace(POOL, sources=[picture, b"damaged", picture]))
+    assert scores.confidence == pytest.approx([0.9, np.nan, 0.75], nan_ok=True)
+    with pytest.raises(BiaslensError, match="no row for"):
+        read(text, pool=replace(POOL, sources=[b"damaged", picture, picture]))
+
+
+def test_rows_of_other_images_are_left_out_and_errors_name_the_files_own_row(read):
+    text = CLEAN.replace("\n", "\nowl/z.jpg,,\n", 1)
+    assert_clean(read(text))
+    with pytest.raises(BiaslensError, match=r'row 4 \("cat/é.jpg"\)'):
+        read(text.replace("0.2,", ","))
+
+
 def test_a_detector_needs_only_its_confidence(read):
     scores = read(table(confidence=CATS), pool=Pool("", POOL.names, ["dog"] * 3))
     assert scores.predicted.tolist() == ["dog", "not dog", "not dog"]
@@ -123,7 +145,7 @@ def test_a_detector_needs_only_its_confidence(read):
         (CLEAN.replace("cat,dog", "cat,dgo"), '"dog" matches no class.*"dgo"'),
         (CLEAN.split("\n", 1)[1], "no header"),
         (table(score=CATS), 'cannot tell what "score" is the score of'),
-        (table(confidence=[0.9, 0.8, 0.75], predicted=["dog", "fox", "cat"]), "of the predicted class.*top_k"),
+        (table(confidence=[0.9, 0.8, 0.75], predicted=["dog", "fox", "cat"]), "of the predicted class.*--top-k"),
         ("", "is empty"),
     ],
 )

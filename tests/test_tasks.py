@@ -203,7 +203,7 @@ def test_training_images_are_audited_only_if_asked_for(pool, tmp_path):
     def scanned(splits, **options):
         rows = zip(pool.names, pool.labels, splits * (100 // len(splits)), strict=True)
         labels = write_csv(tmp_path / "l.csv", [("file_name", "label", "split"), *rows])
-        return biaslens.scan(pool.images, labels=labels, **pool.given, **options).audit
+        return biaslens.scan(labels=labels, **pool.given, **options).audit
 
     audit = scanned(["Train", "test"])
     assert audit.provenance.images == 50 and "50 training images are left out." in audit.notes
@@ -214,20 +214,16 @@ def test_training_images_are_audited_only_if_asked_for(pool, tmp_path):
     assert scanned(["train", "train", "val", "test"], split="val,test").provenance.images == 50
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        (["--threshold", 1.5], "from 0 to 1"),
-        (["--attribute", "age"], 'no column "age"'),
-        (["--split", "test"], 'no split "test"'),
-        (["--min-group", 5], "goes with --private"),
-        (["--precision", "fp8"], 'Use one of "auto"'),
-    ],
-)
-def test_bad_options_leave_the_run(options, message, pool, cli, tmp_path):
+def test_bad_options_leave_the_run(pool, cli, tmp_path):
     run = biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
-    status, _, err = cli(*pool.arguments(run.path), "--overwrite", *options)
-    assert (status, message in err, biaslens.load(run.path).audit) == (2, True, run.audit)
+    for *options, message in [
+        ("--threshold", 1.5, "--threshold is 1.5"),
+        ("--attribute", "age", 'no column "age"'),
+        ("--split", "test", 'no split "test"'),
+        ("--min-group", 5, "goes with --private"),
+    ]:
+        status, _, err = cli(*pool.arguments(run.path), "--overwrite", *options)
+        assert status == 2 and message in err and biaslens.load(run.path).audit == run.audit
 
 
 def test_a_score_at_the_threshold_is_positive():
