@@ -13,6 +13,8 @@ from pools import write_pool
 
 import biaslens
 from biaslens import BiaslensError
+from biaslens.models.classifier import ModuleClassifier
+from biaslens.models.options import ModelOptions
 from biaslens.app.options.checks import checked
 from biaslens.core.store import as_json
 
@@ -193,3 +195,32 @@ def test_the_fiftyone_recipe(pool, tmp_path, monkeypatch):
     pytest.importorskip("fiftyone", reason="FiftyOne needs a MongoDB server, so it is no development dependency")
     worst = follow_recipe("fiftyone", run=biaslens.scan(pool.images, **pool.given), photos=pool.images)["worst"]
     assert set(worst.values("filepath")) == {str(pool.images / name) for name in pool.truth}
+
+
+def test_a_url_that_gives_nothing_is_skipped_like_a_missing_file(pool):
+    import fsspec
+
+    urls = [f"memory://photos/{name}" for name in pool.names]
+    for url, name in zip(urls[1:], pool.names[1:], strict=True):
+        fsspec.filesystem("memory").pipe(url, (pool.images / name).read_bytes())
+    labels = [name.partition("/")[0] for name in pool.names]
+    run = biaslens.scan(urls, labels=labels, scores=pool.confidence, embeddings=np.load(pool.embeddings)["embedding"])
+    assert (run.audit.provenance.images, [each.file for each in run.audit.skipped]) == (len(urls) - 1, ["0"])
+
+
+def test_a_modules_dict_is_read_by_its_keys_and_not_by_their_order():
+    class Named(torch.nn.Module):
+        def __init__(self, *keys):
+            super().__init__()
+            self.keys = keys
+
+        def forward(self, pixels):
+            return {key: torch.full((len(pixels), 2), float(place)) for place, key in enumerate(self.keys)}
+
+    def scores(*keys):
+        options = ModelOptions(transform=lambda _: torch.zeros(3), classes=["a", "b"])
+        return ModuleClassifier(Named(*keys), options)([Image.new("RGB", (8, 8))]).tolist()
+
+    assert scores("features", "out") == [[1, 1]]
+    with pytest.raises(BiaslensError, match='Put the scores under "logits"'):
+        scores("features", "head")

@@ -1,11 +1,13 @@
 """The inside of a classifier that has `.module` and `.preprocess`. The user's network is left as it was found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from PIL import Image
+
+from biaslens.core.errors import BiaslensError
 
 
 def has_network(model: Any) -> bool:
@@ -28,10 +30,24 @@ def logits(model: Any, images: Sequence[Image.Image]) -> Any:
 
     weight = next(model.module.parameters(), torch.zeros(0))
     pixels = torch.stack([torch.as_tensor(model.preprocess(image.copy())) for image in images])
-    output = model.module(pixels.to(weight.device, weight.dtype))
-    output = output["logits"] if isinstance(output, dict) and "logits" in output else output
-    output = next(iter(output.values())) if isinstance(output, dict) else output
-    return (output[0] if isinstance(output, tuple) else output).reshape(len(images), -1)
+    return scores_among(model.module(pixels.to(weight.device, weight.dtype))).reshape(len(images), -1)
+
+
+def scores_among(output: Any) -> Any:
+    """The array or tensor of scores in what a model returns: itself, a tuple, a dict or an object with `.logits`."""
+    if hasattr(output, "logits"):
+        output = output.logits
+    elif isinstance(output, Mapping):
+        keys = [key for key in ("logits", "probabilities", "probs", "scores", "out", "output") if key in output]
+        if not keys and len(output) != 1:
+            raise BiaslensError(
+                f'The model returned a dict of {list(output)}. Put the scores under "logits" or "probs".'
+            )
+        output = output[(keys or list(output))[0]]
+    elif isinstance(output, tuple):
+        # Some models put a loss before the scores.
+        output = next((part for part in output if getattr(part, "ndim", 2) > 0), output)
+    return output
 
 
 def trace(model: Any) -> tuple[list[tuple[str, Any, Any]], Any]:

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from biaslens.core.devices import BackOff, best_device, on_device
 from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
-from biaslens.models.anatomy import evaluating, logits
+from biaslens.models.anatomy import evaluating, logits, scores_among
 from biaslens.models.options import ModelOptions
 from biaslens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
@@ -91,19 +91,8 @@ class ModuleClassifier:
 
 
 def as_array(output: Any) -> np.ndarray:
-    """The scores in whatever a model returns: an array, a tensor, a tuple, a dict or an object with `.logits`."""
-    if hasattr(output, "logits"):
-        output = output.logits
-    elif isinstance(output, Mapping):
-        keys = [key for key in ("logits", "probabilities", "probs", "scores", "out", "output") if key in output]
-        if not keys and len(output) != 1:
-            raise BiaslensError(
-                f'The model returned a dict of {list(output)}. Put the scores under "logits" or "probs".'
-            )
-        output = output[(keys or list(output))[0]]
-    elif isinstance(output, tuple):
-        # Some models put a loss before the scores.
-        output = next((part for part in output if getattr(part, "ndim", 2) > 0), output)
+    """The scores in whatever a model returns, with a row for each image."""
+    output = scores_among(output)
     if hasattr(output, "detach"):
         output = output.detach().cpu().double().numpy()
     array = np.asarray(output, dtype=np.float64)

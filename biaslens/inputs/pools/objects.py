@@ -126,7 +126,7 @@ def _files(paths: list[Path]) -> dict[str, Any]:
 
 def _source(image: Any) -> Source:
     if isinstance(image, str) and "://" in image:
-        return lambda: locate(image).read_bytes()
+        return lambda: locate(image)  # asked for only when it is read
     if isinstance(image, str | os.PathLike):
         return Path(image)
     return image if isinstance(image, bytes | Image.Image) or callable(image) else np.asarray(image)
