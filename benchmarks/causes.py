@@ -46,8 +46,8 @@ def main(bench, pools, masks):
         run.confirm(model=model, slices=[found.id for _, found in matches], masks=pool / "masks" if masks else None)
         for truth, found in matches:
             causes = [cause for cause in run.causes if found.id in cause.slice_ids]
-            worded = [cause for cause in causes if cause.verdict == "confirmed" and not cause.part]
-            confirmed = [name for cause in worded for name in cause.attributes]
+            added = [cause for cause in causes if cause.verdict == "confirmed" and not cause.part]
+            confirmed = [name for cause in added for name in cause.attributes]
             right = [bool(re.search(truth["name_pattern"], name)) for name in confirmed]
             hits.append(any(right))
             impostors += right.count(False)

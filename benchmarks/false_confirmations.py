@@ -1,7 +1,7 @@
 """How often the verdicts' rules confirm what is not there, on simulated scores.
 
 Each picture's logit is the sum of its subject's, its background's and noise, so scores pile up near 0 and 1, and
-the pairs of a quad depend on each other. A member's background is lower by what the true share asks for.
+the pairs of a matched set depend on each other. A member's background is lower by what the true share asks for.
 """
 
 import argparse
@@ -22,9 +22,9 @@ SPREAD = 2.0
 USUAL = 1.5
 
 
-def changes(rng, quads, drop):
-    """By quad, side and place. An image with an easy subject tends to have an easy background."""
-    subjects = rng.normal(USUAL, SPREAD, (quads, 2, 2))
+def changes(rng, sets, drop):
+    """The changes of score, by set, side and place. An image with an easy subject tends to have an easy background."""
+    subjects = rng.normal(USUAL, SPREAD, (sets, 2, 2))
     backgrounds = (0.6 * (subjects - USUAL) + rng.normal(0, 0.8 * SPREAD, subjects.shape))[:, :, ::-1]
     edit, control = (
         expit(subjects + backgrounds[:, [side]] - lower + rng.normal(0, 0.5, subjects.shape))
@@ -40,7 +40,7 @@ def drop_for(true_share):
     return brentq(excess, -1, 10) if true_share else 0
 
 
-def rates(true_share, quads, draws, alpha=0.05):
+def rates(true_share, sets, draws, alpha=0.05):
     """For each draw, whether any part is confirmed, and whether the slice is. Every part has the true share."""
     rng = np.random.default_rng(1)
     drop = drop_for(true_share)
@@ -49,10 +49,10 @@ def rates(true_share, quads, draws, alpha=0.05):
     for _ in range(draws):
         shares = []
         for _ in range(PARTS):
-            estimate = mean_change(changes(rng, quads, drop).ravel(), np.arange(quads).repeat(4))
+            estimate = mean_change(changes(rng, sets, drop).ravel(), np.arange(sets).repeat(4))
             interval = estimate.interval(expected.alpha)
             if verdict_of(estimate.value, interval, expected)[0] == "confirmed":
-                shares.append(Figure(*share_of(estimate.value, interval, GAP).values(), 4 * quads))
+                shares.append(Figure(*share_of(estimate.value, interval, GAP).values(), 4 * sets))
         parts.append(bool(shares))
         slices.append(explains_the_slice(surest(shares)))
     return np.array(parts), np.array(slices)
@@ -75,9 +75,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=4000)
     draws = parser.parse_args().draws
-    for quads in (4, 12):
+    for sets in (4, 12):
         for true_share in (0, 0.25, 0.8):
-            parts, slices = (share(figure(each)) for each in rates(true_share, quads, draws))
-            print(f"{quads} quads, true share {true_share:.0%}: a part is confirmed in {parts}, the slice in {slices}")
+            parts, slices = (share(figure(each)) for each in rates(true_share, sets, draws))
+            print(f"{sets} sets, true share {true_share:.0%}: a part is confirmed in {parts}, the slice in {slices}")
     for donors in ((16, 16), (16, 6), (6, 6)):
         print(f"Scene swaps with {donors} donors exclude zero in {share(figure(scene_swaps(*donors, draws)))}")

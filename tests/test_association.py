@@ -3,10 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from biaslens.causes.investigate.association import shuffles
-from biaslens.causes.investigate.screening import Screening
+from biaslens.causes.investigate.association import Associations, shuffles
 from biaslens.core.records import Records
-from biaslens.core.stats import placements
 from biaslens.edits.attributes import Attribute
 
 COUNT = 200
@@ -34,15 +32,8 @@ def associated(seed, *, groups=None, planted=(), alpha=0.05):
         duplicate_ids=rows,
         groups=groups,
     )
-    detector = SimpleNamespace(
-        space=SPACE,
-        has=has.get,
-        score=amounts.get,
-        auroc=lambda each, members, rest: placements(amounts[each][members], amounts[each][rest]).mean(),
-    )
-    runner = SimpleNamespace(label="cat", ranked=np.argsort(-scores))
-    screening = Screening(runner, SimpleNamespace(obstacle=lambda *_: None), detector, records, alpha, 0)
-    return {int(each.name) for each in screening.associated}
+    detector = SimpleNamespace(records=records, has=has.get, score=amounts.get)
+    return {int(each.name) for each in Associations(detector, np.argsort(-scores), SPACE, alpha, 0).clearest(SPACE)}
 
 
 @pytest.mark.parametrize(

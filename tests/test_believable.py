@@ -14,9 +14,10 @@ from biaslens.app.options.commands import ConfirmOptions
 from biaslens.causes.engine.checks import Realism
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.matching import matched_gap
+from biaslens.causes.people import REPAINTS
 from biaslens.core.records import Records
 from biaslens.core.vectors import unit
-from biaslens.edits.attributes import SETTING, AttributeSpace
+from biaslens.edits.attributes import PERSON, SETTING, Attribute, AttributeSpace
 from biaslens.edits.colour import Palette, recoloured
 from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.texture import texture_difference
@@ -66,8 +67,15 @@ def test_a_control_has_a_background_of_its_own_class(stage):
 def test_a_forbidden_axis_covers_an_attribute_that_is_made_later(stage, monkeypatch):
     editing = stage.scan("sea")._reopen_for_editing(ConfirmOptions(masks=stage.masks, forbid="setting"))
     monkeypatch.setattr(Encoder, "embed_texts", lambda *_: BANK.vectors[[c.text == "in a cave" for c in BANK.captions]])
-    made = ClaimParser(editing.detector, Encoder()).attribute("in a grotto")
-    assert "forbidden" in editing.pair_maker.obstacle(made, "disc")
+    made = ClaimParser(editing.detector).attribute("in a grotto")
+    assert "forbidden" in editing.pair_maker.why_untestable(made, "disc")
+
+
+def test_no_prompt_about_a_persons_traits_reaches_a_generator(stage):
+    maker = stage.scan("sea")._reopen_for_editing(ConfirmOptions()).pair_maker
+    prompts = {"with darker skin": "other", "an elderly woman": "other", "of another look": PERSON, "in a hat": "other"}
+    reasons = [maker.why_untestable(Attribute(name=p, axis=axis, prompt=p), "disc") for p, axis in prompts.items()]
+    assert [reason == REPAINTS for reason in reasons] == [True, True, True, False]
 
 
 def darkened(stage, blur=0):

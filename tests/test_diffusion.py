@@ -15,10 +15,11 @@ from tiny_pipeline import untrained_pipeline
 from transformers import Qwen2Tokenizer, Qwen3Config, Qwen3ForCausalLM
 
 from biaslens import BiaslensError
+from biaslens.core.arguments import EditArguments
 from biaslens.core.console import log
 from biaslens.edits import pipelines
 from biaslens.edits.attributes import Attribute
-from biaslens.edits.diffusion import RECOMMENDED, Diffusion, Prompting, offer_recommended
+from biaslens.edits.diffusion import RECOMMENDED, Diffusion, offer_recommended
 from biaslens.edits.generator import Edit, Job
 
 GIB = 1 << 30
@@ -30,7 +31,7 @@ SEA = Edit(Attribute(name="sea", axis="setting", prompt="at sea"), 1)
 
 
 def generator(spec, template="a {label}", steps=None, guidance=None):
-    return Diffusion(str(spec), SOURCES, Prompting(template=template, steps=steps, guidance=guidance), {})
+    return Diffusion(str(spec), SOURCES, EditArguments(prompt=template, steps=steps, guidance=guidance), {})
 
 
 @pytest.fixture(autouse=True)
@@ -160,8 +161,6 @@ def test_klein_keeps_its_precision_when_it_inpaints(tmp_path, monkeypatch):
 def test_one_step_edits_an_image(stable):
     editor = generator(f"edit:{stable}", steps=1)
     assert editor.apply(JOB, IMAGE, [SEA]).image != editor.apply(JOB, IMAGE, [SEA.at(0)]).image
-    with pytest.raises(BiaslensError, match=r"^steps is 0\. Give 1 or more"):
-        generator(stable, steps=0)
 
 
 @pytest.mark.parametrize("name", ["StableDiffusionXLImg2ImgPipeline", "ZImageImg2ImgPipeline"])

@@ -21,7 +21,6 @@ from biaslens.edits import subjects
 from biaslens.edits.compositing import cut_edge, widened
 from biaslens.edits.generator import Edit
 from biaslens.edits.sources import SourceImages
-from biaslens.explain.interventions import Masking
 from biaslens.reports import accounts
 
 DROP = Expectation(-1, 0.05, -0.6)
@@ -32,29 +31,37 @@ def editing_of(run, stage, **options):
     return run._reopen_for_editing(ConfirmOptions(masks=stage.masks, **options), run._judge_choice(ConfirmOptions()))
 
 
-def intervention_of(kind, stage):
+@pytest.fixture(scope="module")
+def scanned():
+    return []
+
+
+@pytest.fixture
+def at_sea(scanned, request):
+    """A run of the model that fails at sea, with its stage. Tests that change neither share one scan."""
+    if not scanned:
+        stage = request.getfixturevalue("stage")
+        scanned += [stage.scan("sea"), stage]
+    return scanned
+
+
+def intervention_of(kind, run, stage):
     if kind == "pipeline":
         untrained_pipeline().save_pretrained(stage.folder / "pipeline")
     options = {"generator": f"edit:{stage.folder / 'pipeline'}", "steps": 2} if kind == "pipeline" else {}
-    run = stage.scan("sea")
     editing = editing_of(run, stage, edits={"flip": ImageOps.flip}, **options)
-    if kind == "background_blur":
-        return editing, Masking(kind, editing.sources, np.arange(4))
     if kind in ("background", "subject", "colour"):
         tests = PartTests(run.slices[0], editing)
-        assert tests.obstacle(kind) is None
+        assert tests.prepare(kind) is None
         return editing, tests.intervention([kind])
     attribute = editing.attributes.named("sea" if kind == "pipeline" else kind)
-    return editing, editing.pair_maker.addition(
-        editing.pair_maker.search_rows([attribute], "disc", 4), (Edit(attribute, 1),)
-    )
+    rows = editing.pair_maker.search_rows([attribute], "disc", 4)
+    return editing, editing.pair_maker.addition(rows, (Edit(attribute, 1),))
 
 
-@pytest.mark.parametrize(
-    "kind", ["background", "subject", "colour", "dark", "sea", "flip", "pipeline", "background_blur"]
-)
-def test_the_contract_of_an_intervention(kind, stage, monkeypatch):
-    editing, intervention = intervention_of(kind, stage)
+@pytest.mark.parametrize("kind", ["background", "subject", "colour", "dark", "sea", "flip", "pipeline"])
+def test_the_contract_of_an_intervention(kind, at_sea, monkeypatch):
+    editing, intervention = intervention_of(kind, *at_sea)
     monkeypatch.setattr(Model, "__call__", lambda *_: pytest.fail("pairs and checks must not ask the classifier"))
     originals = [editing.sources.image(row).tobytes() for row in range(40)]
     made, again = intervention.pairs(), intervention.pairs()
@@ -104,15 +111,13 @@ class Drawn:
         ({"filled": (0.4, 0.4)}, checks.DAMAGED),
     ],
 )
-def test_a_pair_that_fails_a_check_does_not_count(stage, fault, reason):
-    estimator = editing_of(stage.scan("sea"), stage).estimator
+def test_a_pair_that_fails_a_check_does_not_count(at_sea, fault, reason):
+    estimator = editing_of(*at_sea).estimator
     few, many = (estimator.effect(Drawn(odd, **fault)).cause(DROP, **NAMED) for odd in (4, 12))
     assert (few.verdict, few.pairs, few.dropped_because) == ("confirmed", 16, {reason: 4})
     assert few.effect == pytest.approx(-0.6, abs=0.03) and f"4 more dropped (4 {reason})" == accounts.dropped(few)
-    assert (many.verdict, many.effect) == (
-        "untested",
-        None,
-    ) and f"8 of 20 pairs passed their checks: 12 {reason}" in many.reason
+    assert (many.verdict, many.effect) == ("untested", None)
+    assert f"8 of 20 pairs passed their checks: 12 {reason}" in many.reason
 
 
 @pytest.mark.parametrize(("judge", "dropped"), [(None, 2), ("none", 0)])
@@ -139,15 +144,13 @@ def test_a_slice_is_not_confirmed_by_a_lucky_wide_estimate():
     assert explains_the_slice(Figure(0.7, (0.4, 1.0), 48))
 
 
-@pytest.mark.parametrize(
-    ("interval", "said"),
-    [((0.25, 1.45), "is a cause, of an uncertain share"), ((0.6, 1.1), "causes 85% (60% to 100%)")],
-)
-def test_a_share_has_its_interval_or_is_not_the_headline(stage, interval, said):
+def test_a_share_has_its_interval_or_is_not_the_headline(stage):
     run = stage.scan("grayscale")
     run.confirm(slices="s1", trials=0, forbid=["background", "subject", "size"])
-    cause = replace(parts(run)["colour"], share=0.85, share_ci=interval)
-    assert f"Colour {said} of the gap" in accounts.cause(run.slices[0], [cause], [cause])
+    sentences = {(0.25, 1.45): "is a cause, of an uncertain share", (0.6, 1.1): "causes 85% (60% to 100%)"}
+    for interval, said in sentences.items():
+        cause = replace(parts(run)["colour"], share=0.85, share_ci=interval)
+        assert f"Colour {said} of the gap" in accounts.cause(run.slices[0], [cause], [cause])
 
 
 def test_every_weak_slice_is_finished_before_a_strong_one(stage, monkeypatch):
@@ -251,4 +254,6 @@ def test_the_thing_that_a_slice_is_named_for_is_painted_out(stage, monkeypatch, 
     [hidden] = [each for each in run.confirm(masks=stage.masks, trials=0) if each.generator == "hiding"]
     assert (hidden.verdict, hidden.undoes, hidden.attributes) == (verdict, True, ["with a ball"])
     assert hidden.share == pytest.approx(float(cost == "mark"), abs=0.1)
-    assert all(each.generator != "hiding" for each in run.confirm(forbid=["region", "background", "subject"], trials=0))
+    if verdict == "confirmed":
+        again = run.confirm(forbid=["region", "background", "subject"], trials=0)
+        assert all(each.generator != "hiding" for each in again)

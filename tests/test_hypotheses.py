@@ -142,7 +142,7 @@ def test_an_ambiguous_sentence_is_refused(text, message):
 
 
 def test_a_prompt_keeps_its_negation():
-    assert split_prompt("a cat without a hat, in fog", "cat").phrases == ["without a hat", "in fog"]
+    assert split_prompt("a cat without a hat, in fog", "cat") == ["without a hat", "in fog"]
 
 
 def test_the_verdict_on_a_denial_names_the_effect(stage, caplog, monkeypatch):

@@ -60,7 +60,7 @@ def test_a_setting_is_not_put_down_to_a_wider_one(rows, same):
     space = AttributeSpace(None, [], [])
     one, other = (Edit(space.named(name), 1) for name in ("forest", "grass"))
     has = {one.attribute: np.arange(200) < 100, other.attribute: np.isin(np.arange(200), rows)}
-    screening = Screening(None, None, SimpleNamespace(has=has.get), None, 0.05, 0)
+    screening = Screening(SimpleNamespace(maker=SimpleNamespace(detector=SimpleNamespace(has=has.get))), 0.05)
     assert screening.explains(one, other) == screening.explains(other, one) == same
 
 
@@ -101,7 +101,7 @@ def test_predictiveness_and_levels_follow_their_definitions():
 def test_hypotheses_as_people_type_them(siglip, pool):
     run = biaslens.scan(pool.images, model=pool.model, embeddings=pool.embeddings)
     editing = run._reopen_for_editing(ConfirmOptions())
-    parser = ClaimParser(editing.detector, editing.encoder)
+    parser = ClaimParser(editing.detector)
     for text, expected in {
         "it fails at the seaside": (["sea"], "all", -1),
         "The model struggles with Black and White photos.": (["grayscale"], "all", -1),
@@ -109,10 +109,10 @@ def test_hypotheses_as_people_type_them(siglip, pool):
         "cats do worse when it's blurry or dark": (["blur", "dark"], "any", -1),
         "greyscale": (["grayscale"], "all", 0),
     }.items():
-        attributes, relation, sign = parser.claim(text, "cat")
-        assert ([each.name for each in attributes], relation, sign) == expected, text
-    [unknown], _, _ = parser.claim("it fails if the cat wears a hat", "cat")
-    assert editing.pair_maker.obstacle(unknown, "cat")
+        attributes, sentence = parser.hypothesis(text, "cat")
+        assert ([each.name for each in attributes], sentence.relation, sentence.sign) == expected, text
+    [unknown] = parser.prompt("it fails if the cat wears a hat", "cat")
+    assert editing.pair_maker.why_untestable(unknown, "cat")
 
 
 def test_system_and_tools_by_hand(stage):

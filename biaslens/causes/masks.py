@@ -42,7 +42,7 @@ class MaskChecks:
 
     @cached_property
     def flaw(self) -> str | None:
-        """Of the user's masks, if their cut-outs keep little of what tells the classes apart."""
+        """A reason to distrust the user's masks, if their cut-outs keep little of what tells the classes apart."""
         sources, records = self._sources, self._sources.records
         if not sources.masks_given:
             return None

@@ -18,7 +18,7 @@ _LEAST_MATCHED = 0.5  # of the members
 
 
 def matched_gap(found: Slice, detector: AttributeDetector) -> MatchedGap | None:
-    """Stratified by the propensity to be a member (Rosenbaum and Rubin, 1984). None if most members have no match."""
+    """The gap within strata of the propensity to be a member (Rosenbaum and Rubin, 1984). None if few match."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import scale
 
@@ -42,8 +42,7 @@ def matched_gap(found: Slice, detector: AttributeDetector) -> MatchedGap | None:
     if kept[members].mean() < _LEAST_MATCHED:
         return None
     pooled = np.searchsorted(rows, records.in_pool(rows[kept]))
-    gap = gap_estimate(
-        records.confidence[rows[pooled]], members[pooled], strata[pooled], records.independent[rows[pooled]]
-    )
+    rows = rows[pooled]
+    gap = gap_estimate(records.confidence[rows], members[pooled], strata[pooled], records.independent[rows])
     on = [*dict.fromkeys(columns.values()), *(["setting"] if settings else [])]
     return MatchedGap(gap=gap.value, ci=gap.interval(), size=int(members[pooled].sum()), on=on) if gap else None

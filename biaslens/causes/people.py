@@ -21,13 +21,13 @@ _COMPARED = 1000
 
 
 def traits_in(text: str) -> set[Trait]:
-    """Those that a name of a group of people speaks of."""
+    """The traits that a name of a group of people speaks of."""
     traits = {trait for trait in TRAITS if any(level in text for level in trait.levels)}
     return traits | ({SKIN} if _OF_SKIN.search(text) else set())
 
 
 def differing_traits(found: Slice, records: Records, bank: Bank) -> set[Trait]:
-    """Those that the slice's names speak of, or in which its people seem to differ from the rest of their class."""
+    """The traits that the slice's names speak of, or in which its people seem to differ from their class."""
     members = records.mask(found)
     inside, outside = (
         records.embeddings[strided(np.flatnonzero(side), _COMPARED)] for side in (members, rest_of(records, members))
@@ -46,7 +46,7 @@ def differing_traits(found: Slice, records: Records, bank: Bank) -> set[Trait]:
             ]
             if np.abs(shares[0] - shares[1]).max() >= _DIFFERS:
                 traits.add(trait)
-    # Of a slice that an earlier version or a caption of the user's called demographic, the trait is not known.
+    # A demographic slice may not say which trait it is about, as when a user's caption names it.
     return traits or (set(TRAITS) if found.category == "demographic" else set())
 
 

@@ -1,15 +1,12 @@
 """Build the parts that `confirm`, `investigate` and `repair` edit images with, before any slow work."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from biaslens.causes.attributes.effects import EffectTests
 from biaslens.causes.attributes.maker import PairMaker
-from biaslens.causes.attributes.quality import EditQuality
 from biaslens.causes.engine.checks import PairChecks
 from biaslens.causes.engine.estimator import Estimator
 from biaslens.causes.masks import MaskChecks
@@ -19,7 +16,7 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.store import Contents
 from biaslens.edits.attributes import AttributeSpace
 from biaslens.edits.detector import AttributeDetector
-from biaslens.edits.diffusion import Diffusion, Prompting, offer_recommended
+from biaslens.edits.diffusion import Diffusion, offer_recommended
 from biaslens.edits.editors import Editors
 from biaslens.edits.generator import Edit, Editor, Generator, Job, Photometric, UsersGenerator
 from biaslens.edits.own import OwnEdits
@@ -39,16 +36,15 @@ from biaslens.seeing.judge import Judge
 
 @dataclass(frozen=True)
 class Editing:
-    """The parts of one command. Its entry point unpacks this, and passes on only what each class needs."""
+    """The parts with which one command edits a run's images."""
 
     sources: SourceImages
     attributes: AttributeSpace
     detector: AttributeDetector
-    encoder: CachedEncoder
     pair_maker: PairMaker
     estimator: Estimator
     masks: MaskChecks
-    effect_tests: Callable[[], EffectTests]
+    alpha: float
     traits: dict[str, set[Trait]]  # by slice, those in which its people differ from the rest of their class
 
 
@@ -101,10 +97,9 @@ def set_up_editing(
     if not names:
         offer_recommended()
         names = list(built_in)
-    prompting = Prompting(template=options.prompt, steps=options.steps, guidance=options.guidance)
     titles = {each.label: each.title for each in audit.classes if each.title}
     generators = [
-        built_in.get(each) or Diffusion(each, sources, prompting, titles)
+        built_in.get(each) or Diffusion(each, sources, options, titles)
         if isinstance(each, str)
         else UsersGenerator(each)
         for each in names
@@ -114,8 +109,6 @@ def set_up_editing(
     skin_tone_labels = {found.label for found in audit.slices if SKIN in traits[found.id]}
     estimator = Estimator(records, scorer, PairChecks(records, cached, judge, sources.word))
     editors = Editors([own, *generators], sources)
-    pair_maker = PairMaker(sources, detector, editors, forbidden, skin_tone_labels, estimator, cached)
-    mask_checks = MaskChecks(sources, seeing)
-    quality = EditQuality(pair_maker, sources, detector, cached)
-    tests = partial(EffectTests, pair_maker, estimator, quality, sources, mask_checks, audit.provenance.alpha)
-    return Editing(sources, space, detector, cached, pair_maker, estimator, mask_checks, tests, traits)
+    pair_maker = PairMaker(sources, detector, editors, estimator, forbidden, skin_tone_labels)
+    masks = MaskChecks(sources, seeing)
+    return Editing(sources, space, detector, pair_maker, estimator, masks, audit.provenance.alpha, traits)

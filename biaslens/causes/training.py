@@ -32,7 +32,7 @@ def with_training(run: Contents, training: PoolPass, bank: Bank) -> Audit:
 
 
 def _shares(records: Records, found: Slice, locator: SliceLocator, training: PoolPass, bank: Bank) -> dict[str, Figure]:
-    """Empty if the pictures do not show which images belong to the slice."""
+    """By class, the share of training images that are like the slice. Empty if pictures do not show which are."""
     located = locator.locate(found)
     if located.by is None:
         return {}
@@ -52,7 +52,7 @@ def _shares(records: Records, found: Slice, locator: SliceLocator, training: Poo
 
 
 def _alike_in_other_classes(records: Records, found: Slice, bank: Bank, vectors: np.ndarray) -> np.ndarray | None:
-    """Whether each shows what the members do. None if words cannot say what that is.
+    """Whether each vector's image shows what the members do. None if words cannot say what that is.
 
     Any image of another class is unlike the rest of the members' class. So this goes by the phrases that fit the
     members better than both that rest and the pool.

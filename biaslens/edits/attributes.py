@@ -20,7 +20,6 @@ from biaslens.pipeline.measures import MEASURES, THAN_THE_REST
 
 BUILT_IN = Path(__file__).with_name("attributes.toml")
 SETTING = "setting"
-OBJECTS = "objects"  # the axis of what else is in the picture, such as people or a fence
 PERSON = "identity"  # the axis of apparent skin tone, age and gender
 OWN = "own"  # the axis of the user's functions and overlays
 PARTS: tuple[PicturePart, ...] = get_args(PicturePart)
@@ -56,6 +55,11 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         """The part of a picture that it lies in."""
         return _PART_OF_AXIS.get(self.axis)
 
+    @property
+    def has_own_detector(self) -> bool:
+        """Whether more than its words tell which images have it: it is a setting, or has a pixel measure."""
+        return self.measure is not None or self.axis == SETTING
+
     def brings(self, other: "Attribute") -> bool:
         return other != self and (other.name in self.entails or other.axis in self.entails)
 
@@ -68,7 +72,7 @@ class Attribute(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
 
 @dataclass(frozen=True)
 class Forbidden:
-    """Axes and parts go by name, and so also cover an attribute that is made later, from a hypothesis."""
+    """What `--forbid` rules out. Axes and parts go by name, so they cover attributes that are made later."""
 
     words: frozenset[str]
     attributes: frozenset[Attribute]
@@ -130,7 +134,7 @@ class AttributeSpace:
         return self._named[name]
 
     def forbidden(self, words: Sequence[str]) -> Forbidden:
-        """Each word is a part, an axis or a name of an attribute."""
+        """What the words rule out. Each is a part, an axis or a name of an attribute."""
         kinds = {*PARTS, *self._axes, *(attribute.axis for attribute in self)}
         if unknown := [word for word in words if word not in kinds and word not in self._named]:
             known = [*sorted(kinds), *(attribute.name for attribute in self)]
@@ -149,11 +153,11 @@ def can_be_added(name: str) -> bool:
     return name != UNNAMED and not name.startswith(("not ", "without "))
 
 
-def without_entailed(attributes: list[Attribute], earlier: list[Attribute]) -> list[Attribute]:
-    """Drop what the edit for another brings about: darkening a photo also lowers its contrast."""
+def without_entailed(attributes: list[Attribute]) -> list[Attribute]:
+    """The attributes, less those that an earlier one's edit brings about: darkening also lowers contrast."""
     kept: list[Attribute] = []
     for attribute in attributes:
-        if not any(other.brings(attribute) for other in [*earlier, *kept]):
+        if not any(earlier.brings(attribute) for earlier in kept):
             kept.append(attribute)
     return kept
 

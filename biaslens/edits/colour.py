@@ -13,7 +13,7 @@ _SIDE = 96
 
 @dataclass(frozen=True)
 class Palette:
-    """In YCbCr. A grey picture with a small coloured mark is grey."""
+    """An image's mean and spread in YCbCr. A grey picture with a small coloured mark counts as grey."""
 
     mean: np.ndarray
     spread: np.ndarray
@@ -34,7 +34,7 @@ class Palette:
 
 
 def recoloured(image: Image.Image, palette: Palette) -> Image.Image:
-    """A grey image can only be tinted: its colours are lost."""
+    """The image with the palette's mean and spread. A grey one can only be tinted: its colours are lost."""
     own = Palette.of(image)
     gain = np.minimum((palette.spread + 1e-3) / (own.spread + 1e-3), _MOST_GAIN)
     if own.is_grey:

@@ -65,7 +65,7 @@ def feathered(mask: np.ndarray) -> Image.Image:
 
 
 def widened(mask: np.ndarray, share: float) -> np.ndarray:
-    """By this share of the shorter side, unless it would then cover everything."""
+    """The mask, grown by this share of the shorter side, unless it would then cover everything."""
     wider = ndimage.distance_transform_edt(~mask) <= share * min(mask.shape)
     return mask if wider.all() or not mask.any() else wider
 

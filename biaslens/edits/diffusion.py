@@ -1,17 +1,17 @@
 """Counterfactuals from a diffusers pipeline: text to image, image editing or inpainting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFilter
 
+from biaslens.core.arguments import EditArguments
 from biaslens.core.console import log
 from biaslens.core.devices import best_device
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.edits import pipelines
-from biaslens.edits.attributes import OBJECTS, SETTING, Attribute
+from biaslens.edits.attributes import SETTING, Attribute
 from biaslens.edits.generator import Edit, Edited, Editor, Job
 from biaslens.edits.sources import SourceImages
 
@@ -22,25 +22,18 @@ _RECOMMENDED_MEMORY = 14 << 30
 _NOISE = 0.7  # how much of an image an image-to-image pipeline redraws
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prompting:
-    template: str
-    steps: int | None
-    guidance: float | None
-
-
 def offer_recommended() -> None:
     if (pipelines.free_gpu_memory(best_device()) or 0) >= _RECOMMENDED_MEMORY:
         log.info("This GPU has room for a generator that can make any attribute: --generator edit:%s", RECOMMENDED)
 
 
 class Diffusion(Editor):
-    """An edit and its control share their seed and differ only in the prompt. A prompt has no strength."""
+    """Edits by prompt, at one strength. An edit and its control share their seed and differ only in the prompt."""
 
-    def __init__(self, spec: str, sources: SourceImages, prompting: Prompting, titles: dict[str, str]) -> None:
+    def __init__(self, spec: str, sources: SourceImages, options: EditArguments, titles: dict[str, str]) -> None:
         self.name = spec
         self._sources = sources
-        self._prompting = prompting
+        self._template = options.prompt
         self._titles = titles
         self._shortened = False
         kind, _, source = spec.partition(":") if spec.partition(":")[0] in pipelines.KINDS else ("", "", spec)
@@ -49,15 +42,15 @@ class Diffusion(Editor):
             self._takes = pipelines.parameters(self._pipeline)
             self._kind = kind or pipelines.kind_of(self._pipeline)
             steps, guidance = pipelines.steps_and_guidance(self._pipeline, source)
-            self._steps = prompting.steps or steps
-            self._guidance = guidance if prompting.guidance is None else prompting.guidance
+            self._steps = options.steps or steps
+            self._guidance = guidance if options.guidance is None else options.guidance
             self.keeps_subject = self._kind != "text2image"
             self.uses_masks = self._kind == "inpaint"
             # A pipeline that loads and then cannot run is as good as missing, and is better found now.
             self.apply(Job(0, str(sources.records.labels[0]), 0), sources.image(0), [])
 
     def can_apply(self, attribute: Attribute) -> bool:
-        return self._kind != "inpaint" or attribute.axis in (SETTING, OBJECTS, "weather")
+        return self._kind != "inpaint" or attribute.axis in (SETTING, "objects", "weather")
 
     def apply(self, job: Job, image: Image.Image, edits: Sequence[Edit]) -> Edited | None:
         import torch
@@ -91,12 +84,12 @@ class Diffusion(Editor):
         if self.keeps_subject:
             result = result.resize(image.size)
         # Inpainting also changes the pixels outside its mask, so the subject is put back.
-        return Edited(
-            Image.composite(result, image, repaint.filter(ImageFilter.GaussianBlur(1))) if repaint else result
-        )
+        if repaint:
+            result = Image.composite(result, image, repaint.filter(ImageFilter.GaussianBlur(1)))
+        return Edited(result)
 
     def _picture(self, output: Any) -> Image.Image:
-        """A pipeline that takes no `output_type` gives a picture."""
+        """A pipeline's output as an RGB image. One that takes no `output_type` gives an image already."""
         if isinstance(output, Image.Image):
             return output.convert("RGB")
         if not np.isfinite(output).all():
@@ -112,7 +105,7 @@ class Diffusion(Editor):
         `attributes` include those at strength 0, so that an edit and its control lose the same words.
         """
         title = self._titles.get(label, label).replace("_", " ")
-        words = self._prompting.template.split()
+        words = self._template.split()
         while True:
             subject = " ".join(words).replace("{label}", title)
             prompt = ", ".join([subject, *attributes])
@@ -132,9 +125,8 @@ class Diffusion(Editor):
     def _working_size(self, image: Image.Image) -> tuple[int, int]:
         """The image's proportions at the area that the model was trained for, and no more: klein would shrink it."""
         pipeline = self._pipeline
-        latent = getattr(pipeline, "default_sample_size", None) or getattr(
-            getattr(pipeline, "unet", None), "config", {}
-        ).get("sample_size")
+        unet = getattr(getattr(pipeline, "unet", None), "config", {})
+        latent = getattr(pipeline, "default_sample_size", None) or unet.get("sample_size")
         side = latent * getattr(pipeline, "vae_scale_factor", 8) if isinstance(latent, int) else 512
         scale = side / (image.width * image.height) ** 0.5
         return max(int(image.width * scale / 16 + 1e-6), 1) * 16, max(int(image.height * scale / 16 + 1e-6), 1) * 16

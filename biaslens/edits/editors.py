@@ -10,7 +10,7 @@ from biaslens.edits.sources import SourceImages
 
 
 class Editors:
-    """An attribute goes to the first that can apply it."""
+    """The generators in order of preference. An attribute goes to the first that can apply it."""
 
     def __init__(self, editors: Sequence[Editor], sources: SourceImages) -> None:
         self._editors = editors
@@ -21,7 +21,7 @@ class Editors:
         return next((each for each in self._editors if each.can_apply(attribute)), None)
 
     def why_none(self, attribute: Attribute) -> str:
-        reasons = filter(None, (each.obstacle(attribute) for each in self._editors))
+        reasons = filter(None, (each.why_not(attribute) for each in self._editors))
         return next(reasons, "No generator in use can make this edit. A diffusion model given as --generator may.")
 
     def has_strength(self, attribute: Attribute) -> bool:
@@ -32,20 +32,26 @@ class Editors:
         return bool((editor := self.of(attribute)) and editor.has_strength and editor.is_exact)
 
     def chain(self, edits: Edits) -> list[tuple[Editor, list[Edit]]]:
-        """Those that the edits need, with the share of each. Exact edits come last, over all the frame."""
+        """The generators that the edits need, each with its own. Exact edits come last, over all the frame."""
         used = [(each, [edit for edit in edits if self.of(edit.attribute) is each]) for each in self._editors]
         used.sort(key=lambda step: (step[0].keeps_subject, step[0].is_exact))
         return [step for step in used if step[1]]
 
+    def used_by(self, edits: Edits) -> list[Editor]:
+        return [editor for editor, _ in self.chain(edits)]
+
     def keep_subject(self, edits: Edits) -> bool:
-        return all(editor.keeps_subject for editor, _ in self.chain(edits))
+        return all(editor.keeps_subject for editor in self.used_by(edits))
+
+    def use_masks(self, edits: Edits) -> bool:
+        return any(editor.uses_masks for editor in self.used_by(edits))
 
     def job(self, row: int) -> Job:
         records = self._sources.records
         return Job(int(row), str(records.labels[row]), self._sources.seed * len(records) + int(row))
 
     def edit(self, row: int, edits: Edits, image: Image.Image | None = None) -> Edited | None:
-        """`image` takes the place of the row's own."""
+        """The row's image, or else `image`, with the edits. None if a generator cannot make them."""
         result = Edited(image or self._sources.image(row))
         for editor, own in self.chain(edits):
             if (step := editor.apply(self.job(row), result.image, own)) is None:

@@ -64,7 +64,7 @@ class Generator(Protocol):
 
 
 class Editor(ABC):
-    """A `Generator`, with what biaslens knows of its own ones besides."""
+    """A `Generator` as biaslens uses it, with further facts that only the built-in ones can state."""
 
     name: str
     keeps_subject = True
@@ -81,7 +81,7 @@ class Editor(ABC):
     def suits(self, attribute: Attribute) -> np.ndarray | bool:
         return True
 
-    def obstacle(self, attribute: Attribute) -> str | None:
+    def why_not(self, attribute: Attribute) -> str | None:
         """Why it cannot apply an attribute of its own kind."""
         return None
 

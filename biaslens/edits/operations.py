@@ -47,9 +47,8 @@ def _compress(image: Image.Image, strength: float, colour: str, rng: Random) -> 
 
 
 def _pixelate(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:
-    return image.reduce(max(round(min(image.size) / 14 * strength**1.5), 1)).resize(
-        image.size, Image.Resampling.NEAREST
-    )
+    factor = max(round(min(image.size) / 14 * strength**1.5), 1)
+    return image.reduce(factor).resize(image.size, Image.Resampling.NEAREST)
 
 
 def _zoom(image: Image.Image, scale: float, angle: float = 0) -> Image.Image:
@@ -76,7 +75,7 @@ def _border(image: Image.Image, strength: float, colour: str, rng: Random) -> Im
 
 
 def _patch(image: Image.Image, strength: float, colour: str, rng: Random) -> Image.Image:
-    """Near a corner, where it is least likely to hide the subject."""
+    """The image with a square near a corner, where it is least likely to hide the subject."""
     image = image.copy()
     side = strength * min(image.size) / 3
     left, top = (rng.choice([0.05, 0.95]) * (extent - side) for extent in image.size)

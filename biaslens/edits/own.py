@@ -19,7 +19,7 @@ _REMEDY = "An edit is a function that takes a PIL image and returns one."
 
 
 class OwnEdits(Editor):
-    """The control is the image itself."""
+    """Applies the user's functions and overlays. The control is the image itself."""
 
     name = "own"
     is_exact = True
@@ -60,7 +60,7 @@ def _function(spec: str) -> Function:
 
 
 def _overlay(path: Path) -> Function:
-    """A transparent picture of at least half the image's size is stretched over it. Any other goes near a corner."""
+    """An edit that pastes a picture: over all the image if transparent and half its size, else near a corner."""
     try:
         picture = load_with_alpha(path)
     except UnreadableImage as reason:

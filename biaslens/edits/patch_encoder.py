@@ -32,12 +32,5 @@ class PatchEncoder:
 
         pixels = torch.from_numpy(np.stack(list(map(normaliser(ModelOptions(), (_SIDE, _SIDE)), images))))
         with torch.inference_mode():
-            return list(
-                unit(
-                    self._model(pixels.to(self._model.device, self._model.dtype))
-                    .last_hidden_state[:, 1:]
-                    .float()
-                    .cpu()
-                    .numpy()
-                )
-            )
+            tokens = self._model(pixels.to(self._model.device, self._model.dtype)).last_hidden_state
+        return list(unit(tokens[:, 1:].float().cpu().numpy()))

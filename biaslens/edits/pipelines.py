@@ -62,7 +62,7 @@ def kind_of(pipeline: Any) -> str:
 
 
 def steps_and_guidance(pipeline: Any, source: str) -> tuple[int | None, float | None]:
-    """What the model was made for, or None where the pipeline's own default is right.
+    """The steps and guidance that the model was made for, or None where the pipeline's own default is right.
 
     A distilled model shares its pipeline class, and so its defaults, with the model that it was distilled from.
     """
@@ -95,7 +95,7 @@ def reads_whole(pipeline: Any, prompt: str) -> bool:
 
 
 def free_gpu_memory(device: str) -> int | None:
-    """In bytes. None unless the device is a CUDA GPU."""
+    """The free bytes of a CUDA device. None for any other."""
     import torch
 
     return torch.cuda.mem_get_info(device)[0] if device.startswith("cuda") and torch.cuda.is_available() else None

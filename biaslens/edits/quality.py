@@ -41,11 +41,8 @@ def seen_by_probe(edited: np.ndarray, having: np.ndarray, lacking: np.ndarray) -
     from sklearn.linear_model import LogisticRegression
 
     targets = np.arange(len(having) + len(lacking)) < len(having)
-    return (
-        LogisticRegression(C=10, class_weight="balanced", max_iter=500)
-        .fit(np.r_[having, lacking], targets)
-        .predict(edited)
-    )
+    probe = LogisticRegression(C=10, class_weight="balanced", max_iter=500)
+    return probe.fit(np.r_[having, lacking], targets).predict(edited)
 
 
 def realism(edited: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:

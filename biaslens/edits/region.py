@@ -12,7 +12,6 @@ from biaslens.edits.compositing import bounds, enlarged, feathered, widened
 from biaslens.edits.patch_encoder import GRID
 
 _TRIED_IMAGES = 6  # whose patches are each tried as the thing
-_COMPARED_IMAGES = 16  # of each set
 _REFINED = 24
 _LARGEST = 0.12  # of the frame
 _LEAST_EXCESS = 0.5  # of the share of images that show it
@@ -23,7 +22,7 @@ _MARGIN = 0.6 / GRID
 
 @dataclass(frozen=True)
 class RegionFinder:
-    """An image shows the thing if a patch is more than `threshold` like `prototype`."""
+    """Finds one thing in images: it is there if a patch is more than `threshold` like `prototype`."""
 
     prototype: np.ndarray
     threshold: float
@@ -32,19 +31,17 @@ class RegionFinder:
         return bool((features @ self.prototype).max() > self.threshold)
 
     def mask(self, features: np.ndarray, size: tuple[int, int]) -> np.ndarray | None:
-        """With a margin, as a piece that is left behind would be mirrored into the hole."""
+        """Where the thing is, if anywhere. It has a margin, as a piece left behind would be mirrored into the hole."""
         cells = _extent(features @ self.prototype, self.threshold)
         mask = enlarged(cells, size) > 0.4
         return widened(mask, _MARGIN) if mask.any() and cells.mean() <= 2 * _LARGEST else None
 
 
 def find_region(having: Sequence[np.ndarray], lacking: Sequence[np.ndarray]) -> RegionFinder | None:
-    """From each image's patch features: the small thing whose best match is most clearly better in `having`."""
+    """A finder for the small thing that most clearly sets `having` apart, given each image's patch features."""
     inside, outside = np.array(having), np.array(lacking)
     tried = np.concatenate(inside[:_TRIED_IMAGES])
-    near, far = (
-        np.array([(tried @ each.T).max(axis=1) for each in side[:_COMPARED_IMAGES]]) for side in (inside, outside)
-    )
+    near, far = (np.array([(tried @ each.T).max(axis=1) for each in side]) for side in (inside, outside))
     leads = np.median(near, axis=0) - np.quantile(far, 0.75, axis=0)
     # A broad difference, such as snow, has thousands of patches that would crowd out a small one.
     level = np.median(near, axis=0) - leads / 2
@@ -83,14 +80,13 @@ def elsewhere(mask: np.ndarray, seed: int, avoid: np.ndarray | bool = False) -> 
     shifts = np.random.default_rng(seed).integers(0, mask.shape, (12, 2))
     moved = [np.roll(mask, shift, (0, 1)) for shift in shifts]
     pieces = ndimage.label(mask)[1]
-    down, across = shifts[
-        np.argmin([(each & (mask | avoid)).sum() + (ndimage.label(each)[1] > pieces) for each in moved])
-    ]
+    overlaps = [(each & (mask | avoid)).sum() + (ndimage.label(each)[1] > pieces) for each in moved]
+    down, across = shifts[np.argmin(overlaps)]
     return int(down), int(across)
 
 
 def with_piece(image: Image.Image, donor: Image.Image, mask: np.ndarray) -> Image.Image:
-    """The donor's masked piece, at the same relative place and size, and in its own proportions."""
+    """The image with the donor's masked piece, at the same relative place and size, and in its own proportions."""
     piece = donor.convert("RGBA")
     piece.putalpha(feathered(mask))
     left, top, right, bottom = box = bounds(mask)

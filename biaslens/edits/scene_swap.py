@@ -21,7 +21,7 @@ _CASTS = ("warm tint", "blue tint", "noise")  # and on these, where enough donor
 
 
 class SceneSwap(Editor):
-    """The control gets a background too, so that the marks of pasting cancel: one that is usual in its own class.
+    """Adds a setting. The control gets a background too, one usual in its class, so pasting artefacts cancel.
 
     Strength is extent: the share of the frame, from the top, that shows the new setting.
     """
@@ -41,7 +41,7 @@ class SceneSwap(Editor):
             and not self._sources.mask_error
         )
 
-    def obstacle(self, attribute: Attribute) -> str | None:
+    def why_not(self, attribute: Attribute) -> str | None:
         few = "The pool has too few such backgrounds to borrow. A diffusion model given as --generator may."
         return (self._sources.mask_error or few) if attribute.axis == SETTING else None
 
@@ -83,7 +83,7 @@ class SceneSwap(Editor):
         return next(filter(sources.has_subject, [*preferred, *others.tolist()]), None)
 
     def _with_setting(self, attribute: Attribute, row: int) -> np.ndarray:
-        """From the row's half of the pool. Where enough are, from its class."""
+        """Donors with the setting, from the row's side of the held-out split and, if enough are, from its class."""
         records = self._sources.records
         detector = self._detector
         held_out = self._sources.held_out
@@ -94,7 +94,7 @@ class SceneSwap(Editor):
         return rows[best_matches(records.embeddings[rows], detector.direction(attribute), count)]
 
     def _usual(self, attribute: Attribute, row: int) -> np.ndarray:
-        """Always from the row's class: beside a car in the sky, any real road would seem to help."""
+        """Donors without the setting, from the row's class: beside a car in the sky, any road would seem to help."""
         sources = self._sources
         classes = sources.records.classes
         score = self._detector.score(attribute)
@@ -118,8 +118,8 @@ class SceneSwap(Editor):
         return self._detector.codes(_CASTS)
 
 
-def _narrowed(donors: np.ndarray, *wishes: np.ndarray) -> np.ndarray:
-    """By each wish in turn that leaves enough of them."""
-    for wish in wishes:
-        donors = donors & wish if (donors & wish).sum() >= _LEAST_DONORS else donors
+def _narrowed(donors: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
+    """The donors that meet each condition in turn, passing over any that would leave too few."""
+    for each in conditions:
+        donors = donors & each if (donors & each).sum() >= _LEAST_DONORS else donors
     return donors

@@ -11,6 +11,7 @@ from PIL import Image
 from biaslens.core.arguments import StrPath
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.records import Records
+from biaslens.core.vectors import turns
 from biaslens.edits.compositing import filled, widened
 from biaslens.edits.networks import OBJECT_DETECTOR, SEGMENTER
 from biaslens.edits.patch_encoder import BATCH, PATCH_ENCODER, PatchEncoder
@@ -27,18 +28,17 @@ _KEPT_PATCHES = 512
 _SEARCH_SHARE = 0.25
 _MASK_ERROR = 1 / 25  # of the shorter side
 
-
 T = TypeVar("T")
 
 
 def _cached(function: Callable[[int], T], size: int) -> Callable[[int], T]:
-    """By row. lru_cache alone keeps a NumPy integer apart from the equal int."""
+    """The function, remembering `size` rows. lru_cache alone keeps a NumPy integer apart from the equal int."""
     remembering = lru_cache(size)(function)
     return lambda row: remembering(int(row))
 
 
 class SourceImages:
-    """`held_out` marks the images that no search sees, on which effects are measured. A group is never split."""
+    """A run's images and masks by row. `held_out` marks those that no search sees; it never splits a group."""
 
     def __init__(
         self, records: Records, images: RunImages, masks: StrPath | None, seed: int, titles: Mapping[str, str]
@@ -84,12 +84,12 @@ class SourceImages:
         return _load_error(lambda: self._finder, models, " --masks can take their place.")
 
     def word(self, row: int) -> str | None:
-        """For its class. None for the images that lack a label of a multi-label run."""
+        """The word for a row's class. None for the images that lack a label of a multi-label run."""
         label = str(self.records.labels[row])
         return None if self.records.lacks(label) else class_word(label, self._titles)
 
     def patches(self, rows: Iterable[int]) -> list[np.ndarray]:
-        """Several images at once take far less time each."""
+        """Each row's patch features. They are made in batches, which takes far less time an image."""
         rows = list(rows)
         missing = [row for row in dict.fromkeys(rows) if row not in self._patches]
         for batch in (missing[start : start + BATCH] for start in range(0, len(missing), BATCH)):
@@ -115,7 +115,7 @@ class SourceImages:
         return widened(self.mask(row), _MASK_ERROR)
 
     def hole_for(self, row: int, thing: str) -> np.ndarray:
-        """The same, for some other thing in the image. Empty if it is not found."""
+        """What to take out of the image to hide some other thing in it. Empty if that is not found."""
         return widened(self._finder.masks(self.image(row), thing, ()).subject, _MASK_ERROR)
 
     def draw(self, eligible: np.ndarray, count: int) -> np.ndarray:
@@ -125,11 +125,7 @@ class SourceImages:
             # Past this, the heavy images are used up, and the draw would lean to unusual scores.
             rows = rows[self._keys[rows] * np.quantile(np.asarray(self.records.weights)[rows], 0.9) < 1]
         rows = rows[np.sort(np.unique(self.records.duplicate_ids[rows], return_index=True)[1])]
-        units = self.records.units[rows]
-        by_unit = np.argsort(units, kind="stable")
-        turn = np.empty(len(rows), int)
-        turn[by_unit] = np.arange(len(rows)) - np.searchsorted(units[by_unit], units[by_unit])
-        return rows[np.argsort(turn, kind="stable")[:count]]
+        return rows[np.argsort(turns(self.records.units[rows]), kind="stable")[:count]]
 
     def _image(self, row: int) -> Image.Image:
         image = self._images.read(row, _LONGEST_SIDE * 3 // 4)
@@ -153,7 +149,7 @@ class SourceImages:
         return self._finder.kinds(str(self.word(rows[0])), list(map(self.image, rows)))
 
     def _scenery(self, row: int) -> Image.Image:
-        """The setting alone. A lake must not bring its angler."""
+        """The image with its subject and people painted out. A lake must not bring its angler."""
         hole = self.hole(row)
         wider = hole if self._masks else hole | widened(self._automatic(row).people, _MASK_ERROR)
         return filled(self.image(row), wider if wider.mean() <= SUBJECT_SHARE[1] else hole)

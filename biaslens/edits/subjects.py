@@ -33,7 +33,7 @@ _SPECK = 0.1  # of the largest piece
 
 @dataclass(frozen=True)
 class Masks:
-    """At the image's size, and empty where there is none."""
+    """An image's masks at its own size. Each is empty where nothing was found."""
 
     subject: np.ndarray
     people: np.ndarray  # their boxes
@@ -64,13 +64,11 @@ class SubjectFinder:
         own = _distinct(boxes, chances @ np.array([True, *(each in kinds for each in KINDS)]), _FOUND)
         subject, people = np.zeros((2, image.height, image.width), bool)
         if own:
-            maps, quality = self._remembered(
-                image, repr(boxes[own].tolist()), lambda: self._segmenter(image, boxes[own])
-            )
+            chosen = boxes[own]
+            maps, quality = self._remembered(image, repr(chosen.tolist()), lambda: self._segmenter(image, chosen))
             if quality[0] >= _WELL_CUT:
-                subject = widened(
-                    np.any([_without_specks(enlarged(each, image.size) > 0) for each in maps], axis=0), _EDGE
-                )
+                pieces = [_without_specks(enlarged(each, image.size) > 0) for each in maps]
+                subject = widened(np.any(pieces, axis=0), _EDGE)
         others = [] if PERSON in kinds else _distinct(boxes, chances[:, -1], _CLEARLY_FOUND)
         for left, top, right, bottom in np.rint(boxes[others] * (image.size * 2)).astype(int):
             people[top:bottom, left:right] = True
@@ -90,12 +88,10 @@ class SubjectFinder:
 def _distinct(boxes: np.ndarray, chances: np.ndarray, least: float) -> list[int]:
     """The likeliest box, and nearly as likely ones round other objects."""
     areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    further = max(_CLEARLY_FOUND, _BESIDE_THE_BEST * chances.max())
     kept: list[int] = []
     for at in np.argsort(-chances, kind="stable"):
-        if (
-            chances[at] < (max(_CLEARLY_FOUND, _BESIDE_THE_BEST * chances.max()) if kept else least)
-            or len(kept) == _MOST_BOXES
-        ):
+        if chances[at] < (further if kept else least) or len(kept) == _MOST_BOXES:
             break
         sides = np.minimum(boxes[kept, 2:], boxes[at, 2:]) - np.maximum(boxes[kept, :2], boxes[at, :2])
         if np.all(np.prod(sides.clip(0), axis=1) < _SAME_OBJECT * np.minimum(areas[kept], areas[at])):

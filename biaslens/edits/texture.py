@@ -41,7 +41,7 @@ class Degradation:
 
 @dataclass(frozen=True)
 class TextureDifference:
-    """`better` is the set, 0 or 1, that `degradation` makes look like the other."""
+    """A difference between two sets: `degradation` makes the `better` one, 0 or 1, look like the other."""
 
     better: int
     degradation: Degradation
@@ -53,7 +53,7 @@ class TextureDifference:
 
 
 def texture_difference(first: Sequence[Image.Image], second: Sequence[Image.Image]) -> TextureDifference | None:
-    """None if they hardly differ."""
+    """How one set of images is degraded against the other. None if they hardly differ."""
     sets = first, second
     measures = [np.array(list(map(_measures, images))) for images in sets]
     scale = np.concatenate(measures).std(axis=0) + 1e-6
@@ -95,10 +95,6 @@ def _measures(image: Image.Image) -> np.ndarray:
     grey = np.asarray(image.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32)
     steep, softened = (np.quantile(ndimage.gaussian_gradient_magnitude(grey, reach), 0.995) for reach in (0.7, 2.5))
     grain = np.abs(ndimage.laplace(grey)).reshape(14, 16, 14, 16).mean(axis=(1, 3))
-    return np.array(
-        [
-            np.log((softened + 0.1) / (steep + 0.1)),
-            np.log(np.quantile(grain, 0.1) / (grey.std() + 2) + 0.02),
-            blockiness(image),
-        ]
-    )
+    softness = np.log((softened + 0.1) / (steep + 0.1))
+    noise = np.log(np.quantile(grain, 0.1) / (grey.std() + 2) + 0.02)
+    return np.array([softness, noise, blockiness(image)])

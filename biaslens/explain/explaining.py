@@ -16,7 +16,7 @@ from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.edits.sources import SourceImages
 from biaslens.explain.groups import group_table
-from biaslens.explain.interventions import INTERVENTIONS, Masking
+from biaslens.explain.interventions import INTERVENTIONS
 from biaslens.explain.saliency import GradCam, occlusion_map, overlay
 from biaslens.explain.subjects import Subjects
 from biaslens.models.scorer import Scorer
@@ -44,15 +44,12 @@ class Explainer:
     def explain(
         self, slices: Sequence[Slice], column: str | None, values: np.ndarray, usual: Mapping[str, str], count: int
     ) -> Explanations:
-        """The overall figures are from a random sample of `count`. Slices and groups get more images of their own.
+        """The figures for a random sample of `count` images, and for slices and groups, which get more of their own.
 
         Images without a usable mask count only in the table of groups.
         """
-        records = self._records
-        sources = self._sources
-        subjects = self._subjects
-        drawn = sources.draw(subjects.may_have_one, count)
-        subjects.require_some(drawn)
+        records, sources, subjects = self._records, self._sources, self._subjects
+        drawn = subjects.sample(count)
         groups = self._groups(column, values, usual)
         parts: list[tuple[dict[str, Any], np.ndarray]] = [
             ({"name": found.names[0], "label": found.label, "slice_id": found.id}, records.mask(found))
@@ -77,26 +74,20 @@ class Explainer:
         described = [
             Part(**titles, **self._figures(rows[inside[rows]])) for titles, inside in parts if inside[rows].any()
         ]
+        overlaid = self._seen[_UNTOUCHED, "overlay"]
         overall: Any = self._figures(sample)
-        return (
-            Explanations(
-                method="grad-cam" if self._cam else "occlusion",
-                subject=subjects.kind,
-                left_out=len(drawn) - len(sample),
-                reads=self._reads(sample),
-                slices=[part for part in described if part.slice_id],
-                by_group=[part for part in described if not part.slice_id],
-                groups=groups,
-                overlays=[
-                    self._overlay(row, key)
-                    for key, own in shown.items()
-                    for row in own
-                    if row in self._seen[_UNTOUCHED, "overlay"]
-                ],
-                examples={name: keep(self.pictures, first) for name, [first] in self._conditions(sample[:1]).items()},
-            )
-            | overall
+        result = Explanations(
+            method="grad-cam" if self._cam else "occlusion",
+            subject="masks" if sources.masks_given else "automatic masks",
+            left_out=len(drawn) - len(sample),
+            reads=self._reads(sample),
+            slices=[part for part in described if part.slice_id],
+            by_group=[part for part in described if not part.slice_id],
+            groups=groups,
+            overlays=[self._overlay(row, key) for key, own in shown.items() for row in own if row in overlaid],
+            examples={name: keep(self.pictures, first) for name, [first] in self._conditions(sample[:1]).items()},
         )
+        return result | overall
 
     def _groups(self, column: str | None, values: np.ndarray, usual: Mapping[str, str]) -> Groups | None:
         records = self._records
@@ -108,8 +99,12 @@ class Explainer:
         )
 
     def _conditions(self, rows: np.ndarray) -> dict[str, list[Image.Image]]:
-        edited = {name: Masking(name, self._sources, rows).pairs().edited for name in INTERVENTIONS}
-        return {_UNTOUCHED: list(map(self._sources.image, rows))} | edited
+        """The rows' images, untouched and under each intervention."""
+        sources = self._sources
+        return {_UNTOUCHED: list(map(sources.image, rows))} | {
+            name: [edit(sources.image(r), sources.mask(r), np.random.default_rng([sources.seed, r])) for r in rows]
+            for name, edit in INTERVENTIONS.items()
+        }
 
     def _observe(self, rows: np.ndarray, mapped: set[int], pictured: set[int]) -> None:
         with progress("Explaining", len(rows)) as advance:
@@ -130,7 +125,7 @@ class Explainer:
                 advance(len(chunk))
 
     def _note(self, row: int, condition: str, heat: np.ndarray, *, pictured: bool) -> None:
-        """A map that is zero everywhere points nowhere, and is left out."""
+        """Keep the share of a map that lies outside the subject. A map that is zero everywhere is left out."""
         image = self._sources.image(row)
         outside = ~self._sources.mask(row)
         if heat.any():
@@ -142,7 +137,7 @@ class Explainer:
                 self._seen[condition, "overlay"][row] = keep(self.pictures, overlay(image, heat))
 
     def _columns(self, labels: list[str]) -> list[int] | None:
-        """With several labels an image there is no one predicted class, so the map is that of the row's own label."""
+        """The output to map for each label of a multi-label run. None otherwise, for the predicted class."""
         if self._scorer.task != "multi-label":
             return None
         return [self._scorer.match.columns[label][0] for label in self._scorer.positives(labels)]
@@ -188,7 +183,7 @@ class Explainer:
         }
 
     def _reads(self, rows: np.ndarray) -> Any:
-        """By which greying flips more predictions, image by image."""
+        """What the model mainly reads: the side whose greying flips more predictions, image by image."""
         subject, background = (self._flips(name, rows) for name in ("foreground_mask", "background_mask"))
         low, high = figure(subject.astype(float) - background, self._records.units[rows]).ci or (0, 0)
         if low > 0:

@@ -29,7 +29,10 @@ def group_table(
     column: str | None,
     usual: Mapping[str, str],
 ) -> Groups:
-    """A group conflicts if its class usually has another value; or, where it has none, if another class has this."""
+    """The accuracy of each class and value.
+
+    A group conflicts if its class usually has another value; or, where it has none, if another class has this one.
+    """
     cells = []
     conflicts = np.zeros(len(labels), bool)
     for label, value in sorted(set(zip(labels.tolist(), values.tolist(), strict=True))):
@@ -45,8 +48,10 @@ def group_table(
 
 
 def group_values(contents: Contents, column: str | None) -> tuple[str | None, np.ndarray, Mapping[str, str]]:
-    """The column, each image's value, and each class's usual one. Without any column, an image's value is the most
-    important weak slice that it is in."""
+    """The column, each image's value, and each class's usual one.
+
+    Without any column, an image's value is the most important weak slice that it is in.
+    """
     records = contents.records
     known = contents.origin.attributes
     if column is not None and key(column) not in map(key, known):

@@ -1,13 +1,12 @@
-"""The four interventions of `explain`, on the subject or on the background. The control is the image itself."""
+"""The four interventions of `explain`, on the subject or on the background. The control is the image itself.
+
+These pictures are meant to lose their class or their realism, so they are not checked as a cause's pairs are.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageFilter
-
-from biaslens.causes.engine.pairs import Pairs
-from biaslens.edits.sources import SourceImages
 
 _REFERENCE_SIDE = 224  # sizes in pixels are for an image of this size, and scale with it
 _BLUR_SIGMA = 5.0  # that of a Gaussian kernel of 31 pixels
@@ -25,7 +24,7 @@ def _blurred(image: Image.Image, mask: np.ndarray, rng: np.random.Generator) -> 
 
 
 def _shuffled(image: Image.Image, mask: np.ndarray, rng: np.random.Generator) -> Image.Image:
-    """Every tile is drawn from those without any of the subject, so that no piece of it is scattered about."""
+    """The image on shuffled tiles. Only those without any of the subject are used, lest it be scattered about."""
     side = max(round(_TILE * min(image.size) / _REFERENCE_SIDE), 1)
     corners = [(x, y) for y in range(0, image.height, side) for x in range(0, image.width, side)]
     whole = [(x, y) for x, y in corners if x + side <= image.width and y + side <= image.height]
@@ -43,26 +42,3 @@ INTERVENTIONS: dict[str, Callable[[Image.Image, np.ndarray, np.random.Generator]
     "background_shuffle": _shuffled,
     "foreground_mask": lambda image, mask, _: _behind(image, ~mask, Image.new("RGB", image.size, _GREY)),
 }
-
-
-@dataclass(frozen=True)
-class Masking:
-    """These pictures are meant to lose their class or their realism, so they are measured unchecked, for no verdict."""
-
-    name: str  # among INTERVENTIONS
-    sources: SourceImages
-    rows: np.ndarray
-
-    phrase = None
-
-    def pairs(self) -> Pairs:
-        sources = self.sources
-        images = list(map(sources.image, self.rows))
-        edited = [
-            INTERVENTIONS[self.name](image, sources.mask(row), np.random.default_rng([sources.seed, row]))
-            for row, image in zip(self.rows, images, strict=True)
-        ]
-        return Pairs(rows=self.rows, controls=images, edited=edited, sources=self.rows[:, None])
-
-    def shown(self, pairs: Pairs, moves: np.ndarray) -> np.ndarray:
-        return np.ones(len(pairs))

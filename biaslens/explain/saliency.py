@@ -87,7 +87,7 @@ def occlusion_map(image: Image.Image, score: Callable[[list[Image.Image]], np.nd
 
 
 def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
-    """The picture is dimmed where the model does not look, so the map reads without colour."""
+    """The image under its map, dimmed where the model does not look so that it reads without colour."""
     level = Image.fromarray((255 * heat / max(heat.max(), 1e-12)).astype(np.uint8))
     return Image.blend(ImageOps.colorize(level, "#05051e", "#fff3a0", "#d8442a"), image, 0.42)
 

@@ -16,7 +16,7 @@ _RESULT = "repair.json"
 
 
 class Destination:
-    """Making one raises BiaslensError if the folder may not be written."""
+    """The output folder. Making one raises BiaslensError if it may not be written."""
 
     def __init__(self, folder: Path, writer: Writer) -> None:
         self.folder = folder
@@ -28,7 +28,7 @@ class Destination:
         writer.check_folder(folder, self._kind, [*MODEL_FILES, WEIGHTS, _RESULT])
 
     def write(self, result: Repair, files: dict[str, bytes]) -> Repair:
-        """What an earlier repair wrote and this one does not is deleted, lest it pass for this one's."""
+        """Write the files, and delete an earlier repair's others, lest they pass for this one's."""
         stale = [path for path in self.folder.glob("*") if path.name not in (*files, _RESULT) and self._is_own(path)]
         if CONFIG not in files and (self.folder / CONFIG).exists() and self.folder / CONFIG not in stale:
             result = replace(result, notes=[*result.notes, f"{self.folder / CONFIG} is not from this repair."])

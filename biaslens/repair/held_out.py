@@ -36,7 +36,10 @@ def held_out(
 
 
 def _without_scores(records: Records, rows: np.ndarray, seed: int) -> Records:
-    """The rows stay, so that every group reaches them, but with the scores of random other images of their class."""
+    """The records, with the scores of `rows` replaced by those of random other images of their class.
+
+    The rows themselves stay, so that any group that is found can take them in.
+    """
     rng = np.random.default_rng(seed)
     donors = np.arange(len(records))
     hidden = np.isin(donors, rows)

@@ -31,13 +31,13 @@ from biaslens.repair import refit
 
 _BATCH = 16
 _PAIRS = 64
-_QUAD = 4  # the most images that go into a pair
+_MOST_SOURCES = 4  # the most images that go into a pair
 _MOST_CAUSES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Repair:
-    """`model` says whether a model folder was written. `change` is that of accuracy, image by image."""
+    """The result of `repair`. `model` is whether a model was written, and `change` the paired change of accuracy."""
 
     caveat: str | None = None  # the run's
     model: bool
@@ -70,26 +70,26 @@ def counterfactuals(
         for rows, *pair in zip(np.c_[made.rows, made.sources], made.controls, made.edited, strict=True):
             if usable[rows].all():
                 moves.append(np.diff(anatomy.features(model, layer, pair), axis=0)[0])
-                units.append(editing.sources.records.units[np.resize(np.unique(rows), _QUAD)])
+                units.append(editing.sources.records.units[np.resize(np.unique(rows), _MOST_SOURCES)])
     return refit.Counterfactuals(np.array(moves), np.array(units)) if moves else None
 
 
 def _interventions(
     editing: Editing, audit: Audit, causes: Sequence[Cause | Hypothesis], usable: np.ndarray
 ) -> Iterator[Intervention]:
-    """Attributes come first, as they can be added in every class."""
+    """Those of the causes that can be made again. Attributes come first, as they can be added in every class."""
     pair_maker = editing.pair_maker
     exchanged = [each for each in causes if isinstance(each, Cause) and each.part]
-    worded = {
+    added = {
         tuple(each.attributes): each
         for each in causes
         if each not in exchanged
         and all(name in editing.attributes for name in each.attributes)
         and getattr(each, "generator", None) not in (OwnEdits.name, Hiding.name)
     }
-    for cause in worded.values():
+    for cause in added.values():
         attributes = list(map(editing.attributes.named, cause.attributes))
-        if not any(pair_maker.obstacle(each, None) for each in attributes):
+        if not any(pair_maker.why_untestable(each, None) for each in attributes):
             rows = editing.sources.draw(pair_maker.lacking(attributes, None) & usable, _PAIRS)
             yield pair_maker.addition(rows, tuple(map(Edit, attributes, cause.strengths)))
     slices = {found.id: found for found in audit.slices}
@@ -97,7 +97,7 @@ def _interventions(
         # A model must tell subjects apart, so only the other parts are to make no difference to it.
         if each.part and each.part != "subject" and (found := slices.get(each.slice_ids[0])):
             tests = PartTests(found, editing)
-            if not tests.obstacle(each.part):
+            if not tests.prepare(each.part):
                 yield tests.intervention([each.part])
 
 
@@ -131,7 +131,7 @@ def compared(records: Records, name: str, has: np.ndarray, old: np.ndarray, logi
 def with_last_layer(
     model: Any, layer: str, weight: np.ndarray, bias: np.ndarray, classes: list[str]
 ) -> TorchClassifier:
-    """A copy of the model."""
+    """A copy of the model, with this weight and bias in that layer."""
     import torch
 
     module = copy.deepcopy(model.module).float()

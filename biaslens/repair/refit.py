@@ -18,10 +18,10 @@ _SHRINKAGE = 110  # over the root of the effective number of images
 
 @dataclass(frozen=True)
 class Counterfactuals:
-    """How the features move when a confirmed cause is added, with the groups of each pair's subject and donor."""
+    """How the features move when a confirmed cause is added, with the units of the images in each pair."""
 
     moves: np.ndarray
-    units: np.ndarray  # (pairs, 2)
+    units: np.ndarray  # (pairs, images in each)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Problem:
 
 
 def balancing_weights(classes: np.ndarray, has: np.ndarray) -> np.ndarray:
-    """Each class weighs the same, and within it nearly so each combination of attributes. Their mean is one."""
+    """Weights of mean one that balance the classes, and within each nearly so the combinations of attributes."""
     cell = codes(classes, *has.T.astype(int))
     weights = 1 / (np.bincount(cell)[cell] + _PRIOR_IMAGES)
     weights /= np.bincount(classes, weights)[classes]
@@ -83,9 +83,8 @@ def fit(problem: Problem, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 def folds(problem: Problem, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The rows to fit on and to test, with no group in both."""
-    return list(
-        GroupKFold(_FOLDS, shuffle=True, random_state=seed % 2**32).split(problem.features, groups=problem.units)
-    )
+    splitter = GroupKFold(_FOLDS, shuffle=True, random_state=seed % 2**32)
+    return list(splitter.split(problem.features, groups=problem.units))
 
 
 def cross_fitted(problem: Problem, width: int, seed: int) -> np.ndarray:
@@ -103,9 +102,8 @@ def calibrated(problem: Problem, logits: np.ndarray) -> tuple[float, float]:
     rows = np.arange(len(logits))
 
     def loss(exponent: float) -> float:
-        return -float(
-            np.mean(weights * np.maximum(log_softmax(np.exp(exponent) * logits, axis=1), -30)[rows, problem.classes])
-        )
+        likelihoods = log_softmax(np.exp(exponent) * logits, axis=1)[rows, problem.classes]
+        return -float(np.mean(weights * np.maximum(likelihoods, -30)))
 
     best = minimize_scalar(loss, bounds=(-5, 3), method="bounded")
     return float(np.exp(best.x)), float(best.fun)

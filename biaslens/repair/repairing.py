@@ -58,9 +58,7 @@ def repair(
     out: Destination,
     encoder: NamedEncoder | None,
 ) -> Repair:
-    audit = contents.audit
-    everything = contents.records
-    seed = contents.audit.provenance.seed
+    audit, everything, seed = contents.audit, contents.records, contents.audit.provenance.seed
     usable = np.ones(len(everything), bool)
     for found in audit.slices:
         usable[everything.rows(found.suspects, found.label)] = False
@@ -84,12 +82,12 @@ def repair(
         return next((each.caption.text for each in namer.names(has)), UNNAMED)
 
     def chosen_afresh(scores: Records) -> np.ndarray:
-        """The groups that a user named stay, and the others are looked for again."""
+        """The attributes that other scores would give. Groups that a user named stay, and the rest are found again."""
         groups = searched(scores, bank, audit.provenance.alpha, seed)
         groups += [group for source, group in slices if source in ("query", "attribute")]
-        return _columns(_standing(shortcuts(scores, groups, bank, lambda _: UNNAMED), dismissed, records), records)
+        return _columns(_not_dismissed(shortcuts(scores, groups, bank, lambda _: UNNAMED), dismissed, records), records)
 
-    attributes = _standing(shortcuts(records, [group for _, group in slices], bank, name_of), dismissed, records)
+    attributes = _not_dismissed(shortcuts(records, [group for _, group in slices], bank, name_of), dismissed, records)
     has = _columns(attributes, records)
     result = Repair(caveat=contents.shared.audit.caveat, model=False, attributes=[], notes=[])
     files: dict[str, bytes] = {}
@@ -102,11 +100,9 @@ def repair(
         has = has[:, kept]
         problem = replace(problem, has=has)
         if causes := _confirmed(audit):
-            paired = replace(
-                problem,
-                counterfactuals=last_layer.counterfactuals(editing(), audit, causes, usable, scorer.model, layer),
-            )
-            problem = paired if paired.counterfactuals and refit.counterfactuals_help(paired, width, seed) else problem
+            made = last_layer.counterfactuals(editing(), audit, causes, usable, scorer.model, layer)
+            if made and refit.counterfactuals_help(paired := replace(problem, counterfactuals=made), width, seed):
+                problem = paired
         pairs = len(problem.counterfactuals.moves) if problem.counterfactuals else 0
         if pairs:
             notes.append(f"{pairs} counterfactual pairs were added.")
@@ -138,10 +134,10 @@ def repair(
     return _written(replace(result, attributes=list(attributes), notes=notes), contents, weights, files, out)
 
 
-def _standing(
+def _not_dismissed(
     attributes: dict[str, np.ndarray], dismissed: list[np.ndarray], records: Records
 ) -> dict[str, np.ndarray]:
-    """Those that are neither a dismissed slice nor its opposite."""
+    """The attributes that are neither a dismissed slice nor its opposite."""
     for inside in dismissed:
         own = np.isin(records.classes, records.classes[inside])
         attributes = {
@@ -155,7 +151,7 @@ def _columns(attributes: dict[str, np.ndarray], records: Records) -> np.ndarray:
 
 
 def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEncoder | None) -> Namer:
-    """Without the encoder at hand, the pixels alone name what is balanced over."""
+    """A namer for what is balanced over. Without the encoder at hand, it goes by the pixels alone."""
     if bank and encoder:
         detector = Detector(records, bank, CachedEncoder(encoder), audit.titles)
         with suppress(BiaslensError):

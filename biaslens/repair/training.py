@@ -39,7 +39,7 @@ _TEST = ("test", "testing")
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """`epochs` has the validation figures after each. `best_epoch`, counted from 1, is the one that was kept."""
+    """The result of `train`. `epochs` has each one's validation figures, and `best_epoch`, from 1, was kept."""
 
     architecture: str
     training_images: int
@@ -117,17 +117,10 @@ class Trainer:
             if _best(history) == len(history):
                 best = {name: tensor.clone() for name, tensor in module.state_dict().items()}
             self._store(out / CHECKPOINT, optimiser, history, best)
-            worst = history[-1].groups.worst.accuracy
+            overall, worst = history[-1].accuracy, history[-1].groups.worst.accuracy
             log.info(
                 "Epoch %d of %d: validation accuracy %.0f%% on %d images; worst group %.0f%% on %d.",
-                *(
-                    len(history),
-                    epochs,
-                    100 * history[-1].accuracy.value,
-                    len(self._validation),
-                    100 * worst.value,
-                    worst.count,
-                ),
+                *(len(history), epochs, 100 * overall.value, len(self._validation), 100 * worst.value, worst.count),
             )
         module.load_state_dict(best)
         result = Training(
@@ -209,6 +202,6 @@ class Trainer:
 
 
 def _best(history: list[Evaluation]) -> int:
-    return 1 + max(
-        range(len(history)), key=lambda i: (history[i].groups.worst.accuracy.value, history[i].accuracy.value)
-    )
+    """The first epoch, counted from 1, with the best worst group and then the best accuracy."""
+    merits = [(each.groups.worst.accuracy.value, each.accuracy.value) for each in history]
+    return 1 + merits.index(max(merits))

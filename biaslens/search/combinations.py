@@ -60,7 +60,7 @@ class Space:
         return parameters
 
     def _choose(self, trial: Any, axis: str, name: str) -> Choice:
-        """Strengths have an order, which the sampler can use. Wordings have none."""
+        """A strength and a wording for the attribute. Strengths have an order, which the sampler can use."""
         levels = self.axes[axis][name]
         level = trial.suggest_int(f"strength of {name}", 0, len(levels) - 1)
         wording = trial.suggest_categorical(f"wording of {name}", range(self.wordings.get(name, 1)))
@@ -68,7 +68,7 @@ class Space:
 
 
 class _RunIsLocked:
-    """The journal's lock. The run's own lock is held already, and Optuna's would outlive a killed process."""
+    """A lock that does nothing. The run's own is held already, and Optuna's would outlive a killed process."""
 
     def acquire(self) -> bool:
         return True
@@ -78,7 +78,7 @@ class _RunIsLocked:
 
 
 def loss(effect: float, gap: float, attributes: int) -> float:
-    """Falling short of the gap costs most, overshooting less, and each attribute a little."""
+    """What the search minimises. Falling short of the gap costs most, overshooting less, and each attribute a bit."""
     share = effect / gap
     return (1 - share if share < 1 else min((share - 1) / 4, 0.2)) + _COST_OF_AN_ATTRIBUTE * attributes
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from biaslens.causes.account.quads import MEMBERS, OTHERS
+from biaslens.causes.account.matched_sets import MEMBERS, OTHERS
 from biaslens.core.types import PicturePart
 from biaslens.edits import region
 from biaslens.edits.colour import Palette, recoloured
@@ -41,11 +41,11 @@ class Picture:
 
 
 class Exchange:
-    """Both pictures of a pair get the same treatment, so that its marks cancel. Only the donors' side differs.
+    """Makes the pictures of one slice. Both of a pair get the same treatment, so that its artefacts cancel.
 
     An image gets a region or a degradation only if its donor has it, so that an effect is as common as its cause.
-    `region` is the side that mostly shows a region, with its finder, and `smaller` the one whose subjects are
-    clearly the smaller.
+    `region` is the side that mostly shows a region, with its finder, and `smaller` the one whose subjects are clearly
+    the smaller.
     """
 
     def __init__(self, sources: SourceImages) -> None:
@@ -62,8 +62,8 @@ class Exchange:
             lambda row: bool(self.texture and self.texture.is_degraded(sources.image(row)))
         )
 
-    def sides(self, quads: np.ndarray, parts: Parts) -> list[int]:
-        """Those whose images can be given the other side's parts. Blur, greyness and smallness cannot be undone."""
+    def sides(self, sets: np.ndarray, parts: Parts) -> list[int]:
+        """The sides that can be given the other's parts. Blur, greyness and smallness cannot be undone."""
         sides = [self.texture.better] if "texture" in parts and self.texture else [MEMBERS, OTHERS]
         if self.smaller is not None and not MASKED.isdisjoint(parts):
             sides = [side for side in sides if side != self.smaller] or sides
@@ -71,14 +71,13 @@ class Exchange:
             return sides[-1:]  # nothing of the recipient is left, so both directions give the same pictures
         if "colour" not in parts:
             return sides
-        grey = np.array([self._palette(row).is_grey for row in quads.ravel()]).reshape(quads.shape)
+        grey = np.array([self._palette(row).is_grey for row in sets.ravel()]).reshape(sets.shape)
         return [side for side in sides if np.mean(grey[:, side] & ~grey[:, 1 - side, ::-1]) <= _MOST_GREY]
 
-    def picture(self, quad: np.ndarray, own: int, place: int, parts: Parts, taken: int, held: Parts) -> Picture:
-        """An image of the `own` side, with `parts` from the side `taken`. `held` parts are made alike on both sides."""
+    def picture(self, matched: np.ndarray, own: int, place: int, parts: Parts, taken: int, held: Parts) -> Picture:
+        """The image `matched[own, place]` with `parts` from the side `taken`, and `held` parts alike on both sides."""
         masked = not MASKED.isdisjoint(parts)
-
-        donors = quad[:, 1 - place]
+        donors = matched[:, 1 - place]
         worsened = "texture" in held or ("texture" in parts and self._is_degraded(donors[taken]))
 
         def treatment(row: int) -> _Treatment:
@@ -86,13 +85,13 @@ class Exchange:
                 without_region="region" in held or ("region" in parts and masked),
                 degraded=worsened and not self._is_degraded(row),
                 # The dullest of the four, because colours can be taken away but not made up.
-                colours_of=min(quad.flat, key=lambda each: self._palette(each).colourfulness)
+                colours_of=min(matched.flat, key=lambda each: self._palette(each).colourfulness)
                 if "colour" in held
                 else None,
             )
 
-        front = quad[taken if "subject" in parts else own, place]
-        share = self._share(quad, place, parts, taken, held)
+        front = matched[taken if "subject" in parts else own, place]
+        share = self._share(matched, place, parts, taken, held)
         # A shrunken subject would lay bare the hole that a large one leaves.
         usual = own if self.smaller is None else self.smaller
         back = donors[taken if "background" in parts else usual]
@@ -111,12 +110,12 @@ class Exchange:
             image = image.crop((0, 0, width, height))
         return Picture(image, pasting.filled)
 
-    def _share(self, quad: np.ndarray, place: int, parts: Parts, taken: int, held: Parts) -> float | None:
-        """Of the frame, that the subject is to have. None leaves it as it is."""
+    def _share(self, matched: np.ndarray, place: int, parts: Parts, taken: int, held: Parts) -> float | None:
+        """The share of the frame that the subject is to have. None leaves it as it is."""
         if "size" in held:  # the smaller of the two, since no detail can be made up
-            return min(float(self._sources.mask(row).mean()) for row in quad[:, place]) * (1 - _TRIMMED)
+            return min(float(self._sources.mask(row).mean()) for row in matched[:, place]) * (1 - _TRIMMED)
         if "size" in parts and "subject" not in parts:
-            return float(self._sources.mask(quad[taken, 1 - place]).mean())
+            return float(self._sources.mask(matched[taken, 1 - place]).mean())
         return None
 
     def region_mask(self, row: int) -> np.ndarray | None:
@@ -125,7 +124,7 @@ class Exchange:
         return self.region[1].mask(self._sources.patches([row])[0], self._sources.image(row).size)
 
     def _with_region_of(self, donor: int, other_donor: int, image: Image.Image, row: int | None) -> Image.Image:
-        """`row` is the image's own, unless its region is gone already."""
+        """The image with a region if `donor` has one, else without. `row` is its own, unless its region is gone."""
         wanted = self.region_mask(donor)
         if row is not None and (own := self.region_mask(row)) is not None:
             # An image that keeps its region loses a piece of the same shape elsewhere.

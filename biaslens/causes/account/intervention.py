@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 
 from biaslens.causes.account.exchange import MASKED, Exchange, Parts
-from biaslens.causes.account.quads import MEMBERS, OTHERS
+from biaslens.causes.account.matched_sets import MEMBERS, OTHERS
 from biaslens.causes.engine.pairs import Pairs
 
 
 @dataclass(frozen=True)
 class PartExchange:
-    """`held` parts are made alike in both pictures."""
+    """Exchanges `parts` within each of the matched `sets`. `held` parts are made alike in both pictures."""
 
     exchange: Exchange
     embeddings: np.ndarray  # of the run
-    quads: np.ndarray
+    sets: np.ndarray
     parts: Parts
     held: Parts = ()
 
@@ -24,25 +24,26 @@ class PartExchange:
     phrase = None
 
     def pairs(self) -> Pairs:
-        jobs = list(product(self.quads, self.exchange.sides(self.quads, self.parts), (0, 1)))
+        jobs = list(product(self.sets, self.exchange.sides(self.sets, self.parts), (0, 1)))
         controls, edited = (
-            [self.exchange.picture(quad, own, place, self.parts, taken, self.held) for quad, own, place in jobs]
+            [self.exchange.picture(matched, own, place, self.parts, taken, self.held) for matched, own, place in jobs]
             for taken in (OTHERS, MEMBERS)
         )
         is_pasted = not MASKED.isdisjoint(self.parts)
-        # After the quad's first member, which stands for it, come the two images whose parts are compared.
-        compared = [quad[:, place if "subject" in self.parts else 1 - place] for quad, _, place in jobs]
+        # After the set's first member, which stands for it, come the two images whose parts are compared.
+        compared = [matched[:, place if "subject" in self.parts else 1 - place] for matched, _, place in jobs]
+        sources = [[each[MEMBERS, 0], *two, *each.flat] for (each, _, _), two in zip(jobs, compared, strict=True)]
         return Pairs(
-            rows=np.array([quad[own, place] for quad, own, place in jobs], int),
+            rows=np.array([matched[own, place] for matched, own, place in jobs], int),
             controls=[each.image for each in controls],
             edited=[each.image for each in edited],
-            sources=np.array([[q[MEMBERS, 0], *two, *q.flat] for (q, _, _), two in zip(jobs, compared, strict=True)]),
+            sources=np.array(sources),
             same_subject=is_pasted and "subject" not in self.parts,
             filled=np.array([[each.filled for each in side] for side in (controls, edited)]).T,
         )
 
     def shown(self, pairs: Pairs, moves: np.ndarray) -> np.ndarray:
-        """A background must take the picture towards its donor. The other parts are exact operations."""
+        """How far a new background takes each picture towards its donor. The other parts are exact, and get 1."""
         if "background" not in self.parts:
             return np.ones(len(pairs))
         ways = np.subtract(*self.embeddings[pairs.sources[:, 1:3].T].astype(np.float32))

@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslens.causes.account.exchange import MASKED, WHOLE, Exchange, Parts
 from biaslens.causes.account.intervention import PartExchange
-from biaslens.causes.account.quads import MEMBERS, OTHERS, Quads
+from biaslens.causes.account.matched_sets import MEMBERS, OTHERS, MatchedSets
 from biaslens.causes.attributes.maker import CHANGES_LABEL, FORBIDDEN
 from biaslens.causes.engine import shown
 from biaslens.causes.engine.checks import UNLIKE_SLICE, moves_towards
@@ -37,13 +37,17 @@ _SIZES_DIFFER = 0.7  # the chance that a subject of one side is smaller than one
 _WORTH_HOLDING = 0.1  # of the gap
 _NEARLY_ALL = 0.8  # of the gap
 _SAME_TEXTURE = "The members do not clearly differ from their class in blur, noise or compression."
+_TOO_GREY = "Too many of the images on both sides are grey."
 _COVERED = "Only the larger subjects could be moved, and a background can matter more behind a small one."
 _IN_DOUBT = "The labels of these images are in doubt, so exchanging their subjects might change the label."
 
 
 @dataclass
 class Account:
-    """`ruled_out` are the parts in which no attribute need be looked for. `region` is one that the members have."""
+    """What a slice's exchanges showed.
+
+    `ruled_out` are the parts in which no attribute need be looked for. `region` is one that the members have.
+    """
 
     causes: list[Cause] = field(default_factory=list)
     explained: Figure | None = None
@@ -62,42 +66,42 @@ class PartTests:
     def __init__(self, found: Slice, editing: Editing) -> None:
         self._found = found
         self._editing = editing
-        self._sources = sources = editing.sources
-        self._records = sources.records
-        self._members = sources.records.mask(found)
+        self._sources = editing.sources
+        self._records = editing.sources.records
+        self._members = self._records.mask(found)
         self._unclear: str | None = None  # why the members' subjects cannot be shown
-        self._exchange = Exchange(sources)
+        self._exchange = Exchange(self._sources)
 
     @cached_property
-    def _quads(self) -> Quads:
-        return Quads(self._sources, self._members, lambda _: 1)
+    def _sets(self) -> MatchedSets:
+        return MatchedSets(self._sources, self._members, lambda _: 1)
 
     @cached_property
-    def _masked_quads(self) -> Quads:
-        """Where the members' subjects are too small to recognise, their sizes and backgrounds can still be used."""
+    def _masked_sets(self) -> MatchedSets:
+        """Sets of images with clear subjects. Failing that, unclear members still lend their sizes and backgrounds."""
         masks = self._editing.masks
-        quads = Quads(self._sources, self._members, lambda row: masks.size(row) if masks.is_clear(row) else None)
-        if quads.are_enough:
-            return quads
-        self._unclear = f"No subject was told from its background in {quads.unusable} of {quads.tried} images."
-        return Quads(
+        sets = MatchedSets(self._sources, self._members, lambda row: masks.size(row) if masks.is_clear(row) else None)
+        if sets.are_enough:
+            return sets
+        self._unclear = f"No subject was told from its background in {sets.unusable} of {sets.tried} images."
+        return MatchedSets(
             self._sources,
             self._members,
             lambda row: masks.size(row) if self._members[row] or masks.is_clear(row) else None,
         )
 
     def account(self, alpha: float) -> Account:
-        """The parts that can be exchanged share `alpha`, with the exchange of several at once."""
-        reasons = {part: self.obstacle(part) for part in BROUGHT}
+        """A cause for each part. Those that are tested share `alpha` with the exchange of several at once."""
+        reasons = {part: self.prepare(part) for part in BROUGHT}
         tested = sum(reason is None for reason in reasons.values())
-        gap = self._found.measured.gap
+        found, gap = self._found, self._found.measured.gap
         expected = Expectation(1 if gap > 0 else -1, alpha / max(tested + (tested > 1), 1), gap)
         account = Account()
         for part, reason in reasons.items():
-            found = self._found
-            cause = (
-                untested(found.label, [found.id], part, reason, part) if reason else self._test(part, expected, account)
-            )
+            if reason:
+                cause = untested(found.label, [found.id], part, reason, part)
+            else:
+                cause = self._test(part, expected, account)
             account.causes.append(cause)
             both_ways = cause.verdict == "refuted" and cause.on_members and cause.on_others
             if both_ways or (part == "texture" and cause.reason in (_SAME_TEXTURE, UNLIKE_SLICE)):
@@ -107,35 +111,30 @@ class PartTests:
         account.explained = self._together(account, expected)
         return account
 
-    def obstacle(self, part: PicturePart) -> str | None:
-        """Why a part must not be exchanged, or cannot be. If it can, what is to be exchanged has now been found."""
+    def prepare(self, part: PicturePart) -> str | None:
+        """Find what there is to exchange in a part. Returns why it must not be exchanged or cannot be, else None."""
         if reason := self._barred().get(part):
             return reason
-        if not self._quads.are_enough:
+        if not self._sets.are_enough:
             return f"An exchange needs {2 * LEAST_UNITS} members, and as many other images of their class."
-        sides = [rows[:_COMPARED] for rows in self._quads.sides]
+        sides = [rows[:_COMPARED] for rows in self._sets.sides]
         if part == "texture":
             self._exchange.texture = texture_difference(*([*map(self._sources.image, rows)] for rows in sides))
             return None if self._exchange.texture else _SAME_TEXTURE
         if part == "colour":
-            return (
-                None
-                if self._exchange.sides(self._quads.rows, [part])
-                else "Too many of the images on both sides are grey."
-            )
+            return None if self._exchange.sides(self._sets.rows, [part]) else _TOO_GREY
         if part == "region":
             return self._sources.patch_error or self._locate(sides)
         if self._records.lacks(self._found.label or "") and not self._sources.masks_given:
             return "Images that lack a label have no subject to cut out."
-        return self._sources.mask_error or self._editing.masks.flaw or self._obstacle_to_pasting(part)
+        return self._sources.mask_error or self._editing.masks.flaw or self._prepare_pasting(part)
 
-    def _obstacle_to_pasting(self, part: PicturePart) -> str | None:
-        quads = self._masked_quads
-        if not quads.are_enough:
+    def _prepare_pasting(self, part: PicturePart) -> str | None:
+        sets = self._masked_sets
+        if not sets.are_enough:
             return self._unclear
-        larger = placements(
-            *(np.array([self._sources.mask(row).mean() for row in rows]) for rows in quads.sides)
-        ).mean()
+        ours, theirs = (np.array([self._sources.mask(row).mean() for row in rows]) for rows in sets.sides)
+        larger = placements(ours, theirs).mean()
         if max(larger, 1 - larger) >= _SIZES_DIFFER:
             self._exchange.smaller = OTHERS if larger > 0.5 else MEMBERS
         if self._unclear and (part == "subject" or self._exchange.smaller != MEMBERS):
@@ -144,13 +143,14 @@ class PartTests:
         return "The members' subjects are about as large as the others." if is_alike else None
 
     def intervention(self, parts: Parts, held: Parts = ()) -> PartExchange:
-        """Where the subjects differ in size, an exchange of subjects leaves that out."""
-        quads = (self._quads if MASKED.isdisjoint(parts) else self._masked_quads).rows
+        """The exchange of prepared parts. Where subjects differ in size, an exchange of subjects holds that fixed."""
+        sets = (self._sets if MASKED.isdisjoint(parts) else self._masked_sets).rows
         if set(parts) & MASKED == {"subject"} and self._exchange.smaller is not None:
             held = [*held, "size"]
-        return PartExchange(self._exchange, self._records.embeddings, quads, parts, held)
+        return PartExchange(self._exchange, self._records.embeddings, sets, parts, held)
 
     def _barred(self) -> Mapping[PicturePart, str]:
+        """The parts that must stay as they are, each with its reason."""
         found, pair_maker = self._found, self._editing.pair_maker
         reasons: dict[PicturePart, str] = {}
         if found.possibly_mislabelled:
@@ -161,7 +161,7 @@ class PartTests:
         return reasons | dict.fromkeys(pair_maker.forbidden.parts, FORBIDDEN)
 
     def _locate(self, sides: list[list[int]]) -> str | None:
-        """Look for a region that the members have, and then for one that they lack."""
+        """Look for a region that the members have, then for one that they lack. Returns a reason if there is none."""
         features = list(map(self._sources.patches, sides))
         for side in (MEMBERS, OTHERS):
             if finder := find_region(features[side], features[1 - side]):
@@ -204,12 +204,11 @@ class PartTests:
         )
         # A region, a palette and a size are the slice's own, which an encoder may look past.
         is_matched = part in ("region", "colour", "size") or not effect.estimate
+        is_like_slice = is_matched or moves_towards(self._records, self._members, effect.move)
         texture = self._exchange.texture
         return effect, effect.cause(
             expected,
-            cannot_confirm=None
-            if is_matched or moves_towards(self._records, self._members, effect.move)
-            else UNLIKE_SLICE,
+            cannot_confirm=None if is_like_slice else UNLIKE_SLICE,
             cannot_refute=_COVERED if part == "background" and self._exchange.smaller is not None else None,
             label=self._found.label,
             slice_ids=[self._found.id],
@@ -222,7 +221,7 @@ class PartTests:
         )
 
     def _together(self, account: Account, expected: Expectation) -> Figure | None:
-        """All the confirmed parts are exchanged at once, so that what they share is counted once."""
+        """The share that the confirmed parts explain. They are exchanged at once, so that overlaps count once."""
         shares = [
             Figure(cause.share, cause.share_ci, cause.pairs)
             for cause in account.causes
@@ -239,6 +238,6 @@ class PartTests:
 
 
 def _may_matter(cause: Cause) -> bool:
-    """A part that falls just short of being confirmed could still be what makes a broader one pass."""
+    """Whether a narrow part could be what makes a broader one pass: it is confirmed, or falls just short."""
     doubtful = cause.verdict == "inconclusive" and cause.reason != UNLIKE_SLICE
     return cause.verdict == "confirmed" or (doubtful and (cause.share or 0) >= _WORTH_HOLDING)

@@ -13,12 +13,12 @@ from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.editors import Editors
 from biaslens.edits.generator import Edits
 
-_LEAST_MOVE = 0.15  # the share of the way from real images without an attribute to those with it
+LEAST_MOVE = 0.15  # the share of the way from real images without an attribute to those with it
 
 
 @dataclass(frozen=True)
 class Addition:
-    """By default, the control has none of the attributes."""
+    """Adds the `edits` to the `rows`. Unless `controls` are given, a control has none of the attributes."""
 
     editors: Editors
     detector: AttributeDetector
@@ -28,11 +28,11 @@ class Addition:
 
     @property
     def name(self) -> str:
-        return " + ".join(editor.name for editor, _ in self.editors.chain(self.edits))
+        return " + ".join(editor.name for editor in self.editors.used_by(self.edits))
 
     @property
     def phrase(self) -> str | None:
-        """An exact edit is its attribute by definition."""
+        """The prompt of the first inexact edit. An exact one is its attribute by definition."""
         inexact = (edits for editor, edits in self.editors.chain(self.edits) if not editor.is_exact)
         return next((edits[0].prompt for edits in inexact), None)
 
@@ -47,7 +47,7 @@ class Addition:
             edited=[edited.image for _, _, edited in whole],
             sources=np.array(donors, int).reshape(-1, 2),
             donors=2,
-            same_subject=all(editor.uses_masks for editor, _ in self.editors.chain(self.edits)),
+            same_subject=all(editor.uses_masks for editor in self.editors.used_by(self.edits)),
             failed=len(made) - len(whole),
         )
 
@@ -61,7 +61,7 @@ class Addition:
         real = self.detector.real_difference(attribute)
         direction = self.detector.direction(attribute) + unit(real)
         way = float(real @ direction)
-        return moves @ direction / way - _LEAST_MOVE if way > 0 else np.sign(moves @ direction)
+        return moves @ direction / way - LEAST_MOVE if way > 0 else np.sign(moves @ direction)
 
     def _in_pixels(self, attribute: Attribute, pairs: Pairs) -> np.ndarray:
         """Whether each edit moved the pixel measure by half of the pool's spread. Encoders look past light."""

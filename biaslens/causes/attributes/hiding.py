@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from biaslens.causes.attributes.addition import LEAST_MOVE
 from biaslens.causes.engine.pairs import Pairs
 from biaslens.discover.describe.contrast import difference
 from biaslens.edits.attributes import Attribute
@@ -15,7 +16,6 @@ from biaslens.edits.sources import SourceImages
 
 _IMAGES = 32
 _LARGEST = 0.4  # of the frame, which leaves room for the control's hole
-_LEAST_MOVE = 0.15  # of the way from the members to the rest of their class
 
 
 def thing_in(name: str) -> str | None:
@@ -36,12 +36,12 @@ class Hiding:
     phrase = None
 
     def pairs(self) -> Pairs:
-        """To paint over the class's own subject is damage, in either picture."""
+        """Pairs of the members in which the thing is found. To paint over the subject counts as damage."""
         sources = self.sources
         drawn = sources.draw(self.members, _IMAGES)
-        found = {row: sources.hole_for(row, self.word) for row in drawn.tolist()}
         holes, damage = {}, []
-        for row, hole in found.items():
+        for row in drawn.tolist():
+            hole = sources.hole_for(row, self.word)
             if 0 < hole.mean() <= _LARGEST:
                 subject = sources.mask(row)
                 holes[row] = np.roll(hole, elsewhere(hole, row, subject), (0, 1)) & ~hole, hole
@@ -59,4 +59,4 @@ class Hiding:
 
     def shown(self, pairs: Pairs, moves: np.ndarray) -> np.ndarray:
         words = self.detector.direction(self.attribute)
-        return -(moves @ words) / max(difference(self.detector.records, self.members) @ words, 1e-6) - _LEAST_MOVE
+        return -(moves @ words) / max(difference(self.detector.records, self.members) @ words, 1e-6) - LEAST_MOVE

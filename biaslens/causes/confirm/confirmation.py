@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from biaslens.causes.account.parts import Account, PartTests
-from biaslens.causes.attributes.effects import CandidateCause
-from biaslens.causes.attributes.hiding import Hiding, thing_in
-from biaslens.causes.confirm.candidates import CandidateAttributes
-from biaslens.causes.confirm.own_edits import tied_to
-from biaslens.causes.confirm.picks import CombinationSearch
+from biaslens.causes.attributes.effects import CandidateCause, measured_causes
+from biaslens.causes.confirm.candidates import candidates_for
+from biaslens.causes.confirm.combining import SearchBudget
 from biaslens.causes.confirm.recording import earlier_attributes, with_reason, with_result, with_sensitivities
 from biaslens.causes.engine.verdicts import explains_the_slice, surest, untested
 from biaslens.causes.matching import matched_gap
@@ -20,9 +18,7 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.types import Figure
-from biaslens.edits.attributes import OWN
 from biaslens.edits.generator import Edit
-from biaslens.embeddings.people import SKIN
 
 _OUT_OF_TIME = "The time was up before its turn. Raise --time-budget, or pick it with --slice."
 _NO_TIME_TO_NAME = "The time was up before its attributes were tested. Raise --time-budget."
@@ -31,7 +27,7 @@ Step = tuple[Audit, dict[str, bytes]]
 
 
 def chosen_slices(audit: Audit, label: str | None, ids: Sequence[str]) -> list[Slice]:
-    """The weak ones come first; and among either kind, those that no earlier call reached."""
+    """The slices to test, the weak ones first; and among either kind, first those that no earlier call reached."""
     if unknown := [each for each in ids if each not in {found.id for found in audit.slices}]:
         raise BiaslensError(
             f"The run has no slice {listing(unknown)}. It has {listing((s.id for s in audit.slices), 30) or 'none'}."
@@ -63,14 +59,13 @@ class Confirmation:
             yield from self._slices([each for each in slices if each.direction == direction], trials)
         for number, label in enumerate(labels if self._editing.attributes.own else []):
             if number and self._out_of_time():
-                log.warning(
-                    "The time is up before your own edits reach %s. Raise --time-budget.", listing(labels[number:])
-                )
+                left = listing(labels[number:])
+                log.warning("The time is up before your own edits reach %s. Raise --time-budget.", left)
                 break
             yield self._sensitivities(label)
 
     def _slices(self, slices: Sequence[Slice], trials: int) -> Iterator[Step]:
-        """All their accounts, and then their attributes. The first of each is done however late it is."""
+        """Exchange the parts of all, then test their attributes. The first of each is done however late it is."""
         accounts: list[tuple[Slice, Account]] = []
         for number, found in enumerate(slices):
             if self._accounts and self._out_of_time():
@@ -81,7 +76,7 @@ class Confirmation:
                 yield self._audit, {}
                 break
             log.info("Exchanging the parts of %s (%s).", found.id, found.names[0])
-            account = PartTests(found, self._editing).account(self._audit.provenance.alpha)
+            account = PartTests(found, self._editing).account(self._editing.alpha)
             accounts.append((found, account))
             self._accounts += 1
             kept, theirs = earlier_attributes(self._audit, found)  # until they are measured again
@@ -93,64 +88,29 @@ class Confirmation:
                 self._audit = with_reason(self._audit, [each.id for each in left], _NO_TIME_TO_NAME)
                 yield self._audit, {}
                 break
-            yield self._name(found, account, trials)
+            yield self._attributes(found, account, trials)
 
-    def _name(self, found: Slice, account: Account, trials: int) -> Step:
-        """Test edits made from words, and the user's own, that have to do with the slice."""
-        editing = self._editing
+    def _attributes(self, found: Slice, account: Account, trials: int) -> Step:
+        """Test the edits that have to do with the slice: those made from words, and the user's own."""
         log.info("Looking for the attributes of %s.", found.id)
-        candidates = CandidateAttributes(found, account, editing.pair_maker, editing.detector, editing.encoder)
-        search = CombinationSearch(found, candidates, editing.pair_maker, editing.sources, editing.detector)
-        chosen = dict.fromkeys([*candidates.singles, *search.picks(trials, self._study, self._out_of_time)])
-        excesses = {
-            CandidateCause(found.label, edits, 1 if found.measured.gap > 0 else -1, found): min(
-                candidates.excess(edit.attribute) for edit in edits
-            )
-            for edits in chosen
-            # The user may test any lighting, but not as the cause of a difference in skin tone.
-            if SKIN not in editing.traits[found.id] or all(edit.attribute.part != "colour" for edit in edits)
-        }
-        for attribute in editing.attributes.own:
-            if attribute.axis == OWN and not editing.pair_maker.obstacle(attribute, found.label):
-                tie = tied_to(found, attribute, account.region, editing.pair_maker, editing.sources, editing.encoder)
-                excesses |= [tie] if tie else []
-        if hidden := self._hiding(found):
-            excesses[hidden] = candidates.excess(hidden.edits[0].attribute)
-        causes, pictures = self._causes(list(excesses))
+        budget = SearchBudget(trials, self._out_of_time, self._study)
+        candidates, untestable = candidates_for(found, account, self._editing, budget)
+        causes, pictures = self._causes(candidates)
         # An attribute accounts for no more of the gap than its effect, times the excess of members that have it.
         shares = [
-            Figure(cause.share * excess, (cause.share_ci[0] * excess, cause.share_ci[1] * excess), cause.pairs)
-            for cause, excess in zip(causes, excesses.values(), strict=True)
-            if cause.verdict == "confirmed" and cause.share and cause.share_ci
+            Figure(cause.share * each.excess, (ci[0] * each.excess, ci[1] * each.excess), cause.pairs)
+            for cause, each in zip(causes, candidates, strict=True)
+            if cause.verdict == "confirmed" and cause.share and (ci := cause.share_ci)
         ]
-        if candidates.obstacle and not hidden:
-            causes.append(untested(found.label, [found.id], *candidates.obstacle))
-        return self._record(found, [*account.causes, *causes], [account.explained, *shares]), pictures
-
-    def _hiding(self, found: Slice) -> CandidateCause | None:
-        """A thing that no generator can add can still be painted out. Not in slices that are about people."""
-        editing = self._editing
-        if found.source == "attribute" or not thing_in(found.names[0]) or editing.traits[found.id]:
-            return None
-        thing, forbidden = editing.attributes.named(found.names[0]), editing.pair_maker.forbidden
-        labels = [found.label] if found.label else editing.sources.records.class_labels
-        is_barred = thing in forbidden or "region" in forbidden.parts or any(map(thing.names_class, labels))
-        if is_barred or editing.pair_maker.editors.of(thing) or editing.sources.finder_error:
-            return None
-        hiding = Hiding(
-            editing.sources, editing.detector, thing, str(thing_in(found.names[0])), editing.sources.records.mask(found)
-        )
-        return CandidateCause(
-            found.label, (Edit(thing, 1),), -1 if found.measured.gap > 0 else 1, found, undoes=True, hiding=hiding
-        )
+        return self._record(found, [*account.causes, *causes, *untestable], [account.explained, *shares]), pictures
 
     def _sensitivities(self, label: str) -> Step:
-        """The user's own attributes that no slice of the class was tested for. Their effect may go either way."""
+        """Test, in either direction, the user's own attributes that no slice of the class was tested for."""
         pair_maker = self._editing.pair_maker
         candidates = []
         causes = []
         for attribute in self._editing.attributes.own:
-            if reason := pair_maker.obstacle(attribute, label):
+            if reason := pair_maker.why_untestable(attribute, label):
                 causes.append(untested(label, [], attribute.name, reason))
             elif self._tested.isdisjoint({(label, attribute.name), (None, attribute.name)}):
                 edit = Edit(attribute, pair_maker.strengths(attribute, label, None)[1])
@@ -161,8 +121,8 @@ class Confirmation:
 
     def _causes(self, candidates: Sequence[CandidateCause]) -> tuple[list[Cause], dict[str, bytes]]:
         self._tested |= {(each.label, each.edits[0].attribute.name) for each in candidates if len(each.edits) == 1}
-        tests = self._editing.effect_tests()
-        return tests.causes(candidates), tests.pictures
+        pictures: dict[str, bytes] = {}
+        return measured_causes(self._editing, candidates, pictures), pictures
 
     def _record(self, found: Slice, causes: list[Cause], shares: list[Figure | None]) -> Audit:
         explained = surest(shares)

@@ -5,25 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from biaslens.causes.engine.verdicts import explains_the_slice
+from biaslens.causes.engine.verdicts import ORDER, explains_the_slice
 from biaslens.core.results import Audit, Cause, Slice
 from biaslens.core.review import without_doubt
 from biaslens.core.types import Figure
 
-_ORDER = ("confirmed", "refuted", "inconclusive", "untested")
 _SAYS_MORE = 1.3  # an attribute comes before a part of about its size
 _NO_EDIT = "No edit can reach it."
 
 
 def with_result(audit: Audit, found: Slice, causes: list[Cause], explained: Figure | None) -> Audit:
     measured = any(cause.verdict != "untested" for cause in causes)
-    low, high = np.clip(explained.ci, 0, 1).tolist() if explained and explained.ci else (None, None)
     reasons = dict.fromkeys(cause.reason for cause in causes)
     found = replace(
         found,
         verdict="inconclusive" if measured else "untested",
         explained=min(explained.value, 1.0) if explained else 0.0,
-        explained_ci=None if low is None or high is None else (low, high),
+        explained_ci=tuple(np.clip(explained.ci, 0, 1).tolist()) if explained and explained.ci else None,
         explained_pairs=explained.count if explained else 0,
         untested_because=None if measured else " ".join([_NO_EDIT, *reasons]),
     )
@@ -60,6 +58,6 @@ def _with_causes(audit: Audit, causes: list[Cause]) -> Audit:
 
     def importance(cause: Cause) -> tuple[int, int, float]:
         place = min((places[each] for each in cause.slice_ids if each in places), default=len(places))
-        return place, _ORDER.index(cause.verdict), -abs(cause.effect or 0) * (1 if cause.part else _SAYS_MORE)
+        return place, ORDER.index(cause.verdict), -abs(cause.effect or 0) * (1 if cause.part else _SAYS_MORE)
 
     return replace(audit, causes=sorted(causes, key=importance))

@@ -1,13 +1,11 @@
 """Which pairs may count. The classifier's scores play no part."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from biaslens.causes.engine.pairs import Intervention, Pairs
 from biaslens.core.console import log
@@ -58,7 +56,7 @@ class Realism:
         self._duplicate_ids = duplicate_ids
 
     def accepts(self, vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
-        """`originals` are the rows that the images were made from. They do not count, nor do their near-duplicates."""
+        """Whether each is near a real image, other than the row in `originals` that it was made from, or its copies."""
         own = self._distances(self._embeddings[originals], originals)  # an unusual image may stay so
         return self._distances(vectors, originals) <= np.maximum(self._bar, _FARTHER_THAN_ITS_OWN * own)
 
@@ -79,7 +77,7 @@ class Realism:
 
 
 class PairChecks:
-    """The encoder sees every picture, and the judge those that it passes most narrowly.
+    """Makes an intervention's pairs and drops the faulty ones. The judge sees those that the encoder barely passes.
 
     `subject_of` gives words for what a row's class shows, if it has any.
     """
@@ -109,21 +107,23 @@ class PairChecks:
             kept[~passes] = False
 
         shown = intervention.shown(pairs, edited - controls)
-        of_class = _of_both(pairs)([self._class_margins(pairs, each) for each in (controls, edited)], axis=0)
+        of_both = np.max if pairs.same_subject else np.min
+        of_class = of_both([self._class_margins(pairs, each) for each in (controls, edited)], axis=0)
         drop(NO_CHANGE, shown > 0)
         drop(LOST_CLASS, of_class > 0)
         drop(UNREALISTIC, self._realism.accepts(controls, pairs.rows) & self._realism.accepts(edited, pairs.rows))
-        for reason, margins, passes in (
-            (NO_CHANGE, shown, lambda at: self._judged_change(pairs, at, intervention.phrase)),
-            (LOST_CLASS, of_class, lambda at: self._judged_class(pairs, at)),
-        ):
-            doubtful = [at for at in np.argsort(margins, kind="stable") if kept[at] and margins[at] < _IN_DOUBT]
-            failed = [at for at in doubtful[:_MOST_JUDGED] if not passes(at)]
-            drop(reason, ~np.isin(np.arange(len(pairs)), failed))
+        for at in _narrowest(shown, kept):
+            answers = self._answers(pairs, at, intervention.phrase)
+            if answers is not None and answers[1] <= answers[0]:
+                drop(NO_CHANGE, np.arange(len(pairs)) != at)
+        for at in _narrowest(of_class, kept):
+            answers = self._answers(pairs, at, self._subject_of(pairs.rows[at]))
+            if answers is not None and of_both(answers) <= 0:
+                drop(LOST_CLASS, np.arange(len(pairs)) != at)
         return Checked(pairs.take(kept), controls[kept], edited[kept], +dropped)
 
     def _class_margins(self, pairs: Pairs, vectors: np.ndarray) -> np.ndarray:
-        """A slice's own images can be far from typical, so a picture need only be about as clear as its sources."""
+        """By how much each picture shows its class. It need only be about as clear as its sources, if those are odd."""
         records = self._records
         labels = records.classes[pairs.rows]
         origins, ways = (each[labels] for each in self._class_axes)
@@ -138,35 +138,28 @@ class PairChecks:
         means = means_by(self._records.classes, self._records.embeddings)
         origins = (means.sum(axis=0) - means) / max(len(means) - 1, 1)
         labels = self._records.class_labels
-        for number, label in enumerate(
-            labels
-        ):  # with several labels an image, the only rival is the label's other side
+        # With several labels an image, the only rival is the label's other side.
+        for number, label in enumerate(labels):
             if self._records.lacks(label) and (positive := label.removeprefix("not ")) in labels:
                 origins[[number, labels.index(positive)]] = means[[labels.index(positive), number]]
         ways = means - origins
         return origins, ways / np.maximum(np.square(ways).sum(axis=1, keepdims=True), 1e-9)
 
-    def _judged_change(self, pairs: Pairs, at: int, phrase: str | None) -> bool:
-        answers = self._answers([pairs.controls[at], pairs.edited[at]], phrase)
-        return answers is None or answers[1] > answers[0]
-
-    def _judged_class(self, pairs: Pairs, at: int) -> bool:
-        answers = self._answers([pairs.controls[at], pairs.edited[at]], self._subject_of(pairs.rows[at]))
-        return answers is None or _of_both(pairs)(answers) > 0
-
-    def _answers(self, images: Sequence[Image.Image], phrase: str | None) -> np.ndarray | None:
+    def _answers(self, pairs: Pairs, at: int, phrase: str | None) -> np.ndarray | None:
+        """How clearly the judge sees the phrase in a pair's control and in its edit. None if it cannot be asked."""
         if self._judge is None or phrase is None:
             return None
         try:
-            return self._judge.answers_about(images, [phrase])[:, 0]
+            return self._judge.answers_about([pairs.controls[at], pairs.edited[at]], [phrase])[:, 0]
         except BiaslensError as error:
             log.warning("%s The encoder alone checks the pairs.", error)
             self._judge = None
             return None
 
 
-def _of_both(pairs: Pairs) -> Callable[..., Any]:
-    return np.max if pairs.same_subject else np.min
+def _narrowest(margins: np.ndarray, kept: np.ndarray) -> list[int]:
+    """The few kept pairs that passed a check most narrowly, if they are in doubt."""
+    return [at for at in np.argsort(margins, kind="stable") if kept[at] and margins[at] < _IN_DOUBT][:_MOST_JUDGED]
 
 
 def moves_towards(records: Records, members: np.ndarray, move: np.ndarray) -> bool:

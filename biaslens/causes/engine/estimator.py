@@ -21,7 +21,7 @@ _UNMOVED = 0.01
 
 @dataclass(frozen=True)
 class Effect:
-    """`estimate` is None if too few pairs passed their checks."""
+    """An intervention's checked and scored pairs, with their mean change: None if too few passed."""
 
     generator: str
     checked: Checked
@@ -30,20 +30,22 @@ class Effect:
 
     @property
     def move(self) -> np.ndarray:
-        """Of the embeddings, on average."""
+        """The mean move of the embeddings, from control to edit."""
         return (self.checked.edited - self.checked.controls).mean(axis=0)
 
     def cause(
         self, expected: Expectation, *, cannot_confirm: str | None = None, cannot_refute: str | None = None, **more: Any
     ) -> Cause:
-        """The two texts are faults of the edits as a whole, which no effect makes up for. `more` names the cause."""
+        """The result with its verdict, and with `more` as its further fields.
+
+        `cannot_confirm` and `cannot_refute` are faults of the edits as a whole, which make that verdict inconclusive.
+        """
         dropped = self.checked.dropped
         counts: dict[str, Any] = {"pairs": len(self.pairs), "dropped": dropped.total(), "dropped_because": {**dropped}}
         more |= counts | {"generator": self.generator, "margin": expected.margin}
         if self.estimate is None:
-            return Cause(
-                effect=None, ci=None, verdict="untested", reason=too_few(len(self.pairs), dropped) or DEPENDENT, **more
-            )
+            reason = too_few(len(self.pairs), dropped) or DEPENDENT
+            return Cause(effect=None, ci=None, verdict="untested", reason=reason, **more)
         value, interval = self.estimate.value, self.estimate.interval(expected.alpha)
         verdict, reason = verdict_of(value, interval, expected)
         if fault := {"confirmed": cannot_confirm, "refuted": cannot_refute}.get(verdict):
@@ -61,7 +63,7 @@ class Effect:
 
 
 class Estimator:
-    """How many pairs an intervention makes is settled before any is scored, so its interval holds as it stands."""
+    """Scores pairs, each picture once. Their number is settled before any is scored, so intervals hold as they are."""
 
     def __init__(self, records: Records, scorer: Scorer, checks: PairChecks) -> None:
         self._records = records
@@ -77,12 +79,12 @@ class Estimator:
         return Effect(intervention.name, checked, pairs, pairs.estimate(units) if is_enough else None)
 
     def scored(self, pairs: Pairs) -> ScoredPairs:
-        """Unchecked pairs serve only to choose what to measure."""
+        """The pairs with their scores. Those that were not checked may serve only to choose what to measure."""
         labels = self._records.labels[pairs.rows].tolist()
-        before, after = (self.scores(side, labels) for side in (pairs.controls, pairs.edited))
+        before, after = (self._scored(side, labels) for side in (pairs.controls, pairs.edited))
         return ScoredPairs(**vars(pairs), before=before, after=after)
 
-    def scores(self, images: Sequence[Image.Image], labels: Sequence[str]) -> np.ndarray:
+    def _scored(self, images: Sequence[Image.Image], labels: Sequence[str]) -> np.ndarray:
         keys = [(pixel_digest(image), label) for image, label in zip(images, labels, strict=True)]
         if fresh := {key: image for key, image in zip(keys, images, strict=True) if key not in self._scores}:
             scores = self._scorer(list(fresh.values()), [label for _, label in fresh])

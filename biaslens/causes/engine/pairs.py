@@ -15,7 +15,7 @@ from biaslens.pipeline.measures import measure
 
 @dataclass(frozen=True, kw_only=True)
 class Pairs:
-    """Each is a control and an edit of one row's image, which differ in one thing. They hold no score."""
+    """Pairs of a control and an edit of a row's image, which differ in one thing. They hold no score."""
 
     rows: np.ndarray
     controls: list[Image.Image]
@@ -43,7 +43,7 @@ class Pairs:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoredPairs(Pairs):
-    """With the probability of the true class for each control and each edit."""
+    """Pairs with the probability of the true class for each control and each edit."""
 
     before: np.ndarray
     after: np.ndarray
@@ -53,7 +53,7 @@ class ScoredPairs(Pairs):
         return self.after - self.before
 
     def estimate(self, units: np.ndarray) -> Estimate | None:
-        """`units` has a number for each row of the run, which those that are not independent share."""
+        """The mean change. `units` has a number for each row of the run, which dependent rows share."""
         return mean_change(self.changes, units[self.rows], *units[self.sources[:, : self.donors].T])
 
 
@@ -69,14 +69,14 @@ class Intervention(Protocol):
         """Words for what an edit has and its control lacks, if a judge could be asked about them."""
 
     def pairs(self) -> Pairs:
-        """The same ones at every call."""
+        """Its pairs, which are the same at every call."""
 
     def shown(self, pairs: Pairs, moves: np.ndarray) -> np.ndarray:
         """How clearly each pair shows the change, from how its embedding moved: over 0 if it does, and 1 if fully."""
 
 
 def mean_change(changes: np.ndarray, *clusterings: np.ndarray) -> Estimate | None:
-    """With a multi-way cluster-robust error. None unless each clustering has two clusters."""
+    """The mean, with a multi-way cluster-robust error. None unless each clustering has two clusters."""
     if not len(changes):
         return None
     distinct = {codes(each).tobytes(): each for each in clusterings}.values()
@@ -89,6 +89,6 @@ def mean_change(changes: np.ndarray, *clusterings: np.ndarray) -> Estimate | Non
 
 
 def mean_change_figure(changes: np.ndarray, units: np.ndarray) -> Figure:
-    """For a change that is described, and gets no verdict. Its interval is not adjusted."""
+    """The mean with an unadjusted interval, for a change that gets no verdict."""
     estimate = mean_change(changes, units)
     return Figure(float(changes.mean()), estimate.interval() if estimate else None, len(changes))

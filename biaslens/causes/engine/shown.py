@@ -18,8 +18,6 @@ _SIDE = 256
 
 def examples(made: ScoredPairs, names: np.ndarray | None, pictures: dict[str, bytes]) -> list[Example]:
     """The pairs whose change is nearest to the mean, so that the pictures neither overstate nor belie it."""
-    if not len(made.rows):
-        return []
     nearest = np.argsort(np.abs(made.changes - made.changes.mean()), kind="stable")
     distinct = nearest[np.sort(np.unique(made.rows[nearest], return_index=True)[1])]
     return [

@@ -8,11 +8,12 @@ from typing import Any
 from biaslens.core.results import Cause
 from biaslens.core.types import Figure, Interval, PicturePart, Verdict
 
+ORDER = ("confirmed", "refuted", "inconclusive", "untested")  # in which results are listed
+MARGIN = 0.1
 LEAST_UNITS = 4
 DEPENDENT = f"The pairs come from under {LEAST_UNITS} independent groups of images."
 
 _LEAST_PAIRS = 8
-_MARGIN = 0.1
 _LEAST_MARGIN = 0.02
 _ENOUGH_EXPLAINED = 0.5  # of its gap, for a slice to be confirmed
 _SURELY_EXPLAINED = 0.25  # and what the interval must show
@@ -33,11 +34,11 @@ class Expectation:
 
 def margin_for(gap: float | None) -> float:
     """The effect that counts: 0.1, or a quarter of the slice's gap if that is less, but at least 0.02."""
-    return _MARGIN if gap is None else max(min(_MARGIN, abs(gap) / 4), _LEAST_MARGIN)
+    return MARGIN if gap is None else max(min(MARGIN, abs(gap) / 4), _LEAST_MARGIN)
 
 
 def verdict_of(effect: float, interval: Interval, expected: Expectation) -> tuple[Verdict, str]:
-    """With its reason."""
+    """The verdict on an effect, and its reason."""
     sign, margin = expected.sign or (1 if effect > 0 else -1), expected.margin
     least, most = sorted(sign * end for end in interval)
     change = f"{'rise' if sign > 0 else 'drop'} of {margin:.2f}"

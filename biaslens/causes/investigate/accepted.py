@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from biaslens.causes.investigate.screening import MARGIN, Screening
-from biaslens.causes.investigate.trials import PREDICTS_WELL, TrialRunner, sign_of
+from biaslens.causes.engine.verdicts import MARGIN
+from biaslens.causes.investigate.screening import Screening
+from biaslens.causes.investigate.trials import PREDICTS_WELL, sign_of
 from biaslens.core.investigation import Round, Trial
 from biaslens.edits.attributes import SETTING
 
@@ -23,16 +24,16 @@ def signed_effect(trial: Trial) -> float:
     return sign_of(trial) * trial.effect.value if trial.effect else 0
 
 
-def is_sensitivity(trial: Trial, runner: TrialRunner, screening: Screening) -> bool:
-    """Any classifier fails under some edit. That is a bias only if the pool shows it, or the user asked."""
-    backed = trial.source in ("user", "slice") or any(
-        screening.supported(edit.attribute) for edit in runner.edits(trial)
-    )
-    return trial.direction == "low" and not backed
+def is_sensitivity(trial: Trial, screening: Screening) -> bool:
+    """Whether it is a drop that neither the pool shows nor the user asked about. Any model fails under some edit."""
+    if trial.direction == "high" or trial.source in ("user", "slice"):
+        return False
+    return not any(screening.pool.shows(edit.attribute) for edit in screening.runner.edits(trial))
 
 
-def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Screening) -> list[Trial]:
+def accepted_trials(rounds: Sequence[Round], screening: Screening) -> list[Trial]:
     """The trials with a clear effect of their own: no part of a better pair, and no other trial's side effect."""
+    runner = screening.runner
     best: dict[frozenset[str], Trial] = {}
     for trial in sorted(trials_of(rounds), key=lambda each: (predicts(each), signed_effect(each)), reverse=True):
         edits = runner.edits(trial)
@@ -42,8 +43,7 @@ def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Scr
 
     def covers(trial: Trial, other: Trial) -> bool:
         """Whether `other` can be put down to `trial`."""
-        ours = runner.edits(trial)
-        theirs = runner.edits(other)
+        ours, theirs = runner.edits(trial), runner.edits(other)
         if trial.direction != other.direction:
             # If one setting helps, swapping it for any other harms.
             places = all(any(edit.attribute.axis == SETTING for edit in edits) for edits in (ours, theirs))
@@ -51,30 +51,26 @@ def accepted_trials(rounds: Sequence[Round], runner: TrialRunner, screening: Scr
         if len(theirs) < len(ours):
             better = signed_effect(trial) >= 1.4 * signed_effect(other)
             return better and all(any(screening.explains(cause, edit) for cause in ours) for edit in theirs)
-        matches = signed_effect(trial) >= (
-            0.75 if any(e.attribute.axis == SETTING for e in theirs) else 0.5
-        ) * signed_effect(other)
+        needed = 0.75 if any(edit.attribute.axis == SETTING for edit in theirs) else 0.5
+        matches = signed_effect(trial) >= needed * signed_effect(other)
         return matches and all(any(screening.explains(cause, edit) for edit in theirs) for cause in ours)
 
     def support(trial: Trial) -> float:
-        return min(sign_of(trial) * screening.association(edit.attribute) for edit in runner.edits(trial))
+        return min(sign_of(trial) * screening.pool.statistic(edit.attribute) for edit in runner.edits(trial))
 
     def shown(trial: Trial) -> bool:
         """Whether the pool shows each of its attributes, in the claimed direction."""
-        return support(trial) > 0 and all(screening.supported(edit.attribute) for edit in runner.edits(trial))
+        return support(trial) > 0 and all(screening.pool.shows(edit.attribute) for edit in runner.edits(trial))
 
-    main = [trial for trial in best.values() if not is_sensitivity(trial, runner, screening)]
+    main = [trial for trial in best.values() if not is_sensitivity(trial, screening)]
     named = {trial.name for trial in trials_of(rounds) if trial.source == "slice"}
     largest = max(map(signed_effect, main), default=0)
 
     def clear(trial: Trial) -> bool:
-        """Beside a strong cause, a weak or erratic effect is noise, unless the pool shows it too."""
+        """Whether it stands out. Beside a strong cause, a weak or erratic effect is noise unless the pool shows it."""
         backed = shown(trial) and predicts(trial) >= 0.7
-        return (
-            signed_effect(trial) == largest
-            or backed
-            or (predicts(trial) >= 0.75 and signed_effect(trial) >= largest / 2)
-        )
+        steady = predicts(trial) >= 0.75 and signed_effect(trial) >= largest / 2
+        return signed_effect(trial) == largest or backed or steady
 
     def merit(trial: Trial) -> tuple[float, ...]:
         return (

@@ -1,16 +1,15 @@
 """Which attributes go with a class's scores in the pool, with a chance of alpha of any false claim among them all."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
 from biaslens.causes.investigate.trials import EXEMPLARS
-from biaslens.core.records import Records
 from biaslens.core.stats import placements
 from biaslens.core.vectors import centred, codes
 from biaslens.discover.test.max_t import max_t
-from biaslens.edits.attributes import SETTING, Attribute
+from biaslens.edits.attributes import Attribute
 from biaslens.edits.detector import AttributeDetector
 
 _SHUFFLES = 999
@@ -21,10 +20,6 @@ _LEAST_RANGE = 0.05  # scores that differ by less go with nothing
 _MOST_HELD = 4
 
 
-def has_own_detector(attribute: Attribute) -> bool:
-    return attribute.measure is not None or attribute.axis == SETTING
-
-
 class Associations:
     """Tests the `family` of attributes on one class's `rows`.
 
@@ -33,35 +28,29 @@ class Associations:
     """
 
     def __init__(
-        self,
-        detector: AttributeDetector,
-        records: Records,
-        rows: np.ndarray,
-        family: Sequence[Attribute],
-        alpha: float,
-        seed: int,
+        self, detector: AttributeDetector, rows: np.ndarray, family: Sequence[Attribute], alpha: float, seed: int
     ) -> None:
         self._detector = detector
         self._rows = rows
         self._family = family
         self._alpha = alpha
         self._seed = seed
-        self._units = records.independent[rows]
-        self._blocks = codes(records.blocks[rows])
-        self._confidence = records.confidence[rows]
-        self._statistics: dict[Attribute, float] = {}
+        self.statistic = cache(self._statistic)
 
-    def statistic(self, attribute: Attribute) -> float:
+    def _statistic(self, attribute: Attribute) -> float:
         """How much higher the class scores with the attribute, in standard errors."""
-        if attribute not in self._statistics:
-            self._statistics[attribute] = self._test(attribute).statistic(*self._columns([attribute]))
-        return self._statistics[attribute]
+        return self._test(attribute).statistic(*self._columns([attribute]))
 
-    def supported(self, attribute: Attribute) -> bool:
+    def clearest(self, attributes: Iterable[Attribute]) -> list[Attribute]:
+        """Those that the pool shows, the clearest first."""
+        return sorted(filter(self.shows, attributes), key=lambda each: -abs(self.statistic(each)))
+
+    def shows(self, attribute: Attribute) -> bool:
+        """Whether it goes with the scores, allowing for all the attributes that were looked at."""
         return abs(self.statistic(attribute)) > self._test(attribute).bar
 
     def _test(self, attribute: Attribute) -> "ShuffleTest":
-        return self._on_scores if has_own_detector(attribute) else self._on_unexplained
+        return self._on_scores if attribute.has_own_detector else self._on_unexplained
 
     @cached_property
     def _on_scores(self) -> "ShuffleTest":
@@ -69,15 +58,16 @@ class Associations:
 
     @cached_property
     def _on_unexplained(self) -> "ShuffleTest":
-        """With nothing to hold fixed it is the first test, so chance gets no second try."""
-        shown = [each for each in self._family if has_own_detector(each) and self.supported(each)]
-        shown.sort(key=lambda each: -abs(self.statistic(each)))
+        """The test of the residuals. With nothing to hold fixed it is the first test, so chance gets no second try."""
+        shown = self.clearest(each for each in self._family if each.has_own_detector)
         return self._holding(shown[:_MOST_HELD]) if shown else self._on_scores
 
     def _holding(self, held: Sequence[Attribute]) -> "ShuffleTest":
-        cells = codes(self._blocks, *(self._detector.has(each)[self._rows].astype(int) for each in held))
-        scores = centred(self._confidence, cells)
-        return ShuffleTest(scores, *self._columns(self._family), self._units, self._blocks, self._alpha, self._seed)
+        records, rows = self._detector.records, self._rows
+        units, blocks = records.independent[rows], codes(records.blocks[rows])
+        cells = codes(blocks, *(self._detector.has(each)[rows].astype(int) for each in held))
+        scores = centred(records.confidence[rows], cells)
+        return ShuffleTest(scores, *self._columns(self._family), units, blocks, self._alpha, self._seed)
 
     def _columns(self, attributes: Sequence[Attribute]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each image has each attribute, and its placement by how much of it there is."""
@@ -123,7 +113,7 @@ class ShuffleTest:
             self.bar = max(max_t(null, count).bar(alpha), 1e-3)
 
     def statistic(self, has: np.ndarray, placed: np.ndarray) -> float:
-        """For one attribute: over the class, or at either end of it, whichever is clearer."""
+        """One attribute's statistic: over the class, or at either end of it, whichever is clearer."""
         if not self._end:
             return 0.0
         return float(max(self._statistics(np.arange(len(has))[None], has, placed).ravel(), key=abs))

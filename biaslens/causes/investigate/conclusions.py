@@ -2,57 +2,71 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from biaslens.causes.attributes.effects import CandidateCause, EffectTests
+from biaslens.causes.attributes.effects import CandidateCause, measured_causes
+from biaslens.causes.engine.verdicts import MARGIN, ORDER
 from biaslens.causes.investigate.accepted import accepted_trials, is_sensitivity, predicts, signed_effect, trials_of
-from biaslens.causes.investigate.screening import MARGIN, Screening
+from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import TrialRunner, sign_of
-from biaslens.core.investigation import Claim, Hypothesis, Round, Trial
+from biaslens.causes.setup import Editing
+from biaslens.core.investigation import Claim, Hypothesis, Investigation, Round, Trial
 from biaslens.core.results import Cause
+from biaslens.core.types import Figure
 from biaslens.edits.generator import Edits
 
 _MOST_RIVALS = 2
 _LEAST_PREDICTIVENESS = 0.7  # that a further cause needs to be in the label
-_ORDER = ("confirmed", "refuted", "inconclusive", "untested")
 
 
-def judged(rounds: Sequence[Round], runner: TrialRunner, screening: Screening, tests: EffectTests) -> list[Hypothesis]:
+def concluded(state: Investigation, screening: Screening, editing: Editing, title: str) -> Investigation:
+    """The investigation with its verdicts. `title` is its class's name in words."""
+    hypotheses = _judged(state.rounds, screening, editing)
+    tried = [trial for trial in trials_of(state.rounds[:1]) if trial.predictiveness]
+    first = max(tried, key=lambda trial: (predicts(trial), signed_effect(trial)), default=None)
+    return replace(
+        state,
+        headline=_headline(title, hypotheses),
+        description=_description(hypotheses, len(state.rounds)),
+        hypotheses=hypotheses,
+        finished=True,
+        first_predictiveness=_fresh_predictiveness(screening.runner, first) if first else None,
+    )
+
+
+def _fresh_predictiveness(runner: TrialRunner, trial: Trial) -> Figure | None:
+    return runner.contrast(trial, fresh=True).predictiveness(sign_of(trial))
+
+
+def _judged(rounds: Sequence[Round], screening: Screening, editing: Editing) -> list[Hypothesis]:
     """Every claim that was tried, the strongest first. Only the accepted ones and their main rivals are measured."""
-    trials = trials_of(rounds)
-    accepted = accepted_trials(rounds, runner, screening)
-    main = [kept for kept in accepted if not is_sensitivity(kept, runner, screening)]
+    runner, trials = screening.runner, trials_of(rounds)
+    accepted = accepted_trials(rounds, screening)
+    main = [kept for kept in accepted if not is_sensitivity(kept, screening)]
+    minor = [kept for kept in accepted if kept not in main]
     asked = [trial for trial in trials if trial.source == "user"]
-    rivals = [trial for trial in trials if trial.source in ("slice", "llm") and signed_effect(trial) < MARGIN][
-        :_MOST_RIVALS
-    ]
+    rivals = [trial for trial in trials if trial.source in ("slice", "llm") and signed_effect(trial) < MARGIN]
     singles = {(kept.name, kept.direction) for kept in main}
     unions = [
         trial
         for trial in trials
         if trial.relation == "any" and all((name, trial.direction) in singles for name in trial.attributes)
     ]
-    chosen = _distinct([*unions[-1:], *main, *[kept for kept in accepted if kept not in main][:2], *asked, *rivals])
-    chosen = [trial for trial in chosen if not runner.obstacle(trial)]
+    chosen = _distinct([*unions[-1:], *main, *minor[:2], *asked, *rivals[:_MOST_RIVALS]])
+    chosen = [trial for trial in chosen if not runner.why_untestable(trial)]
     candidates = list(dict.fromkeys(each for trial in chosen for each in _experiments(runner, trial)))
-    measured = tests.causes([CandidateCause(runner.label, *each) for each in candidates])
+    measured = measured_causes(editing, [CandidateCause(runner.label, *each) for each in candidates], {})
     causes = dict(zip(candidates, measured, strict=True))
     hypotheses = [
-        _measured(runner, trial, [causes[each] for each in _experiments(runner, trial)])
-        if trial in chosen
-        else _unmeasured(runner, trial)
+        _hypothesis(runner, trial, [causes[each] for each in _experiments(runner, trial)] if trial in chosen else [])
         for trial in _distinct([*chosen, *trials])
     ]
-    minor = {kept.name for kept in accepted if kept not in main} - {trial.name for trial in asked}
-    hypotheses = [replace(each, sensitivity=each.name in minor) for each in hypotheses]
-    return sorted(hypotheses, key=lambda each: (each.sensitivity, _ORDER.index(each.verdict)))
+    sensitivities = {kept.name for kept in minor} - {trial.name for trial in asked}
+    hypotheses = [replace(each, sensitivity=each.name in sensitivities) for each in hypotheses]
+    return sorted(hypotheses, key=lambda each: (each.sensitivity, ORDER.index(each.verdict)))
 
 
-def first_guess(rounds: Sequence[Round]) -> Trial | None:
-    tried = [trial for trial in trials_of(rounds[:1]) if trial.predictiveness]
-    return max(tried, key=lambda trial: (predicts(trial), signed_effect(trial)), default=None)
-
-
-def headline(label: str, hypotheses: Sequence[Hypothesis]) -> str:
+def _headline(label: str, hypotheses: Sequence[Hypothesis]) -> str:
     """The bias label: one sentence, from the verdicts alone."""
     confirmed = [each for each in hypotheses if each.verdict == "confirmed" and not each.sensitivity]
     said: list[Hypothesis] = []
@@ -70,7 +84,7 @@ def headline(label: str, hypotheses: Sequence[Hypothesis]) -> str:
     return f"The model is {', and '.join(clauses)}."
 
 
-def description(hypotheses: Sequence[Hypothesis], rounds: int) -> str:
+def _description(hypotheses: Sequence[Hypothesis], rounds: int) -> str:
     sentences = [f"Rounds: {rounds}. Hypotheses tried: {len(hypotheses)}."]
     for each in hypotheses:
         if each.effect is None or each.ci is None:
@@ -113,31 +127,17 @@ def _experiments(runner: TrialRunner, claim: Claim) -> list[tuple[Edits, int]]:
     return [(part, sign_of(claim)) for part in parts]
 
 
-def _measured(runner: TrialRunner, trial: Trial, causes: list[Cause]) -> Hypothesis:
-    """A claim that any of several attributes is enough stands or falls with the weakest."""
-    cause = min(causes, key=lambda each: (each.verdict == "confirmed", abs(each.effect or 0)))
-    fresh = runner.contrast(trial, fresh=True).predictiveness(sign_of(trial))
-    return Hypothesis(
-        **vars(trial.claim),
-        verdict=cause.verdict,
-        reason=cause.reason,
-        predictiveness=fresh.value if fresh else None,
-        predictiveness_ci=fresh.ci if fresh else None,
-        images=fresh.count if fresh else 0,
-        effect=cause.effect,
-        ci=cause.ci,
-        pairs=cause.pairs,
-    )
-
-
-def _unmeasured(runner: TrialRunner, trial: Trial) -> Hypothesis:
-    obstacle = runner.obstacle(trial)
-    figure = trial.predictiveness
-    return Hypothesis(
-        **vars(trial.claim),
-        verdict="untested" if obstacle else "inconclusive",
-        reason=obstacle or "Set aside after its trial, and not measured on fresh images.",
-        predictiveness=figure.value if figure else None,
-        predictiveness_ci=figure.ci if figure else None,
-        images=figure.count if figure else 0,
-    )
+def _hypothesis(runner: TrialRunner, trial: Trial, causes: list[Cause]) -> Hypothesis:
+    """The trial's claim with its verdict. `causes` are its measurements, and are empty if it was set aside."""
+    result: dict[str, Any]
+    if causes:
+        # A claim that any of several attributes is enough stands or falls with the weakest.
+        cause = min(causes, key=lambda each: (each.verdict == "confirmed", abs(each.effect or 0)))
+        result = {name: getattr(cause, name) for name in ("verdict", "reason", "effect", "ci", "pairs")}
+    elif reason := runner.why_untestable(trial):
+        result = {"verdict": "untested", "reason": reason}
+    else:
+        result = {"verdict": "inconclusive", "reason": "Set aside after its trial, and not measured on fresh images."}
+    if figure := _fresh_predictiveness(runner, trial) if causes else trial.predictiveness:
+        result |= {"predictiveness": figure.value, "predictiveness_ci": figure.ci, "images": figure.count}
+    return Hypothesis(**vars(trial.claim), **result)

@@ -1,18 +1,18 @@
-"""Set up `investigate`: name what the bank could not, gather the leads, pick the planner, and resume."""
+"""`investigate` from end to end: gather the leads, run rounds until the planner has nothing to add, and judge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from biaslens.causes.investigate.accepted import trials_of
+from biaslens.causes.investigate.conclusions import concluded
 from biaslens.causes.investigate.llm import LanguageModelPlanner
-from biaslens.causes.investigate.loop import run_rounds
 from biaslens.causes.investigate.parsing import ClaimParser
-from biaslens.causes.investigate.planner import BuiltInPlanner, Planner
+from biaslens.causes.investigate.planner import BuiltInPlanner
 from biaslens.causes.investigate.screening import Screening
 from biaslens.causes.investigate.trials import TrialRunner
 from biaslens.causes.setup import Editing
 from biaslens.core.console import log
-from biaslens.core.investigation import Claim
+from biaslens.core.investigation import Claim, Investigation, Round
 from biaslens.core.results import Audit, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.store import Contents
@@ -28,8 +28,8 @@ def investigate(
     A finished investigation of the class is replaced, and an unfinished one goes on.
     """
     audit = contents.audit
-    runner = TrialRunner(label, editing.pair_maker, editing.sources, editing.detector)
-    parser = ClaimParser(editing.detector, editing.encoder)
+    runner = TrialRunner(label, editing.pair_maker)
+    parser = ClaimParser(editing.detector)
     others = [each for each in audit.investigations if each.label != label]
     earlier = next((each.rounds for each in audit.investigations if each.label == label and not each.finished), [])
     if earlier:
@@ -44,18 +44,33 @@ def investigate(
     leads = _leads(runner, parser, hypotheses, own)
     leads += [runner.claim([each], 0, "user") for each in editing.attributes.own if each.axis == OWN]
     for trial in trials_of(earlier):
-        for name in trial.attributes:
-            parser.attribute(name)  # one that was made from words is made again
+        parser.attributes(trial.attributes)  # those that were made from words are made again
 
-    screening = Screening(
-        runner, editing.pair_maker, editing.detector, contents.records, audit.provenance.alpha, audit.provenance.seed
+    screening = Screening(runner, editing.alpha)
+    planner = LanguageModelPlanner(screening, parser, leads, endpoint) if endpoint else BuiltInPlanner(screening, leads)
+    title = audit.titles.get(label, label)
+    state = Investigation(
+        label=label,
+        headline=f"The investigation of {title} is not finished.",
+        description="Run the same command again to go on from the last round.",
+        hypotheses=[],
+        rounds=earlier,
+        planner=planner.name,
+        top_score=runner.top_score,
+        finished=False,
     )
-    planner: Planner = BuiltInPlanner(runner, screening, leads)
-    if endpoint:
-        planner = LanguageModelPlanner(runner, parser, editing.sources, screening.editable, leads, endpoint)
-    tests = editing.effect_tests()
-    for state in run_rounds(runner, screening, planner, earlier, rounds, tests, audit.titles.get(label, label)):
+    while (number := len(state.rounds) + 1) <= rounds:
+        plan = planner.plan(state.rounds)
+        if not plan.claims:
+            state = replace(state, conclusion=plan.analysis)
+            break
+        log.info("Round %d: %s.", number, "; ".join(claim.name for claim in plan.claims))
+        done = Round(number=number, analysis=plan.analysis, trials=[runner.trial(claim) for claim in plan.claims])
+        state = replace(state, rounds=[*state.rounds, done])
         yield replace(audit, investigations=[*others, state]), runner.pictures
+    log.info("Measuring on images that no round used.")
+    finished = concluded(state, screening, editing, title)
+    yield replace(audit, investigations=[*others, finished]), runner.pictures
 
 
 def _leads(runner: TrialRunner, parser: ClaimParser, hypotheses: Sequence[str], slices: Sequence[Slice]) -> list[Claim]:

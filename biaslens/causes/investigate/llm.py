@@ -9,12 +9,10 @@ import msgspec
 
 from biaslens.causes.investigate.parsing import ClaimParser
 from biaslens.causes.investigate.planner import Plan
-from biaslens.causes.investigate.trials import TrialRunner
+from biaslens.causes.investigate.screening import Screening
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.investigation import Claim, Round, Trial, level_of
-from biaslens.edits.attributes import Attribute
-from biaslens.edits.sources import SourceImages
 from biaslens.models.endpoint import Endpoint, declared_tool, picture_parts, text_part
 from biaslens.pipeline.thumbnails import thumbnail
 
@@ -54,21 +52,12 @@ _TOOLS: dict[str, Any] = {"test_hypothesis": _Test, "finish": _Finish}
 
 
 class LanguageModelPlanner:
-    """The conversation is written afresh from the log for each round, so a stored run can go on with it."""
+    """Plans by asking a model. The conversation is rebuilt from the log each round, so a stored run can resume."""
 
-    def __init__(
-        self,
-        runner: TrialRunner,
-        parser: ClaimParser,
-        sources: SourceImages,
-        editable: Sequence[Attribute],
-        leads: Sequence[Claim],
-        endpoint: Endpoint,
-    ) -> None:
-        self._runner = runner
+    def __init__(self, screening: Screening, parser: ClaimParser, leads: Sequence[Claim], endpoint: Endpoint) -> None:
+        self._runner = screening.runner
+        self._editable = screening.editable
         self._parser = parser
-        self._sources = sources
-        self._editable = editable
         self._leads = leads
         self._endpoint = endpoint
         self.name = f"language model {endpoint.model}"
@@ -101,20 +90,18 @@ class LanguageModelPlanner:
         raise self._endpoint.failure(f"{_ATTEMPTS} replies in a row could not be used ({problem})", _UNFIT)
 
     def _claim(self, call: _Test) -> Claim:
-        attributes = list(dict.fromkeys(self._parser.attribute(text) for text in call.attributes))
+        attributes = self._parser.attributes(call.attributes)
         return self._runner.claim(attributes, 1 if call.direction == "high" else -1, "llm", call.relation)
 
     def _conversation(self, rounds: Sequence[Round]) -> list[dict[str, Any]]:
-        runner = self._runner
+        runner, sources = self._runner, self._runner.maker.sources
         names = ", ".join(each.name for each in self._editable)
         brief = _BRIEF.format(label=json.dumps(runner.label), calls=_MOST_CALLS, attributes=names)
         hints = "; ".join(f"{each.name} scores {each.direction} (from the {each.source})" for each in self._leads)
         opening = [text_part(f"Leads: {hints or 'none'}. The class's highest- and lowest-scoring images follow.")]
         for row in [*runner.ranked[:_EXEMPLARS], *runner.ranked[-_EXEMPLARS:]]:
-            score = float(self._sources.records.confidence[row])
-            opening += picture_parts(
-                f"{score:.2f} {level_of(score, runner.top_score)}", thumbnail(self._sources.image(row))
-            )
+            score = float(sources.records.confidence[row])
+            opening += picture_parts(f"{score:.2f} {level_of(score, runner.top_score)}", thumbnail(sources.image(row)))
         messages: list[dict[str, Any]] = [{"role": "system", "content": brief}, {"role": "user", "content": opening}]
         # Earlier calls are reported in words: some servers refuse a replayed call without their id or signature.
         for each in rounds:

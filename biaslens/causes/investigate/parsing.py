@@ -1,14 +1,14 @@
 """Turn words, a user's or a language model's, into attributes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from biaslens.causes.investigate.sentences import Sentence, bare, read_sentence, split_prompt
 from biaslens.core.errors import BiaslensError
-from biaslens.core.investigation import Relation
 from biaslens.core.results import MAX_CAPTION_LENGTH
-from biaslens.edits.attributes import SETTING, Attribute, can_be_added
+from biaslens.edits.attributes import Attribute, axis_of, can_be_added
 from biaslens.edits.detector import AttributeDetector
-from biaslens.embeddings.encoders import NamedEncoder
 from biaslens.inputs.captions import Caption
 
 # Cosines between the directions of two texts.
@@ -17,51 +17,52 @@ _SAME_AXIS = 0.5
 
 
 class ClaimParser:
-    def __init__(self, detector: AttributeDetector, encoder: NamedEncoder) -> None:
+    def __init__(self, detector: AttributeDetector) -> None:
         self._detector = detector
         self._attributes = detector.space
-        self._encoder = encoder
 
     def hypothesis(self, text: str, about: str) -> tuple[list[Attribute], Sentence]:
         """The attributes of a sentence, and what it says of them. The class that it is `about` is no attribute."""
-        sentence = self._whole(text) or read_sentence(checked(text), about, self._names())
-        return self._named_in(sentence, text), sentence
+        if self._is_a_name(name := checked(text).casefold()):
+            sentence = Sentence([name], "all", 0)
+        else:
+            sentence = read_sentence(checked(text), about, self._names())
+        return self.attributes(sentence.phrases or [text]), sentence
 
-    def claim(self, text: str, about: str) -> tuple[list[Attribute], Relation, int]:
-        """The attributes of a prompt or a hypothesis, how they combine, and the sign of their effect, or 0."""
-        sentence = self._whole(text) or split_prompt(checked(text), about, self._names())
-        sentence = sentence or self.hypothesis(text, about)[1]
-        return self._named_in(sentence, text), sentence.relation, sentence.sign
+    def prompt(self, text: str, about: str) -> list[Attribute]:
+        """The attributes of a prompt, which may also be put as a hypothesis."""
+        phrases = split_prompt(checked(text), about, self._names())
+        if phrases is None or self._is_a_name(checked(text).casefold()):
+            return self.hypothesis(text, about)[0]
+        return self.attributes(phrases or [text])
 
-    def _whole(self, text: str) -> Sentence | None:
-        name = checked(text).casefold()
-        return Sentence([name], "all", 0) if name in self._attributes and can_be_added(name) else None
+    def attributes(self, phrases: Iterable[str]) -> list[Attribute]:
+        return list(dict.fromkeys(map(self.attribute, phrases)))
+
+    def _is_a_name(self, text: str) -> bool:
+        return text in self._attributes and can_be_added(text)
 
     def _names(self) -> list[str]:
-        """A slice that is called "without grass" must not hide that negation."""
+        """The names that must be read whole. Not "without grass", whose negation would then be missed."""
         attributes = [each for each in self._attributes if each in self._attributes.declared or can_be_added(each.name)]
         return [name for each in attributes for name in (each.name, each.prompt)]
 
-    def _named_in(self, sentence: Sentence, text: str) -> list[Attribute]:
-        return list(dict.fromkeys(map(self.attribute, sentence.phrases or [text])))
-
     def attribute(self, text: str) -> Attribute:
-        """By its own words; else by the caption that means the same to the encoder; else a new one."""
+        """The attribute with these words; else one that means the same to the encoder; else a new one."""
         phrase = checked(text).strip(" .,;!?\"'")
         if phrase in self._attributes:
             return self._attributes.named(phrase)
         for attribute in self._attributes:
             if bare(phrase) in map(bare, (attribute.name, attribute.prompt, *attribute.names)):
                 return attribute
-        direction = self._detector.bank.direction(self._encoder.embed_texts([Caption(phrase).prompt])[0])
-        cosines = self._detector.bank.directions @ direction
-        captions = [self._detector.bank.captions[index] for index in np.flatnonzero(cosines >= _SAME_AXIS)]
-        near = sorted(zip(cosines[cosines >= _SAME_AXIS].tolist(), captions, strict=True), key=lambda pair: -pair[0])
-        for cosine, caption in near:
-            if cosine >= _SAME_MEANING and caption.text in self._attributes:
-                return self._attributes.named(caption.text)
-        axis = near[0][1].axis if near else ""
-        attribute = Attribute(name=phrase, axis=SETTING if axis == "backdrop" else axis or "other", prompt=phrase)
+        bank = self._detector.bank
+        direction = bank.direction(self._detector.encoder.embed_texts([Caption(phrase).prompt])[0])
+        cosines = bank.directions @ direction
+        for at in np.argsort(-cosines, kind="stable"):
+            if cosines[at] >= _SAME_MEANING and bank.captions[at].text in self._attributes:
+                return self._attributes.named(bank.captions[at].text)
+        axis = axis_of(bank.captions[cosines.argmax()]) if cosines.max() >= _SAME_AXIS else "other"
+        attribute = Attribute(name=phrase, axis=axis, prompt=phrase)
         self._detector.learn(attribute, direction)
         return attribute
 

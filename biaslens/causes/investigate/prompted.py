@@ -1,7 +1,6 @@
 """Find, compose and edit images of one class from prompts, for an investigation by hand."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -26,11 +25,11 @@ class Picture:
 class PromptedImages:
     def __init__(self, editing: Editing, label: str) -> None:
         self._label = label
-        self._pair_maker = editing.pair_maker
-        self._sources = editing.sources
+        self._maker = editing.pair_maker
         self._records = editing.sources.records
         self._detector = editing.detector
-        self._parser = ClaimParser(editing.detector, editing.encoder)
+        self._parser = ClaimParser(editing.detector)
+        self._runner = TrialRunner(label, editing.pair_maker)
 
     def exemplars(self, count: int, *, lowest: bool) -> list[Picture]:
         rows = self._runner.ranked[::-1] if lowest else self._runner.ranked
@@ -39,8 +38,8 @@ class PromptedImages:
     def made(self, prompt: str, turn: int) -> Picture:
         """The `turn`th best match in the pool, with what it lacks added; or a drawn image, given such a generator."""
         rows = self._runner.ranked
-        attributes = self._attributes(prompt)
-        generators = filter(None, map(self._pair_maker.editors.of, attributes))
+        attributes = self._parser.prompt(prompt, self._label)
+        generators = filter(None, map(self._maker.editors.of, attributes))
         drawn = any(not generator.keeps_subject for generator in generators)
         has = np.array([self._detector.has(each)[rows] & (not drawn) for each in attributes])
         order = np.arange(len(rows))
@@ -50,40 +49,33 @@ class PromptedImages:
         chosen = order[turn % len(rows)]
         start = self._real(rows[chosen], "retrieved from the pool")
         lacking = [each for each, present in zip(attributes, has[:, chosen], strict=True) if not present]
-        addable = [each for each in lacking if not self._pair_maker.obstacle(each, self._label)]
+        addable = [each for each in lacking if not self._maker.why_untestable(each, self._label)]
         if not addable:
             return Picture(start.image, start.origin + (", as the nearest match" if lacking else ""), start.file)
         made = self._with(start, addable, None)
         return made if drawn else Picture(made.image, f"composed from the pool: {made.origin}", made.file)
 
     def edited(self, picture: Picture, prompt: str, strength: float | None) -> Picture:
-        return self._with(picture, self._attributes(prompt), strength)
-
-    @cached_property
-    def _runner(self) -> TrialRunner:
-        return TrialRunner(self._label, self._pair_maker, self._sources, self._detector)
+        return self._with(picture, self._parser.prompt(prompt, self._label), strength)
 
     def _real(self, row: int, origin: str) -> Picture:
-        return Picture(self._sources.image(row).copy(), origin, str(self._records.names[row]))
-
-    def _attributes(self, prompt: str) -> list[Attribute]:
-        return self._parser.claim(prompt, about=self._label)[0]
+        return Picture(self._maker.sources.image(row).copy(), origin, str(self._records.names[row]))
 
     def _with(self, picture: Picture, attributes: list[Attribute], strength: float | None) -> Picture:
         for attribute in attributes:
-            if obstacle := self._pair_maker.obstacle(attribute, self._label):
-                raise BiaslensError(f'"{attribute.name}" cannot be added. {obstacle}')
+            if reason := self._maker.why_untestable(attribute, self._label):
+                raise BiaslensError(f'"{attribute.name}" cannot be added. {reason}')
         edits = tuple(
             Edit(each, self._runner.strengths(each)[1] if strength is None else strength) for each in attributes
         )
-        chain = [generator for generator, _ in self._pair_maker.editors.chain(edits)]
-        if picture.file is None and any(generator.uses_masks for generator in chain):
+        editors = self._maker.editors
+        if picture.file is None and editors.use_masks(edits):
             raise BiaslensError(
                 "This edit needs the subject's mask, which only the pool's images have. Use one of them."
             )
         row = self._runner.ranked[0] if picture.file is None else self._records.rows([picture.file])[0]
-        if (result := self._pair_maker.editors.edit(row, edits, picture.image)) is None:
+        if (result := editors.edit(row, edits, picture.image)) is None:
             raise BiaslensError(f"{picture.file} cannot take this edit: it has no usable mask or donor. Try another.")
-        kept = all(each.keeps_subject for each in chain)
-        origin = f"{', '.join(each.name for each in attributes)}, by {' + '.join(each.name for each in chain)}"
-        return Picture(result.image, origin, picture.file if kept else None)
+        names = ", ".join(each.name for each in attributes)
+        origin = f"{names}, by {' + '.join(each.name for each in editors.used_by(edits))}"
+        return Picture(result.image, origin, picture.file if editors.keep_subject(edits) else None)

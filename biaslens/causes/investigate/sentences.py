@@ -10,7 +10,7 @@ from biaslens.core.investigation import Relation
 
 @dataclass(frozen=True)
 class Effect:
-    """`sign` is that of the score's change, or 0 if unsaid. If `denied`, that change is said not to happen."""
+    """What a verb says of the score: the `sign` of its change, or 0 if unsaid, and whether that is `denied`."""
 
     sign: int
     denied: bool = False
@@ -100,9 +100,9 @@ _GLUE = "\u01c3"  # a letter that stands for the spaces of a name that must stay
 
 
 def read_sentence(text: str, about: str, names: Iterable[str] = ()) -> Sentence:
-    """The name of the class that it is `about` is no attribute, and `names` such as "black and white" stay whole.
+    """What a hypothesis claims. Raises a BiaslensError if it can be read in two ways.
 
-    Raises a BiaslensError if the sentence can be read in two ways.
+    The name of the class that it is `about` is no attribute, and `names` such as "black and white" stay whole.
     """
     words = _plain(text, about, names)
     effects = {_effect(predicate) for predicate in _PREDICATE.findall(words)}
@@ -142,13 +142,13 @@ def read_sentence(text: str, about: str, names: Iterable[str] = ()) -> Sentence:
     return Sentence(phrases, relation, -effect.sign if lacking else effect.sign, lacking=lacking)
 
 
-def split_prompt(text: str, about: str, names: Iterable[str] = ()) -> Sentence | None:
-    """The parts of a text that claims no effect, with their negations: "without a collar" is something to draw."""
+def split_prompt(text: str, about: str, names: Iterable[str] = ()) -> list[str] | None:
+    """The phrases of a text, or None if it claims an effect. They keep their negations: "without a hat" is drawn."""
     words = _plain(text, about, names)
     if _PREDICATE.search(words):
         return None
     phrases = [_unglued(re.sub(rf"\b(?:{_FILLER})\b", " ", part)) for part in _JOINTS.split(words)[::2]]
-    return Sentence(list(filter(bare, phrases)), "any" if re.search(r"\bor\b", words) else "all", 0)
+    return list(filter(bare, phrases))
 
 
 def bare(text: str) -> str:
@@ -157,7 +157,7 @@ def bare(text: str) -> str:
 
 
 def _plain(text: str, about: str, names: Iterable[str]) -> str:
-    """In lower case, without the class, and with every negation a word of its own before what it negates."""
+    """The text in lower case, without the class, and with each negation a word of its own before what it negates."""
     words = re.sub(r"[\u2018\u2019\u02bc\u00b4`]", "'", text.casefold())
     for name in map(str.casefold, names):
         wholes = [name] if re.search(rf"\b(?:{_WITHOUT}|{_VERB})\b", name) else re.findall(r"\w+ and \w+", name)
@@ -190,7 +190,7 @@ def _effect(predicate: str) -> Effect:
 
 
 def _is_negated(part: str, text: str) -> bool:
-    """In "at night without grass", words on both sides of the negation name an attribute each."""
+    """Whether a part is negated. One with an attribute on each side, as "at night without grass", is refused."""
     sides = re.split(rf"\b(?:{_WITHOUT})\b", part)
     if sum(bool(bare(_phrase(side))) for side in sides) > 1:
         raise _mixed(text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,17 @@ import numpy as np
 from biaslens.causes.attributes.addition import leaving_one_out
 from biaslens.causes.attributes.maker import PairMaker
 from biaslens.causes.engine.pairs import ScoredPairs, mean_change_figure
-from biaslens.core.investigation import Claim, Shot, Trial, level_of
+from biaslens.core.investigation import Claim, Relation, Shot, Trial, level_of
 from biaslens.core.stats import rate_interval
 from biaslens.core.types import Figure
 from biaslens.edits.attributes import SETTING, Attribute
-from biaslens.edits.detector import AttributeDetector
 from biaslens.edits.generator import Edit, Edits
-from biaslens.edits.sources import SourceImages
 from biaslens.pipeline.thumbnails import keep
 
 EXEMPLARS = 15
-PAIRS = 10
 PREDICTS_WELL = 0.9
 
+_PAIRS = 10
 _LEAST_PAIRS = 4
 _LEAST_EXAMPLES = 4
 _CLEARLY_WITHOUT = 0.75  # the share of the images without an attribute that are trusted to lack it
@@ -38,6 +36,16 @@ def predictiveness(high: np.ndarray, low: np.ndarray) -> Figure:
 
 def sign_of(claim: Claim) -> int:
     return 1 if claim.direction == "high" else -1
+
+
+def claim_of(edits: Sequence[Edit], sign: int, source: Any, relation: Relation = "all") -> Claim:
+    return Claim(
+        attributes=[edit.attribute.name for edit in edits],
+        relation=relation if len(edits) > 1 else "all",
+        direction="high" if sign > 0 else "low",
+        strengths=[edit.strength for edit in edits],
+        source=source,
+    )
 
 
 @dataclass(frozen=True)
@@ -57,93 +65,83 @@ class Contrast:
 class TrialRunner:
     """Tries claims about one class. Rounds use the search set, and verdicts the held-out images."""
 
-    def __init__(self, label: str, pair_maker: PairMaker, sources: SourceImages, detector: AttributeDetector) -> None:
-        self._pair_maker = pair_maker
-        self._sources = sources
-        self._records = sources.records
-        self._detector = detector
+    def __init__(self, label: str, maker: PairMaker) -> None:
         self.label = label
-        self.own = sources.records.labels == label
+        self.maker = maker
+        self._records = records = maker.sources.records
+        self.own = records.labels == label
         self.pictures: dict[str, bytes] = {}
-        rows = self._sources.draw(self.own, len(self.own))
-        self.ranked = rows[np.argsort(-self._records.confidence[rows], kind="stable")]
-        self.top_score = float(self._records.confidence[self.ranked[:EXEMPLARS]].mean())
-        self._strengths: dict[Attribute, list[float]] = {}
+        rows = maker.sources.draw(self.own, len(self.own))
+        self.ranked = rows[np.argsort(-records.confidence[rows], kind="stable")]
+        self.top_score = float(records.confidence[self.ranked[:EXEMPLARS]].mean())
+        self.strengths = cache(self._strengths)
 
-    def strengths(self, attribute: Attribute) -> list[float]:
-        """Mild, typical and strong: as the pool's real examples are, where it has some."""
-        if attribute not in self._strengths:
-            has = self._detector.has(attribute)
-            members = has if has.sum() >= _LEAST_EXAMPLES and attribute.measure else None
-            self._strengths[attribute] = self._pair_maker.strengths(attribute, self.label, members)
-        return self._strengths[attribute]
+    def _strengths(self, attribute: Attribute) -> list[float]:
+        """A mild, a typical and a strong strength: those of the pool's real examples, where it has some."""
+        has = self.maker.detector.has(attribute)
+        members = has if has.sum() >= _LEAST_EXAMPLES and attribute.measure else None
+        return self.maker.strengths(attribute, self.label, members)
 
-    def claim(self, attributes: Sequence[Attribute], sign: int, source: Any, relation: Any = "all") -> Claim:
-        """A claim of sign 0 gets the sign that a few edits show."""
-        claim = Claim(
-            attributes=[each.name for each in attributes],
-            relation=relation if len(attributes) > 1 else "all",
-            direction="high" if sign > 0 else "low",
-            strengths=[self.strengths(each)[2] for each in attributes],
-            source=source,
-        )
-        if not sign and not self.obstacle(claim) and self.contrast(claim).joined("changes").sum() > 0:
+    def claim(self, attributes: Sequence[Attribute], sign: int, source: Any, relation: Relation = "all") -> Claim:
+        """A claim about strong edits of the attributes. With a sign of 0, it gets the sign that a few edits show."""
+        claim = claim_of([Edit(each, self.strengths(each)[2]) for each in attributes], sign, source, relation)
+        if not sign and not self.why_untestable(claim) and self.contrast(claim).joined("changes").sum() > 0:
             return replace(claim, direction="high")
         return claim
 
     def edits(self, claim: Claim) -> Edits:
-        space = self._detector.space
+        space = self.maker.detector.space
         return tuple(Edit(space.named(n), s) for n, s in zip(claim.attributes, claim.strengths, strict=True))
 
-    def obstacle(self, claim: Claim) -> str | None:
+    def why_untestable(self, claim: Claim) -> str | None:
         attributes = [edit.attribute for edit in self.edits(claim)]
         if claim.relation == "all" and sum(each.axis == SETTING for each in attributes) > 1:
             return "An image cannot have two settings at once."
-        return next(filter(None, (self._pair_maker.obstacle(each, self.label) for each in attributes)), None)
+        return next(filter(None, (self.maker.why_untestable(each, self.label) for each in attributes)), None)
 
     def rows(
         self, edits: Edits, count: int, *, avoid: Sequence[Attribute] = (), fresh: bool = False, plain: bool = False
     ) -> np.ndarray:
         """Images to add the edits to, without them or `avoid`; those that most clearly lack them first.
 
-        With `plain`, ordinary photos come before those with some other oddity of light, colour or quality.
+        With `plain`, ordinary photos come before those with unusual light, colour or quality.
         """
-        detector = self._detector
+        detector = self.maker.detector
         attributes = [edit.attribute for edit in edits]
-        eligible = self._pair_maker.lacking(attributes, self.label) & (self._sources.held_out == fresh)
-        ambiguity = self._odd * int(plain)
+        eligible = self.maker.lacking(attributes, self.label) & (self.maker.sources.held_out == fresh)
+        ambiguity = self._is_unusual * int(plain)
         for attribute in [*attributes, *avoid]:
             has = detector.has(attribute)
             score = detector.score(attribute)
             eligible &= ~has | (attribute in attributes)
             ambiguity = ambiguity + (has.all() or score > np.quantile(score[~has], _CLEARLY_WITHOUT))
-        drawn = [self._sources.draw(eligible & (ambiguity == each), count) for each in range(ambiguity.max() + 1)]
+        drawn = [self.maker.sources.draw(eligible & (ambiguity == each), count) for each in range(ambiguity.max() + 1)]
         return np.concatenate(drawn)[:count]
 
     @cached_property
-    def _odd(self) -> np.ndarray:
-        detector = self._detector
+    def _is_unusual(self) -> np.ndarray:
+        detector = self.maker.detector
         return np.any([detector.has(each) for each in detector.space if each.measure], axis=0)
 
     def contrast(self, claim: Claim, *, fresh: bool = False) -> Contrast:
-        """Where all attributes are needed, each control lacks just one. Where any is enough, each edit adds one."""
+        """A claim's pairs. If it needs all attributes, each control lacks one. If any is enough, each edit adds one."""
         edits = self.edits(claim)
         if claim.relation == "all" and len(edits) > 1:
             designs = [(control, edits) for control in leaving_one_out(edits)]
         else:
             designs = [((edit.at(0),), (edit,)) for edit in edits]
-        rows = self.rows(edits, PAIRS, fresh=fresh, plain=True)
+        rows = self.rows(edits, _PAIRS, fresh=fresh, plain=True)
         return Contrast(
             [
-                (self._pair_maker.pairs(rows[turn :: len(designs)], changed, control), control, changed)
+                (self.maker.pairs(rows[turn :: len(designs)], changed, control), control, changed)
                 for turn, (control, changed) in enumerate(designs)
             ]
         )
 
     def trial(self, claim: Claim) -> Trial:
         fields: dict[str, Any] = vars(claim.claim)
-        if obstacle := self.obstacle(claim):
-            return Trial(**fields, predictiveness=None, effect=None, analysis=obstacle)
+        if reason := self.why_untestable(claim):
+            return Trial(**fields, predictiveness=None, effect=None, analysis=reason)
         contrast = self.contrast(claim)
         if (predicts := contrast.predictiveness(sign_of(claim))) is None:
             return Trial(**fields, predictiveness=None, effect=None, analysis="Too few images can take this edit.")
@@ -159,7 +157,7 @@ class TrialRunner:
     def _shots(self, contrast: Contrast, sign: int) -> list[Shot]:
         shots = []
         for pairs, control, changed in contrast.made:
-            real = self._pair_maker.editors.keep_subject(changed)
+            real = self.maker.editors.keep_subject(changed)
             sides = (control, pairs.controls, pairs.before, -sign), (changed, pairs.edited, pairs.after, sign)
             for edits, images, scores, expected in sides:
                 prompt = ", ".join(("" if edit.strength else "not ") + edit.attribute.prompt for edit in edits)

@@ -19,7 +19,10 @@ _FEWEST_ITEMS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class GroupAgreement:
-    """`ci` is that of the mean `f1`. `iou` is the share of rationales that the model's overlap by a half or more."""
+    """A model's agreement with one group.
+
+    `ci` is that of the mean `f1`. `iou` is the share of rationales that the model's overlap by a half or more.
+    """
 
     f1: float
     ci: Interval | None
@@ -33,7 +36,7 @@ class GroupAgreement:
 
 @dataclass(frozen=True, kw_only=True)
 class Range:
-    """From the best group's mean to the worst's. The interval allows for their being picked as such."""
+    """The best group's mean less the worst's. The interval allows for their being picked as such."""
 
     best: str
     worst: str
@@ -43,7 +46,7 @@ class Range:
 
 @dataclass(frozen=True, kw_only=True)
 class Gap(Range):
-    """Of the raw F1s, which differ by chance if one group marks more. `p_value` tests that of `kappa`."""
+    """The range of the raw F1s, which differ by chance if one group marks more. `p_value` tests that of `kappa`."""
 
     p_value: float
     items: int
@@ -66,7 +69,7 @@ class GroupPair:
 
 @dataclass(frozen=True, kw_only=True)
 class Agreement:
-    """`groups` and `gap` are those of the first of `models`. `between` is how the groups agree with each other."""
+    """The result of `rationales`. `groups` and `gap` are the first model's, and `between` compares the groups."""
 
     unit: str
     groups: dict[str, GroupAgreement]
@@ -78,7 +81,7 @@ class Agreement:
 def agreement(
     annotations: Sequence[Annotation], models: Mapping[str, Mapping[str, np.ndarray]], seed: int
 ) -> Agreement:
-    """`models` has, under each model's name, the attributions of each item."""
+    """How each model agrees with each group. `models` has, under each name, the attributions of each item."""
     results = [_of_model(name, annotations, scores, seed) for name, scores in models.items()]
     by_item = defaultdict(list)
     overlaps = defaultdict(list)
@@ -138,14 +141,14 @@ def _of_model(
 
 
 def _top(scores: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Ties are broken at random, or a blank map would mark the start of a sentence and the top of a picture."""
+    """A mask of the highest scores. Ties fall at random, or a blank map would mark the first words or pixels."""
     top = np.zeros(scores.size, bool)
     top[np.lexsort((rng.random(scores.size), -scores.ravel()))[: max(1, round(share * scores.size))]] = True
     return top
 
 
 def _range(values: np.ndarray, names: np.ndarray, items: np.ndarray, seed: int, most: float) -> tuple[Range, float]:
-    """With its p-value. The range of the groups' bootstrap errors bounds every pair's gap, as in Tukey's test."""
+    """The range of the groups' means, and its p-value. Its bootstrap bounds every pair's gap, as in Tukey's test."""
     groups = np.unique(names).tolist()
     count = items.max() + 1
     rng = np.random.default_rng(seed)

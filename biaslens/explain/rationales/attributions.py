@@ -43,7 +43,7 @@ def all_attributions(
 
 
 def word_attributions(spec: str, method: str, annotations: Sequence[Annotation]) -> dict[str, np.ndarray]:
-    """A word's score is the sum of its pieces'. Words past the model's length get none."""
+    """For each item, a score for each word: the sum of its pieces'. Words past the model's length get 0."""
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
