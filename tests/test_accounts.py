@@ -95,6 +95,14 @@ def test_a_small_true_cause_leaves_the_slice_partly_explained_in_every_output(st
     assert json.loads(run.report("json"))["slices"][0]["explained"] == found.explained
 
 
+def test_alpha_is_shared_among_the_parts_and_their_joint_exchange(stage):
+    run = stage.scan("grayscale")
+    editing = run._reopen_for_editing(ConfirmOptions(masks=stage.masks, forbid=["region", "subject"]))
+    tests = PartTests(run.slices[0], editing)
+    colour, _background = (cause for cause in tests.account(0.05).causes if cause.ci)
+    assert colour.ci == editing.estimator.effect(tests.intervention(["colour"])).estimate.interval(0.05 / 3)
+
+
 def test_the_largest_cause_leads_the_advice(stage):
     run = scan(stage, Costs(sea=0.65, grayscale=0.15))
     run.confirm(masks=stage.masks, slices="s1", generator="photometric", trials=0)

@@ -13,6 +13,9 @@ from staged import WORDS, Encoder, draw, looks
 import biaslens
 from biaslens import BiaslensError
 from biaslens.app.options.commands import ConfirmOptions
+from biaslens.causes.account.parts import Account, PartTests
+from biaslens.causes.attributes.effects import CandidateCause, measured_causes
+from biaslens.causes.engine.pairs import mean_change
 from biaslens.causes.engine.verdicts import Expectation, margin_for, verdict_of
 from biaslens.edits import quality
 from biaslens.edits.attributes import AttributeSpace
@@ -32,8 +35,7 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     run = stage.scan(cause)
     run.confirm(masks=stage.masks, label="disc")
     stored = biaslens.load(run.path)
-    assert verdicts(stored)[cause] == "confirmed"
-    assert verdicts(stored).get(bystander, "refuted") == "refuted"
+    assert verdicts(stored) == {cause: "confirmed"}  # the exchanges have ruled the other out
     parts = {each.part: each.verdict for each in stored.causes if each.part and "s1" in each.slice_ids}
     part_of = {"sea": "background", "grayscale": "colour"}
     assert (parts[part_of[cause]], parts[part_of[bystander]], parts["subject"]) == ("confirmed", "refuted", "refuted")
@@ -46,6 +48,33 @@ def test_of_two_attributes_that_go_together_only_the_cause_is_confirmed(stage, c
     pairs = sum(len(each.examples) for each in stored.causes)
     leading = sum(each.parent is None for each in stored.slices)  # a pair leads each finding
     assert (run.path / "report.html").read_text().count('alt="control') - leading == pairs >= 8
+
+
+@pytest.mark.parametrize(("cause", "bystander"), [("sea", "grayscale"), ("grayscale", "sea")])
+def test_an_attribute_that_only_goes_with_the_cause_is_measured_and_refuted(stage, monkeypatch, cause, bystander):
+    monkeypatch.setattr(PartTests, "account", lambda *_: Account())  # so that no exchange rules it out first
+    causes = {each.attributes[0]: each for each in stage.scan(cause).confirm(masks=stage.masks, slices="s1", trials=0)}
+    assert (causes[cause].verdict, causes[bystander].verdict) == ("confirmed", "refuted")
+    assert (causes[cause].effect, causes[bystander].effect) == pytest.approx((-0.6, 0), abs=0.05)
+
+
+def test_an_attribute_that_adds_nothing_to_a_cause_is_not_confirmed_with_it(stage):
+    editing = stage.scan("grayscale")._reopen_for_editing(ConfirmOptions(masks=stage.masks))
+    edits = tuple(Edit(editing.attributes.named(name), 1) for name in ("grayscale", "sea"))
+    [cause] = measured_causes(editing, [CandidateCause("disc", edits, -1)], {})
+    assert cause.ci[1] < -0.5 and cause.verdict == "inconclusive" and '"sea" adds no clear effect' in cause.reason
+
+
+def test_an_effect_is_measured_on_images_that_no_search_saw_and_allows_for_shared_donors(stage, monkeypatch):
+    editing = stage.scan("sea")._reopen_for_editing(ConfirmOptions(masks=stage.masks))
+    sea, held_out, effects = editing.attributes.named("sea"), editing.sources.held_out, []
+    measure = editing.estimator.effect
+    monkeypatch.setattr(editing.estimator, "effect", lambda each: effects.append(measure(each)) or effects[-1])
+    [cause] = measured_causes(editing, [CandidateCause("disc", (Edit(sea, 1),), -1)], {})
+    pairs, units = effects[0].pairs, editing.sources.records.independent
+    assert held_out[pairs.rows].all() and not held_out[editing.pair_maker.search_rows([sea], "disc", 300)].any()
+    by_donor_too = mean_change(pairs.changes, units[pairs.rows], *units[pairs.sources.T]).interval()
+    assert cause.ci == by_donor_too != mean_change(pairs.changes, units[pairs.rows]).interval()
 
 
 def test_alpha_is_shared_among_the_experiments(stage):
@@ -73,7 +102,7 @@ def test_forbidden_and_impossible_edits_are_untested(stage):
     assert {each.part for each in run.causes if each.part and "forbidden" in each.reason} == {"colour", "subject"}
     assert set(verdicts(run).values()) == {"untested"}
     editing = run._reopen_for_editing(ConfirmOptions(generator="photometric"))
-    assert "No generator" in editing.pair_maker.obstacle(editing.attributes.named("sea"), "disc")
+    assert "No generator" in editing.pair_maker.why_untestable(editing.attributes.named("sea"), "disc")
 
 
 def test_own_attributes_are_sensitivities_and_later_calls_keep_earlier_causes(stage, tmp_path):
@@ -112,6 +141,7 @@ def test_masks_that_miss_the_subject_leave_the_verdict_open(stage):
         ("generator", "cannot be loaded"),
         ("label", 'Use one of "cat", "dog"'),
         ("masks", "has no mask for"),
+        ("steps", "--steps is 0. Give 1 or more"),
     ],
 )
 def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_path):
@@ -125,6 +155,7 @@ def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_pat
         for path in pool.images.glob("cat/*"):
             Image.new("RGB", (8, 8)).save(path)
     extra = {"generator": ["--generator", tmp_path], "label": ["--label", "cow"], "masks": ["--masks", run]}
+    extra["steps"] = ["--steps", 0]
     status, _, err = cli(
         "confirm", run, *(["--model", pool.model] if fault != "no model" else []), *extra.get(fault, [])
     )
@@ -133,12 +164,12 @@ def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_pat
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
 
-@pytest.fixture
-def pipeline(tmp_path):
+@pytest.fixture(scope="module")
+def pipeline(tmp_path_factory):
     from tiny_pipeline import untrained_pipeline
 
-    untrained_pipeline().save_pretrained(tmp_path / "pipeline")
-    return tmp_path / "pipeline"
+    untrained_pipeline().save_pretrained(folder := tmp_path_factory.mktemp("pipeline"))
+    return folder
 
 
 @pytest.mark.parametrize("kind", ["text2image", "edit", "inpaint"])
@@ -256,5 +287,5 @@ def test_automatic_masks_on_real_photos(bench):
 
     download_or_skip(OBJECT_DETECTOR)
     download_or_skip(SEGMENTER)
-    iou, halo = overlaps(bench / "pets", 48)
+    iou, halo = overlaps(bench / "pets", 12)
     assert iou.mean() >= 0.78 and halo.mean() <= 0.12

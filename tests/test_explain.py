@@ -98,7 +98,7 @@ def test_masks_are_needed_without_the_segmenter_and_a_stored_centre_box_is_still
         run.explain(images=4)
     run.explain(images=4, masks=tmp_path / "masks")
     stored = json.loads((run.path / "audit.json").read_text())
-    stored["explanations"]["subject"] = "centre box"  # as earlier versions stored it
+    stored["explanations"]["subject"] = "centre box"  # which a stored run may have
     del stored["explanations"]["left_out"]
     (run.path / "audit.json").write_text(json.dumps(stored))
     assert "a centre box stands in for the subject" in biaslens.load(run.path).report()

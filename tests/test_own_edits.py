@@ -66,7 +66,7 @@ def test_investigate_takes_a_function_from_a_file(stage, tmp_path):
         ({"edits": {"mine": lambda image: None}}, '"mine" returned NoneType'),
         ({"edits": {"mine": lambda image: 1 / 0}}, '"mine" failed.*division by zero'),
         ({"edits": {"mine": 3}}, '"mine" cannot be called'),
-        ({"edits": [add_mark]}, "functions by name"),
+        ({"edits": [add_mark]}, "edits is .*Give a dict"),
         ({"edit": "mine.py"}, "file.py:name"),
         ({"edit": "absent.py:f"}, "absent.py:f.* cannot be loaded"),
         ({"overlay": "absent.png"}, "absent.png cannot be read"),
