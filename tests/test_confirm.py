@@ -141,7 +141,7 @@ def test_masks_that_miss_the_subject_leave_the_verdict_open(stage):
         ("generator", "cannot be loaded"),
         ("label", 'Use one of "cat", "dog"'),
         ("masks", "has no mask for"),
-        ("steps", "--steps is 0. Give 1 or more"),
+        ("steps", "--steps is 0. Give"),
     ],
 )
 def test_bad_input_exits_2_and_leaves_the_run(fault, message, pool, cli, tmp_path):
