@@ -1,5 +1,8 @@
 """A drawn world in which sea and grayscale go together, with an encoder and classifiers that read its pixels."""
 
+import io
+from functools import cache
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -8,6 +11,8 @@ from biaslens.core.vectors import unit
 from biaslens.edits.patch_encoder import GRID
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
+from biaslens.inputs.images.decoding import pixel_digest
+from biaslens.pipeline import reading
 
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
@@ -150,19 +155,43 @@ def draw(label, sea, rng):
     return image, mask
 
 
+@cache
+def _drawn_files():
+    files = {}
+    rng = np.random.default_rng(0)
+    for row in range(300):
+        label = Model.classes[row % 2]
+        sea = rng.random() < 0.3
+        image, mask = draw(label, sea, rng)
+        image = image.convert("L") if rng.random() < (0.7 if sea else 0.04) else image
+        for kind, picture in (("drawn", image), ("masks", mask)):
+            picture.save(buffer := io.BytesIO(), "PNG")
+            files[f"{kind}/{label}/{row:03}.png"] = buffer.getvalue()
+    return files
+
+
+@cache
+def _remembering(function):
+    """Every test measures the same drawings, so each is measured once."""
+    known = {}
+
+    def call(image):
+        if (key := pixel_digest(image)) not in known:
+            known[key] = function(image)
+        return known[key]
+
+    return call
+
+
 class Stage:
     def __init__(self, folder, monkeypatch):
         self.folder = folder
         self.masks = folder / "masks"
-        rng = np.random.default_rng(0)
-        for row in range(300):
-            label = Model.classes[row % 2]
-            sea = rng.random() < 0.3
-            image, mask = draw(label, sea, rng)
-            image = image.convert("L") if rng.random() < (0.7 if sea else 0.04) else image
-            for kind, picture in (("drawn", image), ("masks", mask)):
-                (folder / kind / label).mkdir(parents=True, exist_ok=True)
-                picture.save(folder / kind / label / f"{row:03}.png")
+        for name, content in _drawn_files().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        for name in ("measure", "layout", "patches"):
+            monkeypatch.setattr(reading, name, _remembering(getattr(reading, name)))
 
     def scan(self, cause, **options):
         return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause, **options)

@@ -9,14 +9,15 @@ import pytest
 import staged
 import torch
 from networks import colour_reader, write_squares
+from PIL import Image
 from pools import write_pool
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.models.classifier import ModuleClassifier
-from biaslens.models.options import ModelOptions
 from biaslens.app.options.checks import checked
 from biaslens.core.store import as_json
+from biaslens.models.classifier import ModuleClassifier
+from biaslens.models.options import ModelOptions
 
 DOCS = Path(__file__).parents[1] / "docs"
 
