@@ -47,10 +47,10 @@ PROPOSERS = {
     "No pixel measures": replace(ALL, of_each_scope=(phrase_candidates,)),
 }
 PATCHES = {
-    "No weight for separation": patch.object(scopes.Scope, "bonus", property(lambda self: 0 * self.separation)),
+    "No weight for separation": patch.object(scopes.Scope, "log_weight", property(lambda self: 0 * self.separation)),
     "No ranks in the statistic": patch.object(contrasts, "ranks", lambda values, *_: values),
     "No second family": patch.object(Search, "_carried", lambda *_: []),
-    "No parts": patch.object(selection._Rivals, "parts", lambda _: []),
+    "No parts": patch.object(selection.Selection, "_add_parts", lambda *_: None),
     "No weak side of a sure split": patch.object(selection.Selection, "_errs_more", lambda *_: False),
 }
 PROPOSED = {}

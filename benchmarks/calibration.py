@@ -19,7 +19,7 @@ def share(hits):
 def false_alarms(runs):
     worlds = {
         "independent images": lambda world: world,
-        "duplicate_ids": World.with_bursts,
+        "near-duplicate frames": World.with_near_duplicates,
         "uneven groups": World.with_groups,
     }
     for number, (name, change) in enumerate(worlds.items()):

@@ -36,7 +36,7 @@ class World:
         means = rng.normal(2, 0.4, classes)
         return cls(rng, label, has, vectors, means, means[label] + rng.normal(0, NOISE, len(label)))
 
-    def with_bursts(self, share=0.15, longest=25):
+    def with_near_duplicates(self, share=0.15, longest=25):
         """Some images become runs of near-identical frames with near-identical scores."""
         count = len(self.classes)
         frames = np.where(self.rng.random(count) < share, self.rng.integers(2, longest, count), 1)

@@ -5,15 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from simulated import World, f1
+from scipy.special import expit
+from simulated import NOISE, World, f1
 
 from biaslens.core.stats import Estimate, gap_estimate, interval_after_selection, rate_interval
 from biaslens.core.vectors import unit
+from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.findings import discover
 from biaslens.discover.propose.candidates import Material
 from biaslens.discover.propose.carried import Discriminants
+from biaslens.discover.search import Search
 from biaslens.discover.test.contrasts import Permuted
 from biaslens.discover.test.max_t import max_t
+from biaslens.discover.test.scopes import Family
 from biaslens.embeddings import neighbours
 from biaslens.embeddings.duplicates import near_duplicates
 
@@ -61,12 +65,31 @@ def test_a_split_of_one_class_is_a_candidate_in_another_where_its_other_side_is_
     assert max(f1(each, world.has[second, 0]) for each in carried.candidates(1, second).among(second)) > 0.95
 
 
-@pytest.mark.parametrize("dependence", [World.with_bursts, World.with_groups])
-def test_dependent_images_raise_no_false_alarm_but_would_if_counted_singly(dependence):
-    pools = [dependence(World.make(seed, classes=2)).records() for seed in range(6)]
-    naive = [replace(records, duplicate_ids=np.arange(len(records)), groups=None) for records in pools]
-    assert sum(bool(discover(records).slices) for records in pools) <= 1
-    assert sum(bool(discover(records).slices) for records in naive) >= 3
+def test_scores_that_ignore_the_pictures_pass_a_family_as_often_as_its_share_of_alpha():
+    world = World.make(0, classes=2, size=100)
+    records = world.records()
+    scopes = Search(Material(records, None, []), KnownGroups(records, {}), 0.05, world.rng).scopes[:2]
+    family = Family(scopes, 0.2, 0.5, world.rng)
+
+    def largest_statistic():
+        rescored = replace(records, confidence=expit(world.rng.normal(2, NOISE, len(records))))
+        return max(replace(scope, records=rescored).statistics.max() for scope in scopes)
+
+    largest = np.array([largest_statistic() for _ in range(1000)])
+    assert 0.065 < np.mean(largest > family.critical) < 0.135
+    assert np.mean(family.p_values(largest) <= 0.2) == pytest.approx(np.mean(largest > family.critical), abs=0.005)
+
+
+@pytest.mark.parametrize("dependence", [World.with_near_duplicates, World.with_groups])
+def test_dependent_images_raise_false_alarms_only_if_counted_singly(dependence):
+    """At a true rate of 5%, over 4 alarms in 40 would come once in 20 times. At 20% they come 9 times in 10."""
+    pools = [dependence(World.make(seed, classes=1, size=120)).records() for seed in range(40)]
+    naive = [replace(records, duplicate_ids=np.arange(len(records)), groups=None) for records in pools[:8]]
+
+    def alarms(pools):
+        return sum(bool(found.slices or found.minor_slices) for found in map(discover, pools))
+
+    assert alarms(pools) <= 4 and alarms(naive) >= 4
 
 
 def test_a_slice_that_spans_groups_is_still_found():
@@ -74,7 +97,7 @@ def test_a_slice_that_spans_groups_is_still_found():
     assert f1(slices_of(world, -2.5 * world.has[:, 0])[0][2], world.has[:, 0]) > 0.9
 
 
-def test_a_narrow_domain_is_not_one_burst():
+def test_a_narrow_domain_is_not_all_near_duplicates():
     rng = np.random.default_rng(0)
     vectors = 10 + rng.normal(size=(100, 64))
     vectors[1] = vectors[0] + 0.02

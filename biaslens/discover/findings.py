@@ -9,7 +9,7 @@ from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, ErrorRates, KnownGroup, Slice
-from biaslens.discover.describe.known_groups import KnownGroups
+from biaslens.discover.describe.known_groups import KnownGroups, known_columns
 from biaslens.discover.describe.slices import Describer
 from biaslens.discover.describe.suggestions import Suggest
 from biaslens.discover.describe.summaries import class_summary
@@ -52,11 +52,10 @@ def discover(
 ) -> Findings:
     """Find the slices. With scores unrelated to the images, any is reported with a probability of at most alpha.
 
-    `detector` and `judge` find words for them, and without both the pixels alone name them.
-    `positives` has the yes-or-no labels,
-    each with the class of its negatives. `columns` names the records' attributes.
-    Where the records are a sample, `whole` has every image's score and label. `announce` logs the findings before
-    the judge names them.
+    `detector` and `judge` find words for them, and without a detector the pixels alone name them. `columns` names the
+    records' attributes, and `positives` has the yes-or-no labels, each with the class of its negatives. Where the
+    records are a sample, `whole` has every image's score and label. `announce` logs the findings before the judge
+    names them.
     """
     rng = np.random.default_rng(seed)
     titles = titles or {}
@@ -70,28 +69,15 @@ def discover(
         log.warning("%s", error)  # it can hold a path, and notes are published
         notes.append("No phrase names a slice, and no label is checked, as words could not be matched to pictures.")
         detector = None
-    known = KnownGroups(records, _known_columns(records, columns))
+    known = KnownGroups(records, known_columns(records, columns))
     material = Material(records, bank, words)
     search = Search(material, known, alpha, rng, proposers)
     main, minor = arranged(search.findings(), records)
-    found = [*main, *minor]
-
-    describer = Describer(material, known, search.named_sets() if found else [], detector, judge, suggest)
-    slices = describer.described(main, minor, announce=announce)
-    ids = {each: f"s{number}" for number, each in enumerate(found, 1)}
-    weak_sides = {each.other_side: ids[each] for each in main}
-    slices = {
-        each: replace(
-            slices[each],
-            id=ids[each],
-            parent=ids[each.parent] if each.parent else None,
-            weak_side=weak_sides.get(each),
-        )
-        for each in found
-    }
+    describer = Describer(material, known, search.named_sets() if main or minor else [], detector, judge, suggest)
+    slices, minor_slices = describer.described(main, minor, announce=announce)
 
     in_pool, of_known = known, search
-    if whole and len(in_pool := KnownGroups(whole, _known_columns(whole, columns))):
+    if whole and len(in_pool := KnownGroups(whole, known_columns(whole, columns))):
         of_known = Search(Material(whole, None, words), in_pool, alpha, rng, NONE)
     gaps = search.detectable_gaps()
     classes = [
@@ -106,14 +92,10 @@ def discover(
     ]
     return Findings(
         classes,
-        [slices[each] for each in main],
-        [slices[each] for each in minor],
+        slices,
+        minor_slices,
         list(in_pool.figures(of_known.known_p_values())),
         list(in_pool.rates(positives or {})),
         search.candidates,
         [*notes, *describer.notes],
     )
-
-
-def _known_columns(records: Records, names: Sequence[str]) -> dict[str, np.ndarray]:
-    return {} if records.attributes is None else dict(zip(names, records.attributes.T, strict=False))

@@ -1,19 +1,17 @@
 """One search of a pool: draw the rows, propose candidates, test them all at once, and choose among those that pass."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
-from biaslens.core.stats import effective_count
 from biaslens.core.vectors import chunks, codes, strided
 from biaslens.discover.describe.known_groups import KnownGroups
-from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, THING, Candidates, Material, Proposer
+from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, Candidates, Material, Proposer
 from biaslens.discover.propose.carried import Discriminants
 from biaslens.discover.propose.proposers import ALL, Proposers
 from biaslens.discover.selection import Finding, Selection
-from biaslens.discover.test.scopes import ACROSS, Scope, family_test
+from biaslens.discover.test.power import detectable_gap
+from biaslens.discover.test.scopes import ACROSS, Family, Scope
 from biaslens.inputs.captions import Caption
 
 MOST_FITTED = 4000  # rows of a class that are searched, and rows that a proposer is fitted on
@@ -21,10 +19,12 @@ _FEWEST_SEARCHED = 60  # of a class, however many classes there are
 _MOST_SEARCHED = 120_000  # in all classes
 _FIRST_SHARE = 0.8  # of alpha
 _MOST_CARRIED = 20  # splits, the strongest
-_MOST_ACROSS = 16_000  # and for the known groups of a class
+_MOST_ACROSS = 16_000  # rows that are tested across classes, or for the known groups of a class
 
 
 class Search:
+    """Proposes and tests the candidates of its `scopes`, which number `candidates`."""
+
     def __init__(
         self, material: Material, known: KnownGroups, alpha: float, rng: np.random.Generator, proposers: Proposers = ALL
     ) -> None:
@@ -53,10 +53,11 @@ class Search:
                 if len(known):
                     rows = known.sample(everyone[label], _MOST_ACROSS, rng)
                     self.scopes.append(Scope.of(records, label, rows, [known.candidates]))
-        self._test = family_test(self.scopes, alpha, rng)
+        self.candidates = sum(len(scope.candidates) for scope in self.scopes)
+        self._family = Family(self.scopes, alpha, _FIRST_SHARE, rng)
 
     def _drawn(self, rows: np.ndarray, most: int) -> np.ndarray:
-        """Of a large class, a third of the sample is its lowest scores, so that a rare weak slice is in it.
+        """Up to `most` of a class's rows. A third are its lowest scores, so that a rare weak slice is among them.
 
         The draw sees no picture. So if scores are unrelated to the pictures, they are so in the sample. That fails
         with many groups, as those that score low would shape the clusters.
@@ -72,19 +73,15 @@ class Search:
         fit = strided(rows, MOST_FITTED)
         return [found for each in proposers if len(fit) >= 2 * MIN_SIZE and (found := each(self._material, fit))]
 
-    @cached_property
-    def candidates(self) -> int:
-        return sum(len(scope.candidates) for scope in self.scopes)
-
     def findings(self) -> list[Finding]:
-        """What sways one class often sways another, as a shortcut does.
+        """Those of the candidates; and then those of their splits in the other classes, a second and smaller family.
 
-        So the splits that were found are then tested in the other classes, as a second and far smaller family.
+        What sways one class often sways another, as a shortcut does.
         """
         selection = Selection(self._material)
-        selection.choose(self.scopes, self._test, self._alpha, _FIRST_SHARE)
+        selection.choose(self._family)
         if scopes := list(self._carried(selection.findings)):
-            selection.choose(scopes, family_test(scopes, self._alpha, self._rng), self._alpha, 1 - _FIRST_SHARE)
+            selection.choose(Family(scopes, self._alpha, 1 - _FIRST_SHARE, self._rng))
         return selection.findings
 
     def _carried(self, findings: Sequence[Finding]) -> Iterator[Scope]:
@@ -111,33 +108,18 @@ class Search:
         ]
 
     def known_p_values(self) -> dict[tuple[str, int], float]:
-        """Of the user's groups, by name and scope, where they could be tested."""
+        """The adjusted p-values of the known groups that could be tested, by name and scope."""
         return {
-            (each.name.text, scope.label): min(p / _FIRST_SHARE, 1)
+            (each.name.text, scope.label): p
             for scope in self.scopes
-            for each, p in zip(
-                scope.candidates, self._test.p_values(np.abs(scope.plain.z) + scope.bonus).tolist(), strict=True
-            )
+            for each, p in zip(scope.candidates, self._family.p_values(scope.statistics).tolist(), strict=True)
             if each.source.kind == "known" and each.name
         }
 
     def detectable_gaps(self) -> dict[int, float | None]:
-        """For each class that was tested: the gap at which a distinct tenth of it passes 4 times in 5.
-
-        By the normal approximation. None where no fall is enough.
-        """
-        records = self._records
-        bar = self._test.bar(self._alpha * _FIRST_SHARE) - np.log(THING)
+        """By the number of each class that was tested."""
         gaps: dict[int, float | None] = {}
-        for scope in (each for each in self.scopes if each.candidates and each.label != ACROSS):
-            scores, count = records.confidence[scope.rows], effective_count(records.independent[scope.rows])
-            skew = -np.mean(scope.scores**3) * 0.8 / np.sqrt(0.1 * 0.9 * count)
-            needed = bar + skew * (bar**2 - 1) / 6 + ndtri(0.8)
-            # The slice adds to the spread that it is judged by.
-            room = 0.1 * 0.9 * (count - needed**2)
-            gap = float(needed * scores.std() / np.sqrt(room)) if room > 0 else np.inf
-            is_whole = len(scope.rows) == len(np.unique(records.duplicate_ids[records.classes == scope.label]))
-            fewest = bar**2 if records.has_many_groups else MIN_SIZE  # the signs of n groups give at most √n
-            possible = is_whole and 0 < gap < scores.mean() and count / 10 >= fewest
-            gaps.setdefault(scope.label, gap if possible and not scope.is_of_kind("known").any() else None)
+        for scope in self.scopes:
+            if scope.candidates and scope.label != ACROSS:
+                gaps.setdefault(scope.label, detectable_gap(scope, self._family.critical))
         return gaps

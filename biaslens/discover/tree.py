@@ -8,8 +8,8 @@ from biaslens.core.records import Records
 from biaslens.core.stats import rate_interval
 from biaslens.core.vectors import centred
 from biaslens.discover.describe.contrast import rest_of
+from biaslens.discover.overlap import Overlap
 from biaslens.discover.selection import Finding
-from biaslens.discover.test.scopes import ACROSS
 
 _SMALL_GAP = 0.7  # standard deviations of the class's scores
 _SMALL_GAP_RANGE = 0.05, 0.12
@@ -19,7 +19,7 @@ _MORE_ERRORS = 1.5  # times those of the rest
 def arranged(findings: Sequence[Finding], records: Records) -> tuple[list[Finding], list[Finding]]:
     """The main findings, with their parents set, and the minor ones. A minor part is left out.
 
-    Weak ones lead, and each direction's parts follow all its broad findings. Within that, the most harmful come first,
+    Low ones lead, and each direction's parts follow all its broad findings. Within that, the most harmful come first,
     and a finding counts as harmful as its worst part.
     """
     minor = [each for each in findings if _is_minor(each, records)]
@@ -39,15 +39,14 @@ def arranged(findings: Sequence[Finding], records: Records) -> tuple[list[Findin
 
 
 def _holds(whole: Finding, part: Finding, *, is_earlier: bool) -> bool:
-    """A pixel measure that was chosen after a thing does not lead it."""
-    may_lead = whole.label in (part.label, ACROSS) and (is_earlier or whole.candidate.source.kind != "measure")
-    if not (may_lead and whole.gap * part.gap > 0 and whole.size > part.size):
-        return False
-    return bool(np.count_nonzero(whole.members & part.members) > part.size / 2)
+    """Whether one finding can be the parent of another. A pixel measure cannot, of one that was chosen before it."""
+    may_lead = whole.covers(part.label) and (is_earlier or whole.candidate.source.kind != "measure")
+    is_broader = whole.gap * part.gap > 0 and whole.size > part.size
+    return may_lead and is_broader and bool(Overlap(part.members, whole.members).is_inside)
 
 
 def _join_labels(broad: Sequence[Finding], records: Records, images: np.ndarray) -> None:
-    """With several labels an image, the same photos are one finding, and its other labels are listed under it."""
+    """With several labels an image, make the first finding of some photos the parent of their other labels' ones."""
 
     def photos(rows: np.ndarray) -> np.ndarray:
         return np.bincount(images[rows], minlength=images.max() + 1) > 0
@@ -55,7 +54,7 @@ def _join_labels(broad: Sequence[Finding], records: Records, images: np.ndarray)
     sets = {each: (photos(each.members), photos(records.classes == each.label)) for each in broad}
 
     def is_same(found: Finding, lead: Finding) -> bool:
-        """By their correlation, since any two large sets overlap."""
+        """Whether they are of the same photos. Any two large sets overlap, so they must also correlate."""
         (ours, our_class), (theirs, their_class) = sets[found], sets[lead]
         one, other = (each[our_class & their_class] for each in (ours, theirs))
         if found.gap * lead.gap < 0 or np.sum(one & other) <= found.size / 2 or one.all() or other.all():
@@ -79,7 +78,7 @@ def _harm(found: Finding, records: Records) -> float:
 
 
 def _is_minor(found: Finding, records: Records) -> bool:
-    """On real photos nearly any group differs a little, and enough images make that significant."""
+    """Whether its gap is small and it adds few errors. With enough real photos, nearly any group is significant."""
     inside, outside = records.in_pool(found.members), records.in_pool(rest_of(records, found.members))
     both = np.r_[inside, outside]
     limit = np.clip(_SMALL_GAP * centred(records.confidence[both], records.classes[both]).std(), *_SMALL_GAP_RANGE)

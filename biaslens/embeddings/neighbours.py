@@ -6,6 +6,7 @@ import numpy as np
 
 from biaslens.core.vectors import codes, means_by, strided
 
+CLOSEST = 3  # neighbours that say how unusual an image is
 _FITTED_A_CELL = 40
 _ROUNDS = 3
 _MOST_IN_TWO_CELLS = 250_000  # points, up to which each is also looked for in the second nearest cell
@@ -30,6 +31,12 @@ def nearest(points: np.ndarray, count: int, queries: np.ndarray | None = None) -
 def best_matches(points: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
     """The rows of the unit vectors most like one query, the best first."""
     return nearest(points, count, query[None])[1][0] if len(points) else np.zeros(0, int)
+
+
+def distance_to_closest(cosines: np.ndarray) -> np.ndarray:
+    """The mean cosine distance to the closest few images, along the last axis."""
+    count = min(CLOSEST, cosines.shape[-1])
+    return 1 - np.partition(cosines, -count, axis=-1)[..., -count:].mean(axis=-1)
 
 
 def roughly_nearest(points: np.ndarray, count: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from biaslens.core.review import marked_name
 from biaslens.core.stats import Estimate
 from biaslens.core.types import Direction
 from biaslens.discover.compare.results import SliceChange, Status
+from biaslens.discover.overlap import Overlap
 
 _SAME_SLICE = 0.5  # Jaccard index
 
@@ -27,12 +28,12 @@ class Gaps:
 
 def twin(direction: Direction, members: np.ndarray, among: Sequence[tuple[Slice, np.ndarray]]) -> Slice | None:
     """The first slice of that direction which has much the same members."""
-    alike = (other for other, theirs in among if (theirs & members).sum() > _SAME_SLICE * (theirs | members).sum())
+    alike = (other for other, theirs in among if Overlap(theirs, members).jaccard > _SAME_SLICE)
     return next((other for other in alike if other.direction == direction), None)
 
 
 def slice_change(in_a: Slice | None, in_b: Slice | None, gaps: Gaps, alpha: float) -> SliceChange:
-    """`in_a` and `in_b` are the slice as each scan found it. At least one did."""
+    """What became of a slice. `in_a` and `in_b` are the slice as each scan found it, and at least one did."""
     found = in_a or in_b
     assert found is not None
     sign = np.sign(found.measured.gap)

@@ -18,11 +18,12 @@ from biaslens.discover.compare.changes import Gaps, slice_change, twin
 from biaslens.discover.compare.coverage import FEW_IMAGES, Coverage, measures
 from biaslens.discover.compare.designs import Design, Paired, Scores, Unpaired
 from biaslens.discover.compare.gate import Gate
-from biaslens.discover.compare.overlap import shared_rows
 from biaslens.discover.compare.results import Check, Comparison, Flips, SliceChange
+from biaslens.discover.compare.shared import shared_rows
+from biaslens.discover.describe.known_groups import known_columns
 from biaslens.discover.match.familiarity import unfamiliar_note
 from biaslens.discover.match.matcher import Images
-from biaslens.discover.match.slices import SliceLocator, known_columns
+from biaslens.discover.match.slices import SliceLocator
 from biaslens.discover.propose.candidates import MIN_SIZE
 from biaslens.embeddings.bank import Bank
 
@@ -56,10 +57,10 @@ def compare_runs(a: Contents, b: Contents, bank: Bank | None, tolerance: float) 
     scores, errors_unknown = measures(a, b)
     titles = a.audit.titles | b.audit.titles
     coverage = Coverage(a, b, titles, tolerance)
-    obstacle = _obstacle_to_matching(a, b)
-    if obstacle and not len(rows_a):
-        raise BiaslensError(f"The two runs share no image with the same label, and {obstacle}")
-    if obstacle or len(rows_a) >= min(_FEW_SHARED[0], _FEW_SHARED[1] * min(len(a.records), len(b.records))):
+    unmatchable = _why_unmatchable(a, b)
+    if unmatchable and not len(rows_a):
+        raise BiaslensError(f"The two runs share no image with the same label, and {unmatchable}")
+    if unmatchable or len(rows_a) >= min(_FEW_SHARED[0], _FEW_SHARED[1] * min(len(a.records), len(b.records))):
         sides = _on_shared_images(a, b, rows_a, rows_b, scores, coverage)
     else:
         sides = _by_matching(a, b, scores, coverage)
@@ -117,7 +118,7 @@ def _with_errors(change: SliceChange, design: Design, members: np.ndarray) -> Sl
 
 
 def _counted(compared: _Compared) -> _Compared:
-    """Without the files that were fixed and broken."""
+    """A copy with the counts of its flips, and without their files."""
     return replace(compared, flips=compared.flips and Flips(fixed=compared.flips.fixed, broken=compared.flips.broken))
 
 
@@ -127,7 +128,7 @@ def _without_suppressed_slices(run: Contents) -> Contents:
     return replace(run, audit=replace(run.audit, slices=run.showable(run.audit.slices)))
 
 
-def _obstacle_to_matching(a: Contents, b: Contents) -> str | None:
+def _why_unmatchable(a: Contents, b: Contents) -> str | None:
     if not set(a.records.class_labels) & set(b.records.class_labels):
         return (
             f"no class either: A has {listing(a.records.class_labels, 3)}, and B has "
@@ -182,10 +183,10 @@ def _on_shared_images(
 
 
 def _columns(run: Contents, *compared: Contents) -> dict[str, np.ndarray]:
-    """Its known groups. Beside a private run, only those that a private scan has prepared and would show."""
-    if not any(each.audit.provenance.private for each in compared):
-        return known_columns(run)
-    return known_columns(run) if run.audit.provenance.private and run.shared.audit.attributes else {}
+    """A run's known groups. Beside a private run, only those that a private scan has prepared and would show."""
+    is_open = not any(each.audit.provenance.private for each in compared)
+    is_shown = is_open or (run.audit.provenance.private and run.shared.audit.attributes)
+    return known_columns(run.records, run.origin.attributes) if is_shown else {}
 
 
 def _by_matching(a: Contents, b: Contents, scores: tuple[Scores, Scores], coverage: Coverage) -> _Sides:
@@ -215,7 +216,8 @@ def _matched(run: Contents, other: Contents) -> Iterator[tuple[Slice, np.ndarray
     """
     theirs = other.records
     images = Images(theirs.embeddings, theirs.measures, theirs.patches)
-    locator = SliceLocator(run, images, lambda label: (theirs.labels == label).astype(int), known_columns(other))
+    columns = known_columns(theirs, other.origin.attributes)
+    locator = SliceLocator(run, images, lambda label: (theirs.labels == label).astype(int), columns)
     for found in filter(has_clear_gap, run.audit.slices):
         located = locator.locate(found)
         yield (
@@ -230,7 +232,7 @@ def _gap(records: Records, members: np.ndarray) -> Estimate | None:
 
 
 def _difference(a: Estimate, b: Estimate) -> Estimate:
-    """Of two independent estimates, with Welch's degrees of freedom."""
+    """`b` less `a`, which are independent, with Welch's degrees of freedom."""
     variance = a.error**2 + b.error**2
     freedom = variance**2 / (a.error**4 / a.freedom + b.error**4 / b.freedom) if variance else 1.0
     return Estimate(b.value - a.value, float(np.sqrt(variance)), freedom)

@@ -15,7 +15,7 @@ _LEAST_SHARE = 0.25  # of a class's images in A, that another pool with few of t
 
 
 def measures(a: Contents, b: Contents) -> tuple[tuple[Scores, Scores], str | None]:
-    """What each run says of its images that both do, and why errors are not among that."""
+    """The scores that both runs have, for each of them; and if errors are not among those, why."""
     of_a, of_b = a.records.correct, b.records.correct
     if _follows_from_confidence(a) and _follows_from_confidence(b):
         of_a, of_b = (run.records.confidence > 0.5 if right is None else right for run, right in ((a, of_a), (b, of_b)))
@@ -32,20 +32,20 @@ def measures(a: Contents, b: Contents) -> tuple[tuple[Scores, Scores], str | Non
 
 
 def _follows_from_confidence(run: Contents) -> bool:
-    """Of two classes, the true one wins if it has over half. Predictions can show that the model has others."""
+    """Whether an image is right just if its class has over half: there are two classes, and no other is predicted."""
     records = run.records
     is_closed = records.predicted is None or np.isin(records.predicted, records.class_labels).all()
     return len(records.class_labels) == 2 and run.audit.provenance.task != "unlabelled" and bool(is_closed)
 
 
 def least_fall(tolerance: float, before: float, after: float) -> float:
-    """Of accuracy. From 99.5% to 98% is four times the errors, so the tolerance shrinks with the spread of a rate."""
+    """The fall in accuracy that counts. It shrinks with a rate's spread: 99.5% to 98% is four times the errors."""
     middle = (before + after) / 2
     return float(tolerance * 2 * np.sqrt(middle * (1 - middle)))
 
 
 class Coverage:
-    """Each method returns the sentences that fail a gate, and notes."""
+    """Says what B lacks of A. Each method returns the sentences that fail a gate, and mere notes."""
 
     def __init__(self, a: Contents, b: Contents, titles: Mapping[str, str], tolerance: float) -> None:
         self._a, self._b = a, b
@@ -56,9 +56,9 @@ class Coverage:
     def of_shared(
         self, rows_a: np.ndarray, rows_b: np.ndarray, columns: Mapping[str, np.ndarray]
     ) -> tuple[list[str], list[str]]:
-        """Images that B lacks count if they are enough to be a regression by themselves, were B wrong on them.
+        """For runs that share these rows. `columns` has A's known groups.
 
-        `columns` has A's known groups.
+        Images that B lacks count if they are enough to be a regression by themselves, were B wrong on them.
         """
         a, b = self._a.records, self._b.records
         absent = np.ones(len(a), bool)
@@ -109,12 +109,11 @@ class Coverage:
     def _classes_in_one(self) -> tuple[list[str], list[str]]:
         in_a, in_b = (set(run.records.class_labels if self._labelled else ()) for run in (self._a, self._b))
         missing = [f"B has no image of {self._named(sorted(in_a - in_b))}."] if in_a - in_b else []
-        return missing, [
-            f"Not compared, as only B has images of {self._named(sorted(in_b - in_a))}."
-        ] if in_b - in_a else []
+        notes = [f"Not compared, as only B has images of {self._named(sorted(in_b - in_a))}."] if in_b - in_a else []
+        return missing, notes
 
     def _named(self, labels: Sequence[str]) -> str:
-        """Beside a private run, a class is named only if such a run shows it."""
+        """The classes in words. Beside a private run, they are named only if such a run shows them."""
         runs = [run for run in (self._a, self._b) if run.audit.provenance.private]
         shown = {each.label for run in runs for each in run.shared.audit.classes} if runs else set(labels)
         return listing(self._titles.get(each, each) for each in labels) if shown >= set(labels) else "some classes"

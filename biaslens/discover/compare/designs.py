@@ -1,8 +1,12 @@
-"""The two ways to set B's scores against A's: image by image, or between two samples of like images."""
+"""The two ways to set B's scores against A's: image by image, or between two samples of like images.
+
+Both have the same members, which `Paired` documents. Masks and rows are those of `blind`: the images, with scores that
+do not tell which model gave them, so that choosing slices on them biases no test. Images in different `strata` are not
+compared with each other.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -18,36 +22,8 @@ Scores = Mapping[Measure, np.ndarray]  # each row's probability of the true clas
 _EXAMPLES = 6
 
 
-class Design(Protocol):
-    """Masks and rows are those of `blind`. Images in different `strata` are not compared with each other."""
-
-    measures: list[Measure]
-
-    @property
-    def blind(self) -> Records:
-        """The images, with scores that do not tell which model gave them. Choosing slices on these biases no test."""
-
-    def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
-        """What each row adds to the statistic of its test. Negative where B is worse; of random sign if neither is."""
-
-    def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None] | None:
-        """In the mean, with its estimate if it has an error. None if there is nothing to compare."""
-
-    def accuracies(self, members: np.ndarray) -> tuple[Figure, Figure]:
-        """A's and B's."""
-
-    def flips(self, members: np.ndarray) -> Flips | None:
-        """None where errors are unknown, or no image has both models' answers."""
-
-    def sizes(self, members: np.ndarray) -> tuple[int, int] | None:
-        """In A and in B, if those are different images."""
-
-    def worst(self, members: np.ndarray) -> np.ndarray:
-        """The members' names in B, the worst first."""
-
-
 class Paired:
-    """`before` and `after` are A's and B's scores of the `shared` images, which are B's. `answers` are A's."""
+    """Both models on the `shared` images, which are B's. `before` and `answers` are A's, and `after` is B's."""
 
     def __init__(self, shared: Records, before: Scores, after: Scores, answers: np.ndarray | None = None) -> None:
         self._answers = answers, shared.predicted
@@ -60,9 +36,11 @@ class Paired:
         self._contributions: Scores = {**self._changes, "confidence": new - old}
 
     def contributions(self, measure: Measure, tests: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """What each row adds to the statistic of its test. Negative where B is worse; of random sign if neither is."""
         return self._contributions[measure][rows]
 
     def change(self, measure: Measure, members: np.ndarray, strata: np.ndarray) -> tuple[float, Estimate | None]:
+        """The change in the mean, with its estimate if it has an error."""
         values, units = self._changes[measure][members], self.blind.independent[members]
         estimate = mean_estimate(values, units)
         return float(values.mean()), _never_exact(estimate, units) if measure == "errors" else estimate
@@ -79,6 +57,7 @@ class Paired:
         return rows[is_fixed], rows[~is_fixed]
 
     def flips(self, members: np.ndarray) -> Flips | None:
+        """How many images B fixed and broke. None where errors are unknown."""
         if "errors" not in self.measures:
             return None
         sides = self.flipped(members)
@@ -98,10 +77,11 @@ class Paired:
         )
 
     def sizes(self, members: np.ndarray) -> None:
+        """The counts in A and in B, if those are different images."""
         return None
 
     def worst(self, members: np.ndarray) -> np.ndarray:
-        """The images that B broke lead."""
+        """The members' names in B, the worst first. The images that B broke lead."""
         keys = [self._changes[each][members] for each in ("confidence", "errors") if each in self.measures]
         return self.blind.names[members][np.lexsort(keys)]
 
@@ -144,8 +124,11 @@ class Unpaired:
         return self.blind.names[own][np.argsort(self.blind.confidence[own], kind="stable")]
 
 
+Design = Paired | Unpaired
+
+
 def _never_exact(change: Estimate | None, units: np.ndarray) -> Estimate | None:
-    """A change of accuracy has no spread where no answer changed. One more that did is allowed for."""
+    """A change of accuracy whose error allows for one more changed answer, as it has no spread without any."""
     return change and replace(change, error=float(np.hypot(change.error, 1 / effective_count(units))))
 
 

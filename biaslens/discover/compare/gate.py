@@ -54,8 +54,9 @@ class _Tested:
 
 
 class Gate:
-    """`known` has the runs' own slices, with their members in `design.blind`. They only lend their ids and names.
+    """Chooses the sets on which B is compared with A, and tests them.
 
+    `known` has the runs' own slices, with their members in `design.blind`. They only lend their ids and names.
     `required` has A's weak slices, and `columns` the known groups. Both are tested, whatever the gate finds itself.
     """
 
@@ -137,7 +138,7 @@ class Gate:
             yield _Tested(label, members, dict(zip(self._design.measures, own, strict=True)), alpha, *named)
 
     def _passing_candidates(self) -> Iterator[_Tested]:
-        """The clearest first. A new weakness need not be a weak slice of `blind`, where the old ones hide it."""
+        """The candidates on which B is worse, the clearest first. In `blind`, old weaknesses can hide a new one."""
         scopes = self._search.scopes
         share = _MOST_ROWS / max(sum(len(scope.rows) for scope in scopes), 1)
         sets: list[np.ndarray] = []
@@ -148,15 +149,15 @@ class Gate:
             tests += [(scope.label, candidate) for candidate in scope.candidates]
         if not any(map(len, sets)):
             return
-        bonus = np.concatenate([scope.bonus for scope in scopes])
+        log_weights = np.concatenate([scope.log_weight for scope in scopes])
         # Where a new weakness overlaps one that B has mended, the two changes cancel. So that part is also left out.
         variants: list[tuple[int, np.ndarray | None]] = [(test, None) for test in range(len(sets))]
-        for test in np.argsort(-bonus, kind="stable")[:_MOST_TRIMMED].tolist():
+        for test in np.argsort(-log_weights, kind="stable")[:_MOST_TRIMMED].tolist():
             for weak in self._weak:
                 if _TRIMMED[0] <= np.sum(weak.members[sets[test]]) / max(len(sets[test]), 1) <= _TRIMMED[1]:
                     variants.append((test, weak.members))
                     sets.append(sets[test][~weak.members[sets[test]]])
-        statistics, p_values, alphas = self._test(sets, bonus[[test for test, _ in variants]], 1 - _LISTED_SHARE)
+        statistics, p_values, alphas = self._test(sets, log_weights[[test for test, _ in variants]], 1 - _LISTED_SHARE)
         clearest = np.argsort(statistics.min(axis=0), kind="stable")
         for index in clearest[: np.sum(p_values.min(axis=0) <= self._alpha)]:
             test, left_out = variants[index]
@@ -173,7 +174,7 @@ class Gate:
             )
 
     def _test(
-        self, sets: Sequence[np.ndarray], bonus: np.ndarray, share: float
+        self, sets: Sequence[np.ndarray], log_weights: np.ndarray, share: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Westfall–Young: each set of rows against the lowest statistic that random signs give, unit by unit.
 
@@ -195,14 +196,14 @@ class Gate:
             z = {measure: each @ signs / lengths[measure][:, None] for measure, each in votes.items()}
             # Not for errors: their votes are of one size, so that three of one sign would seem a certainty.
             z["confidence"] = _on_the_normal_scale(z["confidence"], counts)
-            return np.array(list(z.values())) - bonus[:, None]
+            return np.array(list(z.values())) - log_weights[:, None]
 
         def worst(count: int) -> np.ndarray:
             return -statistics(sign_flips(shape[1], count, self._rng))
 
         test = max_t(worst, _DRAWS)
         observed = statistics(np.ones((shape[1], 1), np.float32))[..., 0]
-        alphas = 2 * ndtr(bonus - test.bar(self._alpha * share / 2))
+        alphas = 2 * ndtr(log_weights - test.bar(self._alpha * share / 2))
         return observed, np.minimum(test.p_values(-observed) / share, 1), np.minimum(alphas, self._alpha)
 
     def _check(self, tested: _Tested, tolerance: float) -> Check | None:
@@ -255,13 +256,12 @@ class Gate:
             return WHOLE
         if same:
             return same.names[0]
-        names = Namer(
-            records, None, [pair for pair in self._search.named_sets() if pair[0].category == "spurious"]
-        ).names(members)
+        marks = [pair for pair in self._search.named_sets() if pair[0].category == "spurious"]
+        names = Namer(records, None, marks).names(members)
         return names[0].caption.text if names else UNNAMED
 
 
 def _on_the_normal_scale(z: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Wallace's approximation. The signs of n units give at most √n, so small slices could not compete otherwise."""
+    """Sign-flip statistics as normal ones, by Wallace's approximation. With at most √n, few units could not compete."""
     explained = np.minimum(np.square(z) / np.maximum(counts, 1), 0.999)
     return np.sign(z) * np.sqrt(-np.maximum(counts - 1.5, 0) * np.log1p(-explained))

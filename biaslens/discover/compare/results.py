@@ -83,7 +83,7 @@ class Check:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Of two runs on the same images; or, if `sizes` is set, on different ones."""
+    """The comparison of two runs on the same images; or, if `sizes` is set, on different ones."""
 
     caveat: str | None = None  # of a run whose scores were taken on trust
     images: int  # those that the runs share
@@ -92,9 +92,7 @@ class Comparison:
     errors_unknown: str | None  # why errors could not be compared
     slices: list[SliceChange]
     checks: list[Check]
-    fixed: list[str] = field(
-        default_factory=list, repr=False
-    )  # the files that A gets wrong and B right, as B names them
+    fixed: list[str] = field(default_factory=list, repr=False)  # B's names of the files that only B gets right
     broken: list[str] = field(default_factory=list, repr=False)
     titles: dict[str, str] = field(default_factory=dict)  # words for the labels that are only ids
     sizes: tuple[int, int] | None = None  # the images compared in A and in B

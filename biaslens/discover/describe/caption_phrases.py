@@ -1,4 +1,4 @@
-"""The short phrases of a caption, worded like the vocabulary's: "a man on a sofa" has "with a person", "on a sofa"."""
+"""The short phrases of a caption, in the vocabulary's form: "a man on a sofa" has "with a person", "on a sofa"."""
 
 import re
 
@@ -13,10 +13,10 @@ _BREAK = re.compile(
     r"|\w+ing(?= (?:an?|the|some)\b))\b|[.,;:]"
 )
 _OF_THE_PICTURE = re.compile(r"\b(image|picture|photo(graph)?|foreground|scene|view|top|bottom|side|center|middle)\b")
-_VAGUE = re.compile(r"an?|the|this|its?|s?he|his|her|they|their|we|i|some|few|group|background|objects?|close-up")
+_STOP_WORD = re.compile(r"an?|the|this|its?|s?he|his|her|they|their|we|i|some|few|group|background|objects?|close-up")
 _ONE = re.compile(r"\b(\w*man|\w*mother|\w*father|boy|girl|lady|guy|baby|infant|child|kid|person)\b")
 _SEVERAL = re.compile(r"\b(\w*men|boys|girls|ladies|guys|babies|infants|children|kids|couple|persons|people)\b")
-_MOST_WORDS = 3
+_MOST_WORDS = 4
 
 
 def caption_phrases(caption: str) -> list[str]:
@@ -29,7 +29,7 @@ def caption_phrases(caption: str) -> list[str]:
         elif _ONE.search(text):
             found.append(A_PERSON)
         elif (
-            not all(map(_VAGUE.fullmatch, words)) and len(words) <= _MOST_WORDS + 1 and not _OF_THE_PICTURE.search(text)
+            not all(map(_STOP_WORD.fullmatch, words)) and len(words) <= _MOST_WORDS and not _OF_THE_PICTURE.search(text)
         ):
             if link and re.fullmatch(_PLACES, link) and words[0] in ("a", "an", "the"):
                 found.append(" ".join([link, *words]))

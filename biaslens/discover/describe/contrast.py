@@ -32,5 +32,5 @@ def ranked(records: Records, members: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def against_rest(values: np.ndarray, classes: np.ndarray, members: np.ndarray) -> np.ndarray:
-    # A class that lies wholly inside the slice has no rest, and is compared with itself.
+    """The values less the mean of their class's other images. A class that has only members is compared with itself."""
     return centred(values, classes, ~members | (np.bincount(classes, ~members) == 0)[classes])

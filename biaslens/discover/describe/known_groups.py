@@ -1,7 +1,7 @@
 """The groups that the user supplied as columns: their intersections, figures and error rates."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -12,14 +12,19 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.records import Records
 from biaslens.core.results import ColumnMatch, ErrorRates, KnownGroup
 from biaslens.core.stats import auroc, figure
-from biaslens.core.types import Figure
 from biaslens.core.vectors import codes, turns
+from biaslens.discover.describe.summaries import figure_of, side_figures
 from biaslens.discover.propose.candidates import CLEAREST, Candidates
 from biaslens.discover.test.scopes import ACROSS
 from biaslens.inputs.captions import Caption
 
 _MOST_GROUPS = 5000
 _GOES_WITH = 0.3
+
+
+def known_columns(records: Records, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """The records' attributes, under these names."""
+    return {} if records.attributes is None else dict(zip(names, records.attributes.T, strict=False))
 
 
 class KnownGroups:
@@ -63,9 +68,9 @@ class KnownGroups:
         return np.sort(rows[np.lexsort((cells, turns(cells)))[:most]])
 
     def figures(self, p_values: Mapping[tuple[str, int], float]) -> Iterator[KnownGroup]:
-        """`p_values` has those groups, by name, and scopes that could be tested."""
+        """Each group in the pool and in each class. `p_values` are by name and scope, of those that were tested."""
         records = self._records
-        labels = self._records.class_labels
+        labels = records.class_labels
         scopes = {scope: np.flatnonzero(records.classes == scope) for scope in range(len(labels))}
         if len(labels) > 1 and records.images is None:
             scopes = {ACROSS: np.arange(len(records))} | scopes
@@ -73,18 +78,12 @@ class KnownGroups:
             for scope, rows in scopes.items():
                 if (inside := cell[rows] == number).any():
                     gap = records.gap(records.confidence, cell == number, rows)
-                    several = len(np.unique(records.independent[rows[inside]])) > 1
                     yield KnownGroup(
                         **self._titles(index),
                         label=None if scope == ACROSS else labels[scope],
                         size=int(inside.sum()),
-                        gap=gap.value if gap else None,
-                        ci=gap.interval() if gap and several else None,
                         p_value=p_values.get((self.name(index), scope)),
-                        confidence=self._figure(records.confidence, rows[inside]),
-                        accuracy=self._figure(records.correct, rows[inside]),
-                        rest_confidence=self._figure(records.confidence, rows[~inside]),
-                        rest_accuracy=self._figure(records.correct, rows[~inside]),
+                        **side_figures(records, rows[inside], rows[~inside], records.independent, gap),
                     )
 
     def rates(self, positives: Mapping[str, str]) -> Iterator[ErrorRates]:
@@ -100,8 +99,8 @@ class KnownGroups:
                 yield ErrorRates(
                     label=label,
                     **titles,
-                    false_negative_rate=self._figure(wrong, rows[positive]),
-                    false_positive_rate=self._figure(wrong, rows[~positive]),
+                    false_negative_rate=figure_of(wrong, rows[positive], records.independent),
+                    false_positive_rate=figure_of(wrong, rows[~positive], records.independent),
                     auroc=auroc(scores, positive, records.units[rows]),
                 )
 
@@ -111,12 +110,12 @@ class KnownGroups:
         units = self._records.independent
         typical, rest = self._records.in_pool(typical), self._records.in_pool(rest)
         for (columns, values), (cell, number) in zip(self.groups, self._cells, strict=True):
-            inside = cell[typical] == number
-            outside = cell[rest] == number
-            named = len(columns) == 1 and _mentions(name, columns[0], values[0])
-            if named or (len(columns) == 1 and inside.mean() - outside.mean() >= _GOES_WITH):
-                ours = figure(inside, units[typical])
-                theirs = figure(outside, units[rest])
+            if len(columns) > 1:
+                break  # the intersections come last
+            inside, outside = cell[typical] == number, cell[rest] == number
+            named = _mentions(name, columns[0], values[0])
+            if named or inside.mean() - outside.mean() >= _GOES_WITH:
+                ours, theirs = figure(inside, units[typical]), figure(outside, units[rest])
                 agrees = bool(ours.ci and theirs.ci and ours.ci[0] > theirs.ci[1])
                 found.append(
                     ColumnMatch(
@@ -128,13 +127,8 @@ class KnownGroups:
     def _titles(self, index: int) -> dict[str, Any]:
         return dict(zip(("column", "value"), map(" × ".join, self.groups[index]), strict=True))
 
-    def _figure(self, values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
-        return (
-            figure(values[rows], self._records.independent[rows], low=0) if values is not None and len(rows) else None
-        )
-
 
 def _mentions(name: str, column: str, value: str) -> bool:
-    """A yes-or-no column is mentioned by its own name."""
+    """Whether a slice's name has a column's value in it, or the title of a yes-or-no column."""
     word = column if value.casefold() in ("1", "yes", "true") else value
     return len(word) > 2 and bool(re.search(rf"\b{re.escape(word.replace('_', ' '))}\b", name, re.IGNORECASE))

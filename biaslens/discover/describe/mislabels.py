@@ -43,7 +43,10 @@ def suspects(records: Records, members: np.ndarray, detector: Detector) -> np.nd
 def _named_otherwise(
     records: Records, members: np.ndarray, asked: np.ndarray, own: str, other: str, towards: np.ndarray
 ) -> np.ndarray:
-    """`towards` leads from the name of the class `own` to that of `other`, which the pool may lack."""
+    """Those of `asked` that the name of the class `other` fits clearly better than that of their `own`.
+
+    `towards` leads from the latter name to the former. The pool may have no image of `other`.
+    """
     usual = []
     for label, sign in ((own, -1), (other, 1)):
         known = strided(np.flatnonzero((records.labels == label) & ~members), _KNOWN_IMAGES)

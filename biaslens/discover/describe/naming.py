@@ -10,8 +10,8 @@ from biaslens.core.stats import figure, placements
 from biaslens.core.types import Figure
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.contrast import against_rest, rest_of
-from biaslens.discover.describe.phrase_checks import Evidence, check
-from biaslens.discover.describe.phrases import Phrases, Sides
+from biaslens.discover.describe.phrase_checks import chances
+from biaslens.discover.describe.phrases import Phrases, Proposal, Sides
 from biaslens.inputs.captions import Caption
 from biaslens.pipeline.measures import MEASURES, SEEN_AS, THAN_THE_REST, Measure
 from biaslens.seeing.detector import Detector
@@ -54,7 +54,7 @@ class Name:
 
     @property
     def is_true(self) -> bool:
-        """Of a dozen phrases on a few images, one can pass by luck. So the two intervals must not overlap either."""
+        """Whether it holds of most members and far fewer others, with intervals that luck would not keep apart."""
         ours, theirs = self.inside.ci or (0, 1), self.outside.ci or (0, 1)
         return self.inside.value >= _MOST_OF_THEM and self.lift >= _TELLS_APART and ours[0] > theirs[1]
 
@@ -64,7 +64,7 @@ class Name:
 
 
 class Namer:
-    """`groups` are named sets: marks, and groups of people. `people` marks the pictures that are mainly of one."""
+    """Names sets of rows. `groups` are marks and groups of people, and `people` masks the pictures of a person."""
 
     def __init__(
         self,
@@ -90,9 +90,10 @@ class Namer:
         extra: Sequence[Caption] = (),
         taken: Collection[str] = (),
     ) -> list[Name]:
-        """The best first; none if nothing is true of the slice. `own` is the name that it was proposed under.
+        """The names that are true of a slice, the best first.
 
-        `extra` are further phrases to check, and `taken` the names of other slices.
+        `own` is the name that it was proposed under, `extra` are further phrases to check, and `taken` are the names
+        of other slices.
         """
         rest = rest_of(self._records, members)
         rows = np.concatenate([strided(np.flatnonzero(side), _MEASURED) for side in (members, rest)])
@@ -106,18 +107,8 @@ class Namer:
         grouped = usable([self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups])
         if proposed := [name for name in grouped if name.caption == own]:
             return [max(proposed, key=lambda name: name.lift)]
-        facts = usable([*self._by_measures(rows, inside), *self._by_size(rows, inside), *grouped])
-        facts.sort(key=lambda name: -name.worth)
-        worded = usable(self._by_phrases(members, rest, judge, extra, taken))
-        if facts:  # the encoder takes blur for oversharpening, and the measures know better
-            worded = [name for name in worded if name.caption.axis != "quality"]
-        # A drawing is no "black and white photo".
-        leads = facts and not (worded and (worded[0].caption.axis == "style" or worded[0].worth > facts[0].worth))
-        worded[1 - bool(leads) :] = [name for name in worded[1 - bool(leads) :] if name.worth >= _FURTHER]
-        distinct: dict[str, Name] = {}
-        for name in [*facts[: bool(leads)], *worded[:2], *facts, *worded[2:]]:
-            distinct.setdefault(name.caption.text, name)
-        names = list(distinct.values())
+        measured = usable([*self._by_measures(rows, inside), *self._by_size(rows, inside), *grouped])
+        names = _in_order(measured, usable(self._by_phrases(members, rest, judge, extra, taken)))
         if self._people[members].mean() <= 0.5:  # a further name about a bystander would make the slice demographic
             names[1:] = [name for name in names[1:] if name.caption.axis != "appearance"]
         return names[:_MOST_NAMES]
@@ -141,17 +132,19 @@ class Namer:
         of_people = bool(self._people[members].mean() > 0.5)
         proposals = self._phrases.proposals(scored, captioned, judge, of_people=of_people, taken=taken, extra=extra)
 
-        def name(evidence: Evidence) -> tuple[float, Name]:
-            ours, theirs = evidence.inside, evidence.outside
-            made = Name(evidence.proposal.name, figure(ours > 0.5), figure(theirs > 0.5), judge is not None)
-            merit = _TRUTH_WEIGHT * ours.mean() - theirs.mean() + _FIT_WEIGHT * evidence.proposal.fit
+        checked = others.first(_CHECKED) if judge else scored
+
+        def name(proposal: Proposal, holds: np.ndarray) -> tuple[float, Name]:
+            ours, theirs = holds[checked.inside], holds[~checked.inside]
+            made = Name(proposal.name, figure(ours > 0.5), figure(theirs > 0.5), judge is not None)
+            merit = _TRUTH_WEIGHT * ours.mean() - theirs.mean() + _FIT_WEIGHT * proposal.fit
             return merit - _SAYS_LESS * made.says_less, made
 
-        found = check(proposals, others.first(_CHECKED) if judge else scored, detector, judge)
-        return [made for _, made in sorted(map(name, found), key=lambda pair: -pair[0])]
+        found = map(name, proposals, chances(proposals, checked, detector, judge))
+        return [made for _, made in sorted(found, key=lambda pair: -pair[0])]
 
     def _drawn(self, side: np.ndarray, members: np.ndarray) -> np.ndarray:
-        """Its rows in a random order, in which any first few stand for the pool, with the members' mix of classes."""
+        """A side's rows, shuffled so that any first few stand for the pool, with the members' mix of classes."""
         records = self._records
         weights = np.ones(len(records)) if records.weights is None else records.weights
         ours, theirs = (np.bincount(records.classes, weights * each) for each in (members, side))
@@ -172,8 +165,7 @@ class Namer:
     def _by_measures(self, rows: np.ndarray, inside: np.ndarray) -> list[Name]:
         if self._records.measures is None:
             return []
-        # A run from an earlier version lacks the later measures.
-        stored = dict(zip(MEASURES, self._records.measures[rows].T, strict=False))
+        stored = dict(zip(MEASURES, self._records.measures[rows].T, strict=False))  # a run may lack the last ones
         classes = self._records.classes[rows]
         changes = {measure.key: np.abs(against_rest(values, classes, inside)) for measure, values in stored.items()}
         return [
@@ -185,7 +177,7 @@ class Namer:
     def _at_ends(
         self, measure: Measure, values: np.ndarray, margin: np.ndarray | float, rows: np.ndarray, inside: np.ndarray
     ) -> list[Name]:
-        """An image must differ from the rest of its class by more than `margin`."""
+        """The names for a measure's two ends. A comparison holds of an image that differs by more than `margin`."""
         names = []
         relative = against_rest(values, self._records.classes[rows], inside)
         for sign, words, limit in measure.ends:
@@ -201,7 +193,7 @@ class Namer:
         return names
 
     def _is_noticed(self, words: str, rows: np.ndarray, inside: np.ndarray) -> bool:
-        """Plain backgrounds measure as smooth, and foliage as grainy. The encoder has learnt what people call so."""
+        """Whether the encoder agrees with a measure. Plain backgrounds measure as smooth, and foliage as grainy."""
         if words not in SEEN_AS:
             return True
         if self._detector is None:
@@ -213,7 +205,25 @@ class Namer:
         return Name(caption, self._share(holds[inside], rows[inside]), self._share(holds[~inside], rows[~inside]))
 
     def _share(self, holds: np.ndarray, rows: np.ndarray) -> Figure:
-        """In a sample it is weighted to the pool, and its count is of the images that were measured."""
+        """The share that holds, weighted to the pool in a sample. Its count is of the images that were measured."""
         weights = 1 if self._records.weights is None else self._records.weights[rows]
         weighted = figure(np.repeat(holds, weights), np.repeat(self._records.duplicate_ids[rows], weights))
         return replace(weighted, count=len(rows))
+
+
+def _in_order(measured: list[Name], phrases: list[Name]) -> list[Name]:
+    """Both kinds of name in one list, the best first and each text once. `phrases` are in order already."""
+    measured = sorted(measured, key=lambda name: -name.worth)
+    if measured:  # the encoder takes blur for oversharpening, and the measures know better
+        phrases = [name for name in phrases if name.caption.axis != "quality"]
+    # A style always leads, as a drawing is no "black and white photo".
+    phrase_leads = phrases and (
+        not measured or phrases[0].caption.axis == "style" or phrases[0].worth > measured[0].worth
+    )
+    first = phrases[:1] if phrase_leads else measured[:1]
+    further = [name for name in phrases[bool(phrase_leads) :] if name.worth >= _FURTHER]
+    ahead = 1 if phrase_leads else 2  # so that two phrases in all come before the other measures
+    distinct: dict[str, Name] = {}
+    for name in [*first, *further[:ahead], *measured, *further[ahead:]]:
+        distinct.setdefault(name.caption.text, name)
+    return list(distinct.values())

@@ -1,7 +1,6 @@
 """Count the members and the other images of which a proposed phrase is true."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import expit
@@ -11,34 +10,23 @@ from biaslens.seeing.detector import CLEARLY, LEAST_SCORE, PRESENT, Detector
 from biaslens.seeing.judge import Judge
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The chance that a proposal's name holds, for some members and some of the rest."""
-
-    proposal: Proposal
-    inside: np.ndarray
-    outside: np.ndarray
-
-
-def check(proposals: Sequence[Proposal], sides: Sides, detector: Detector, judge: Judge | None) -> list[Evidence]:
-    """By the judge if there is one, and else by the vectors."""
+def chances(
+    proposals: Sequence[Proposal], sides: Sides, detector: Detector, judge: Judge | None
+) -> Iterator[np.ndarray]:
+    """For each proposal, the chance that its name holds of each of the rows: by the judge, or else by the vectors."""
     if not proposals:
-        return []
+        return
     rows, inside = sides.rows, sides.inside
     directions = np.array([each.direction for each in proposals])
     scores = detector.scores(directions, rows, detector.windows_on_demand(rows, judge)).T
     verdicts = judge.answers(rows, [each.caption.text for each in proposals]).T if judge else None
-    found = []
     for at, proposal in enumerate(proposals):
         if verdicts is not None:
             log_odds = _agreed(proposal, verdicts[at], scores[at], inside)
         else:  # a member lacks only what it clearly does not show
-            log_odds = scores[at] - np.where(
-                inside & (not proposal.is_shown), LEAST_SCORE, detector.cut_off(scores[at])
-            )
-        chances = expit(log_odds if proposal.is_shown else -log_odds)
-        found.append(Evidence(proposal, chances[inside], chances[~inside]))
-    return found
+            needed = np.where(inside & (not proposal.is_shown), LEAST_SCORE, detector.cut_off(scores[at]))
+            log_odds = scores[at] - needed
+        yield expit(log_odds if proposal.is_shown else -log_odds)
 
 
 def _agreed(proposal: Proposal, verdicts: np.ndarray, scores: np.ndarray, inside: np.ndarray) -> np.ndarray:

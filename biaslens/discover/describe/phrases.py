@@ -24,7 +24,7 @@ _COMMON_LEAD = 0.7
 _SAID = 5.0  # the fit of a phrase that the judge came up with itself
 _LEAST_CONTRAST = 0.5  # between the two sides' scores
 _THE_CLASS_AGAIN = 0.6
-# Never names: gender, age and skin are worded by the groups of people, and a subject is the class's to say.
+# Never names: gender, age and skin are left to the groups of people, and the subject to the class.
 _NOT_NAMES = ("identity", "subject")
 # Nor does a face show a trade, as in "with an office worker".
 _NOT_OF_PEOPLE = ("animals", "state", "material", "company", FREE_WORDS)
@@ -51,6 +51,8 @@ class Sides:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
+    """A phrase that may name a slice, before it is counted."""
+
     caption: Caption  # what is looked for
     direction: np.ndarray
     is_shown: bool  # by the members. Otherwise they lack it
@@ -85,7 +87,7 @@ class Phrases:
         taken: Collection[str],
         extra: Sequence[Caption],
     ) -> list[Proposal]:
-        """The encoder looks at `scored`, and the judge describes `captioned`. `extra` are proposed in any case."""
+        """The phrases to check: by the encoder's view of `scored`, the judge's captions of `captioned`, and `extra`."""
         detector = self._detector
         labels = np.unique(detector.records.classes[scored.members]).tolist()
         barred = [*_NOT_NAMES, *(_NOT_OF_PEOPLE if of_people else ())]
@@ -111,7 +113,7 @@ class Phrases:
         ]
 
     def _fitting(self, texts: list[str], directions: np.ndarray, label: int) -> np.ndarray:
-        """No phrase may say the class again, or contradict a person's label."""
+        """Whether each may name a class's slice: it neither repeats the class, nor contradicts a person's label."""
         detector = self._detector
         against = reads_against(detector.word(detector.records.class_labels[label]), texts)
         return ~np.array(against) & (directions @ unit(detector.class_direction(label)) < _THE_CLASS_AGAIN)
@@ -143,7 +145,7 @@ class Phrases:
         return {caption: leads[caption.text] > 0 for caption in kept[:_FROM_CAPTIONS]}
 
     def _caption(self, text: str) -> Caption:
-        """The vocabulary's, which knows its category, if it has the text."""
+        """The text as a caption: the vocabulary's own if it has one, as that knows its category."""
         if text in self._texts:
             return self._vocabulary.captions[self._texts.index(text)]
         return Caption(text, axis="" if text in (A_PERSON, A_GROUP) else FREE_WORDS)
@@ -161,7 +163,7 @@ class Phrases:
 
 
 def denial(caption: Caption) -> str | None:
-    """Of a thing, a place or a kind of photo. Neither model reads actions well enough to deny one."""
+    """The negation of an object, a place or a kind of photo. None for an action, which neither model can deny."""
     text = caption.text
     if text.startswith("with "):
         return f"without {text.removeprefix('with ')}"

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from biaslens.core.console import log, progress
 from biaslens.core.errors import BiaslensError
-from biaslens.core.records import Records
 from biaslens.core.results import UNNAMED, OtherSide, Slice
 from biaslens.discover.describe.contrast import ranked
 from biaslens.discover.describe.known_groups import KnownGroups
@@ -26,14 +25,14 @@ from biaslens.inputs.captions import Caption
 from biaslens.seeing.detector import Detector
 from biaslens.seeing.judge import Judge
 
-MOST_JUDGED = 40  # slices. The vectors alone name the others
+_MOST_JUDGED = 40  # slices. The vectors alone name the others
 _ANNOUNCED = 10
 
 Author = Literal["captioner", "language model"] | None
 
 
 class Describer:
-    """`groups` are the named sets. If the judge fails, `notes` says so."""
+    """Names findings, by phrases or by the named sets in `groups`. If the judge fails, `notes` says so."""
 
     def __init__(
         self,
@@ -50,20 +49,30 @@ class Describer:
         self._names: dict[Finding, list[Name]] = {}
         self.notes: list[str] = []
 
-    def described(self, main: list[Finding], minor: list[Finding], *, announce: bool) -> dict[Finding, Slice]:
-        """A whole is named before its parts, so that they get the more particular words."""
+    def described(self, main: list[Finding], minor: list[Finding], *, announce: bool) -> tuple[list[Slice], ...]:
+        """The main slices and the minor ones, numbered in that order.
+
+        A whole is named before its parts, so that they get the more particular words.
+        """
         ordered = sorted(main, key=lambda each: each.parent is not None)
         if announce and self._judge and main:
             self._announce([each for each in main if each.parent is None], len(main))
         authors = {}
         with progress("Naming slices", len(main) + len(minor)) as advance:
             for place, found in enumerate([*ordered, *minor]):
-                authors[found] = self._name(found, place < min(MOST_JUDGED, len(main)))
+                authors[found] = self._name(found, place < min(_MOST_JUDGED, len(main)))
                 advance(1)
-        return {found: self._slice(found, author) for found, author in authors.items()}
+        ids: dict[Finding | None, str] = {each: f"s{number}" for number, each in enumerate([*main, *minor], 1)}
+        weak_sides = {each.other_side: ids[each] for each in main}
+
+        def linked(found: Finding) -> Slice:
+            made = self._slice(found, ids[found], authors[found])
+            return replace(made, parent=ids.get(found.parent), weak_side=weak_sides.get(found))
+
+        return list(map(linked, main)), list(map(linked, minor))
 
     def _announce(self, top_level: list[Finding], count: int) -> None:
-        """Naming can take minutes, and changes none of these figures."""
+        """Log the first findings, as naming them can take minutes."""
         log.info("Found %d slices. Naming them changes no figure. The first are:", count)
         for found in top_level[:_ANNOUNCED]:
             log.info(
@@ -73,7 +82,7 @@ class Describer:
             )
 
     def _name(self, found: Finding, is_judged: bool) -> Author:
-        """Returns the model that wrote the first name, if one did."""
+        """Store a finding's names. Returns the model that wrote the first, if one did."""
         extra = []
         if self._suggest and self._detector and not found.name:
             typical, rest = ranked(self._records, found.members)
@@ -99,23 +108,42 @@ class Describer:
             self._judge = None
             return self._checked(found, None, extra)
 
-    def _slice(self, found: Finding, author: Author) -> Slice:
-        records = self._records
-        doubted = np.zeros(0, int)
-        # A person's label is not to be doubted for how they look.
-        own = [self._words[label] for label in np.unique(records.classes[found.members])]
-        of_people = self._material.shows_a_person[found.members].mean() > 0.5 or GENDER.is_labelled(own)
-        if self._detector and found.gap < 0 and not of_people:
-            doubted = suspects(records, found.members, self._detector)
-        made = _described(found, self._names[found], records, self._known, doubted)
-        return replace(
-            made,
+    def _slice(self, found: Finding, slice_id: str, author: Author) -> Slice:
+        records, names = self._records, self._names[found]
+        typical, rest = ranked(records, found.members)
+        texts = [found.name.text] if found.known and found.name else [name.caption.text for name in names] or [UNNAMED]
+        doubted = self._suspects(found)
+        return Slice(
+            id=slice_id,
+            label=None if found.label == ACROSS else records.class_labels[found.label],
+            direction="low" if found.gap < 0 else "high",
+            names=texts,
             named_by=author,
+            category=_category(names),
+            gap=found.gap,
+            ci=found.ci,
+            p_value=found.p_value,
+            source="attribute" if found.known else "discovered",
+            name_share=names[0].inside if names else None,
+            rest_name_share=names[0].outside if names else None,
+            judged=names[0].inside.count + names[0].outside.count if names and names[0].is_judged else 0,
+            possibly_mislabelled=bool(len(doubted)),
+            suspects=records.names[typical[np.isin(typical, doubted)]].tolist(),
+            columns=[] if found.known else self._known.matches(texts[0], typical, rest),
             other_side=self._other_side(found.other_side) if found.other_side else None,
+            **slice_figures(records, _showing_the_gap(typical, records.confidence * np.sign(found.gap)), rest),
         )
 
+    def _suspects(self, found: Finding) -> np.ndarray:
+        """The rows that may be mislabelled. A person's label is not to be doubted for how they look."""
+        own = [self._words[label] for label in np.unique(self._records.classes[found.members])]
+        of_people = self._material.shows_a_person[found.members].mean() > 0.5 or GENDER.is_labelled(own)
+        if self._detector and found.gap < 0 and not of_people:
+            return suspects(self._records, found.members, self._detector)
+        return np.zeros(0, int)
+
     def _other_side(self, side: Finding) -> OtherSide:
-        """It has a name only if it is also a slice."""
+        """Its summary, with a name only if it is also a slice and that name needs no review."""
         names = self._names.get(side)
         is_safe = names and _category(names) != "demographic" and names[0].caption.axis != FREE_WORDS
         name = names[0].caption.text if names and is_safe else UNNAMED
@@ -126,45 +154,16 @@ class Describer:
         return Namer(self._records, self._detector, self._groups, self._material.shows_a_person)
 
 
-def _described(
-    found: Finding, names: Sequence[Name], records: Records, known: KnownGroups, suspects: np.ndarray
-) -> Slice:
-    typical, rest = ranked(records, found.members)
-    texts = [name.caption.text for name in names] or [UNNAMED]
-    source: Any = "discovered"
-    if found.known and found.name:
-        texts = [found.name.text]
-        source = "attribute"
-    return Slice(
-        id="",
-        label=None if found.label == ACROSS else records.class_labels[found.label],
-        direction="low" if found.gap < 0 else "high",
-        names=texts,
-        category=_category(names),
-        gap=found.gap,
-        ci=found.ci,
-        p_value=found.p_value,
-        source=source,
-        name_share=names[0].inside if names else None,
-        rest_name_share=names[0].outside if names else None,
-        judged=names[0].inside.count + names[0].outside.count if names and names[0].is_judged else 0,
-        possibly_mislabelled=bool(len(suspects)),
-        suspects=records.names[typical[np.isin(typical, suspects)]].tolist(),
-        columns=[] if found.known else known.matches(texts[0], typical, rest),
-        **slice_figures(records, _showing_the_gap(typical, records.confidence * np.sign(found.gap)), rest),
-    )
-
-
 def _category(names: Sequence[Name]) -> str | None:
-    """Any demographic name makes the slice so, as that keeps all its names off a model card until it is accepted.
+    """The first name's category, or "demographic" if any name is: that keeps all off a model card until it is accepted.
 
-    Nobody knows the category of a model's own words.
+    A model's own words have none.
     """
     categories = [None if name.caption.axis == FREE_WORDS else name.caption.category for name in names]
     return "demographic" if "demographic" in categories else next(iter(categories), None)
 
 
 def _showing_the_gap(typical: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """By the sum of two ranks: how typical a member is, and how far its score lies in the slice's direction."""
+    """The members, by the sum of two ranks: how typical each is, and how far its score lies in the gap's direction."""
     by_score = np.argsort(np.argsort(-scores[typical], kind="stable"))
     return typical[np.argsort(np.arange(len(typical)) + by_score, kind="stable")]

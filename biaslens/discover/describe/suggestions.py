@@ -37,7 +37,7 @@ class _Names(msgspec.Struct):
 
 
 class Suggestions:
-    """After a failure it proposes nothing more, and `notes` says why: the scan's other findings stand."""
+    """A `Suggest` that asks an endpoint. After a failure it proposes nothing more, and `notes` says so."""
 
     def __init__(self, endpoint: Endpoint, image: Callable[[int], Image.Image]) -> None:
         self._endpoint = endpoint

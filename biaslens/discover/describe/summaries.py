@@ -7,7 +7,7 @@ import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import ClassSummary, KnownGroup, Mistake
-from biaslens.core.stats import figure, gap_estimate, mean_estimate, rate_interval, wilson
+from biaslens.core.stats import Estimate, figure, gap_estimate, mean_estimate, rate_interval, wilson
 from biaslens.core.tallies import wrong_answers
 from biaslens.core.types import Figure, Interval
 
@@ -15,7 +15,7 @@ _CONTRASTS = 4
 _MOST_MISTAKES = 200
 
 
-def accuracy(records: Records, rows: np.ndarray, units: np.ndarray) -> tuple[float | None, Interval | None]:
+def _accuracy(records: Records, rows: np.ndarray, units: np.ndarray) -> tuple[float | None, Interval | None]:
     if records.correct is None or not len(rows):
         return None, None
     rate = float(records.correct[rows].mean())
@@ -31,7 +31,7 @@ def class_summary(
     rows = records.classes == records.class_labels.index(label)
     values = records.confidence[rows]
     mean = mean_estimate(values, records.units[rows])
-    rate, rate_ci = accuracy(records, rows, records.units)
+    rate, rate_ci = _accuracy(records, rows, records.units)
     return ClassSummary(
         label=label,
         size=int(rows.sum()),
@@ -52,36 +52,37 @@ def group_summaries(records: Records, column: str, names: Mapping[int, str], alp
     for number, name in names.items():
         inside = np.asarray(records.groups) == number
         gap = gap_estimate(records.confidence, inside, records.classes, records.duplicate_ids)
-
-        def of(values: np.ndarray | None, rows: np.ndarray) -> Figure | None:
-            return (
-                figure(values[rows], records.duplicate_ids[rows], low=0) if values is not None and rows.any() else None
-            )
-
-        several = len(np.unique(records.duplicate_ids[inside])) > 1
+        sides = np.flatnonzero(inside), np.flatnonzero(~inside)
+        figures = side_figures(records, *sides, records.duplicate_ids, gap, alpha / len(names))
+        size = len(np.unique(records.names[inside]))
         summaries.append(
-            KnownGroup(
-                column=column,
-                value=name,
-                label=None,
-                is_group=True,
-                size=len(np.unique(records.names[inside])),
-                gap=gap.value if gap else None,
-                ci=gap.interval(alpha / len(names)) if gap and several else None,
-                p_value=None,
-                confidence=of(records.confidence, inside),
-                accuracy=of(records.correct, inside),
-                rest_confidence=of(records.confidence, ~inside),
-                rest_accuracy=of(records.correct, ~inside),
-            )
+            KnownGroup(column=column, value=name, label=None, is_group=True, size=size, p_value=None, **figures)
         )
     return summaries
+
+
+def side_figures(
+    records: Records, inside: np.ndarray, rest: np.ndarray, units: np.ndarray, gap: Estimate | None, alpha: float = 0.05
+) -> dict[str, Any]:
+    """A KnownGroup's figures, from its rows and those of the rest. The gap of a single unit gets no interval."""
+    return {
+        "gap": gap.value if gap else None,
+        "ci": gap.interval(alpha) if gap and len(np.unique(units[inside])) > 1 else None,
+        "confidence": figure_of(records.confidence, inside, units),
+        "accuracy": figure_of(records.correct, inside, units),
+        "rest_confidence": figure_of(records.confidence, rest, units),
+        "rest_accuracy": figure_of(records.correct, rest, units),
+    }
+
+
+def figure_of(values: np.ndarray | None, rows: np.ndarray, units: np.ndarray) -> Figure | None:
+    return figure(values[rows], units[rows], low=0) if values is not None and len(rows) else None
 
 
 def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> dict[str, Any]:
     """A Slice's figures, from its rows (the most typical first) and the rest's (the least alike first)."""
     inside, outside = records.in_pool(typical), records.in_pool(unlike)
-    rate, rate_ci = accuracy(records, inside, records.independent)
+    rate, rate_ci = _accuracy(records, inside, records.independent)
     rest_rate, rest_ci = _matched_accuracy(records, inside, outside)
     # Spread over the less alike half, so that the contrast shows the rest of the class and not only its oddities.
     spread = np.unique(np.linspace(0, (len(unlike) - 1) / 2, _CONTRASTS + 1)[1:].astype(int))
@@ -106,12 +107,12 @@ def slice_figures(records: Records, typical: np.ndarray, unlike: np.ndarray) -> 
 def _matched_accuracy(
     records: Records, inside: np.ndarray, outside: np.ndarray
 ) -> tuple[float | None, Interval | None]:
-    """That of the rest, with each class weighted as it is among the members, as it is in a gap."""
+    """The accuracy of the rest, with each class weighted as it is among the members, as it is in a gap."""
     ours, theirs = (
         np.bincount(records.classes[rows], minlength=len(records.class_labels)) for rows in (inside, outside)
     )
     if records.correct is None or np.count_nonzero(theirs) < 2 or not ours @ theirs:
-        return accuracy(records, outside, records.independent)
+        return _accuracy(records, outside, records.independent)
     weights = (ours / np.maximum(theirs, 1))[records.classes[outside]]
     weights /= weights.sum()
     rate = min(float(weights @ records.correct[outside]), 1.0)

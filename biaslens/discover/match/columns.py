@@ -28,7 +28,7 @@ def by_columns(
 
 
 def _has(values: np.ndarray, wanted: str, audited: np.ndarray) -> np.ndarray:
-    """A scan cuts a column of numbers into spans, such as "18 to 34". A number between two belongs to the upper."""
+    """Whether each value is the wanted one, or lies in its span, such as "18 to 34". Between two, the upper counts."""
     same = np.char.lower(values) == wanted.lower()
     if not (span := _SPAN.fullmatch(wanted)):
         return same

@@ -11,7 +11,7 @@ from biaslens.discover.propose.marks import clean_marks, closeness
 def pixel_cues(audit: Records, measures: np.ndarray, patches: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The cues that both have, as (images, cues) arrays: the audit's, and those of the other images."""
     known = np.zeros((len(audit), 0), np.float32) if audit.measures is None else audit.measures
-    count = min(known.shape[1], measures.shape[1])  # a run from an earlier version lacks the later ones
+    count = min(known.shape[1], measures.shape[1])  # a run may lack the last ones
     ours, theirs = [known[:, :count]], [measures[:, :count]]
     once = codes(audit.duplicate_ids, audit.classes) if audit.images is None else audit.duplicate_ids
     fit = np.sort(np.unique(once, return_index=True)[1])

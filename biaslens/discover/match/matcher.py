@@ -6,6 +6,7 @@ many as the slice has members, so a pool like the audit's gets the audit's share
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from biaslens.discover.match.cues import pixel_cues
 from biaslens.discover.match.familiarity import Familiarity
 from biaslens.discover.match.linear import Linear
 from biaslens.discover.space import principal_axes
+
+Basis = Literal["embeddings", "pixels", "columns"]
 
 _MOST_ROWS = 1500  # each, of the members, the rest of their class and the other classes
 # Slices are proposed along the leading components of a class or of the pool, so those get more of the prior.
@@ -32,7 +35,7 @@ _LEAST_SKILL = 1 / 3  # of the way from chance to recovering every member
 
 @dataclass(frozen=True)
 class Images:
-    """Those to match. The arrays are as in `Records`."""
+    """The images to match. The arrays are as in `Records`."""
 
     embeddings: np.ndarray
     measures: np.ndarray | None = None
@@ -43,13 +46,18 @@ class Images:
 
 
 @dataclass(frozen=True)
-class Matched:
+class Located:
+    """A slice among the images. `by` is None, and no row is listed, if nothing tells its members from the rest."""
+
+    by: Basis | None
     rows: np.ndarray  # of the images, the most typical first
-    scores: np.ndarray  # of every image
+    scores: np.ndarray  # how typical each image is
     held_out: np.ndarray  # the audit's rows that the same rule picks
-    recovered: Figure  # the share of the members among those
-    by_pixels: bool
-    usable: bool  # whether the rule is far enough above chance to report
+    recovered: Figure | None  # the share of the members among those
+
+    @classmethod
+    def nowhere(cls, scores: np.ndarray, recovered: Figure | None = None) -> "Located":
+        return cls(None, np.zeros(0, int), scores, np.zeros(0, int), recovered)
 
 
 class Matcher:
@@ -59,10 +67,10 @@ class Matcher:
         self._audit = audit
         self._images = images
 
-    def match(self, members: np.ndarray, within: np.ndarray, among: np.ndarray, in_class: np.ndarray) -> Matched:
-        """Masks of the audit's rows: the `members`, `within` their class, `among` all that could have been in it.
+    def match(self, members: np.ndarray, within: np.ndarray, among: np.ndarray, in_class: np.ndarray) -> Located:
+        """The images that are like the `members`. `in_class` is 1, 0 or -1 for each: of their class, not, or unknown.
 
-        `in_class` is 1, 0 or -1 for each image: of the slice's class, of another, or unknown.
+        The others are masks of the audit's rows: `within` is that class, and `among` all that could have been in it.
         """
         unknown = in_class < 0
         strata = [members, within & ~members, among & ~within if unknown.any() else np.zeros_like(among)]
@@ -78,32 +86,27 @@ class Matcher:
         cue = self._by_cue(rows, target, inside, weights, _recall(ours, target, weights * inside))
         if cue is not None:
             ours, theirs = cue
-        familiar = Familiarity(vectors[inside], units[inside], target[inside])
-        seen = familiar.held_out(vectors[~inside]) <= familiar.limit
+        known = Familiarity(vectors[inside], units[inside], target[inside])
+        seen = known.held_out(vectors[~inside]) <= known.limit
         # A measure means the same in any picture, whereas a direction means nothing far from where it was fitted.
         picked, cut = _picked(np.where(inside & (seen | (cue is not None)), ours, -np.inf), target, weights)
         usable = _beats_chance(picked[target].mean(), members.sum() / within.sum())
         found = np.flatnonzero((in_class == 1) & (theirs > cut))
         if cue is None:
-            found = found[familiar.distances(self._images.embeddings, found) <= familiar.limit]
+            found = found[known.distances(self._images.embeddings, found) <= known.limit]
         if unknown.any():
             if not inside.all():
                 like_ours, like_theirs = self._by_embeddings(vectors, inside, np.ones(len(rows), bool), units)
                 ours, theirs = _both(ours, like_ours), np.where(unknown, _both(theirs, like_theirs), theirs)
             picked, cut = _picked(np.where(seen, ours, -np.inf), target, weights)
             usable = usable and _beats_chance(picked[target].mean(), members.sum() / among.sum())
-            found = np.r_[
-                found, familiar.vouched_for(self._images.embeddings, np.flatnonzero(unknown & (theirs > cut)))
-            ]
+            found = np.r_[found, known.familiar(self._images.embeddings, np.flatnonzero(unknown & (theirs > cut)))]
 
-        return Matched(
-            rows=found[np.argsort(-theirs[found], kind="stable")],
-            scores=theirs,
-            held_out=rows[picked],
-            recovered=figure(picked[target], units[target]),
-            by_pixels=cue is not None,
-            usable=usable,
-        )
+        recovered = figure(picked[target], units[target])
+        if not usable:
+            return Located.nowhere(theirs, recovered)
+        found = found[np.argsort(-theirs[found], kind="stable")]
+        return Located("embeddings" if cue is None else "pixels", found, theirs, rows[picked], recovered)
 
     def _by_embeddings(
         self,
@@ -125,7 +128,7 @@ class Matcher:
     def _by_cue(
         self, rows: np.ndarray, target: np.ndarray, inside: np.ndarray, weights: np.ndarray, rival: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """As `_by_embeddings`, if one measure or mark is what the slice is."""
+        """The same logits from one measure or mark, if that is what the slice is and it beats the `rival` recall."""
         bar = max(_CUE_ALONE, rival + _CUE_LEAD)
         if bar > 1 or self._images.measures is None:
             return None

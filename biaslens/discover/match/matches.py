@@ -14,8 +14,8 @@ from biaslens.core.stats import figure
 from biaslens.core.store import Contents
 from biaslens.core.types import Direction, Figure
 from biaslens.discover.match.familiarity import unfamiliar_note
-from biaslens.discover.match.matcher import Images
-from biaslens.discover.match.slices import Basis, SliceLocator, populations
+from biaslens.discover.match.matcher import Basis, Images
+from biaslens.discover.match.slices import SliceLocator, populations
 from biaslens.embeddings.neighbours import nearest
 from biaslens.inputs.pools.unscored import UnscoredPool
 

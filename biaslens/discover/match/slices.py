@@ -1,35 +1,21 @@
 """Each slice of a run, among other images: by its columns where they have those, and otherwise by their looks."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
-from biaslens.core.types import Figure
+from biaslens.discover.describe.known_groups import known_columns
 from biaslens.discover.match.columns import by_columns
-from biaslens.discover.match.matcher import Images, Matcher
+from biaslens.discover.match.matcher import Images, Located, Matcher
 from biaslens.inputs.scores.probabilities import negative_of
-
-Basis = Literal["embeddings", "pixels", "columns"]
-
-
-@dataclass(frozen=True)
-class Located:
-    """A slice among the other images. `by` is None if nothing tells its members from the rest."""
-
-    by: Basis | None
-    rows: np.ndarray  # of the other images, the most typical first
-    scores: np.ndarray  # how typical each of those images is
-    held_out: np.ndarray  # the audit's rows that the same rule picks
-    recovered: Figure | None
 
 
 class SliceLocator:
-    """`in_class` gives for a label 1, 0 or -1 for each image: of that class, of another, or unknown."""
+    """Finds a run's slices among `images`. `in_class(label)` is 1, 0 or -1 for each: of that class, not, or unknown."""
 
     def __init__(
         self,
@@ -39,7 +25,7 @@ class SliceLocator:
         columns: Mapping[str, np.ndarray],
     ) -> None:
         self._records = run.records
-        self._ours = known_columns(run)
+        self._ours = known_columns(run.records, run.origin.attributes)
         self._theirs = columns
         self._count = len(images.embeddings)
         self._in_class = in_class
@@ -49,27 +35,16 @@ class SliceLocator:
         members, within, among = populations(self._records, found)
         in_class = np.full(self._count, -1) if found.label is None else self._in_class(found.label)
         listed = by_columns(members, within, self._ours, self._theirs) if found.source == "attribute" else None
-        # The columns say nothing of the class, so an image needs a label for them to place it.
-        exact = listed is not None and (found.label is None or bool((in_class >= 0).all()))
-        matched = None
+        matched = Located.nowhere(np.zeros(self._count))
         if self._matcher and not np.array_equal(members, within):
             matched = self._matcher.match(members, within, among, in_class)
-        scores = matched.scores if matched else np.zeros(self._count)
-        if listed is not None and exact:
-            rows = np.flatnonzero(listed & (in_class != 0))
-            rows = rows[np.argsort(-scores[rows], kind="stable")]
-            return Located("columns", rows, scores, np.flatnonzero(members), None)
-        if not matched or not matched.usable:
-            return Located(None, np.zeros(0, int), scores, np.zeros(0, int), matched.recovered if matched else None)
-        rows = matched.rows if listed is None else matched.rows[listed[matched.rows]]
-        return Located(
-            "pixels" if matched.by_pixels else "embeddings", rows, scores, matched.held_out, matched.recovered
-        )
-
-
-def known_columns(run: Contents) -> dict[str, np.ndarray]:
-    values = run.records.attributes
-    return {} if values is None else dict(zip(run.origin.attributes, values.T, strict=False))
+        if listed is None:
+            return matched
+        if found.label is not None and (in_class < 0).any():  # the columns say nothing of an image's class
+            return replace(matched, rows=matched.rows[listed[matched.rows]])
+        rows = np.flatnonzero(listed & (in_class != 0))
+        rows = rows[np.argsort(-matched.scores[rows], kind="stable")]
+        return Located("columns", rows, matched.scores, np.flatnonzero(members), None)
 
 
 def populations(records: Records, found: Slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from biaslens.inputs.captions import Caption
 
 MIN_SIZE = 5
 MAX_SHARE = 0.6  # past this, a set is better described by what it leaves out
-THING = 5.0  # the separation from which a cluster is a kind of picture, and not a cut through a continuum
+WELL_SEPARATED = 5.0  # the separation from which a cluster is one kind of picture, and not a cut through a continuum
 CLEAREST = 10.0  # the separation that counts as beyond doubt
 _VARIANTS = 0.7  # the Jaccard index above which two sets are one
 _FIRST_TAIL = 0.15
@@ -33,7 +33,10 @@ class Material:
     words: Sequence[str]
 
     def residuals(self, rows: np.ndarray) -> np.ndarray:
-        """Less their class's mean, or the clusters would be the classes. With several labels an image, as they are."""
+        """The rows' vectors less their class's mean, or the clusters would be the classes.
+
+        With several labels an image, nothing is subtracted.
+        """
         vectors = single(self.records.search_space[rows])
         return vectors - self._means[self.records.blocks[rows]] if self.records.images is None else vectors
 

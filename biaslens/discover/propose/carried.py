@@ -31,7 +31,7 @@ class Discriminants:
         self._directions = np.array([self._discriminant(rows, members) for _, rows, members in splits], np.float32)
 
     def candidates(self, label: int, fit: np.ndarray) -> Candidates:
-        """Both ends of the other classes' discriminants, as what is usual in one class can be rare in the next."""
+        """Both tails of the other classes' discriminants, as what is usual in one class can be rare in the next."""
         directions = self._directions[self._labels != label]
         directions = np.r_[directions, -directions]
         return upper_tails(lambda which, rows: directions[which] @ self._features(rows).T, len(directions), fit)

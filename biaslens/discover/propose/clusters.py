@@ -8,14 +8,22 @@ import numpy as np
 
 from biaslens.core.cuts import best_cut, separation
 from biaslens.core.vectors import unit
-from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, THING, Candidates, Material, distinct, well_sized
+from biaslens.discover.propose.candidates import (
+    MAX_SHARE,
+    MIN_SIZE,
+    WELL_SEPARATED,
+    Candidates,
+    Material,
+    distinct,
+    well_sized,
+)
 from biaslens.discover.space import principal_axes
 
 _DENSITY_COMPONENTS = 16  # in more, all densities are alike and HDBSCAN's tree has hardly a branch
 _IMAGES_A_COMPONENT = 32  # for further ones: a rare kind of picture is in none of the first
 _MOST = 400
 _CROSSED = 12
-_CROSSING = 0.99 * THING  # its separation: it is no thing of its own, so is listed only for what it adds
+_CROSSING = 0.99 * WELL_SEPARATED  # the separation of an intersection, so that it is listed only for what it adds
 
 
 def ward_nodes(points: np.ndarray) -> np.ndarray:
@@ -48,7 +56,7 @@ def density_nodes(points: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Clusters:
-    """The sets are kept after each of `rounds`. An early one keeps those that later ones would merge."""
+    """Proposes the refined nodes of `trees` after each of `rounds`: an early one keeps sets that later ones merge."""
 
     components: int
     trees: Sequence[Callable[[np.ndarray], np.ndarray]] = (ward_nodes, density_nodes)
@@ -69,7 +77,7 @@ class Clusters:
         by_id = np.argsort(duplicate_ids[fit])
 
         def inside(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            """The fitted images, and their near-duplicates, stay where they were put without their own vote."""
+            """Masks by the hyperplanes. Fitted images and their near-duplicates keep their leave-one-out side."""
             places = by_id[np.searchsorted(duplicate_ids[fit], duplicate_ids[rows], sorter=by_id) % len(fit)]
             masks = found[which][:, places]
             new = duplicate_ids[fit][places] != duplicate_ids[rows]
@@ -104,9 +112,9 @@ class Clusters:
 
 
 def _with_crossings(found: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """Pairs of rows: each cluster with itself, and the things that cross, as "dark" does "on a street"."""
-    things = np.flatnonzero(apart >= THING)
-    pairs = np.array(list(combinations(things[distinct(found[things], apart[things], 0.4)[:_CROSSED]], 2)), int)
+    """Pairs of rows: each cluster with itself, and well-separated ones that cross, as "dark" does "on a street"."""
+    clear = np.flatnonzero(apart >= WELL_SEPARATED)
+    pairs = np.array(list(combinations(clear[distinct(found[clear], apart[clear], 0.4)[:_CROSSED]], 2)), int)
     pairs = pairs.reshape(-1, 2)
     both = found[pairs].all(axis=1)
     crossing = well_sized(both) & (both.sum(axis=1) <= MAX_SHARE * found.sum(axis=1)[pairs].min(axis=1))

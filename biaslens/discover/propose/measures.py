@@ -13,7 +13,7 @@ _STEP = 1.2  # between the sizes of nested sets: one of them then has an F1 of 0
 
 
 def measure_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
-    """At every size, since a change of light leaves no valley where photos vary widely."""
+    """Each measure's tails, nested at every size: where photos vary widely, a change of light leaves no valley."""
     records = material.records
     if records.measures is None:
         return None

@@ -11,13 +11,14 @@ from biaslens.embeddings.people import AGE, GENDER, SKIN, TRAITS, Trait
 from biaslens.inputs.captions import Caption
 
 _NEARLY_ALL = 0.7  # as the encoder is wrong about some
-_WEIGHT = 6.0  # as that of a clear cluster
+_WEIGHT = 6.0  # the separation that they are given, as that of a clear cluster
 
 
 def people_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
-    """A trait that the labels speak of is left out, so that no name can contradict a person's label.
+    """A named candidate for each combination of levels. None if too few pictures are of people.
 
-    So is one that labels such as 0 and 1 seem to stand for.
+    No name may contradict a person's label. So a trait is left out if the labels speak of it, or if labels such as 0
+    and 1 seem to stand for it.
     """
     records, bank = material.records, material.bank
     if bank is None or not records.embeddings.shape[1]:

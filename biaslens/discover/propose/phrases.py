@@ -10,7 +10,7 @@ _MOST = 30
 
 
 def phrase_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
-    """Of the captions whose matches have the longest upper tail."""
+    """The best matches of those captions whose matches have the longest upper tail."""
     embeddings, bank = material.records.embeddings, material.bank
     if bank is None or not embeddings.shape[1]:
         return None

@@ -1,23 +1,16 @@
-"""Statistics of sets of rows against the rest of their strata, on the normal scale; observed, and by chance."""
+"""Statistics of sets of rows against the rest of their strata, on the normal scale.
 
-from typing import Protocol
+Both tests have the same three members:
+
+- `z`: each set's statistic, negative where its members score low.
+- `evidence`: the independent observations on the smaller side of each set.
+- `null(count, rng)`: (sets, count) statistics, where the scores have nothing to do with the sets.
+"""
 
 import numpy as np
 
 from biaslens.core.vectors import centred, codes, sums_by, unit
 from biaslens.discover.test.max_t import sign_flips
-
-
-class Contrasts(Protocol):
-    z: np.ndarray  # of each set; negative where its members score low
-    evidence: np.ndarray  # independent observations on its smaller side
-
-    def null(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(sets, count) statistics, where the scores have nothing to do with the sets."""
-
-
-def contrasts(members: np.ndarray, scores: np.ndarray, strata: np.ndarray, groups: np.ndarray | None) -> Contrasts:
-    return Permuted(members, scores, strata) if groups is None else Flipped(members, scores, strata, groups)
 
 
 def ranks(values: np.ndarray, strata: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -30,7 +23,10 @@ def ranks(values: np.ndarray, strata: np.ndarray, weights: np.ndarray | None = N
 
 
 def response(confidence: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """Probabilities show the sets that fall far. High ones crowd against one, where ranks show more. So both count."""
+    """The scores that are tested: probability plus rank, standardised in each stratum.
+
+    Probabilities show the sets that fall far. High ones crowd against one, where ranks show more.
+    """
 
     def standardised(values: np.ndarray) -> np.ndarray:
         values = centred(values, strata)
@@ -40,7 +36,7 @@ def response(confidence: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 class Permuted:
-    """For independent rows, whose scores are permuted within strata."""
+    """A permutation test within strata, for independent rows."""
 
     def __init__(self, members: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> None:
         self._members, self._strata = members, strata
@@ -62,10 +58,11 @@ class Permuted:
         return self._statistics(scores.T)
 
     def _statistics(self, scores: np.ndarray) -> np.ndarray:
-        """Scores have a long tail, in which small sets would reach far by chance and set the bar for all.
+        """Each set's standardised sum of each column of scores, with its skew taken out.
 
-        So skew is taken out: by Wilson and Hilferty's cube root in the long tail, and by Cornish and Fisher's first
-        term in the short one. The permutations decide what passes, so an error here costs only power.
+        In the scores' long tail, small sets would reach far by chance and set the critical value for all. That tail
+        gets Wilson and Hilferty's cube root, and the short one Cornish and Fisher's first term. The permutations
+        decide what passes, so an error here costs only power.
         """
         z = self._members.astype(np.float32) @ scores / self.spread[:, None]
         tilt = self._skew * z
@@ -74,7 +71,7 @@ class Permuted:
 
 
 class Flipped:
-    """Each group has one vote in a stratum, and its sign is flipped. That needs symmetric scores, as ranks are."""
+    """A sign-flip test, in which each group has one vote in a stratum. It needs symmetric scores, so it uses ranks."""
 
     def __init__(self, members: np.ndarray, scores: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> None:
         cells = codes(groups, strata)

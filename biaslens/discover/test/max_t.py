@@ -14,7 +14,7 @@ class MaxT:
     maxima: np.ndarray  # ascending
 
     def bar(self, alpha: float) -> float:
-        """What a statistic must exceed, for the chance that any does so falsely to be at most alpha."""
+        """The critical value: the chance that any statistic exceeds it falsely is at most alpha."""
         return float(self.maxima[-max(int(alpha * (len(self.maxima) + 1)), 1)]) + _ROUNDING
 
     def p_values(self, statistics: np.ndarray) -> np.ndarray:
@@ -23,7 +23,7 @@ class MaxT:
 
 
 def max_t(null: Callable[[int], Iterable[np.ndarray]], draws: int) -> MaxT:
-    """`null(count)` gives the family's statistics in so many new draws, as tables of (tests, count)."""
+    """The null distribution of the largest statistic. `null(count)` gives new draws, as tables of (tests, count)."""
     maxima = np.full(draws, -np.inf)
     for batch in np.split(maxima, range(_BATCH, draws, _BATCH)):
         for table in null(len(batch)):

@@ -37,7 +37,7 @@ def shared_rows(a: Records, b: Records, *, labelled: bool) -> tuple[np.ndarray, 
 
 
 def _only_namesakes(a: Records, b: Records, pairs: np.ndarray) -> bool:
-    """Two pools may both number their images. One encoder then gives unrelated embeddings for the same name."""
+    """Whether one encoder gives the pairs unrelated embeddings, as when two pools both number their images."""
     ours, theirs = a.embeddings[pairs[:, 0]].astype(np.float32), b.embeddings[pairs[:, 1]].astype(np.float32)
     if ours.shape != theirs.shape or unit(ours.mean(axis=0)) @ unit(theirs.mean(axis=0)) < _SAME_SPACE:
         return False
