@@ -21,7 +21,8 @@ from biaslens.embeddings import encoders
 from biaslens.embeddings.index import PoolIndex
 from biaslens.embeddings.windows import ACROSS, WINDOWS, window_masks
 from biaslens.search.by_example import ExampleSearch
-from biaslens.seeing.detector import Detector, _without
+from biaslens.search.language import without_class
+from biaslens.seeing.detector import Detector
 from biaslens.seeing.judges import choice
 
 SIZE = 240
@@ -284,7 +285,7 @@ def test_a_caption_may_not_contradict_the_label_of_a_person(scan, monkeypatch):
     ],
 )
 def test_the_judge_is_asked_in_whole_phrases_without_the_class(query, asked):
-    assert _without("dog", query) == asked
+    assert without_class("dog", query) == asked
 
 
 def test_an_example_among_the_frames_of_a_film_is_not_every_frame():

@@ -20,7 +20,7 @@ _MOST_IN_WHOLE_CLASSES = 0.1  # of the matches, for a gap across classes to be a
 
 
 def answers(records: Records, matches: Matches, name: str, label: str | None) -> list[Slice]:
-    """All the matches, or those in `label`. Those of each of their commonest classes follow."""
+    """A slice of all the matches, or of those in `label`; and then one for each of their commonest classes."""
     labels = records.class_labels
     counts = _by_class(records, np.flatnonzero(matches.inside))
     present = np.flatnonzero(counts)

@@ -6,6 +6,7 @@ import numpy as np
 
 from biaslens.core.vectors import strided, unit
 from biaslens.embeddings.index import PoolIndex
+from biaslens.embeddings.neighbours import distance_to_closest
 from biaslens.search.matches import Matches
 from biaslens.seeing.detector import top
 from biaslens.seeing.relevance import distinct_group
@@ -26,10 +27,10 @@ class ExampleSearch:
     def is_foreign(self, example: np.ndarray) -> bool:
         """Whether it is unlike all of the pool, as a car is among faces. It would still have best matches."""
         cosines = self._index.products(example)
-        return bool(cosines.max() < _COPY and _distance_to_neighbours(cosines) > self._farthest)
+        return bool(cosines.max() < _COPY and distance_to_closest(cosines) > self._farthest)
 
     def matches(self, like: np.ndarray, unlike: np.ndarray, origins: np.ndarray | None, images: np.ndarray) -> Matches:
-        """Among `images`, by what sets the examples apart from their `origins`, or else from those images' mean.
+        """The matches among `images`, by what sets the examples apart from their `origins`, or else from the mean.
 
         With the mean of its own class as its origin, a dark dog finds the dark ones among cats. No match is more like
         one of `unlike` than like the others together.
@@ -60,13 +61,9 @@ class ExampleSearch:
     def _farthest(self) -> float:
         sample = self._index.embeddings[strided(np.arange(len(self._index)), _SAMPLE)].astype(np.float32)
         probes = strided(np.arange(len(sample)), _PROBES)
-        usual = np.median([_distance_to_neighbours(np.delete(sample @ sample[row], row)) for row in probes])
+        usual = np.median([distance_to_closest(np.delete(sample @ sample[row], row)) for row in probes])
         return max(_FARTHEST * float(usual), _ALWAYS_NEAR)
 
 
 def _top_but_copies(likeness: np.ndarray) -> float:
     return float(top(np.where(likeness < _COPY, likeness, 0)))
-
-
-def _distance_to_neighbours(cosines: np.ndarray) -> float:
-    return 1 - float(np.sort(cosines)[-3:].mean())

@@ -32,11 +32,10 @@ def measured(
                 f"of at most {MOST_IMAGES:,} images (see --sample), without --embeddings."
             )
         return np.nan_to_num(SMALL - shares if size["small"] else shares - LARGE, nan=-1)
+    stored = zip(MEASURES, () if measures is None else measures.T, strict=False)  # a run may lack the last ones
     excesses = [
         sign * (values - limit[0]) / (values.std() + 1e-6)
-        for measure, values in zip(
-            MEASURES, () if measures is None else measures.T, strict=False
-        )  # old runs have fewer
+        for measure, values in stored
         for sign, _, limit in measure.ends
         if limit and re.fullmatch(rf"(in |with )?(an? )?({_WORDS[limit[1]]})( (photo|picture|image)s?)?", phrase)
     ]

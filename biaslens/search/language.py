@@ -15,6 +15,7 @@ _TOKEN = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<negation>{_NEGATION})|(?P<end>[
 _PLACES = "in|on|at|by|with|under|above|among|against|near|from|through|inside|beside|behind"
 _LINKS = f"{_PLACES}|wearing|holding|riding|carrying|playing"
 _LINKED = re.compile(rf"\s*(?:{_LINKS})\s", re.I)
+_AFTER_A_NOUN = r"in|on|at|by|with|without|under|near|from|behind|among|against|and|or|that|\w+ing|\w\w+ed"
 _FUNCTION_WORD = re.compile(rf"an?|the|some|any|this|that|it|is|are|of|and|to|for|{_PLACES}")
 _ANY_IMAGE = re.compile(
     r"^(?:(?:show|find)(?: me)? )?(?:(?:an?|all|any|the) )?(?:anything|everything|(?:photo|picture|image)s?)"
@@ -38,7 +39,10 @@ def tidied(text: str) -> str:
 
 
 def parse(text: str) -> Request:
-    """A negation lasts to "but", or to a comma that is not in a list. Quoted words are taken as they are."""
+    """What a query wants and rules out.
+
+    A negation lasts to "but", or to a comma that is not in a list. Quoted words are taken as they are.
+    """
     wanted: list[list[str]] = [[]]
     unwanted: list[list[str]] = []
     side = wanted
@@ -66,7 +70,7 @@ def parse(text: str) -> Request:
 
 
 def _list_goes_on(item: str, after_comma: str) -> bool:
-    """As in "snow, ice or water". The items are alike, so "people, at night or at dusk" is no list."""
+    """Whether a comma parts like items, as in "snow, ice or water" and not in "people, at night or at dusk"."""
     for token in _TOKEN.finditer(after_comma):
         if token["other"]:
             return token.start() <= 1 or bool(_LINKED.match(item)) == bool(_LINKED.match(after_comma))
@@ -82,3 +86,13 @@ def _phrases(pieces: list[list[str]]) -> list[str]:
 
 def says_nothing(phrase: str) -> bool:
     return all(map(_FUNCTION_WORD.fullmatch, phrase.split()))
+
+
+def without_class(letters: str, phrase: str) -> str:
+    """The phrase with "something" for a class's name. Asked for that, the judge would pass only the clearest examples.
+
+    A name that qualifies another noun, as in "a church tower", stays.
+    """
+    name, ends = rf"\b{'[ -]?'.join(letters)}", rf"\b(?!\s+(?!({_AFTER_A_NOUN})\b)\w)"
+    phrase = re.sub(rf"(^|\b(an?|the) ){name}{ends}", "something", phrase.casefold())
+    return re.sub(rf"{name}e?s{ends}", "things", re.sub(name + ends, "thing", phrase))

@@ -20,12 +20,12 @@ _SAMPLE = 2000
 
 
 def corrected(records: Records, found: Slice, inside: Sequence[str], outside: Sequence[str]) -> Slice:
-    """As a query's result. Marks made on it before stand, unless these overrule them."""
+    """The group after the marks, as a query's result. Earlier marks stand, unless these overrule them."""
     marks = merged(records, found, inside, outside)
     if not (marks.inside or marks.outside):
         raise BiaslensError("No image is marked, so there is nothing to correct. Give names as inside= or outside=.")
     matches = replace(learnt(records, found, marks), has_a_rest=not found.no_gap_because)
-    results = answers(records, matches, found.names[0], scope(records, found, marks))
+    results = answers(records, matches, found.names[0], _scope(records, found, marks))
     if not results:
         raise BiaslensError("These marks leave no image in the group. Mark at least one as in.")
     return replace(results[0], category=found.category, named_by=found.named_by, correction=marks)
@@ -57,7 +57,7 @@ def merged(records: Records, found: Slice, inside: Sequence[str], outside: Seque
     )
 
 
-def scope(records: Records, found: Slice, marks: Correction) -> str | None:
+def _scope(records: Records, found: Slice, marks: Correction) -> str | None:
     """The class of the corrected group. An image of another class makes it one across classes."""
     if found.label is None:
         return None
@@ -82,10 +82,10 @@ def learnt(records: Records, found: Slice, marks: Correction) -> Matches:
     places = np.flatnonzero(np.isin(records.image_of[rows], list(verdicts)))
     if len(places) and records.embeddings.shape[1]:
         mean = single(records.embeddings[strided(rows, _SAMPLE)]).mean(axis=0)
-        looks = unit(single(records.embeddings[rows[places]]) - mean)
+        vectors = unit(single(records.embeddings[rows[places]]) - mean)
 
         def kernel(part: np.ndarray) -> np.ndarray:
-            cosines = unit(single(records.embeddings[part]) - mean) @ looks.T
+            cosines = unit(single(records.embeddings[part]) - mean) @ vectors.T
             return _REACH**2 * cosines * np.abs(cosines)
 
         targets = np.array([verdicts[image] for image in records.image_of[rows[places]].tolist()], float)

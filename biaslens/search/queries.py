@@ -13,13 +13,14 @@ from biaslens.core.vectors import means_by, unit
 from biaslens.embeddings.bank import check_width, load_bank
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import NamedEncoder
+from biaslens.embeddings.index import PoolIndex
 from biaslens.search.answers import answers
 from biaslens.search.by_example import ExampleSearch
 from biaslens.search.by_measure import measured
-from biaslens.search.by_text import text_matches
+from biaslens.search.by_text import TextSearch
 from biaslens.search.language import parse, tidied
 from biaslens.search.matches import Matches
-from biaslens.seeing.detector import Detector, image_index
+from biaslens.seeing.detector import Detector
 from biaslens.seeing.judge import Judge
 from biaslens.seeing.subject import subject_shares
 
@@ -34,25 +35,20 @@ class Queries:
 
     def __init__(self, contents: Contents, encoder: NamedEncoder, folder: Path | None = None) -> None:
         self._contents = contents
-        self._records = contents.records
+        self._records = records = contents.records
         self._encoder = encoder
-        self._index = image_index(contents.records, folder)
+        # A row for each image: a multi-label run has several records for one.
+        self._index = PoolIndex(
+            records.embeddings[slice(None) if records.images is None else records.first_rows], folder
+        )
         self._examples = ExampleSearch(self._index)
 
     def by_text(self, text: str, label: str | None, judge: Judge | None = None) -> list[Slice]:
         text = tidied(text)
         request = parse(text)
-        records = self._records
         # The vectors' cut-off is steadier over the whole pool, and the judge's few looks are better spent in the class.
         rows = self._rows(label if judge else None)
-        matches = text_matches(
-            request,
-            rows,
-            lambda phrase: measured(phrase, records.measures, lambda: self._shares),
-            self._detector,
-            judge,
-        )
-        return answers(records, matches, text, label)
+        return answers(self._records, self._texts.matches(request, rows, judge), text, label)
 
     def by_example(
         self, like: Sequence[Example], unlike: Sequence[Example], name: str, label: str | None
@@ -82,15 +78,20 @@ class Queries:
         return np.asarray(vector)
 
     def _rows(self, label: str | None) -> np.ndarray:
-        """One for each image, of a class or of all."""
+        """A row for each image, of a class or of all."""
         records = self._records
         if label is not None:
             return np.flatnonzero(records.classes == records.class_labels.index(label))
         return records.first_rows
 
     @cached_property
+    def _texts(self) -> TextSearch:
+        measures = self._records.measures
+        return TextSearch(self._detector, self._index, lambda phrase: measured(phrase, measures, lambda: self._shares))
+
+    @cached_property
     def _detector(self) -> Detector:
-        """Not before a text needs it: an example from the pool needs no model."""
+        """Made when a text first needs it, as an example from the pool needs no model."""
         cached = CachedEncoder(self._encoder, windows=True)
         bank = load_bank(cached)
         check_width(cached, bank.vectors, self._records.embeddings)

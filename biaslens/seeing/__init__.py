@@ -1,1 +1,1 @@
-"""Which images show a thing: vectors rank them all, and a vision-language model looks at a few."""
+"""Which images show a phrase: vectors rank them all, and a vision-language model looks at a few."""

@@ -31,7 +31,7 @@ def question(phrase: str) -> str:
 
 
 class Judge:
-    """Its answers, its captions and its view of each image are cached by the image's content."""
+    """Asks a model about pictures. Its answers, captions and features are cached by each picture's content."""
 
     def __init__(self, choice: JudgeChoice, pictures: RunImages) -> None:
         self.name = choice.name
@@ -63,6 +63,7 @@ class Judge:
     def _said(
         self, pictures: list[Keyed], prompts: list[str], say: Callable[[Any, list[str]], list[str]]
     ) -> list[list[str]]:
+        """For each picture, the reply to each prompt. `say` gets an encoded picture and what the cache lacks."""
         keys = [key for _, key in pictures]
         known: dict[str, bytes] = {}
         for key in keys:
@@ -99,7 +100,7 @@ class Judge:
 
     @cached_property
     def _blobs(self) -> Blobs:
-        """Without a network, looking for the model takes minutes, so it is not tried twice."""
+        """The model's cache. Without a network, looking for the model takes minutes, so it is not tried twice."""
         if self._failure is None:
             try:
                 return Blobs("judge", self._choice.backend.fingerprint)

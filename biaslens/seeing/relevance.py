@@ -1,7 +1,5 @@
 """Relevance feedback: carry what is known of a few images over to the others."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import expit
 
@@ -12,7 +10,7 @@ from biaslens.embeddings.index import PoolIndex
 # How far the verdicts may move the prior, as standard deviations of the log odds.
 _SHIFT = 3.0
 _SLOPE = 0.5  # as a share of the prior
-_LOOKS = 2.5  # along any direction in which the images differ
+_ALONG = 2.5  # along any direction in which the images differ
 _NEWTON_STEPS = 30
 _FEWEST_SEEDS = 5
 _MOST_SEEDS = 1000
@@ -20,20 +18,14 @@ _FEEDBACK_ROUNDS = 3
 _DISTINCT = 6.0  # the separation from which a group of images has an edge of its own
 
 
-@dataclass(frozen=True)
-class Relevance:
-    """The log odds of an image are `shift + slope * prior + look @ direction`."""
+def fitted_relevance(prior: np.ndarray, vectors: np.ndarray, verdicts: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """A Bayesian logistic regression, in which an image's log odds are `shift + slope * prior + vector @ direction`.
 
-    shift: float
-    slope: float
-    direction: np.ndarray
-
-    @classmethod
-    def fitted(cls, prior: np.ndarray, looks: np.ndarray, verdicts: np.ndarray) -> "Relevance":
-        """A Bayesian logistic regression. `prior` and `verdicts` are log odds, and `looks` of about unit length."""
-        features = np.c_[np.full(len(prior), _SHIFT), _SLOPE * prior, _LOOKS * looks]
-        shift, slope, *direction = features.T @ dual_weights(features @ features.T, prior, expit(verdicts))
-        return cls(_SHIFT * shift, 1 + _SLOPE * slope, _LOOKS * np.array(direction, np.float32))
+    Returns those three. `prior` and `verdicts` are log odds, and `vectors` are of about unit length.
+    """
+    features = np.c_[np.full(len(prior), _SHIFT), _SLOPE * prior, _ALONG * vectors]
+    shift, slope, *direction = features.T @ dual_weights(features @ features.T, prior, expit(verdicts))
+    return _SHIFT * shift, 1 + _SLOPE * slope, _ALONG * np.array(direction, np.float32)
 
 
 def dual_weights(kernel: np.ndarray, prior: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -65,7 +57,7 @@ def distinct_group(index: PoolIndex, images: np.ndarray, scores: np.ndarray, ins
 
 
 def expected_f1(log_odds: np.ndarray) -> float:
-    """Of the smaller of the two sides that the sign of the log odds makes, if they are to be believed."""
+    """The F1 that the log odds lead one to expect, for the smaller of the two sides that their sign makes."""
     chances = expit(log_odds if np.mean(log_odds > 0) <= 0.5 else -log_odds)
     inside = chances > 0.5
     possible = chances[chances > 0.05]  # or the size of the pool alone would add up to many

@@ -24,7 +24,7 @@ _STEEPNESS = 3
 
 
 def subject_shares(detector: Detector) -> np.ndarray | None:
-    """For each row, from 0 to 1. None without regions.
+    """The share of each row's frame that its subject fills. None without regions.
 
     It is NaN where no window shows the subject, and in all of a class whose name the encoder finds in under half of
     its images. A cell is the subject's if every window over it matches, and it has detail: a window of plain sky takes

@@ -61,7 +61,7 @@ class JudgeChoice:
 
     @property
     def title(self) -> str:
-        """For reports, which show no path."""
+        """Its name for reports, which show no path."""
         name = self.endpoint.model if self.endpoint else self.name
         return Path(name).name if Path(name).is_absolute() or Path(name).is_dir() else name
 
@@ -86,7 +86,7 @@ def default_name() -> str:
 
 
 def choose_judge(given: StrPath | None, llm: str | None, llm_model: str | None, *, private: bool) -> JudgeChoice | None:
-    """A model that the user names is looked up at once."""
+    """The judge that the options name, or None. Any but the default is looked up at once, so a typo fails early."""
     name = os.fspath(given or default_name())
     if name.casefold() == NONE:
         return None

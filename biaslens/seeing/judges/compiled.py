@@ -16,7 +16,7 @@ from biaslens.embeddings.sessions import SOURCE, Feed, compiled_session, opened_
 # Raise this when the graphs, their calibration or the prompts change: it keys the compiled model and its answers.
 RECIPE = 1
 # The share of an image's 1,024 tokens that is merged away in each layer of twelve.
-MERGES = (0, 0, 0.15, 0.2, 0.2, 0.2, 0.1, 0, 0, 0, 0, 0)
+_MERGES = (0, 0, 0.15, 0.2, 0.2, 0.2, 0.1, 0, 0, 0, 0, 0)
 DESCRIBE = "Describe this image in one sentence."
 CAPTION_TOKENS = 24
 
@@ -34,13 +34,12 @@ def can_compile(name: str) -> bool:
 
 
 class CompiledModel:
-    """Safe to call from several threads once it has been loaded."""
+    """A `VisionLanguageModel` that is safe to call from several threads once it has been loaded."""
 
-    def __init__(self, name: str, fingerprint: str, merges: Sequence[float] = MERGES) -> None:
+    def __init__(self, name: str, fingerprint: str) -> None:
         from tokenizers import Tokenizer
 
         self._name = name
-        self._merges = merges
         self._config = json.loads(model_file(name, "config.json").read_bytes())
         self._pixels = image_settings(name)
         self._tokenizer = Tokenizer.from_file(str(model_file(name, "tokenizer.json")))
@@ -71,7 +70,7 @@ class CompiledModel:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def _asking(self, features: np.ndarray, questions: Sequence[str]) -> Feed:
-        """The image, and then the questions as a tree of tokens, in which each attends only to its own beginning."""
+        """The decoder's inputs: the image, then the questions as a tree in which each token sees its own beginning."""
         start = np.r_[self._table[self._ids(_BEFORE)], features]
         places: dict[tuple[int, int], int] = {}  # by the place of the token before, and the token
         ends = []
@@ -115,7 +114,7 @@ class CompiledModel:
 
         vision, scale = self._config["vision_config"], self._config["scale_factor"]
         with opened_weights(self._name) as weights:
-            tokens = Tower(graph, lambda name: weights(f"model.vision_model.{name}"), vision).patches(self._merges)
+            tokens = Tower(graph, lambda name: weights(f"model.vision_model.{name}"), vision).patches(_MERGES)
             projection = weights("model.connector.modality_projection.proj.weight")
         across = vision["image_size"] // vision["patch_size"] // scale
         squares = graph.op("Transpose", graph.op("Reshape", tokens, [across, scale, across, -1]), perm=[0, 2, 1, 3])

@@ -9,7 +9,7 @@ from biaslens.embeddings.sessions import Weights
 
 
 class Decoder:
-    """`config` is the text model's part of config.json. The graph's inputs are:
+    """Writes the graph. `config` is the text model's part of config.json, and the graph's inputs are:
 
     - `embeddings`, and the `cosines` and `sines` of their positions: a row for each new token.
     - `mask`: 0 where a new token may attend to an earlier or a new one, and minus infinity elsewhere.
