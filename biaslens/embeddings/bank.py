@@ -42,6 +42,7 @@ class Bank:
         return unit(vectors - self.vectors.mean(axis=0))
 
     def of_people(self, texts: Sequence[str]) -> np.ndarray:
+        """The vectors of some of the descriptions in people.py."""
         return self.people[[PROMPTS.index(f"a photo of {text}") for text in texts]]
 
     def levels(self, trait: Trait, embeddings: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -87,7 +88,7 @@ def check_width(encoder: NamedEncoder, vectors: np.ndarray, embeddings: np.ndarr
 def bank_for(
     encoder: NamedEncoder | str | None, embeddings: np.ndarray, extra: Sequence[Caption] = ()
 ) -> tuple[Bank | None, list[str]]:
-    """Ready embeddings can be audited even if their encoder is not at hand. A note then says why there is no bank."""
+    """The bank for ready embeddings; or None and a note, as they can be audited without their encoder at hand."""
     unknown = "The embeddings do not say which encoder made them. Name it with --encoder."
     try:
         if encoder is None:

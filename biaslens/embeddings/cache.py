@@ -72,8 +72,7 @@ class CachedEncoder:
     def _text_key(self, text: str) -> str:
         if self.precision == "int8":
             return f"text:{text}"
-        # Caches of the other precisions can hold wrong vectors: under "text:" from a wrongly configured tokenizer, and
-        # under "text.2:" from capitals that reached SigLIP 2.
+        # At the other precisions, a cache may hold wrong vectors under "text:", and under "text.2:" for capitals.
         return f"text.2:{text}" if text == text.lower() else f"text.3:{text}"
 
     def _through(

@@ -37,7 +37,7 @@ def compiled_family(name: str) -> str | None:
 
 
 class CompiledEncoder:
-    """Each thread runs whole images, one at a time, so a vector never depends on the rest of its batch."""
+    """Runs the compiled towers. A thread takes one image at a time, so a vector never depends on its batch."""
 
     def __init__(self, name: str, fingerprint: str, merges: Sequence[float] | None = None) -> None:
         self._name = name
@@ -49,7 +49,8 @@ class CompiledEncoder:
 
     @cached_property
     def has_texts(self) -> bool:
-        """Only the first SigLIP's text tower is compiled. Without a network, the hub is slow to deny a spiece.model."""
+        """Whether it is the first SigLIP, the only one whose text tower is compiled."""
+        # The configuration is asked first: without a network, the hub is slow to say that a file is missing.
         if not self._is_clip and self._config.get("text_config", {}).get("vocab_size") != _SIGLIP_2_VOCABULARY:
             with suppress(Exception):
                 return model_file(self._name, "spiece.model").is_file()
@@ -67,7 +68,7 @@ class CompiledEncoder:
         return patch_rows(self.sized(image), patch, self.pixels)
 
     def sized(self, image: Image.Image) -> Image.Image:
-        """SigLIP squashes the whole image, and CLIP keeps its middle."""
+        """The image at the model's size. SigLIP squashes all of it, and CLIP keeps its middle."""
         size = self.pixels["size"]
         if not self._is_clip:
             return image.resize((size["width"], size["height"]), self.pixels["resample"])
@@ -78,7 +79,7 @@ class CompiledEncoder:
         return image.resize((width, height), self.pixels["resample"]).crop((left, top, left + kept, top + kept))
 
     def _tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """As SigLIP's tokenizer: lower case, no punctuation, and the end token as padding."""
+        """The ids that SigLIP's tokenizer gives: lower case, no punctuation, and the end token as padding."""
         length = self._config["text_config"].get("max_position_embeddings", 64)
         end = self._tokenizer.eos_id()
         plain = [" ".join(text.lower().translate(_NO_PUNCTUATION).split()) for text in texts]
@@ -129,7 +130,7 @@ def patch_rows(image: Image.Image, patch: int, settings: dict[str, Any]) -> np.n
 
 
 def image_settings(name: str) -> dict[str, Any]:
-    """transformers 5 saves them inside processor_config.json, and earlier versions in a file of their own."""
+    """A model's preprocessing, from its own file, or from processor_config.json where transformers 5 saves it."""
     try:
         return dict(json.loads(model_file(name, "preprocessor_config.json").read_bytes()))
     except Exception:  # the hub has many ways of saying that a file is missing

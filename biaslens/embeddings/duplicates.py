@@ -52,15 +52,9 @@ def _likely_copies(embeddings: np.ndarray, reach: float, rng: np.random.Generato
     guess = np.column_stack([np.square(rough - rough[rows]).sum(axis=1) / 2 for rows in neighbours.T])
     row, rank = np.nonzero((guess <= max(1.5 * reach, _ROUNDING)) & (neighbours != np.arange(len(rough))[:, None]))
     apart = np.ones(neighbours.shape, np.float32)
-    apart[row, rank] = np.concatenate(
-        [
-            np.square(embeddings[row[part]].astype(np.float32) - embeddings[neighbours[row[part], rank[part]]]).sum(
-                axis=1
-            )
-            / 2
-            for part in chunks(len(row))
-        ]
-    )
+    for part in chunks(len(row)):
+        ours, theirs = embeddings[row[part]].astype(np.float32), embeddings[neighbours[row[part], rank[part]]]
+        apart[row[part], rank[part]] = np.square(ours - theirs).sum(axis=1) / 2
     return apart, neighbours
 
 

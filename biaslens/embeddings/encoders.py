@@ -40,7 +40,7 @@ class NamedEncoder(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the vectors would: it keys the cache. If it is empty, nothing is cached."""
+        """The cache's key, which changes whenever the vectors would. If it is empty, nothing is cached."""
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray: ...
 
@@ -54,12 +54,16 @@ def open_encoder(name: str, precision: str = "auto") -> NamedEncoder:
             f"The run's encoder was a Python object ({name.removeprefix(OBJECT)}), which a run folder cannot keep. "
             "Open the run with biaslens.load(run, encoder=that_object)."
         )
-    return (OpenClipEncoder if ":" in os.path.splitdrive(name)[1] else TransformersEncoder)(name, precision)
+    return (OpenClipEncoder if _is_open_clip(name) else TransformersEncoder)(name, precision)
+
+
+def _is_open_clip(name: str) -> bool:
+    return ":" in os.path.splitdrive(name)[1]
 
 
 def is_image_only(name: str) -> bool:
     """Whether it is a transformers model without a text tower. False if its configuration is not at hand."""
-    if name != DEFAULT_ENCODER and ":" not in os.path.splitdrive(name)[1]:
+    if name != DEFAULT_ENCODER and not _is_open_clip(name):
         with suppress(Exception):  # loading the model reports the cause
             config = json.loads(cached_first(lambda: model_file(name, "config.json")).read_bytes())
             return not any("text" in key for key in config) and config.get("model_type") not in ("clip", "siglip")
@@ -109,7 +113,7 @@ class _Encoder:
 
     @cached_property
     def has_windows(self) -> bool:
-        """Only SigLIP pools by attention, which can be confined to a part of the image."""
+        """Whether it is a SigLIP, whose pooling by attention can be confined to a part of the image."""
         with self._explained():
             return self._compiled_family() == "siglip"
 
@@ -149,7 +153,7 @@ class _Encoder:
         return explained(f'The encoder "{self.name}" cannot be loaded', _REMEDY)
 
     def _revision(self) -> str:
-        raise NotImplementedError
+        return revision(self.name, "config.json")
 
     def _load(self) -> tuple[Any, ...]:
         raise NotImplementedError
@@ -166,9 +170,6 @@ class TransformersEncoder(_Encoder):
 
     def _compiled_family(self) -> str | None:
         return compiled_family(self.name)
-
-    def _revision(self) -> str:
-        return revision(self.name, "config.json")
 
     def _load(self) -> tuple[Any, ...]:
         import torch
@@ -193,11 +194,11 @@ class TransformersEncoder(_Encoder):
 
     @cached_property
     def _takes_bytes(self) -> bool:
-        """On an accelerator, the processor's work on one thread would be slower than the model."""
+        """Whether to bypass the processor, whose one thread would be slower than the model on an accelerator."""
         return best_device() != "cpu" and self.has_windows
 
     def _normalised(self, images: list[Image.Image]) -> Any:
-        """Resized on threads, and normalised on the device."""
+        """The model's input, resized on threads and normalised on the device."""
         import torch
 
         settings = self._compiled.pixels
@@ -221,9 +222,6 @@ class TransformersEncoder(_Encoder):
 
 class ImageEncoder(_Encoder):
     """A transformers model without a text tower, such as DINOv2. An image's vector is the mean of its tokens'."""
-
-    def _revision(self) -> str:
-        return revision(self.name, "config.json")
 
     def _load(self) -> tuple[Any, ...]:
         import torch

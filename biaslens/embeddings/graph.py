@@ -26,7 +26,7 @@ class Spread:
 
 
 class Graph:
-    """Without `spreads`, the layers stay in float32, and `watched` names the inputs that calibration must record."""
+    """A graph being written. Without `spreads` it stays in float32, and `watched` names the inputs to calibrate."""
 
     def __init__(self, spreads: Mapping[str, Spread] | None) -> None:
         self.watched: dict[str, str] = {}
@@ -45,7 +45,7 @@ class Graph:
         return names[0] if outputs == 1 else names
 
     def linear(self, name: str, x: str, weight: np.ndarray, bias: np.ndarray, norm: Any = None) -> str:
-        """`weight` is (outputs, inputs). `norm` is the scale, shift and epsilon of a layer norm that comes first.
+        """Add a linear layer. `weight` is (outputs, inputs), and `norm` a preceding layer norm's scale, shift, epsilon.
 
         A few channels and a few tokens are far larger than the rest, and would use up the 8 bits. So channels are
         centred and evened out (SmoothQuant, arXiv 2211.10438), and without a norm each token gets its own scale.

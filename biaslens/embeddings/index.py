@@ -1,7 +1,6 @@
 """Products of a pool's embeddings with one direction at a time, fast enough to answer a query."""
 
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,28 +19,25 @@ _EXACT_SHARE = 0.07  # of the pool: gathering more rows than this takes longer t
 
 
 class PoolIndex:
-    """A large pool is held in a FAISS index of a byte a number, which is read ten times sooner than float16 is.
+    """A pool's embeddings. A large one's are also in a FAISS index of bytes, which is read ten times sooner.
 
-    What takes seconds to compute for such a pool is kept in `folder`, and made again if it is missing or damaged.
+    That takes seconds to make, so it is kept in `folder`, and made again if it is missing or damaged.
     """
 
     def __init__(self, embeddings: np.ndarray, folder: Path | None = None) -> None:
         self.embeddings = embeddings
-        large = len(embeddings) >= INDEXED_FROM
-        self._folder = folder if large else None
         self._index: Any = None
         # The macOS wheels of FAISS and torch each bring an OpenMP runtime, and the two can abort the process.
-        if large and sys.platform != "darwin":
+        if len(embeddings) >= INDEXED_FROM and sys.platform != "darwin":
             import faiss
 
-            stored = self._kept("faiss-index", lambda: faiss.serialize_index(_quantised(embeddings)))
-            self._index = faiss.deserialize_index(stored)
+            self._index = faiss.deserialize_index(_kept_index(embeddings, folder) if folder else _new_index(embeddings))
 
     def __len__(self) -> int:
         return len(self.embeddings)
 
     def products(self, direction: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """With every image, or with those of `rows`. For much of a large pool they are approximate."""
+        """A direction's product with every image, or with `rows`. For much of a large pool they are approximate."""
         direction = direction.astype(np.float32)
         if self._index is None or (rows is not None and len(rows) <= _EXACT_SHARE * len(self)):
             return product(self.embeddings, direction, rows)
@@ -50,20 +46,20 @@ class PoolIndex:
         products[found] = values
         return products if rows is None else products[rows]
 
-    def _kept(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        if self._folder is None:
-            return compute()
-        path = self._folder / f"{name}.npz"  # which has a checksum
-        with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile, BiaslensError):
-            return limits.read_arrays(path, len(self))["array"]
-        array = compute()
-        # A run that is read-only can still be searched.
-        with suppress(BiaslensError, OSError), replacing(path, private=is_owners_alone(self._folder)) as file:
-            np.savez(file, array=array)
-        return array
+
+def _kept_index(embeddings: np.ndarray, folder: Path) -> np.ndarray:
+    path = folder / "faiss-index.npz"  # which has a checksum
+    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile, BiaslensError):
+        return limits.read_arrays(path, len(embeddings))["array"]
+    array = _new_index(embeddings)
+    # A run that is read-only can still be searched.
+    with suppress(BiaslensError, OSError), replacing(path, private=is_owners_alone(folder)) as file:
+        np.savez(file, array=array)
+    return array
 
 
-def _quantised(embeddings: np.ndarray) -> Any:
+def _new_index(embeddings: np.ndarray) -> np.ndarray:
+    """The index, serialised."""
     import faiss
 
     # One inverted list, as every image needs a score. Its range search is several times faster than a flat index's.
@@ -71,4 +67,4 @@ def _quantised(embeddings: np.ndarray) -> Any:
     index.train(embeddings[strided(np.arange(len(embeddings)), _TRAINING_ROWS)].astype(np.float32))
     for part in chunks(len(embeddings)):
         index.add(embeddings[part].astype(np.float32))
-    return index
+    return faiss.serialize_index(index)

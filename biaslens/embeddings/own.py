@@ -26,7 +26,7 @@ class Encoder(Protocol):
 
 
 class OwnEncoder:
-    """Checks what the user's object returns. It may lack `embed_texts`."""
+    """The user's object as a `NamedEncoder`, with what it returns checked. It may lack `embed_texts`."""
 
     precision = "fp32"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """`levels` has, under the word that a name uses, several ways of saying it: one alone has its own accidents."""
+    """An apparent trait. `levels` has several descriptions under each level's name, as one alone would be noisy."""
 
     levels: dict[str, tuple[str, ...]]
     label_words: str  # a pattern for class labels that speak of this trait

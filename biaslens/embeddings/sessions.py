@@ -30,7 +30,7 @@ Write = Callable[["Graph"], list[str]]  # adds a model's nodes, and returns the 
 def compiled_session(
     fingerprint: str, part: str, write: Write, samples: Callable[[], list[Feed]], threads: int = 1
 ) -> Any:
-    """One `part` of a model. Its `fingerprint` changes whenever the graph would."""
+    """A session for one `part` of a model, compiled unless the cache has it under the model's `fingerprint`."""
     path = cache_folder() / "compiled" / f"{hashlib.sha256(fingerprint.encode()).hexdigest()[:24]}-{part}.onnx"
     with suppress(Exception):  # missing or damaged
         return _session(os.fspath(path), threads)

@@ -17,7 +17,7 @@ _FEWEST_MERGED = 196  # tokens. With larger patches, each already covers much
 
 
 class Tower:
-    """`weights` gives a tensor by its name within the tower, and `config` is the tower's part of config.json."""
+    """Writes a SigLIP tower. `weights` gives a tensor by its name in the tower; `config` is its part of config.json."""
 
     _ACTIVATION = "gelu_pytorch_tanh"
     _EPSILON = 1e-6
@@ -60,7 +60,7 @@ class Tower:
         return x, owners
 
     def text(self) -> str:
-        """From token ids, padded to the full length."""
+        """A text's vector, from its token ids padded to the full length."""
         op = self._graph.op
         table = self._weights("embeddings.token_embedding.weight").astype(np.float16)
         x = op("Add", op("Cast", op("Gather", table, SOURCE), to=1), self._positions)
@@ -151,7 +151,7 @@ class Tower:
 
 
 class ClipTower(Tower):
-    """Its output is its class token's, projected. `weights` also gives "visual_projection.weight"."""
+    """CLIP's image tower, which projects its class token. `weights` also gives "visual_projection.weight"."""
 
     _ACTIVATION = "quick_gelu"
     _EPSILON = 1e-5

@@ -14,6 +14,7 @@ from biaslens.inputs.images.decoding import USUAL_SIDE
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
+from biaslens.pipeline.process import score_images
 from biaslens.pipeline.reading import DecodedImage, decode_images
 
 _ALPHA = 0.01  # shared by the alternatives
@@ -23,7 +24,7 @@ _PROMISING = 3  # more right answers in the first sample, from which more images
 def better_preprocessing(
     intake: Intake, scorer: Scorer, sample: Sequence[DecodedImage], scores: Scores, more: Sequence[int]
 ) -> list[Doubt]:
-    """A sign test of the best alternative on the `sample`, and on the rows of `more` if that leaves it open."""
+    """A doubt if the best alternative passes a sign test on the `sample`, with the rows of `more` if that is close."""
     steps = getattr(scorer.model, "steps", None)
     if steps is None or intake.task == "unlabelled":
         return []
@@ -62,12 +63,11 @@ def better_preprocessing(
 
 
 def _scored(intake: Intake, scorer: Scorer, images: Sequence[DecodedImage]) -> np.ndarray:
-    labels, names = ([texts[each.row] for each in images] for texts in (intake.pool.labels, intake.pool.names))
-    return _right(intake, scorer([each.image for each in images], labels, names), images)
+    return _right(intake, score_images(intake.pool, scorer, images), images)
 
 
 def _right(intake: Intake, scores: Scores, images: Sequence[DecodedImage]) -> np.ndarray:
-    """A row for each image, with a column for each label if there are several. An unknown label counts as right."""
+    """Whether each answer is right, as (images, labels). An unknown label counts as right."""
     rows = [each.row for each in images]
     if intake.truth is None:
         return (np.array(intake.pool.labels)[rows] == scores.predicted)[:, None]

@@ -116,7 +116,7 @@ def measure(image: Image.Image) -> np.ndarray:
 
 
 def bands(image: Image.Image) -> np.ndarray:
-    """Channels first. NumPy is several times slower along a last axis of three."""
+    """The pixels in float32, channels first. NumPy is several times slower along a last axis of three."""
     return np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
 
 

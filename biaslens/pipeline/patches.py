@@ -6,30 +6,27 @@ from scipy import ndimage
 
 from biaslens.pipeline.measures import bands
 
-PATCHES = 12
-SIDE = 3  # of a patch's thumbnail
+_PATCHES = 12
 _GRID = 96
 _RADII = (1.5, 3, 5)  # of the spots that are looked for, in cells of the grid
-_REACHES = {
-    radius * factor for radius in _RADII for factor in (0.5, 1.5)
-}  # of the blurs of a spot and of its surroundings
+_BLURS = {radius * factor for radius in _RADII for factor in (0.5, 1.5)}  # of a spot, and of its surroundings
 
 
 def patches(image: Image.Image) -> np.ndarray:
-    """(PATCHES, SIDE * SIDE * 3 + 2) bytes: a tiny RGB copy of each patch, then its centre's x and y out of 255.
+    """A row of bytes for each patch: a 3 x 3 RGB copy of it, then its centre's x and y out of 255.
 
     They are the peaks of the difference between a spot's colour and that of its surroundings, the strongest first.
     """
     small = image.resize((_GRID, _GRID), Image.Resampling.BOX)
     rgb = np.asarray(small)
-    blurred = {reach: bands(small.filter(ImageFilter.GaussianBlur(reach))) for reach in _REACHES}
+    blurred = {blur: bands(small.filter(ImageFilter.GaussianBlur(blur))) for blur in _BLURS}
     found = []
     for radius in _RADII:
         difference = blurred[radius / 2] - blurred[radius * 1.5]
         # Differences of hue are rarer in photographs than those of brightness, and so count for more.
         difference -= difference.mean(axis=0) / 2
         contrast = np.square(difference).sum(axis=0)
-        y, x = np.divmod(_peaks(contrast, round(4 * radius) + 1, PATCHES // len(_RADII)), _GRID)
+        y, x = np.divmod(_peaks(contrast, round(4 * radius) + 1, _PATCHES // len(_RADII)), _GRID)
         offsets = np.rint(np.array([-radius, 0, radius]) / 3.1).astype(int)
         rows, columns = (np.clip(at[:, None] + offsets, 0, _GRID - 1) for at in (y, x))
         colours = rgb[rows[:, :, None], columns[:, None]].reshape(len(y), -1)

@@ -15,7 +15,7 @@ from biaslens.inputs.scores.agreement import Agreement
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.alternatives import better_preprocessing
-from biaslens.pipeline.process import Processed, process
+from biaslens.pipeline.process import Processed, process, score_images
 from biaslens.pipeline.reading import DecodedImage, decode_images
 
 _SAMPLE = 48
@@ -41,23 +41,13 @@ def run_preflight(intake: Intake, scorer: Scorer | None, doubts: Doubts, seed: i
         return Preflight(USUAL_SIDE, [], np.zeros(0), [])
     if not scorer.model_notes:
         log.info("Preprocessing: none, as the model's own code gets each image in RGB.")
-    labels = [pool.labels[each.row] for each in sample]
-    scores = scorer([each.image for each in sample], labels, [pool.names[each.row] for each in sample])
+    scores = score_images(pool, scorer, sample)
     log.info("Scores: the model's %s for %s.", scorer.scale, listing(scorer.match.classes, 3))
     if scorer.task == "single-label":
-        hits = np.array(labels) == scores.predicted
-        figures = [f"{share:.0%}" for share in (hits.mean(), *rate_interval(hits, np.arange(len(hits))))]
-        log.info(
-            "The model's accuracy is %s on a sample of %d images (95%% interval %s to %s).",
-            figures[0],
-            len(hits),
-            *figures[1:],
-        )
+        _log_accuracy(np.array([pool.labels[each.row] for each in sample]) == scores.predicted)
 
     def differences(indices: list[int], images: list[DecodedImage]) -> np.ndarray:
-        names = [pool.names[each.row] for each in images]
-        again = scorer([each.image for each in images], [labels[index] for index in indices], names)
-        return np.abs(again.confidence - scores.confidence[indices])
+        return np.abs(score_images(pool, scorer, images).confidence - scores.confidence[indices])
 
     # The least certain images are the ones that show a difference.
     doubtful = np.argsort(np.abs(scores.confidence - 0.5).reshape(len(sample), -1).min(axis=1)).tolist()
@@ -80,14 +70,21 @@ def run_preflight(intake: Intake, scorer: Scorer | None, doubts: Doubts, seed: i
 
 
 def agreement_of(intake: Intake, scorer: Scorer, done: Processed) -> Agreement:
-    """Of the labels with the scores of a pass."""
+    """How well the scores of a pass go with the labels."""
     arrays = done.arrays
     scores = Scores(arrays["confidence"], arrays.get("predicted"), binary=scorer.binary, outputs=scorer.outputs)
     return intake.agreement(scores, done.rows)
 
 
+def _log_accuracy(hits: np.ndarray) -> None:
+    rate, low, high = (f"{share:.0%}" for share in (hits.mean(), *rate_interval(hits, np.arange(len(hits)))))
+    log.info(
+        "The model's accuracy is %s on a sample of %d images (95%% interval %s to %s).", rate, len(hits), low, high
+    )
+
+
 def _on_more_images(intake: Intake, scorer: Scorer, order: np.ndarray, side: int | None) -> list[Doubt]:
-    """Double the sample until the scores clearly fit the labels. The classes take turns, so that rare ones count."""
+    """Any doubt left after doubling the sample until the scores fit the labels. Rare classes get their turns."""
     classes = codes(np.array(intake.pool.labels)[order])
     order = order[np.argsort(turns(classes), kind="stable")][:_LARGEST_SAMPLE]
     parts: list[Processed] = []

@@ -14,6 +14,7 @@ from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.windows import detail
 from biaslens.inputs.images.decoding import cache_key
 from biaslens.inputs.pools.pool import Pool
+from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
 
@@ -23,15 +24,20 @@ _GPU_BATCH = 256  # the models halve it until it fits their memory
 
 @dataclass(frozen=True)
 class Processed:
-    """`arrays` has a row for each of `rows`, the images that could be read."""
+    """The result of a pass. Each of `arrays` has a row for each of `rows`, the pool's images that could be read."""
 
     rows: np.ndarray
     arrays: dict[str, np.ndarray]
     skipped: list[Skipped]
 
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Where in the arrays these rows of the pool are."""
+        order = np.argsort(self.rows)
+        return order[np.searchsorted(self.rows, rows, sorter=order)]
+
     @classmethod
     def join(cls, parts: Iterable["Processed"], most: int) -> "Processed":
-        """Of up to `most` images. Tables of numbers are filled in part by part, and need not fit in memory."""
+        """The parts as one, of up to `most` images. Tables of numbers are filled in place, and may exceed memory."""
         tables: dict[str, np.ndarray] = {}
         pieces = defaultdict(list)
         rows = [np.zeros(0, int)]
@@ -62,7 +68,7 @@ def process(
     ready: Sequence[DecodedImage] = (),
     advance: Callable[[int], None] = lambda _: None,
 ) -> Processed:
-    """`ready` holds pictures that are already decoded."""
+    """Measure, embed and score every image. `ready` holds those that are already decoded."""
     skipped: list[Skipped] = []
     done = {each.row for each in ready}
     others = decode_images(pool, (row for row in range(len(pool)) if row not in done), skipped, side)
@@ -75,10 +81,14 @@ def process(
     return replace(Processed.join(parts(), len(pool)), skipped=skipped)
 
 
+def score_images(pool: Pool, scorer: Scorer, images: Sequence[DecodedImage]) -> Scores:
+    labels, names = ([texts[each.row] for each in images] for texts in (pool.labels, pool.names))
+    return scorer([each.image for each in images], labels, names)
+
+
 def _processed(
     batch: Sequence[DecodedImage], pool: Pool, encoder: CachedEncoder | None, scorer: Scorer | None
 ) -> Processed:
-    rows = [each.row for each in batch]
     images = [each.image for each in batch]
     arrays = {
         "digests": np.array([each.digest for each in batch]),
@@ -87,7 +97,7 @@ def _processed(
         "layouts": np.array([each.layout for each in batch], np.float16),
     }
     if scorer:
-        scores = scorer(images, [pool.labels[row] for row in rows], [pool.names[row] for row in rows])
+        scores = score_images(pool, scorer, batch)
         arrays |= {"confidence": scores.confidence, **scores.top}
         arrays |= {} if scores.predicted is None else {"predicted": scores.predicted}
     keys = [cache_key(each.image, each.digest) for each in batch]
@@ -96,4 +106,4 @@ def _processed(
         arrays |= {"embeddings": embeddings.astype(np.float16), "detail": np.array(list(map(detail, images)))}
     elif encoder:
         arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
-    return Processed(np.array(rows), arrays, [])
+    return Processed(np.array([each.row for each in batch]), arrays, [])

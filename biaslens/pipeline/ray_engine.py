@@ -1,7 +1,4 @@
-"""Ray: the pass over a pool, and a cluster for the tasks of the search.
-
-Workers send back the pass in shards, which this process stores, so a restart reuses them.
-"""
+"""The pass over a pool on Ray. Workers send it back in shards, which this process stores, so a restart reuses them."""
 
 import hashlib
 import io
@@ -29,7 +26,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.pipeline.process import Processed, process
 
 _SHARD_SIZES = 16, 1024
-_SHARD_FORMAT = 2  # raised when a shard gains an array, as old and new ones cannot be joined
+_SHARD_FORMAT = 2  # raise this when a shard gains an array, as shards with different arrays cannot be joined
 
 Models = tuple[CachedEncoder | None, Scorer | None]
 
@@ -47,7 +44,7 @@ class RayEngine:
             raise BiaslensError(f"--workers is {self.workers}. Give 1 or more.")
 
     def process(self, pool: Pool, load: Callable[[], Models], side: int | None, identity: str) -> Processed:
-        """`load` opens the models on a worker. `identity` changes whenever they would give other results."""
+        """The pass. `load` opens the models on a worker, and `identity` changes whenever their results would."""
         with explained(f"{cache_folder()} cannot hold Ray's shards", "Set BIASLENS_CACHE to a folder of your own."):
             clear_leftovers(cache_part("shards"))
         size = int(np.clip(2 ** int(np.log2(len(pool) / 64 + 1)), *_SHARD_SIZES))
@@ -116,7 +113,7 @@ class RayEngine:
 
     @staticmethod
     def _cpus_a_gpu(ray: Any) -> int:
-        """On the node with the fewest, so that every GPU gets a worker. One CPU is left for Ray's own tasks."""
+        """CPUs for each GPU on the node with the fewest, so that every GPU gets a worker. One is left for Ray."""
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         return max(1, min(int((node.get("CPU", 0) - 1) // node["GPU"]) for node in nodes))
 
@@ -158,7 +155,7 @@ def _shard_path(part: Pool, identity: str) -> Path:
 
 
 def _is_stored(path: Path) -> bool:
-    """A shard with skipped images is made again: the network may have been to blame."""
+    """Whether a shard can be reused. One with skipped images cannot, as the network may have been to blame."""
     with suppress(Exception):  # missing or damaged
         return not _unpacked(path, 0).skipped
     return False

@@ -41,7 +41,7 @@ def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side:
     largest = 1  # image so far, in pixels
 
     def finished(ahead: int) -> Iterator[DecodedImage]:
-        """Fewer wait where the images prove to be huge."""
+        """The oldest results, until at most `ahead` are waiting; or fewer, where the images prove to be huge."""
         nonlocal largest
         while len(waiting) > min(ahead, max(_BATCH_PIXELS // largest, 1)):
             if isinstance(result := waiting.popleft().result(), Skipped):
@@ -71,7 +71,7 @@ def _read(row: int, name: str, source: Source, side: int | None, ranges: PixelRa
 
 
 def _workers(sources: Sequence[Source]) -> tuple[Executor, int]:
-    """Threads share one interpreter, so many files on many cores get processes. loky's need no __main__ guard."""
+    """An executor and its size: threads, or for many files and cores, loky's processes, which need no main guard."""
     cores = cpu_threads()
     if cores < _PROCESSES_FROM[0] or len(sources) < _PROCESSES_FROM[1] or not all(isinstance(e, Path) for e in sources):
         return ThreadPoolExecutor(count := min(cores, _MOST_THREADS)), count
@@ -82,7 +82,7 @@ def _workers(sources: Sequence[Source]) -> tuple[Executor, int]:
 
 
 def batches(stream: Iterable[DecodedImage], size: int) -> Iterator[list[DecodedImage]]:
-    """Smaller where the images are huge."""
+    """Lists of `size` images, or fewer where they are huge."""
     batch: list[DecodedImage] = []
     pixels = 0
     for picture in stream:

@@ -77,25 +77,24 @@ class Recorder:
     doubts: Doubts
 
     def everything(self, *, advise: bool) -> Recorded:
-        """`advise` allows a notice that --sample would be sooner."""
-        return self._recorded(self.intake, self._process(self.intake.pool, self.models, advise=advise))
+        """Score and embed every image. `advise` allows a notice that --sample would be sooner."""
+        return self._recorded(self._process(self.intake.pool, self.models, advise=advise))
 
     def sample(self, size: int) -> tuple[Recorded, Recorded]:
         """Score every image, and embed `size` of them. Returns those, and all images without embeddings."""
         pool = self.intake.pool
         encoder, scorer = self.models
         scored = self._process(pool, (None, scorer)) if scorer else Processed(np.arange(len(pool)), {}, [])
-        whole = self._recorded(self.intake, scored)  # given embeddings serve to find the near-duplicates
+        whole = self._recorded(scored)  # given embeddings serve to find the near-duplicates
         whole = replace(whole, records=replace(whole.records, embeddings=whole.records.embeddings[:, :0]))
         drawn = sampling.draw(whole.records, whole.pool_rows, size, self.seed)
 
         second = replace(self, preflight=replace(self.preflight, decoded=[]), loader=replace(self.loader, model=None))
         embedded = second._process(pool.take(drawn.rows.tolist()), (encoder, None))
         rows = drawn.rows[embedded.rows]
-        order = np.argsort(scored.rows)
-        places = order[np.searchsorted(scored.rows, rows, sorter=order)]
+        places = scored.places(rows)
         arrays = {name: array[places] for name, array in scored.arrays.items()} | embedded.arrays
-        part = self._recorded(self.intake, Processed(rows, arrays, scored.skipped + embedded.skipped))
+        part = self._recorded(Processed(rows, arrays, scored.skipped + embedded.skipped))
 
         readable = ~np.isin(whole.records.names, [each.file for each in embedded.skipped])
         kept = np.flatnonzero(readable & np.isin(whole.records.labels, part.records.class_labels))
@@ -103,8 +102,8 @@ class Recorder:
         chances = drawn.chances[np.searchsorted(drawn.rows, part.pool_rows)]
         return replace(part, records=sampling.weighted(part.records, chances, whole.records)), whole
 
-    def _recorded(self, intake: Intake, done: Processed) -> Recorded:
-        records, pool_rows = records_of(intake, done, self.loader.threshold, self.seed)
+    def _recorded(self, done: Processed) -> Recorded:
+        records, pool_rows = records_of(self.intake, done, self.loader.threshold, self.seed)
         return Recorded(records, pool_rows, done.skipped, regions_of(done, pool_rows))
 
     def _process(self, pool: Pool, models: Models, *, advise: bool = False) -> Processed:
@@ -139,10 +138,8 @@ class Recorder:
         before = encoder.embedded if encoder else 0
 
         def task() -> str:
-            """Images whose vectors are in the cache are not embedded."""
-            return (
-                f"{'Embedding' if encoder and encoder.embedded > before else 'Scoring' if scorer else 'Reading'} images"
-            )
+            is_embedding = encoder and encoder.embedded > before  # and not just reading the cache
+            return f"{'Embedding' if is_embedding else 'Scoring' if scorer else 'Reading'} images"
 
         with progress(task, len(pool)) as advance:
             if encoder and advise:
@@ -157,7 +154,7 @@ class Recorder:
 def _with_advice(
     advance: Callable[[int], None], encoder: CachedEncoder, total: int, classes: int
 ) -> Callable[[int], None]:
-    """Name --sample if the first batches foretell a long wait. The very first is not timed, as it loads the encoder."""
+    """`advance`, which also names --sample before a long wait. The first batch loads the encoder, so is not timed."""
     unused = encoder.embedded
     done = 0
     start: tuple[float, int] | None = None

@@ -51,12 +51,10 @@ def records_of(intake: Intake, done: Processed, threshold: float | None, seed: i
 
 
 def regions_of(done: Processed, pool_rows: np.ndarray) -> Regions | None:
-    """Those of the images of the records with these rows in the pool."""
+    """The regions of the records' images, if the pass made any. `pool_rows` has each record's row in the pool."""
     if "windows" not in done.arrays:
         return None
-    images = pool_rows[np.r_[True, np.diff(pool_rows) != 0]]
-    order = np.argsort(done.rows)
-    places = order[np.searchsorted(done.rows, images, sorter=order)]
+    places = done.places(pool_rows[np.r_[True, np.diff(pool_rows) != 0]])
     return Regions(*(taken(done.arrays[name], places) for name in _OF_REGIONS))
 
 
@@ -78,7 +76,7 @@ def _by_label(records: Records, truth: Truth, threshold: float | None) -> tuple[
 
 
 def thumbnails(pool: Pool, pool_rows: np.ndarray, sides: dict[int, int]) -> dict[str, bytes]:
-    """For the records in `sides`, by their keys. Reading these few again costs less than keeping a picture of all."""
+    """JPEGs of the records in `sides`, by key. Reading these few again costs less than keeping a picture of all."""
     if not (pool.sources and sides):
         return {}
     records = {int(pool_rows[row]): row for row in sorted(sides, key=sides.__getitem__)}

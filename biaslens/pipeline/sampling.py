@@ -22,7 +22,7 @@ class Sample:
 
 
 def draw(whole: Records, pool_rows: np.ndarray, size: int, seed: int) -> Sample:
-    """Priority sampling (Duffield, Lund and Thorup, 2007), so a larger sample with the same seed holds a smaller one.
+    """A priority sample (Duffield, Lund and Thorup, 2007), so a larger one with the same seed holds a smaller one.
 
     Small classes get more than their share, and each has an image. `pool_rows` has each record's row in the pool.
     """
@@ -50,7 +50,7 @@ def draw(whole: Records, pool_rows: np.ndarray, size: int, seed: int) -> Sample:
 
 
 def weighted(records: Records, chances: np.ndarray, whole: Records) -> Records:
-    """With whole-number weights near 1 / `chances`, that sum to each class's errors and right answers in the pool."""
+    """The records with whole weights near 1 / `chances`, that sum to each class's errors and right answers."""
     classes = np.r_[np.searchsorted(whole.class_labels, records.labels), whole.classes]
     wrong = np.zeros(len(classes), int)
     if records.correct is not None and whole.correct is not None:
