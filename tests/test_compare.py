@@ -71,6 +71,13 @@ def test_a_softer_model_is_told_from_one_that_is_wrong_more_often(cli, tmp_path)
     assert statuses == [1, 1, 0] and "nowhere clearly wrong more often" in cli("compare", a, b)[1]
 
 
+def test_a_certain_fall_counts_only_from_the_tolerance_and_its_p_value_allows_for_both_families():
+    a, b = scan_all(), scan_all(fall=0.03)
+    slight = a.compare(b)
+    assert not slight.regressed and a.compare(b, tolerance=0.001).worse_in == ["confidence"]
+    assert slight.checks[0].p_value == pytest.approx(2 / 5000), "no draw of 4,999 reaches it, at half of alpha"
+
+
 def test_more_errors_in_a_known_group_fail_though_the_rest_improves():
     a, b = (scan_all(fall=fall, attribute="site") for fall in (0, np.where(SITES == "east", 3, -1)))
     worse = [each for each in a.compare(b).checks if "errors" in each.worse_in]
