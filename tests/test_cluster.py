@@ -8,7 +8,7 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
-from pools import write_csv
+from pools import MODEL, write_csv
 from scipy.special import expit
 from simulated import f1, large_pool
 
@@ -36,31 +36,50 @@ model = Dying()
 """
 
 
-def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tiny_encoder, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
+@pytest.fixture
+def ray_on_loopback(tmp_path, monkeypatch):
+    """Without a cluster's configuration at home, Ray asks the clouds' metadata services where it is running."""
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    caplog.set_level("INFO", "biaslens")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+
+@pytest.mark.usefixtures("ray_on_loopback")
+def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tmp_path):
+    """The embeddings are given, so that no worker has to import torch."""
     with (tmp_path / "model.py").open("a") as file:
         file.write(DYING.format(driver=os.getpid()))
-    (pool.images / "dog" / "broken.png").write_bytes(b"")
-    options = {"model": pool.model, "encoder": tiny_encoder, "precision": "fp32"}
+    options = {"model": pool.model, "embeddings": pool.embeddings}
     spread = biaslens.scan(f"file://{pool.images}", **options, engine="ray", workers=2)
     alone = biaslens.scan(pool.images, **options)
     assert (tmp_path / "died").exists() and len(list(tmp_path.glob("worker-*"))) >= 2
     assert spread._contents.records.names.tolist() == sorted(pool.names)
     assert spread.slices and replace(spread.audit, provenance=alone.audit.provenance) == alone.audit
 
-    # A restart makes again only the shard with the unreadable image, which needs no cluster to show.
-    def in_this_process(_, __, parts, of_worker):
-        for start, part in parts.items():
-            yield _Worker(*of_worker)(
-                {"start": start, "names": part.names, "labels": part.labels, "files": part.sources}
-            )
 
+def test_a_restart_reuses_the_shards_that_are_whole_and_of_the_same_models(pool, tiny_encoder, tmp_path, monkeypatch):
+    """The workers run in this process, on what Ray would send them."""
+    from ray import cloudpickle
+
+    def in_this_process(_, __, parts, of_worker):
+        made.append(len(parts))
+        worker = _Worker(*cloudpickle.loads(cloudpickle.dumps(of_worker)))
+        for start, part in parts.items():
+            yield worker({"start": start, "names": part.names, "labels": part.labels, "files": part.sources})
+
+    made = []
+    monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(RayEngine, "_connected", lambda _: nullcontext())
     monkeypatch.setattr(RayEngine, "_results", in_this_process)
-    again = biaslens.scan(pool.images, **options, engine="ray", workers=2)
-    assert "Reusing 6 of 7 shards" in caplog.text and again.audit == spread.audit
+    (pool.images / "dog" / "broken.png").write_bytes(b"")
+    options = {"model": pool.model, "encoder": tiny_encoder, "precision": "fp32"}
+    first, again = (biaslens.scan(pool.images, **options, engine="ray") for _ in range(2))
+    alone = biaslens.scan(pool.images, **options)
+    assert first.slices and first.audit == again.audit == replace(alone.audit, provenance=first.audit.provenance)
+    (tmp_path / "model.py").write_text(MODEL.replace("* 8", "* 7"))
+    biaslens.scan(pool.images, **options, engine="ray")
+    assert made == [7, 1, 7]
 
 
 def test_a_pool_that_is_mapped_from_disk_gives_the_same_findings(tmp_path, monkeypatch):
