@@ -18,7 +18,8 @@ from biaslens.core.stats import figure
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 from biaslens.inputs.scores.classes import match_classes
-from biaslens.models.classifier import ModelOptions, as_array
+from biaslens.models.classifier import as_array
+from biaslens.models.options import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.reports.formatting import mean
 

@@ -13,7 +13,7 @@ import biaslens
 from biaslens.core.stats import figure
 from biaslens.core.vectors import codes
 from biaslens.models import anatomy
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.repair.refit import balancing_weights
 from biaslens.reports.formatting import share

@@ -16,7 +16,7 @@ from torchvision.models import resnet18
 
 import biaslens
 from biaslens import BiaslensError
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.specs import open_classifier
 from biaslens.repair import refit
 from biaslens.repair.held_out import held_out

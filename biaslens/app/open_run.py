@@ -18,7 +18,7 @@ from biaslens.core.outputs import Writer, paths_among
 from biaslens.core.results import Audit, Slice
 from biaslens.core.tallies import tallied
 from biaslens.embeddings.own import OwnEncoder
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.reports.html import render_html
 from biaslens.reports.pictures import shown_sides
 

@@ -43,8 +43,8 @@ from biaslens.inputs.scores.classes import ClassMap, read_class_map, wordnet_tit
 from biaslens.inputs.scores.probabilities import DEFAULT_THRESHOLD
 from biaslens.inputs.scores.scale import Scale
 from biaslens.inputs.tables.table import Columns
-from biaslens.models.classifier import ModelOptions
 from biaslens.models.endpoint import Endpoint
+from biaslens.models.options import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import absolute, classifier_of, doubts_of
 from biaslens.pipeline.preflight import run_preflight

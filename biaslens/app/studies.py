@@ -14,8 +14,8 @@ from biaslens.inputs.pools.objects import open_pool
 from biaslens.inputs.pools.pixel_ranges import with_pixel_ranges
 from biaslens.inputs.rationales import read_annotations
 from biaslens.inputs.tables.table import Columns
-from biaslens.models.classifier import ModelOptions
 from biaslens.models.folders import MODEL_FILES
+from biaslens.models.options import ModelOptions
 from biaslens.repair.training import CHECKPOINT, Trainer, Training, training_pool
 from biaslens.reports import card, html, markdown, studies
 

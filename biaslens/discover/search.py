@@ -22,6 +22,12 @@ _MOST_CARRIED = 20  # splits, the strongest
 _MOST_ACROSS = 16_000  # rows that are tested across classes, or for the known groups of a class
 
 
+def proposed(material: Material, proposers: Iterable[Proposer], rows: np.ndarray) -> list[Candidates]:
+    """Each proposer's candidates, fitted on at most a sample of the rows."""
+    fit = strided(rows, MOST_FITTED)
+    return [found for each in proposers if len(fit) >= 2 * MIN_SIZE and (found := each(material, fit))]
+
+
 class Search:
     """Proposes and tests the candidates of its `scopes`, which number `candidates`."""
 
@@ -43,12 +49,12 @@ class Search:
             everyone[ACROSS], searched[ACROSS] = independent, strided(pool, _MOST_ACROSS)
 
         self._searched, self._pool = searched, pool
-        self._shared = self._proposed(proposers.of_the_pool, pool)
+        self._shared = proposed(material, proposers.of_the_pool, pool)
         self.scopes = []
         for label, rows in searched.items():
             if len(rows) >= 2 * MIN_SIZE:
                 own = proposers.of_a_small_class if len(rows) <= MAX_SHARE * len(pool) and label != ACROSS else ()
-                sources = [*self._shared, *self._proposed([*own, *proposers.of_each_scope], rows)]
+                sources = [*self._shared, *proposed(material, [*own, *proposers.of_each_scope], rows)]
                 self.scopes.append(Scope.of(records, label, rows, sources))
                 if len(known):
                     rows = known.sample(everyone[label], _MOST_ACROSS, rng)
@@ -68,10 +74,6 @@ class Search:
         favoured = 0 if self._records.has_many_groups else most // 3
         lowest = np.argsort(self._records.confidence[rows], kind="stable")[:favoured]
         return np.sort(np.r_[rows[lowest], np.delete(rows, lowest)[: most - len(lowest)]])
-
-    def _proposed(self, proposers: Iterable[Proposer], rows: np.ndarray) -> list[Candidates]:
-        fit = strided(rows, MOST_FITTED)
-        return [found for each in proposers if len(fit) >= 2 * MIN_SIZE and (found := each(self._material, fit))]
 
     def findings(self) -> list[Finding]:
         """Those of the candidates; and then those of their splits in the other classes, a second and smaller family.

@@ -9,7 +9,7 @@ from PIL import Image
 
 from biaslens.core.devices import best_device, has_bfloat16
 from biaslens.core.hub import cached_first, require_tokenizer_files, revision
-from biaslens.models.classifier import ModelOptions, normaliser
+from biaslens.models.preprocessing import Preprocessing
 
 OBJECT_DETECTOR = "google/owlvit-base-patch32"
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
@@ -31,7 +31,7 @@ class ObjectDetector:
 
         model, self._tokenizer = cached_first(load)
         self._model = model.to(best_device()).eval()
-        self._pixels = normaliser(ModelOptions(mean=OPENAI_CLIP_MEAN, std=OPENAI_CLIP_STD), (DETECTOR_SIDE,) * 2)
+        self._pixels = Preprocessing(mean=OPENAI_CLIP_MEAN, std=OPENAI_CLIP_STD, resize=(DETECTOR_SIDE,) * 2)
         self.fingerprint = f"{revision(OBJECT_DETECTOR, 'config.json')}@{DETECTOR_SIDE} {model.dtype}"
         self._query = cache(self._embedded)
 
@@ -66,7 +66,7 @@ class Segmenter:
             return Sam2Model.from_pretrained(SEGMENTER, config=config, dtype=precision(), use_safetensors=True)
 
         self._model = cached_first(load).to(best_device()).eval()
-        self._pixels = normaliser(ModelOptions(), (SEGMENTER_SIDE,) * 2)
+        self._pixels = Preprocessing(resize=(SEGMENTER_SIDE,) * 2)
         self.fingerprint = f"{revision(SEGMENTER, 'config.json')}@{SEGMENTER_SIDE}"
 
     def __call__(self, image: Image.Image, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

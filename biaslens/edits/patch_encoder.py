@@ -10,7 +10,7 @@ from biaslens.core.devices import best_device
 from biaslens.core.hub import cached_first
 from biaslens.core.vectors import unit
 from biaslens.edits.networks import precision
-from biaslens.models.classifier import ModelOptions, normaliser
+from biaslens.models.preprocessing import Preprocessing
 
 PATCH_ENCODER = "facebook/dinov2-small"
 GRID = 16
@@ -30,7 +30,7 @@ class PatchEncoder:
         """For each image, a unit vector for each cell of a GRID by GRID grid over all of it."""
         import torch
 
-        pixels = torch.from_numpy(np.stack(list(map(normaliser(ModelOptions(), (_SIDE, _SIDE)), images))))
+        pixels = torch.from_numpy(np.stack(list(map(Preprocessing(resize=(_SIDE, _SIDE)), images))))
         with torch.inference_mode():
             tokens = self._model(pixels.to(self._model.device, self._model.dtype)).last_hidden_state
         return list(unit(tokens[:, 1:].float().cpu().numpy()))

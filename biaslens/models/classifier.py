@@ -12,9 +12,7 @@ from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
 from biaslens.models.anatomy import evaluating, logits, scores_among
 from biaslens.models.options import ModelOptions
-from biaslens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-
-__all__ = ["IMAGENET_MEAN", "IMAGENET_STD", "Classifier", "ModelOptions", "ModuleClassifier", "TorchClassifier"]
+from biaslens.models.preprocessing import Preprocessing
 
 _CPU_BATCH = 8  # a larger one falls out of the processor's cache: at 32, a ResNet-18 takes nearly twice as long
 
@@ -111,7 +109,3 @@ def output_title(model: Any, output: Any) -> str:
 def numbered(outputs: int) -> list[str]:
     """The class names of a model that has none."""
     return [str(index) for index in range(outputs)]
-
-
-def normaliser(options: ModelOptions, size: tuple[int, int]) -> Preprocessing:
-    return Preprocessing(resize=size).with_options(options)

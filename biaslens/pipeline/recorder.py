@@ -18,7 +18,7 @@ from biaslens.embeddings.encoders import open_encoder
 from biaslens.inputs.intake import Intake
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.classes import ClassMap
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import open_classifier
 from biaslens.pipeline import sampling

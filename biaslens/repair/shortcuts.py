@@ -12,7 +12,7 @@ from biaslens.core.vectors import centred, codes, strided, sums_by
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import CLEAREST, MIN_SIZE, Material
 from biaslens.discover.propose.proposers import ALL
-from biaslens.discover.search import MOST_FITTED, Search
+from biaslens.discover.search import MOST_FITTED, Search, proposed
 from biaslens.discover.test.contrasts import ranks
 from biaslens.discover.test.scopes import ACROSS, Scope
 from biaslens.discover.tree import arranged
@@ -53,8 +53,7 @@ def shortcuts(
     material = Material(blind, bank, records.class_labels)
     everyone = np.arange(len(records))
     rows = strided(everyone, 4 * MOST_FITTED)
-    proposed = (each(material, strided(rows, MOST_FITTED)) for each in [*ALL.of_the_pool, *ALL.of_each_scope])
-    scope = Scope.of(blind, ACROSS, rows, list(filter(None, proposed)) if len(rows) >= 2 * MIN_SIZE else [])
+    scope = Scope.of(blind, ACROSS, rows, proposed(material, [*ALL.of_the_pool, *ALL.of_each_scope], rows))
     sample = records.take(rows)
     found: dict[str, np.ndarray] = {}
     strata = records.classes

@@ -24,8 +24,9 @@ from biaslens.inputs.pools.groups import dependent_groups, known_groups
 from biaslens.inputs.pools.majority import usual_values
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.pools.splits import TRAIN, splits_of
-from biaslens.models.classifier import IMAGENET_MEAN, IMAGENET_STD, TorchClassifier
+from biaslens.models.classifier import TorchClassifier
 from biaslens.models.folders import model_files
+from biaslens.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from biaslens.pipeline.reading import decode_images
 
 CHECKPOINT = "checkpoint.safetensors"

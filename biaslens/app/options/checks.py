@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from difflib import get_close_matches
 from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, InstanceOf, TypeAdapter, ValidationError
 
 from biaslens.app.options.table import COMMANDS, Option, declared
 from biaslens.core.errors import BiaslensError
@@ -87,7 +88,8 @@ def checked(function: Callable[P, Result], options: Mapping[str, Option] = {}) -
 
 @cache
 def _adapter(hint: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+    is_ours = isinstance(hint, type) and is_dataclass(hint)  # its fields are not the caller's to get wrong
+    return TypeAdapter(InstanceOf[hint] if is_ours else hint, config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def _valid(name: str, hint: Any, value: Any) -> Any:

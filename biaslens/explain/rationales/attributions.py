@@ -15,7 +15,7 @@ from biaslens.core.hub import cached_first, require_tokenizer_files
 from biaslens.explain.saliency import GradCam, occlusion_map
 from biaslens.inputs.rationales import Annotation, read_attributions, resized
 from biaslens.inputs.scores.classes import ClassMap
-from biaslens.models.classifier import ModelOptions
+from biaslens.models.options import ModelOptions
 from biaslens.models.scorer import Scorer
 from biaslens.models.specs import classifier_of, doubts_of
 
