@@ -9,8 +9,7 @@ import secrets
 from http import HTTPStatus
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from biaslens.app.web.responses import failure
@@ -32,8 +31,8 @@ _HEADERS = {
 }
 
 
-def guarded(app: ASGIApp, secret: str) -> ASGIApp:
-    """The application, for requests with the secret and our own host. Every answer gets the protective headers."""
+def guarded(app: ASGIApp, secret: str, token: str) -> ASGIApp:
+    """The application behind all the checks, so that no route can lack one. Every answer gets the safety headers."""
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -41,26 +40,34 @@ def guarded(app: ASGIApp, secret: str) -> ASGIApp:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        given, slash, _ = scope["path"][1:].partition("/")
-        is_known = slash and secrets.compare_digest(given.encode(), secret.encode())
-        # Another site can point its own name at loopback. Its requests then carry that name.
-        is_allowed = is_known and _OWN_HOST.fullmatch(Headers(scope=scope).get("Host", ""))
-        advice = "Open the whole address that biaslens serve printed. It is new at each start."
-        await (app if is_allowed else failure(HTTPStatus.FORBIDDEN, advice))(scope, receive, send_with_headers)
+        headers = Headers(scope=scope)
+        refusal = _address_refusal(scope["path"], headers, secret)
+        if not refusal and scope["method"] not in ("GET", "HEAD"):
+            refusal = _write_refusal(headers, token)
+        await (refusal or app)(scope, receive, send_with_headers)
 
     return guard
 
 
-async def body_of_a_write(request: Request, token: str) -> bytes:
-    """Raises HTTPException unless it is short JSON from the server's own page."""
-    headers = request.headers
+def _address_refusal(path: str, headers: Headers, secret: str) -> Response | None:
+    """None if the request has the secret and our own host."""
+    given, slash, _ = path[1:].partition("/")
+    has_secret = slash and secrets.compare_digest(given.encode(), secret.encode())
+    # Another site can point its own name at loopback. Its requests then carry that name.
+    if has_secret and _OWN_HOST.fullmatch(headers.get("Host", "")):
+        return None
+    return failure(HTTPStatus.FORBIDDEN, "Open the whole address that biaslens serve printed. It is new at each start.")
+
+
+def _write_refusal(headers: Headers, token: str) -> Response | None:
+    """None if the request is short JSON from the server's own page."""
     if "Content-Length" not in headers or "Transfer-Encoding" in headers:
-        raise HTTPException(HTTPStatus.LENGTH_REQUIRED, "A write needs a Content-Length.")
+        return failure(HTTPStatus.LENGTH_REQUIRED, "A write needs a Content-Length.")
     if int(headers["Content-Length"]) > MAX_BODY_BYTES:
-        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A write holds at most {MAX_BODY_BYTES:,} bytes.")
+        return failure(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A write holds at most {MAX_BODY_BYTES:,} bytes.")
     has_token = secrets.compare_digest(headers.get(TOKEN_HEADER, "").encode(), token.encode())
     if not (has_token and headers.get("Origin") == f"http://{headers['Host']}"):
-        raise HTTPException(HTTPStatus.FORBIDDEN, "Only this server's own page may change the run. Reload the page.")
+        return failure(HTTPStatus.FORBIDDEN, "Only this server's own page may change the run. Reload the page.")
     if headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
-        raise HTTPException(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "A write must be application/json.")
-    return await request.body()
+        return failure(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "A write must be application/json.")
+    return None

@@ -16,7 +16,6 @@ from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 
 from biaslens.app.web import marking, search_view, views
-from biaslens.app.web.guards import body_of_a_write
 from biaslens.app.web.live_run import LiveRun
 from biaslens.app.web.parameters import Parameters, one_of
 from biaslens.app.web.pictures import SIDES
@@ -56,6 +55,8 @@ class _Keep(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def application(run: LiveRun, secret: str, token: str) -> Starlette:
+    """The routes, under the path `secret`. They check no request: `guards.guarded` does."""
+
     def page(_: Request) -> Response:
         return HTMLResponse((_STATIC / "index.html").read_bytes().replace(b"{token}", token.encode()))
 
@@ -74,7 +75,7 @@ def application(run: LiveRun, secret: str, token: str) -> Starlette:
 
     def writing(path: str, write: Callable[[LiveRun, bytes], Json]) -> Route:
         async def answer(request: Request) -> Response:
-            return as_json(await run_in_threadpool(write, run, await body_of_a_write(request, token)))
+            return as_json(await run_in_threadpool(write, run, await request.body()))
 
         return Route(path, answer, methods=["POST"])
 
@@ -84,7 +85,7 @@ def application(run: LiveRun, secret: str, token: str) -> Starlette:
         Route("/report", lambda _: HTMLResponse(run.snapshot().report)),
         Route("/image/{row}", image),
         Route("/stored/{key:path}", stored),
-        Mount("/static", StaticFiles(directory=_STATIC)),
+        Mount("/static", StaticFiles(directory=_STATIC, follow_symlink=True)),  # some installers link each file
         *(reading(path, view) for path, view in _VIEWS.items()),
         writing("/api/review", _review),
         writing("/api/keep", _keep),
@@ -99,13 +100,18 @@ def _parameters(request: Request) -> Parameters:
     return {name: value for name, value in request.query_params.items() if value}
 
 
-def _refusal(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return failure(error.status_code, _NO_SUCH_THING if error.status_code == HTTPStatus.NOT_FOUND else error.detail)
-    if isinstance(error, BiaslensError):
-        return failure(
-            HTTPStatus.NOT_FOUND if isinstance(error, NotFound) else HTTPStatus.BAD_REQUEST, error.as_written
-        )
+def _refusal(request: Request, error: Exception) -> Response:
+    match error:
+        case NotFound():
+            return failure(HTTPStatus.NOT_FOUND, error.as_written)
+        case BiaslensError():
+            return failure(HTTPStatus.BAD_REQUEST, error.as_written)
+        case HTTPException() if request.method == "POST":
+            return failure(HTTPStatus.NOT_FOUND, "Nothing can be written to this address.")
+        case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED) if request.method == "GET":
+            return failure(error.status_code, "This address changes the run, so it takes only POST.")
+        case HTTPException():
+            return failure(error.status_code, _NO_SUCH_THING)
     return failure(HTTPStatus.INTERNAL_SERVER_ERROR, "biaslens failed. Its terminal shows why.")
 
 

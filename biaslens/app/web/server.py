@@ -32,7 +32,7 @@ class PageServer:
                 f"Port {port} cannot be used: {error}. Choose another with --port, or 0 for any."
             ) from error
         self.host, self.port = listener.getsockname()
-        app = guarded(application(self.run, self.secret, self.token), self.secret)
+        app = guarded(application(self.run, self.secret, self.token), self.secret, self.token)
         # Requests are not logged: they hold what the user searched for.
         config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False)
         self._server = uvicorn.Server(config)
