@@ -67,8 +67,9 @@ def test_equal_classes_have_no_worst_and_a_close_second_answer_is_named():
     even = scan(np.where(ROWS % 10 == 5, (ROWS // 100 + 1) % 3, ROWS // 100), OUTPUTS[:3])
     first = opening(Wording(even.audit))
     assert (first.worst, first.remarks) == ([], ["No class is clearly worse than the others."])
-    assert classes.usual_answers({"keratosis": 44, "nevus": 42}, 86) == ["keratosis", "nevus"]
-    assert classes.usual_answers({"a": 3, "b": 3, "c": 3, "d": 3}, 12) == []
+    wrong = replace(even.audit.classes[0], size=12, accuracy=0.0)
+    assert classes.usual_answers(replace(wrong, mistaken_for={"keratosis": 7, "nevus": 5})) == ["keratosis", "nevus"]
+    assert classes.usual_answers(replace(wrong, mistaken_for=dict.fromkeys("abcd", 3))) == []
 
 
 def test_two_wrong_images_do_not_make_the_worst_class(run):
@@ -104,7 +105,7 @@ def test_a_split_is_one_finding_told_from_its_weak_side():
     run.review(sure.id, rename="on a lead", reason="looked at them")
     words = Wording(run.audit)
     assert findings.images(words, run.slices[0]) == "Dog, except those on a lead"
-    assert words.headline() == "The model is unusually unsure on 1 slice."
+    assert opening(words).slices.startswith("The model is unusually unsure on 1 slice. ")
     run.review(weak.id, dismiss=True, reason="out of scope")
     assert [found.id for found in Wording(run.audit).top_level] == [sure.id]
 

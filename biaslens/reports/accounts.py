@@ -36,7 +36,7 @@ _WIDEST = 0.6  # of the gap: the interval of a share that is worth a sentence
 
 
 def name(cause: Cause) -> str:
-    """For a table or a heading."""
+    """A cause's name, for a table or a heading."""
     held = f", with {joined(cause.held)} held fixed" if cause.held else ""
     return (
         " and ".join(cause.attributes)
@@ -47,7 +47,7 @@ def name(cause: Cause) -> str:
 
 
 def phrase(cause: Cause) -> str:
-    """For a sentence."""
+    """A cause as a noun phrase, for a sentence."""
     if cause.part:
         return _PARTS[cause.part] + (f" ({cause.detail})" if cause.detail else "")
     quoted = f"“{' and '.join(cause.attributes)}”"
@@ -59,7 +59,7 @@ def share(cause: Cause) -> str:
 
 
 def dropped(cause: Cause) -> str:
-    """The pairs that failed a check. A stored run may not say which."""
+    """How many pairs failed a check, and which check, where the run says so."""
     faults = "; ".join(
         f"{number} {fault.replace('were ', 'was ') if number == 1 else fault}"
         for fault, number in cause.dropped_because.items()
@@ -72,7 +72,7 @@ def moved(cause: Cause) -> str:
 
 
 def verdict(found: Slice, confirmed: Sequence[Cause]) -> str:
-    """Says which causes were confirmed, as they need not be what the slice is named after."""
+    """A slice's verdict with its confirmed causes, as they need not be what it is named after."""
     names = ", ".join(" and ".join(cause.attributes) for cause in confirmed)
     word = "partly explained" if found.verdict == "inconclusive" and found.explained else found.verdict
     left = "" if found.explained is None or found.verdict == "untested" else f"; {_unexplained(found)} unexplained"
@@ -80,7 +80,7 @@ def verdict(found: Slice, confirmed: Sequence[Cause]) -> str:
 
 
 def cause(found: Slice, confirmed: Sequence[Cause], tested: Sequence[Cause]) -> str:
-    """What causes the slice's gap. An untested slice, a refuted one and an undecided one each read differently."""
+    """A sentence on what causes a slice's gap. Untested, refuted and undecided causes each read differently."""
     if confirmed:
         return _confirmed(found, confirmed)
     refuted, undecided = (
@@ -97,7 +97,7 @@ def cause(found: Slice, confirmed: Sequence[Cause], tested: Sequence[Cause]) -> 
 
 
 def main_causes(found: Slice, confirmed: Sequence[Cause]) -> Sequence[Cause]:
-    """One alone, if the others add little to it. An attribute says more than the part that it belongs to."""
+    """The confirmed causes, or one alone if the others add little. An attribute is preferred, as it says more."""
     enough = [each for each in confirmed if found.explained and (each.share or 0) >= _NEARLY_ALL * found.explained]
     return sorted(enough, key=lambda each: each.part is not None)[:1] or confirmed
 
@@ -120,7 +120,7 @@ def _confirmed(found: Slice, confirmed: Sequence[Cause]) -> str:
 
 
 def _amount(share: float, interval: Interval | None) -> str | None:
-    """None if the interval is too wide to say anything. The figures beside it keep what lies above the whole gap."""
+    """A share of the gap in words, cut off at the whole gap. None if its interval is too wide to say anything."""
     if interval is None or min(interval[1], 1) - max(interval[0], 0) > _WIDEST:
         return None
     if interval[0] >= 0.995:
@@ -131,6 +131,7 @@ def _amount(share: float, interval: Interval | None) -> str | None:
 
 
 def _counterfactual(cause: Cause) -> str:
+    """A clause on how the slice's own images would score without the cause, if that clearly differs."""
     effect = cause.on_members
     if cause.part not in _USUAL or cause.held or not effect or not effect.ci or effect.ci[0] <= 0 <= effect.ci[1]:
         return ""
@@ -151,7 +152,7 @@ def figures(found: Slice, confirmed: Sequence[Cause]) -> str:
 
 
 def remarks(found: Slice) -> list[str]:
-    """What else `confirm` has to say of a slice."""
+    """Why a slice is untested, and its matched gap, where `confirm` gave those."""
     texts = [found.untested_because] if found.untested_because else []
     if matched := found.matched:
         texts.append(

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from biaslens.core.results import UNNAMED, Cause, ClassSummary, Slice
 from biaslens.reports import accounts, classes, findings, training
 from biaslens.reports.formatting import count, joined
-from biaslens.reports.wording import WITHHELD, Wording, is_weak
+from biaslens.reports.slice_tree import is_weak
+from biaslens.reports.wording import WITHHELD, Wording
 
 AUDIT_AGAIN = "Audit again on images from where the model will be used: these show only what they contain."
 
@@ -43,32 +44,32 @@ _Remedy = tuple[str, str]  # a sentence, and what it is for
 
 
 def recommendations(words: Wording, told: Sequence[Slice]) -> list[str]:
-    """For the worst classes, and for the weak ones among the slices that a summary has `told` of."""
+    """The remedies for the worst classes, and for the weak ones among the slices that a summary has `told` of."""
     remedies = list(_for_classes(words))
     for found in told:
         if is_weak(found):
             remedies += _for_slice(words, found)
     every_answer = set(_checks(words, [each.label for each in words.audit.classes]))
-    if every_answer and every_answer <= set(remedies) and not classes.outside(words):
+    if every_answer and every_answer <= set(remedies) and not classes.errors_outside(words):
         remedies = [each for each in remedies if each not in every_answer]
         remedies += [(_RESTRICT, found.id) for found in told if is_weak(found) and _is_mostly_wrong(found)]
     subjects = defaultdict(list)
     for sentence, subject in dict.fromkeys(remedies):
         subjects[sentence].append(subject)
-    lists = {
-        sentence: (", and ".join if sentence == _TELL_APART else joined)(own) for sentence, own in subjects.items()
-    }
-    return [sentence.format(lists[sentence]) for sentence in _ORDER if sentence in lists]
+    return [
+        sentence.format(", and ".join(own) if sentence == _TELL_APART else joined(own))
+        for sentence in _ORDER
+        if (own := subjects[sentence])
+    ]
 
 
 def _for_classes(words: Wording) -> Iterator[_Remedy]:
     by_label = {each.label: each for each in words.audit.classes}
-    if 2 * (classes.outside(words) or 0) > sum(map(classes.errors, by_label.values())):
+    if 2 * (classes.errors_outside(words) or 0) > sum(map(classes.errors, by_label.values())):
         yield _OUTPUTS, ""
     pairs = set()
     for each in classes.worst(words):
-        name = words.side(each.label)
-        usual = classes.usual_answers(each.mistaken_for, classes.errors(each))
+        name = words.class_phrase(each.label)
         named = classes.named_answers(each)
         if words.multi_label and _is_mostly_missed(each, by_label.get(f"not {each.label}")):
             yield _THRESHOLD, name
@@ -76,9 +77,9 @@ def _for_classes(words: Wording) -> Iterator[_Remedy]:
             yield _COLLECT_CLASS, name
         elif (pair := frozenset([each.label, *named])) not in pairs:
             pairs.add(pair)
-            yield _TELL_APART, f"{name} from {joined(list(map(words.label, named)), 'or')}"
+            yield _TELL_APART, f"{name} from {words.either(named)}"
         if not words.multi_label and (each.accuracy or 0) <= 0.5:
-            yield from _checks(words, usual)
+            yield from _checks(words, classes.usual_answers(each))
 
 
 def _is_mostly_missed(having: ClassSummary, lacking: ClassSummary | None) -> bool:
@@ -104,7 +105,7 @@ def _for_slice(words: Wording, found: Slice) -> Iterator[_Remedy]:
         yield _REJECT, _subject(words, found)
     if _is_mostly_wrong(found):
         # In use the true class is unknown, so it goes by the model's answer where one is usual.
-        usual = [] if words.multi_label else findings.usual_answers(found)
+        usual = [] if words.multi_label else classes.usual_answers(found)
         yield from _checks(words, usual) if usual else [(_RESTRICT, found.id)]
 
 
@@ -124,13 +125,13 @@ def _augmentation(words: Wording, found: Slice, cause: Cause) -> _Remedy:
 
 def _subject(words: Wording, found: Slice, remark: str = "") -> str:
     name = words.name(found)
-    what = ", ".join([words.side(found.label), *([] if name in (UNNAMED, WITHHELD) else [name])])
+    what = ", ".join([words.class_phrase(found.label), *([] if name in (UNNAMED, WITHHELD) else [name])])
     return f"{found.id} ({what}{f'; {remark}' * bool(remark)})"
 
 
 def _scarcity(found: Slice) -> str:
     """A remark, if the training set is clearly short of such images."""
-    if found.label is None or not (training.is_rare(found) or training.rival(found)):
+    if found.label is None or not (training.is_rare(found) or training.commoner_in(found)):
         return ""
     own = found.training[found.label]
     return f"the training set has {round(own.value * own.count):,} in {own.count:,}"

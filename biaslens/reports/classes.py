@@ -1,14 +1,23 @@
 """Where the errors are, by class: the worst classes, and what each is taken for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf
 
 from scipy.special import bdtrc
 
-from biaslens.core.results import ClassSummary
+from biaslens.core.results import ClassSummary, Slice
 from biaslens.core.stats import wilson
-from biaslens.reports.formatting import Blocks, Matrix, Rows, capitalised, complement, count, joined, level, rate
+from biaslens.reports.formatting import (
+    Blocks,
+    Matrix,
+    Rows,
+    capitalised,
+    count,
+    joined,
+    level,
+    opposite_rate,
+    rate,
+    rate_if_any,
+)
 from biaslens.reports.wording import Wording
 
 _WORST = 3
@@ -19,13 +28,14 @@ _PAIRS = 10
 
 @dataclass(frozen=True)
 class Failure:
-    """A class in words."""
+    """A class's errors in words."""
 
     label: str
     name: str
     tally: str  # wrong on 76 of 120
     figures: str  # 63% (54% to 71%)
     answers: str  # Mostly taken for tape player (41).
+    brief: str  # cassette player, wrong on 76 of 120 and mostly taken for tape player
 
     @property
     def lead(self) -> str:
@@ -35,12 +45,12 @@ class Failure:
         return f"{self.lead}, {self.figures}. {self.answers}".strip()
 
 
-def errors(summary: ClassSummary) -> int:
-    return 0 if summary.accuracy is None else round((1 - summary.accuracy) * summary.size)
+def errors(group: ClassSummary | Slice) -> int:
+    return 0 if group.accuracy is None else round((1 - group.accuracy) * group.size)
 
 
 def weakest_first(words: Wording) -> list[ClassSummary]:
-    """By the top of the accuracy's interval, so that a class of three images does not lead by chance."""
+    """The classes by the top of their accuracy's interval, so that one of three images does not lead by chance."""
     return sorted(words.audit.classes, key=lambda each: ((each.accuracy_ci or (0, 1))[1], each.confidence))
 
 
@@ -50,7 +60,7 @@ def worst(words: Wording) -> list[ClassSummary]:
     wrong, size = sum(map(errors, classes)), sum(each.size for each in classes)
 
     def is_worse(each: ClassSummary) -> bool:
-        """The binomial test allows for the number of classes, and the interval for images that depend on each other."""
+        # The binomial test allows for the number of classes, and the interval for images that depend on each other.
         others = (wrong - errors(each)) / max(size - each.size, 1)
         is_apart = each.accuracy_ci and each.size < size and 1 - each.accuracy_ci[1] > others
         return bool(is_apart and len(classes) * bdtrc(errors(each) - 1, each.size, others) <= 0.05)
@@ -58,20 +68,21 @@ def worst(words: Wording) -> list[ClassSummary]:
     return list(filter(is_worse, weakest_first(words)))[:_WORST]
 
 
-def usual_answers(mistaken_for: Mapping[str, int], wrong: int | None) -> list[str]:
+def usual_answers(group: ClassSummary | Slice) -> list[str]:
     """The one or two wrong answers that make up most of the errors, if there are such. A close second is named too."""
-    first, second, *_ = [*mistaken_for.values(), 0, 0]
-    number = 1 if 2 * first > (wrong or inf) and first > 2 * second else 2
-    return list(mistaken_for)[:number] if 2 * (first + second) > (wrong or inf) else []
+    first, second, *_ = [*group.mistaken_for.values(), 0, 0]
+    half = errors(group) / 2
+    number = 1 if first > half and first > 2 * second else 2
+    return list(group.mistaken_for)[:number] if 0 < half < first + second else []
 
 
 def named_answers(summary: ClassSummary) -> list[str]:
-    """Its usual wrong answers, or else the commonest few."""
-    return usual_answers(summary.mistaken_for, errors(summary)) or list(summary.mistaken_for)[:_ANSWERS_NAMED]
+    """A class's usual wrong answers, or else the commonest few."""
+    return usual_answers(summary) or list(summary.mistaken_for)[:_ANSWERS_NAMED]
 
 
-def outside(words: Wording) -> int | None:
-    """The errors whose answer is no class of the pool. A private run may hide some answers and classes."""
+def errors_outside(words: Wording) -> int | None:
+    """How many errors name no class of the pool. None for multi-label runs, and private ones, which hide some."""
     if words.private or words.multi_label:
         return None
     labels = {each.label for each in words.audit.classes}
@@ -85,27 +96,23 @@ def failure(words: Wording, summary: ClassSummary) -> Failure:
         name, verb = words.label(summary.label.removeprefix("not ")), "falsely found in"
     elif words.multi_label:
         verb = "missed in"
-    answers = ""
+    tally = f"{verb} {errors(summary):,} of {summary.size:,}"
+    answers, brief = "", f"{name}, {tally}"
     if summary.mistaken_for and not words.multi_label:
-        usual = usual_answers(summary.mistaken_for, errors(summary))
-        named = named_answers(summary)
+        usual, named = usual_answers(summary), named_answers(summary)
         texts = [f"{words.label(each)} ({summary.mistaken_for[each]:,})" for each in named]
         is_all = sum(summary.mistaken_for[each] for each in named) == errors(summary)
-        answers = f"{'Taken' if is_all else 'Mostly taken' if usual else 'Most often taken'} for {joined(texts, 'or')}."
-    return Failure(
-        label=summary.label,
-        name=name,
-        tally=f"{verb} {errors(summary):,} of {summary.size:,}",
-        figures=rate(*complement(summary.accuracy, summary.accuracy_ci)),
-        answers=answers,
-    )
+        taken = "taken" if is_all else "mostly taken" if usual else "most often taken"
+        answers = f"{taken.capitalize()} for {joined(texts, 'or')}."
+        brief += f" and {taken} for {words.either(usual)}" if usual else ""
+    return Failure(summary.label, name, tally, opposite_rate(summary.accuracy, summary.accuracy_ci), answers, brief)
 
 
-def answers(words: Wording, mistaken_for: Mapping[str, int], wrong: int, most: int = _ANSWERS_NAMED) -> str:
-    """Every error: the commonest answers by name, and the others as one count."""
-    named = list(mistaken_for.items())[:most]
+def answers(words: Wording, group: ClassSummary | Slice, most: int = _ANSWERS_NAMED) -> str:
+    """A list of all the wrong answers: the commonest by name, and the others as one count."""
+    named = list(group.mistaken_for.items())[:most]
     parts = [f"{words.label(label)} {times:,}" for label, times in named]
-    if named and (others := wrong - sum(times for _, times in named)) > 0:
+    if named and (others := errors(group) - sum(times for _, times in named)) > 0:
         parts.append(f"other classes {others:,}")
     return ", ".join(parts)
 
@@ -116,9 +123,9 @@ def accuracy_table(words: Wording, most: int | None = None) -> Blocks:
         [
             words.label(each.label),
             f"{each.size:,}",
-            "" if each.accuracy is None else rate(each.accuracy, each.accuracy_ci),
+            rate_if_any(each.accuracy, each.accuracy_ci),
             level(each.confidence, each.confidence_ci),
-            "" if words.multi_label else answers(words, each.mistaken_for, errors(each)),
+            "" if words.multi_label else answers(words, each),
         ]
         for each in classes[:most]
     ]
@@ -127,9 +134,9 @@ def accuracy_table(words: Wording, most: int | None = None) -> Blocks:
 
 
 def matrix(words: Wording) -> Matrix | None:
-    """None where it could not be read, would hide most errors in its last column, or would not add up."""
+    """The confusion matrix. None if it is too large, would not add up, or has most errors in its last column."""
     classes = words.audit.classes
-    wrong, beyond = sum(map(errors, classes)), outside(words)
+    wrong, beyond = sum(map(errors, classes)), errors_outside(words)
     is_whole = wrong == sum(sum(each.mistaken_for.values()) for each in classes)
     if beyond is None or not wrong or not is_whole or not 1 < len(classes) <= _MATRIX_CLASSES or 2 * beyond > wrong:
         return None

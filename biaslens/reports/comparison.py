@@ -93,7 +93,7 @@ def method(comparison: Comparison) -> str:
 
 
 def junit(comparison: Comparison, fail_on: str = "regression") -> str:
-    """A case for each check, and for what could not be checked. It has a failure exactly if that gate fails."""
+    """JUnit XML, with a case for each check and for what could not be checked. It fails exactly if the gate does."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="biaslens")
 
@@ -113,7 +113,7 @@ def junit(comparison: Comparison, fail_on: str = "regression") -> str:
     if comparison.errors_unknown:
         add("errors", comparison.errors_unknown, None if fail_on == "confidence" else "incomplete")
     for check in comparison.checks:
-        add(title(comparison, check), _account(check), "regression" if counted(check.worse_in) else None)
+        add(title(comparison, check), _check_text(check), "regression" if counted(check.worse_in) else None)
     if comparison.hidden_regressions and counted(comparison.worse_in):
         add("small groups", _hidden(comparison), "regression")
     suite.attrib |= {"tests": str(len(suite)), "failures": str(len(suite.findall("*/failure")))}
@@ -145,7 +145,7 @@ def _accuracy_cells(check: Check) -> list[str]:
     return [*levels, change(check.accuracy_change, check.accuracy_ci), p_value(check.accuracy_p_value)]
 
 
-def _account(check: Check) -> str:
+def _check_text(check: Check) -> str:
     texts = [f"B is {result(check.worse_in)}."] if check.worse_in else []
     if check.accuracy_change is not None:
         texts.append("Accuracy went from {} to {}, a change of {}; p = {}.".format(*_accuracy_cells(check)))

@@ -26,7 +26,7 @@ class _Group:
 
 
 def render_comparison(comparison: Comparison, models: tuple[str, str], picture: Callable[[str], bytes | None]) -> str:
-    """`picture` gives the JPEG of an image of B's, if it can be had."""
+    """The page. `picture` gives the JPEG of an image of B's, if it can be had."""
 
     def of_check(check: Check) -> _Group | None:
         name = told.label(comparison, check.label) if check.name == WHOLE else told.title(comparison, check)
@@ -61,6 +61,6 @@ def _group(title: str, tag: str, compared: Check | SliceChange) -> _Group | None
 
 
 def _most_changed(groups: Sequence[_Group | None]) -> list[_Group]:
-    """Those with the largest net change, the worst first."""
+    """The groups with the largest net change, the worst first."""
     largest = sorted(filter(None, groups), key=lambda each: -abs(each.flips.fixed - each.flips.broken))[:_PICTURED]
     return sorted(largest, key=lambda each: each.flips.fixed - each.flips.broken)

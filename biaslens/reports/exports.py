@@ -11,8 +11,9 @@ from biaslens.core.csv_text import LABEL_ID, csv_start, csv_text
 from biaslens.core.outputs import Kind, starting_with
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
-from biaslens.core.types import Figure
-from biaslens.reports.wording import Wording, by_blame
+from biaslens.core.types import Figure, Interval
+from biaslens.reports.slice_tree import weak_first
+from biaslens.reports.wording import Wording
 
 _IMAGE_HEADER = ["slice_id", "rank", "file_name", "label", "confidence", "predicted"]
 SLICE_HEADER = [
@@ -36,27 +37,25 @@ REPORT = Kind(
 )
 
 
+def ends(interval: Interval | None) -> tuple[float | None, float | None]:
+    """An interval as two cells."""
+    return interval or (None, None)
+
+
 def slice_row(audit: Audit, found: Slice) -> list[Any]:
     return [
         *(found.id, found.label, found.direction, found.names[0], "; ".join(found.names[1:]), found.category),
-        *(
-            found.size,
-            found.measured.gap,
-            *found.measured.ci,
-            found.measured.p_value,
-            found.accuracy,
-            *(found.accuracy_ci or (None, None)),
-        ),
+        *(found.size, found.gap, *ends(found.ci), found.p_value, found.accuracy, *ends(found.accuracy_ci)),
         *(found.verdict, audit.provenance.images, len(audit.skipped)),
         *(found.more_often_wrong, found.possibly_mislabelled, found.stability and found.stability.value),
         *((found.review.decision, found.review.reason) if found.review else (None, None)),
         *(found.parent, found.name_share and found.name_share.value),
         *(found.explained, None if found.explained is None else 1 - found.explained, found.source),
-        *(found.size_ci or (None, None)),
+        *ends(found.size_ci),
     ]
 
 
-def slices_csv(contents: Contents) -> str:
+def _slices_csv(contents: Contents) -> str:
     audit = contents.audit
     rows = (slice_row(audit, each) for each in [*audit.slices, *audit.dismissed_slices])
     return _table(contents, SLICE_HEADER, rows)
@@ -66,16 +65,16 @@ def members_csv(contents: Contents) -> str:
     return _images_csv(contents, ((found.id, contents.records.members(found)) for found in contents.audit.slices))
 
 
-def suspects_csv(contents: Contents) -> str:
+def _suspects_csv(contents: Contents) -> str:
     """The images that seem mislabelled. `predicted` is the class that they seem to belong to."""
     slices = contents.audit.slices
     return _images_csv(contents, ((each.id, contents.records.rows(each.suspects, each.label)) for each in slices))
 
 
-def errors_csv(contents: Contents) -> str:
+def _errors_csv(contents: Contents) -> str:
     records = contents.records
     first = np.full(len(contents.records), None)
-    for found in reversed(by_blame(contents.audit)):
+    for found in reversed(weak_first(contents.audit)):
         first[records.members(found)] = found.id
     rows = np.zeros(0, int) if records.correct is None else np.flatnonzero(~records.correct)
     rows = rows[np.argsort(records.confidence[rows], kind="stable")]
@@ -83,10 +82,10 @@ def errors_csv(contents: Contents) -> str:
     return _table(contents, _IMAGE_HEADER, cells)
 
 
-def groups_csv(contents: Contents) -> str:
+def _groups_csv(contents: Contents) -> str:
     rows = (
         [
-            *(each.column, each.value, each.label, each.size, each.gap, *(each.ci or (None, None)), each.p_value),
+            *(each.column, each.value, each.label, each.size, each.gap, *ends(each.ci), each.p_value),
             *(cell for name in _GROUP_FIGURES for cell in _cells(getattr(each, name))),
         ]
         for each in contents.audit.attributes
@@ -95,16 +94,16 @@ def groups_csv(contents: Contents) -> str:
 
 
 TABLES = {
-    "slices": slices_csv,
-    "groups": groups_csv,
+    "slices": _slices_csv,
+    "groups": _groups_csv,
     "members": members_csv,
-    "suspects": suspects_csv,
-    "errors": errors_csv,
+    "suspects": _suspects_csv,
+    "errors": _errors_csv,
 }
 
 
 def _table(contents: Contents, header: list[str], rows: Iterable[list[Any]]) -> str:
-    """With each class by its short name."""
+    """The CSV text, with each class by its short name, and the label as the pool spells it in a last column."""
     words = Wording(contents.audit)
     classes = {at for at, name in enumerate(header) if name in ("label", "predicted")}
 
@@ -116,7 +115,7 @@ def _table(contents: Contents, header: list[str], rows: Iterable[list[Any]]) -> 
 
 
 def _cells(figure: Figure | None) -> list[float | None]:
-    return [figure.value, *(figure.ci or (None, None))] if figure else [None] * 3
+    return [figure.value, *ends(figure.ci)] if figure else [None] * 3
 
 
 def _images_csv(contents: Contents, lists: Iterable[tuple[str, np.ndarray]]) -> str:

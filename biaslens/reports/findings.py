@@ -1,26 +1,22 @@
 """A slice as the one sentence that every output uses: what the images are, how the model does there, and why."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
 from biaslens.core.results import UNNAMED, Cause, Slice
 from biaslens.core.review import has_clear_gap
-from biaslens.reports import accounts, classes, training
+from biaslens.reports import accounts, classes, remarks, training
 from biaslens.reports.formatting import (
     about,
     bare_percent,
     capitalised,
     change,
-    complement,
     count,
-    joined,
-    rate,
+    gap_of,
+    opposite_rate,
     size_of,
 )
-from biaslens.reports.wording import WITHHELD, Wording, unseen
-
-_CLASSES_NAMED = 4
+from biaslens.reports.wording import CLASSES_NAMED, ENCODER_MISSES, WITHHELD, Wording
 
 
 @dataclass(frozen=True)
@@ -48,30 +44,25 @@ def finding(words: Wording, found: Slice) -> Finding:
     cause = accounts.cause(found, confirmed, words.tested(found)) if has_clear_gap(found) else ""
     if found.possibly_mislabelled:
         cause = f"These images are possibly mislabelled. {cause}"
-    if found.training and (learnt := training.sentence(found, words.label)):
+    if found.training and (learnt := training.sentence(words, found)):
         cause = f"{cause} {learnt}{' That is an association.' * (accounts.ASSOCIATED not in cause)}".strip()
-    return Finding(
-        images=images(words, found),
-        outcome=_outcome(words, found),
-        cause=cause,
-        figures=_figures(found),
-        cause_figures=accounts.figures(found, confirmed),
-    )
+    cause_figures = accounts.figures(found, confirmed)
+    return Finding(images(words, found), _outcome(words, found), cause, _figures(found), cause_figures)
 
 
 def images(words: Wording, found: Slice) -> str:
-    where = "In any class" if found.label is None else words.side(found.label)
+    """The subject of a finding: its class, and what sets its images apart."""
+    where = "In any class" if found.label is None else words.class_phrase(found.label)
     if found.label is not None and words.audit.provenance.task == "unlabelled":
         where = f"Predicted as {where}"
     where = capitalised(where)
-    text = description(words, found)
+    text = _description(words, found)
     if text.casefold().startswith(f"{where.casefold()} "):  # as "throwing a javelin" does in the class "throwing"
         return where + text[len(where) :]
     return f"{where}, {text}"
 
 
-def description(words: Wording, found: Slice) -> str:
-    """What sets the images apart, to follow their class."""
+def _description(words: Wording, found: Slice) -> str:
     if found.correction:
         name = {UNNAMED: "a group of similar images", WITHHELD: "a group whose name awaits review"}.get(found.names[0])
         return f"{name or words.name(found)} (as marked by hand, and not corrected for the search)"
@@ -86,21 +77,17 @@ def description(words: Wording, found: Slice) -> str:
     return words.name(found)
 
 
-def errors(found: Slice) -> int | None:
-    return None if found.accuracy is None else round((1 - found.accuracy) * found.size)
-
-
 def mistaken_for(words: Wording, found: Slice) -> str:
-    return classes.answers(words, found.mistaken_for, errors(found) or 0, most=5)
-
-
-def usual_answers(found: Slice) -> list[str]:
-    return classes.usual_answers(found.mistaken_for, errors(found))
+    return classes.answers(words, found, most=5)
 
 
 def answer(words: Wording, found: Slice) -> str:
     """The result of a query, significant or not."""
-    return _result(words, found) + unseen(found)
+    if not found.unseen:
+        return _result(words, found)
+    phrases = " or ".join(f"“{each}”" for each in found.unseen)
+    unseen = f"No image was found to show {phrases}, so none is left out for that."
+    return f"{_result(words, found)} {unseen} {ENCODER_MISSES}."
 
 
 def _result(words: Wording, found: Slice) -> str:
@@ -122,9 +109,9 @@ def _result(words: Wording, found: Slice) -> str:
 
 
 def _outcome(words: Wording, found: Slice) -> str:
-    wrong = errors(found)
+    wrong = classes.errors(found)
     tally = ""
-    if wrong is not None and found.rest_accuracy is not None:
+    if found.accuracy is not None and found.rest_accuracy is not None:
         ours = f"{wrong:,} of {found.size:,}" if found.size_ci is None else f"about {bare_percent(wrong / found.size)}"
         tally = f"{ours}, against {bare_percent(1 - found.rest_accuracy)} elsewhere"
     if not has_clear_gap(found):
@@ -135,7 +122,7 @@ def _outcome(words: Wording, found: Slice) -> str:
         return f"less sure than elsewhere, by {-found.measured.gap:.2f}."
     if not is_more_often_wrong(found):
         return f"less sure, by {-found.measured.gap:.2f}, but not clearly more often wrong: {tally}."
-    return f"wrong on {tally}.{_instead(words, found)}"
+    return f"wrong on {tally}.{_taken_for(words, found)}"
 
 
 def is_more_often_wrong(found: Slice) -> bool:
@@ -143,32 +130,28 @@ def is_more_often_wrong(found: Slice) -> bool:
     return bool(ours and theirs and ours[1] < theirs[0])
 
 
-def _instead(words: Wording, found: Slice) -> str:
-    """A yes-or-no label has only one wrong answer, which goes without saying."""
-    answers = usual_answers(found)
+def _taken_for(words: Wording, found: Slice) -> str:
+    """A sentence on the usual wrong answers, if any. A yes-or-no label has only one, which goes without saying."""
+    answers = classes.usual_answers(found)
     if words.multi_label or not answers:
         return ""
-    names = _either(words, answers)
+    names = words.either(answers)
     times = sum(found.mistaken_for[each] for each in answers)
     if times == found.size and found.size_ci is None:
         return f" Always taken for {names}."
     if 2 * times > found.size:
         return f" Mostly taken for {names}."
-    return f" When wrong, it {'says' if times == errors(found) else 'mostly says'} {names}."
-
-
-def _either(words: Wording, labels: Sequence[str]) -> str:
-    return joined([words.label(each) for each in labels], "or")
+    return f" When wrong, it {'says' if times == classes.errors(found) else 'mostly says'} {names}."
 
 
 def _figures(found: Slice) -> str:
     size = count(found.size, "image")
     if found.size_ci:
         size = f"{size_of(found).capitalize()} images, {len(found.members):,} embedded"
-    text = f"{size}: gap {change(found.measured.gap, found.measured.ci)}"
+    text = f"{size}: gap {gap_of(found)}"
     if found.accuracy is not None and found.accuracy_ci and found.rest_accuracy is not None and found.rest_accuracy_ci:
-        ours = rate(*complement(found.accuracy, found.accuracy_ci))
-        theirs = rate(*complement(found.rest_accuracy, found.rest_accuracy_ci))
+        ours = opposite_rate(found.accuracy, found.accuracy_ci)
+        theirs = opposite_rate(found.rest_accuracy, found.rest_accuracy_ci)
         return f"{text}, errors {ours}; {found.rest_size:,} others: {theirs}."
     return f"{text}, against {count(found.rest_size, 'other')}."
 
@@ -178,12 +161,12 @@ def _classes_of(words: Wording, found: Slice) -> str:
         predicted = words.audit.provenance.task == "unlabelled"
         return f" {'predicted as' if predicted else 'in'} {words.label(found.label)}"
     counts = [f"{words.label(label)} {size:,}" for label, size in found.by_class.items()]
-    if others := sum(list(found.by_class.values())[_CLASSES_NAMED:]):
-        counts[_CLASSES_NAMED:] = [f"other classes {others:,}"]
+    if others := sum(list(found.by_class.values())[CLASSES_NAMED:]):
+        counts[CLASSES_NAMED:] = [f"other classes {others:,}"]
     return f" ({', '.join(counts)})" if counts else ""
 
 
-def worst_part(words: Wording, found: Slice) -> Slice | None:
+def _worst_part(words: Wording, found: Slice) -> Slice | None:
     """A named part of a weak slice that is clearly more often wrong than the whole."""
     parts = [
         each
@@ -195,15 +178,15 @@ def worst_part(words: Wording, found: Slice) -> Slice | None:
 
 
 def within(words: Wording, found: Slice) -> str:
-    """What is listed under a finding, for a summary that leaves that out."""
-    if not (part := worst_part(words, found)):
-        return " ".join(words.under(found))
-    wrong = rate(*complement(part.accuracy or 0, part.accuracy_ci))
+    """A sentence on what is listed under a finding, for a summary that leaves that out."""
+    if not (part := _worst_part(words, found)):
+        return " ".join(remarks.on_parts(words, found))
+    wrong = opposite_rate(part.accuracy or 0, part.accuracy_ci)
     return f"Worst in it: {words.name(part)} ({part.id}), wrong on {wrong} of {about(part)}{part.size:,}."
 
 
 def experiment(words: Wording, cause: Cause) -> str:
-    """A confirmed attribute that was tested for no slice."""
+    """A sentence on a confirmed attribute that was tested for no slice."""
     assert cause.effect is not None
     where = "across classes" if cause.label is None else f"in class {words.label(cause.label)}"
     return (

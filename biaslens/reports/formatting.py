@@ -29,7 +29,7 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Stated:
+class Statement:
     """A finding: its lead in bold, what follows from it, and then its figures in second place."""
 
     id: str
@@ -69,18 +69,13 @@ class Matrix:
         return [["True class, and the answer", *self.answers], *body]
 
 
-Block = str | Rows | Lead | Heading | Bullets | Stated | Matrix  # a plain string is a paragraph
+Block = str | Rows | Lead | Heading | Bullets | Statement | Matrix  # a plain string is a paragraph
 Blocks = list[Block]
 
 
 def capitalised(text: str) -> str:
-    """Unless it has capitals of its own, as "iPod" has."""
+    """The text with a capital first, unless it has capitals of its own, as "iPod" has."""
     return text[:1].upper() + text[1:] if text.islower() else text
-
-
-def complement(value: float, interval: Interval | None) -> tuple[float, Interval | None]:
-    """An error rate from an accuracy, or the reverse."""
-    return 1 - value, interval and (1 - interval[1], 1 - interval[0])
 
 
 def signed(value: float) -> str:
@@ -89,6 +84,14 @@ def signed(value: float) -> str:
 
 def change(value: float, interval: Interval | None) -> str:
     return f"{signed(value)} ({' to '.join(map(signed, interval)) if interval else 'no interval'})"
+
+
+def change_if_any(value: float | None, interval: Interval | None) -> str:
+    return "" if value is None else change(value, interval)
+
+
+def gap_of(found: Slice) -> str:
+    return change_if_any(found.gap, found.ci)
 
 
 def level(value: float, interval: Interval | None, digits: int = 2) -> str:
@@ -102,13 +105,22 @@ def rate(value: float | None, interval: Interval | None) -> str:
     return f"{value:.{digits}%} ({interval[0]:.{digits}%} to {interval[1]:.{digits}%})"
 
 
+def opposite_rate(value: float, interval: Interval | None) -> str:
+    """An error rate from an accuracy, or the reverse."""
+    return rate(1 - value, interval and (1 - interval[1], 1 - interval[0]))
+
+
+def rate_if_any(value: float | None, interval: Interval | None) -> str:
+    return "" if value is None else rate(value, interval)
+
+
 def bare_percent(value: float) -> str:
-    """For a sentence whose intervals stand beside it."""
+    """A percentage without its interval, for a sentence that has the intervals beside it."""
     return f"{value:.{_digits(value)}%}"
 
 
 def _digits(value: float) -> int:
-    """A rare error must not be rounded away."""
+    """The decimals of a percentage: enough that a rare error is not rounded away."""
     return next((d for d in (0, 1, 2) if min(value, 1 - value) * 10**d >= 0.02), 0 if value in (0, 1) else 3)
 
 
@@ -121,14 +133,14 @@ def p_value(value: float | None) -> str:
 
 
 def size_of(found: Slice) -> str:
-    """With its interval, where it is estimated from a sample."""
+    """A slice's size, with its interval where it is estimated from a sample."""
     if found.size_ci is None:
         return f"{found.size:,}"
     return f"about {found.size:,} ({found.size_ci[0]:,.0f} to {found.size_ci[1]:,.0f})"
 
 
 def about(found: Slice) -> str:
-    """Goes before a count that is estimated from a sample."""
+    """The word before a count that is estimated from a sample, or nothing."""
     return "" if found.size_ci is None else "about "
 
 
@@ -160,6 +172,6 @@ def pieces(text: str) -> list[str]:
 
 
 def filled(rows: Rows) -> Rows:
-    """Without the columns that are empty all the way down, as accuracy is in a run without labels."""
+    """The table without its empty columns, such as accuracy in a run without labels."""
     kept = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
     return [[row[column] for column in kept] for row in rows]

@@ -19,22 +19,22 @@ def slices(contents: Contents) -> pd.DataFrame:
     audit = contents.audit
     words = Wording(audit)
     table = pd.DataFrame([exports.slice_row(audit, each) for each in audit.slices], columns=exports.SLICE_HEADER)
-    return _marked(contents, table.assign(finding=[str(findings.finding(words, each)) for each in audit.slices]))
+    return _with_caveat(contents, table.assign(finding=[str(findings.finding(words, each)) for each in audit.slices]))
 
 
 def causes(contents: Contents) -> pd.DataFrame:
     rows = [
         [
             *(each.slice_ids, each.label, each.part, each.attributes, each.generator, each.verdict, each.effect),
-            *(*(each.ci or (None, None)), each.share, *(each.share_ci or (None, None)), each.pairs, each.reason),
+            *(*exports.ends(each.ci), each.share, *exports.ends(each.share_ci), each.pairs, each.reason),
         ]
         for each in contents.audit.causes
     ]
-    return _marked(contents, pd.DataFrame(rows, columns=[*_CAUSE_COLUMNS.split(), "pairs", "reason"]))
+    return _with_caveat(contents, pd.DataFrame(rows, columns=[*_CAUSE_COLUMNS.split(), "pairs", "reason"]))
 
 
 def images(contents: Contents, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
-    """In a multi-label run, an image has a row for each label."""
+    """A row for each image, or in a multi-label run for each image and label."""
     if contents.audit.provenance.private:
         raise BiaslensError("This run is private, so it lists no images. Ask for its slices or causes.")
     records = contents.records
@@ -49,10 +49,10 @@ def images(contents: Contents, rows: np.ndarray | slice = slice(None)) -> pd.Dat
     if records.attributes is not None:
         for name, values in zip(contents.origin.attributes, records.attributes.T, strict=True):
             columns[f"attribute {name}" if name in columns else name] = values
-    return _marked(contents, pd.DataFrame(columns).iloc[rows].reset_index(drop=True))
+    return _with_caveat(contents, pd.DataFrame(columns).iloc[rows].reset_index(drop=True))
 
 
-def _marked(contents: Contents, table: pd.DataFrame) -> pd.DataFrame:
+def _with_caveat(contents: Contents, table: pd.DataFrame) -> pd.DataFrame:
     if caveat := contents.shared.audit.caveat:
         table.insert(0, CAVEAT, caveat, allow_duplicates=True)
     return table

@@ -13,11 +13,12 @@ from biaslens.core.console import printable
 from biaslens.core.records import Records
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
-from biaslens.reports import accounts, advice, findings, formatting, sections, tables, wording
+from biaslens.reports import accounts, advice, classes, findings, formatting, remarks, scope, sections, tables
 from biaslens.reports.opening import first_findings, left_out, opening
-from biaslens.reports.outline import FIRST_SCREEN, outline
+from biaslens.reports.outline import FIRST_SCREEN, report_sections
 from biaslens.reports.pictures import Pictures, error_rows, shown_members, shown_parts, slices_in_full
 from biaslens.reports.readers import for_readers
+from biaslens.reports.wording import Wording
 
 _MOST_ROWS = 300
 _CAUSES_IN_FULL = 12
@@ -35,13 +36,12 @@ def render_study(title: str, blocks: formatting.Blocks, **plotted: Any) -> str:
 
 
 def render_html(contents: Contents, page: str | None = None) -> str:
-    """The report has no script, and its pictures are inside it. `page` is the address of the page that serves it."""
+    """The report, without scripts and with its pictures inside it. `page` is the address of a page that serves it."""
     audit = for_readers(contents.audit)
     records = contents.records
-    words = wording.Wording(audit)
+    words = Wording(audit)
     in_full = slices_in_full(words)
-    opened = shown_parts(words)
-    told = {found.id for found in [*in_full, *opened]}
+    told = {found.id for found in [*in_full, *shown_parts(words)]}
     plotted = [each for found in in_full for each in [found, *words.parts(found)[:_PARTS_PLOTTED]] if each.id in told]
     ends = [abs(end) for found in plotted for end in found.measured.ci]
     trials = itertools.count()
@@ -58,18 +58,17 @@ def render_html(contents: Contents, page: str | None = None) -> str:
         first=first,
         left_out=left_out(words, first),
         remedies=advice.recommendations(words, first),
-        outline=outline(words, "report"),
+        outline=report_sections(words),
         mistakes=[pictures.of_row(row) for row in error_rows(audit, records)],
         may_picture=lambda: next(trials) < _TRIALS_PICTURED,
         in_full=in_full,
-        opened=opened,
         told_ids=told,
         plotted=plotted,
-        further=[each for each in words.tree if each.id not in told],
+        further=[each for each in words.depth_first if each.id not in told],
         pictured=pictured[:_CAUSES_PICTURED],
         causes_in_full=_CAUSES_IN_FULL,
         anchor=lambda cause: anchors.get(id(cause)),
-        reach=float(np.ceil(max(ends, default=1) * 10) / 10),
+        axis_limit=float(np.ceil(max(ends, default=1) * 10) / 10),
         pictures=pictures,
         source=pictures.source,
         projection=None if words.private else _map(in_full[:_MAP_SLICES], records),
@@ -91,15 +90,17 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) in (str, formatting.Linked) else value,
     )
-    modules = {each.__name__.rpartition(".")[2]: each for each in (accounts, findings, sections, tables, wording)}
+    for module in (accounts, classes, findings, remarks, scope, sections, tables):
+        environment.globals[module.__name__.rpartition(".")[2]] = module
     environment.globals.update(
-        modules, w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=lambda: next(_ids.get())
+        w=formatting, most_rows=_MOST_ROWS, shown=shown_members, next_id=lambda: next(_ids.get())
     )
     environment.tests["instance_of"] = isinstance
     return environment
 
 
 def _map(marked: list[Slice], records: Records) -> dict[str, Any] | None:
+    """The points of the pool's map, each with its shade and its marked slice. None if the run has no positions."""
     if records.positions is None or not records.positions.any():
         return None
     marks = np.full(len(records), -1)

@@ -38,7 +38,7 @@ def check_sheet(path: Path, audit: Audit) -> None:
 
 
 def match_sheet(found: Slice, records: Records, images: RunImages, path: Path) -> bytes:
-    """In the format of the path's suffix. It carries no user's text, as the font lacks most scripts."""
+    """The picture, in the format of the path's suffix. It carries no user's text, as the font lacks most scripts."""
     members = records.members(found)
     blocks = [
         (f"The best of {len(members):,} matches", members[: 2 * _ACROSS]),

@@ -27,23 +27,17 @@ def matches_json(result: Matches) -> str:
 
 def matches_csv(result: Matches) -> str:
     label_of = dict(zip(result._pool.pool.names, result._pool.pool.labels, strict=True))
-    rows = (
-        [
-            each.id,
-            rank,
-            name,
-            *(result.titles.get(c or "", c) for c in (label_of[name], each.label)),
-            each.name,
-            label_of[name],
-        ]
-        for each in result.slices
-        for rank, name in enumerate(result.matches[each.id], 1)
-    )
+
+    def row(each: SliceMatch, rank: int, name: str) -> list[object]:
+        classes = (result.titles.get(label or "", label) for label in (label_of[name], each.label))
+        return [each.id, rank, name, *classes, each.name, label_of[name]]
+
+    rows = (row(each, rank, name) for each in result.slices for rank, name in enumerate(result.matches[each.id], 1))
     return csv_text([*_HEADER, LABEL_ID], rows, result.caveat)
 
 
 def renderer_for(out: Path) -> Callable[[Matches], str]:
-    """By the suffix."""
+    """The function that writes the format of the file's suffix."""
     formats = {".json": matches_json, ".csv": matches_csv}
     if out.suffix.lower() not in formats or out.is_dir():
         raise BiaslensError(f"{out} is not a .json or .csv file. Give one as --out, or use export to copy the images.")
@@ -55,16 +49,16 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
     matched = len({name for names in result.matches.values() for name in names})
     headline = f"Images that match a slice: {matched:,} of {result.images:,}."
     out.line(headline if result.slices else "The run has no slice to match.", "bold")
-    out.line(_reading(result))
+    out.line(_on_labels(result))
     header = ["Slice", "Class", "Name", "Confidence", "Images", "Share here", "Share in the audit"]
     out.table([header, *(_shares(result, each) for each in result.slices)], most=_MOST_ROWS)
-    rows = ([each.id, _trust(each), ", ".join(result.matches[each.id][:3])] for each in result.slices)
+    rows = ([each.id, _recovered(each), ", ".join(result.matches[each.id][:3])] for each in result.slices)
     out.table([["Slice", "Recovered", "Most typical"], *rows], most=_MOST_ROWS)
     if rough := [each.id for each in result.slices if each.by and not each.reliable]:
         out.line(f"Matched only roughly: {', '.join(rough)}. A true change of share shows smaller than it is.")
-    if blind := [each.id for each in result.slices if each.by is None]:
+    if unmatched := [each.id for each in result.slices if each.by is None]:
         out.line(
-            f"Not matched: {', '.join(blind)}. The pictures do not tell the members from other images. A slice of "
+            f"Not matched: {', '.join(unmatched)}. The pictures do not tell the members from other images. A slice of "
             "--attribute columns needs a labelled table with those columns, and one of pixel measures needs the images."
         )
     for note in result.notes:
@@ -82,7 +76,7 @@ def print_pool_matches(result: Matches, written_to: str | None) -> None:
         out.line(f"Matches: {written_to}" if written_to else "Add --json or --out FILE.csv for every file.", "dim")
 
 
-def _reading(result: Matches) -> str:
+def _on_labels(result: Matches) -> str:
     if result.labelled == result.images:
         return "The pool was read as labelled, so a slice of one class is looked for, and counted, in that class."
     how = f"{count(result.images - result.labelled, 'image')} of the pool" if result.labelled else "The pool"
@@ -101,7 +95,7 @@ def _shares(result: Matches, each: SliceMatch) -> list[str]:
     ]
 
 
-def _trust(each: SliceMatch) -> str:
+def _recovered(each: SliceMatch) -> str:
     if each.by == "columns":
         return "by its columns"
     if each.recovered:

@@ -52,7 +52,7 @@ def slices_in_full(words: Wording) -> list[Slice]:
 
 
 def shown_parts(words: Wording) -> list[Slice]:
-    """Those that open, with pictures, under the slices that are shown in full, which take turns to have one."""
+    """The parts that are pictured under the slices in full. Those slices take turns, so that each gets some."""
     turns = zip_longest(*(words.family(found)[1:] for found in slices_in_full(words)))
     parts = [each for turn in turns for each in turn if each]
     shown = {each.id for each in [*parts[:_PARTS_SHOWN], *words.leading[:_SLICES_IN_LARGE]]}
@@ -83,11 +83,10 @@ class Pictures:
         self._placed = 0
 
     def source(self, key: str) -> str | None:
-        data = self._contents.pictures.get(key)
-        return self._address(data)
+        return self._address(self._contents.pictures.get(key))
 
     def stored(self, row: int) -> bytes | None:
-        """In a multi-label run, an image's picture may be kept under any of its rows."""
+        """The JPEG that the run keeps of a row's image, which in a multi-label run may be under another row."""
         records = self._contents.records
         rows = [row] if records.images is None else np.flatnonzero(records.images == records.images[row]).tolist()
         return next(filter(None, (self._contents.pictures.get(thumbnail_key(each)) for each in rows)), None)
@@ -99,13 +98,12 @@ class Pictures:
             mistake = f"taken for {self._words.label(str(records.predicted[row]))}"
             if self._words.multi_label:
                 mistake = "false alarm" if self._words.lacks(label) else "missed"
-        data = self.stored(row)
         return Thumbnail(
             name=str(records.names[row]),
-            label=self._words.side(label),
+            label=self._words.class_phrase(label),
             mistake=mistake,
             confidence=float(records.confidence[row]),
-            source=self._address(data),
+            source=self._address(self.stored(row)),
         )
 
     def of(self, names: list[str], label: str | None) -> list[Thumbnail]:

@@ -1,12 +1,11 @@
 """The parts of an audit that the terminal, Markdown and HTML tell alike. Each is empty where it has nothing to say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from biaslens.core.explanation import Explanations, Groups, Part, Response
 from biaslens.core.investigation import Investigation, Round
-from biaslens.core.results import KnownGroup, Mistake
-from biaslens.reports import tables
-from biaslens.reports.formatting import Blocks, Rows, change, count, mean, p_value, percent, share, shift
+from biaslens.core.results import ErrorRates, KnownGroup, Mistake
+from biaslens.reports.formatting import Blocks, Rows, change, change_if_any, count, mean, p_value, percent, share, shift
 from biaslens.reports.wording import Wording
 
 INTERVENTIONS = {
@@ -15,6 +14,7 @@ INTERVENTIONS = {
     "background_shuffle": "Background shuffled",
     "foreground_mask": "Subject greyed",
 }
+_ERRORS_LISTED = 50
 
 
 def known_groups(words: Wording) -> Blocks:
@@ -40,7 +40,7 @@ def known_groups(words: Wording) -> Blocks:
             " and ".join(map(" = ".join, zip(each.column.split(" × "), each.value.split(" × "), strict=False))),
             words.label(each.label),
             f"{each.size:,}",
-            "" if each.gap is None else change(each.gap, each.ci),
+            change_if_any(each.gap, each.ci),
             percent(each.accuracy),
             share(each.rest_accuracy) if each.rest_accuracy else mean(each.rest_confidence),
             reading(each),
@@ -59,8 +59,8 @@ def known_groups(words: Wording) -> Blocks:
     ]
 
 
-def error_rates(words: Wording) -> Blocks:
-    if not words.audit.rates:
+def error_rates(words: Wording, rates: Sequence[ErrorRates]) -> Blocks:
+    if not rates:
         return []
     rows = [
         [
@@ -70,7 +70,7 @@ def error_rates(words: Wording) -> Blocks:
             share(each.false_positive_rate),
             mean(each.auroc),
         ]
-        for each in sorted(words.audit.rates, key=lambda each: each.column is not None)
+        for each in sorted(rates, key=lambda each: each.column is not None)
     ]
     return [
         [["Label", "Group", "False negatives", "False positives", "AUROC"], *rows],
@@ -78,27 +78,30 @@ def error_rates(words: Wording) -> Blocks:
     ]
 
 
-def errors(words: Wording, most: int) -> Blocks:
-    audit = words.audit
-    if audit.error_rate is None:
-        return []
-    total = round(audit.error_rate.value * audit.error_rate.count)
+def error_count(words: Wording) -> str:
+    """A sentence on how often the model is wrong. Empty if its answers are unknown."""
+    if not (rate := words.audit.error_rate):
+        return ""
     what = "labels" if words.multi_label else "images"
-    rows = [
-        [e.file, words.label(e.label), words.label(e.predicted), f"{e.confidence:.2f}", held_by(words, e)]
-        for e in audit.errors[:most]
-    ]
-    text = f"The model is wrong on {total:,} of {audit.error_rate.count:,} {what}: {percent(audit.error_rate)}."
-    if 0 < len(rows) < total:
+    return f"The model is wrong on {round(rate.value * rate.count):,} of {rate.count:,} {what}: {percent(rate)}."
+
+
+def errors(words: Wording) -> Blocks:
+    audit = words.audit
+    if not (rate := audit.error_rate):
+        return []
+    minor = {found.id for found in audit.minor_slices}
+
+    def row(error: Mistake) -> list[str]:
+        ids = ", ".join(found.id + " (minor)" * (found.id in minor) for found in words.slices_with(error))
+        return [error.file, *map(words.label, (error.label, error.predicted)), f"{error.confidence:.2f}", ids or "none"]
+
+    rows = list(map(row, audit.errors[:_ERRORS_LISTED]))
+    text = error_count(words)
+    if 0 < len(rows) < round(rate.value * rate.count):
         among = " that were embedded" if audit.provenance.sample else ""
         text += f" These are the {len(rows)} worst{among}; the CSV table “errors” has all{among}."
     return [text, [["Error", "Class", "Predicted", "Probability of the class", "Slices"], *rows]]
-
-
-def held_by(words: Wording, error: Mistake) -> str:
-    minor = {found.id for found in words.audit.minor_slices}
-    ids = [found.id + " (minor)" * (found.id in minor) for found in words.holding(error.file, error.label)]
-    return ", ".join(ids) or "none"
 
 
 def reviews(words: Wording) -> Blocks:
@@ -113,10 +116,6 @@ def reviews(words: Wording) -> Blocks:
         for each in words.audit.reviews
     ]
     return [[["Reviewed slice", "Name", "Decision", "Reason", "Date"], *rows]] if rows else []
-
-
-def minor_slices(words: Wording) -> Blocks:
-    return [tables.slice_rows(words, words.audit.minor_slices)] if words.audit.minor_slices else []
 
 
 def investigation(found: Investigation) -> Blocks:
@@ -170,7 +169,7 @@ def reading(explained: Explanations) -> str:
 
 
 def _subject(explained: Explanations) -> str:
-    """What marked the subject, unless it was the user's own masks."""
+    """A sentence on how the subjects were found, unless the user's own masks marked them."""
     if explained["subject"] == "centre box":
         return " There were no masks, so a centre box stands in for the subject."
     if explained["subject"] == "masks":

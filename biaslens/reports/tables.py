@@ -4,9 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from biaslens.core.results import Cause, ClassSummary, Slice
-from biaslens.reports import accounts
-from biaslens.reports.formatting import Linked, Rows, change, level, p_value, percent, rate, size_of
-from biaslens.reports.wording import Wording, detectable_gap, was_tested
+from biaslens.reports import accounts, remarks, scope
+from biaslens.reports.formatting import (
+    Linked,
+    Rows,
+    change_if_any,
+    gap_of,
+    level,
+    p_value,
+    percent,
+    rate_if_any,
+    size_of,
+)
+from biaslens.reports.wording import Wording
 
 
 def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
@@ -14,17 +24,17 @@ def slice_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
         ["Slice", "Class", "Name", "True of", "Images", "Gap", "Accuracy", "More errors", "p", "Stability", "Cause"],
         *(
             [
-                f"{found.id} {words.place(found)}".strip(),
+                f"{found.id} {remarks.place(words, found)}".strip(),
                 words.label(found.label),
-                words.name(found) + "".join(f" ({tag})" for tag in words.tags(found)),
+                words.name(found) + "".join(f" ({tag})" for tag in remarks.tags(found)),
                 percent(found.name_share),
                 size_of(found),
-                change(found.measured.gap, found.measured.ci),
-                "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
+                gap_of(found),
+                rate_if_any(found.accuracy, found.accuracy_ci),
                 _more_errors(found),
                 p_value(found.p_value),
                 percent(found.stability),
-                words.verdict(found),
+                accounts.verdict(found, words.confirmed(found)),
             ]
             for found in slices
         ),
@@ -44,11 +54,9 @@ def query_rows(words: Wording, slices: Sequence[Slice]) -> Rows:
                 words.label(found.label),
                 size_of(found),
                 f"{found.rest_size:,}",
-                reasons[found.no_gap_because]
-                if found.no_gap_because
-                else change(found.measured.gap, found.measured.ci),
-                "" if found.accuracy is None else rate(found.accuracy, found.accuracy_ci),
-                "" if found.rest_accuracy is None else rate(found.rest_accuracy, found.rest_accuracy_ci),
+                reasons[found.no_gap_because] if found.no_gap_because else gap_of(found),
+                rate_if_any(found.accuracy, found.accuracy_ci),
+                rate_if_any(found.rest_accuracy, found.rest_accuracy_ci),
                 "" if found.no_gap_because else p_value(found.p_value),
             ]
             for found in slices
@@ -74,9 +82,9 @@ def class_rows(words: Wording) -> Rows:
 
 
 def _detectable(summary: ClassSummary) -> str:
-    if not was_tested(summary):
+    if not scope.was_tested(summary):
         return "cannot be judged"
-    gap = detectable_gap(summary)
+    gap = scope.detectable_gap(summary)
     return "" if gap is None else f"about {gap:.2f}"
 
 
@@ -85,7 +93,7 @@ def skipped_rows(words: Wording) -> Rows:
 
 
 def cause_rows(words: Wording, causes: Sequence[Cause], anchor: Callable[[Cause], str | None] = lambda _: None) -> Rows:
-    """`anchor` gives where a cause's pairs are shown."""
+    """The table of causes. `anchor` gives the element that shows a cause's pairs, which its verdict links to."""
     return [
         ["Slice", "Class", "Part or attribute", "Pairs", "Effect", "Share of the gap", "Verdict", "Why"],
         *(
@@ -94,7 +102,7 @@ def cause_rows(words: Wording, causes: Sequence[Cause], anchor: Callable[[Cause]
                 words.label(cause.label),
                 accounts.name(cause),
                 f"{cause.pairs} of {cause.pairs + cause.dropped}" if cause.dropped else str(cause.pairs or ""),
-                "" if cause.effect is None else change(cause.effect, cause.ci),
+                change_if_any(cause.effect, cause.ci),
                 accounts.share(cause),
                 Linked.to(anchor(cause), cause.verdict),
                 "" if cause.verdict in ("confirmed", "refuted") else cause.reason,

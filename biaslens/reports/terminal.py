@@ -1,6 +1,7 @@
 """An audit in the terminal."""
 
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -10,10 +11,11 @@ from rich.text import Text
 
 from biaslens.core.console import printable
 from biaslens.core.results import Audit, Slice
-from biaslens.reports import accounts, findings, tables, training, wording
+from biaslens.reports import accounts, findings, remarks, scope, sections, tables, training
 from biaslens.reports.formatting import Blocks, Rows, filled
 from biaslens.reports.opening import first_findings, left_out, opening
-from biaslens.reports.outline import outline
+from biaslens.reports.slice_tree import is_weak
+from biaslens.reports.wording import QUERY, Wording
 
 _MOST_ROWS = 20
 _WIDTH_IN_A_FILE = 200
@@ -26,7 +28,7 @@ _ASSOCIATIONS = "These are associations: no cause has been tested."
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which is the status of a failed gate."""
+        """Raises the error. rich would exit with 1, which is the status of a failed gate."""
         raise BrokenPipeError
 
 
@@ -81,9 +83,9 @@ class Terminal:
 
 
 def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
-    """As many findings as fit one screen. `ending` has lines that must not be wrapped, such as a command."""
+    """Prints the opening, and as many findings as fit one screen. `ending` has lines that must not be wrapped."""
     out = Terminal(audit.caveat)
-    words = wording.Wording(audit)
+    words = Wording(audit)
     first = _opening_lines(out, words)
     notes = [line for text in _notes(words) for line in out.wrapped(text)]
     room = _SCREEN_LINES - len(first) - len(notes) - len(ending) - 3  # a blank line, and two for what is left out
@@ -98,34 +100,34 @@ def print_audit(audit: Audit, ending: Sequence[str] = ()) -> None:
     if left := left_out(words, shown):
         told += out.wrapped(f"The report has {left}.")
     if not words.discovered:
-        told += out.wrapped(words.detectable_gaps())
+        told += out.wrapped(scope.detectable_gaps(words.audit))
     out.lines([*first, *told, Text(), *notes])
-    for section in outline(words, "terminal"):
-        out.blocks(section.blocks, 2 * _MOST_ROWS)
+    rates = audit.rates if any(each.column for each in audit.rates) else []  # only where known groups were asked for
+    out.blocks([*sections.known_groups(words), *sections.error_rates(words, rates)], 2 * _MOST_ROWS)
     for text in ending:
         out.line(text)
 
 
-def _opening_lines(out: Terminal, words: wording.Wording) -> list[Text]:
+def _opening_lines(out: Terminal, words: Wording) -> list[Text]:
     audit, first = words.audit, opening(words)
     lines = out.wrapped(first.overall + " Worst:" * bool(first.worst), "bold")
     lines += [line for each in first.worst for line in out.wrapped(str(each), mark="")]
     needs_pool = audit.skipped or not audit.error_rate or audit.provenance.observations < audit.provenance.images
-    lines += out.wrapped(" ".join([*first.remarks, *([words.pool()] if needs_pool else [])]))
+    lines += out.wrapped(" ".join([*first.remarks, *([scope.pool(words)] if needs_pool else [])]))
     return [*lines, Text(), *out.wrapped(f"{first.terms} {first.slices}")]
 
 
-def _notes(words: wording.Wording) -> list[str]:
+def _notes(words: Wording) -> list[str]:
     slices = words.audit.slices
-    texts = [f"Note: {text}" for text in words.warnings()]
+    texts = [f"Note: {text}" for text in scope.warnings(words.audit)]
     texts += [f"Skipped {name}: {reason}" for name, reason in tables.skipped_rows(words)[1:4]]
     if any(found.category == "demographic" for found in slices):
-        texts.append(wording.DEMOGRAPHIC)
+        texts.append(scope.DEMOGRAPHIC)
     return [*texts, *([_ASSOCIATIONS] if slices and not words.causes else [])]
 
 
-def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[Text]:
-    """Before any cause is tested, one note says so for all."""
+def _finding_lines(out: Terminal, words: Wording, found: Slice) -> list[Text]:
+    """A finding's lines. They leave out the cause until any is tested: one note then says so for all."""
     told = findings.finding(words, found)
     lines = out.wrapped(told.lead, "bold", mark=found.id)
     if told.cause and (words.causes or found.training or found.possibly_mislabelled or found.untested_because):
@@ -135,39 +137,42 @@ def _finding_lines(out: Terminal, words: wording.Wording, found: Slice) -> list[
 
 def print_causes(audit: Audit, ending: Sequence[str] = ()) -> None:
     out = Terminal(audit.caveat)
-    words = wording.Wording(audit)
-    out.line(words.causes_headline(), "bold")
+    words = Wording(audit)
+    out.line(_causes_headline(words), "bold")
     for found in words.ranked:
-        if (
-            words.tested(found)
-            or found.untested_because
-            or (found.training and found in words.weak and not words.parent(found))
-        ):
-            remarks = [line for text in accounts.remarks(found) for line in out.wrapped(text, "dim", mark="")]
-            out.lines([Text(), *_finding_lines(out, words, found), *remarks])
+        has_training = found.training and is_weak(found) and not words.parent(found)
+        if words.tested(found) or found.untested_because or has_training:
+            notes = [line for text in accounts.remarks(found) for line in out.wrapped(text, "dim", mark="")]
+            out.lines([Text(), *_finding_lines(out, words, found), *notes])
     for cause in words.causes:
         if cause.verdict == "confirmed" and not cause.slice_ids:
             out.lines([Text(), *out.wrapped(findings.experiment(words, cause), "bold")])
     # The reasons are sentences, and would squeeze the figures in a narrow terminal.
     if measured := [cause for cause in words.causes if cause.verdict != "untested"]:
         out.table([row[:-1] for row in tables.cause_rows(words, measured)], most=len(measured))
-    by_reason: dict[str, list[str]] = {}
+    by_reason: dict[str, list[str]] = defaultdict(list)
     for cause in words.causes:
         if cause.verdict in ("inconclusive", "untested"):
             where = ", ".join(cause.slice_ids) or words.label(cause.label)
-            by_reason.setdefault(f"{cause.verdict.capitalize()}: {cause.reason}", []).append(
-                f"{' and '.join(cause.attributes)} in {where}"
-            )
+            name = " and ".join(cause.attributes)
+            by_reason[f"{cause.verdict.capitalize()}: {cause.reason}"].append(f"{name} in {where}")
     for reason, causes in by_reason.items():
         out.line(f"{reason} ({'; '.join(causes)})", "dim")
     for text in [*training.copies(audit), *ending]:
         out.line(text)
 
 
+def _causes_headline(words: Wording) -> str:
+    if verdicts := Counter(cause.verdict for cause in words.causes):
+        return f"Causes: {', '.join(f'{number} {verdict}' for verdict, number in sorted(verdicts.items()))}."
+    has_weak = any(map(is_weak, words.audit.slices))
+    return "No image was edited." if has_weak else "No cause was tested: there is no slice to test."
+
+
 def print_matches(audit: Audit, slices: list[Slice]) -> None:
     out = Terminal(audit.caveat)
-    words = wording.Wording(audit)
+    words = Wording(audit)
     out.line(findings.answer(words, slices[0]), "bold")
     out.table(tables.query_rows(words, slices))
     out.table([["Best matches"], *([name] for name in slices[0].members)], most=10)
-    out.line(f"{wording.looked_at(slices[0])} {wording.QUERY}", "dim")
+    out.line(f"{remarks.on_matching(slices[0])} {QUERY}", "dim")

@@ -13,7 +13,7 @@ from biaslens.seeing.judges.choice import JudgeChoice
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
-    """Every call may raise BiaslensError, and none is safe to make from two threads at once."""
+    """The calls into a run. Each may raise BiaslensError, and none is safe to make from two threads at once."""
 
     path: Path | None
     contents: Callable[[], Contents]  # reads audit.json again, to see what other commands have stored

@@ -9,9 +9,7 @@ from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.reports.formatting import count
 
-PAGE_SIZE = 24
-FILTERS = ("label", "outcome", "predicted")
-
+_PAGE_SIZE = 24
 _ORDERS = {"lowest": "Least sure first", "highest": "Surest first", "name": "By name"}
 
 
@@ -21,20 +19,19 @@ def gallery(
     rows: np.ndarray,
     parameters: Parameters,
     *,
-    filters: tuple[str, ...] = FILTERS,
+    filters: tuple[str, ...] = ("label", "outcome", "predicted"),
     ranking: str | None = None,
 ) -> Json:
-    """`ranking` is what to call the order that the rows come in, if it means something. It is then the default."""
+    """One page of the rows. `ranking` names the order that they come in, if it means something: it is the default."""
     orders = ({"rank": ranking} if ranking else {}) | _ORDERS
     order = one_of(parameters, "order", list(orders))
     chosen = {name: parameters[name] for name in filters if name in parameters}
     selection = run.index.select(rows, chosen)
     shown = run.index.ordered(selection.rows, order)
-    page = page_of(parameters, len(shown), PAGE_SIZE)
+    page = page_of(parameters, len(shown), _PAGE_SIZE)
     noun = "label" if snapshot.words.multi_label and len(selection.counts["label"]) > 1 else "image"
     return {
-        "page": page.number,
-        "pages": page.pages,
+        **page.fields,
         "pictures": run.pictures.available,
         "members": items.tiles(snapshot, shown[page.part]),
         "start": page.part.start,
@@ -46,7 +43,7 @@ def gallery(
         "filters": {
             name: _options(snapshot, name, counts) for name, counts in selection.counts.items() if name in filters
         },
-        "orders": [{"value": value, "name": name} for value, name in orders.items()],
+        "orders": items.options(orders),
     }
 
 

@@ -55,7 +55,7 @@ class ImageIndex:
         return np.flatnonzero(self.records.classes == self.records.class_labels.index(label))
 
     def of_image(self, row: int) -> np.ndarray:
-        """In a multi-label run, an image has a row for each label."""
+        """All the rows of a row's image: in a multi-label run, one for each label."""
         images = self.records.images
         return np.array([row]) if images is None else np.flatnonzero(images == images[row])
 
@@ -78,7 +78,7 @@ class ImageIndex:
         return Selection(passing(None), counts)
 
     def ordered(self, rows: np.ndarray, order: str) -> np.ndarray:
-        """By "lowest" or "highest" confidence, by "name", or else as they are."""
+        """The rows by "lowest" or "highest" confidence, by "name", or else as they are."""
         confidence = self.records.confidence[rows]
         keys = {"lowest": confidence, "highest": -confidence, "name": rows}  # records are sorted by name
         return rows[np.argsort(keys[order], kind="stable")] if order in keys else rows

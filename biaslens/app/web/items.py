@@ -6,8 +6,18 @@ from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Cause, ClassSummary, Slice
 from biaslens.core.store import thumbnail_key
-from biaslens.reports import accounts, classes, findings
-from biaslens.reports.formatting import change, count, level, p_value, rate, share, shift, size_of
+from biaslens.reports import accounts, classes, findings, remarks, scope
+from biaslens.reports.formatting import (
+    change_if_any,
+    count,
+    gap_of,
+    level,
+    p_value,
+    rate_if_any,
+    share,
+    shift,
+    size_of,
+)
 
 
 def picture(snapshot: Snapshot, row: int) -> Json:
@@ -45,6 +55,10 @@ def top_predictions(snapshot: Snapshot, row: int) -> list[Json]:
     ]
 
 
+def options(names: dict[str, str]) -> list[Json]:
+    return [{"value": value, "name": name} for value, name in names.items()]
+
+
 def class_link(snapshot: Snapshot, label: str | None) -> Json:
     return {"value": label, "name": snapshot.words.label(label)}
 
@@ -54,41 +68,43 @@ def slice_link(snapshot: Snapshot, found: Slice) -> Json:
 
 
 def slice_summary(snapshot: Snapshot, found: Slice) -> Json:
-    """Of a slice of the run, or of a query's matches."""
+    """The name, tags and main figures of a slice, or of a query's matches."""
     words = snapshot.words
-    verdicts = [] if found.verdict == "untested" else [f"cause {words.verdict(found)}"]
-    facts = [] if found.no_gap_because else [("Gap in confidence", change(found.measured.gap, found.measured.ci))]
-    facts.append(("Images", _size(found)))
+    verdicts = [] if found.verdict == "untested" else [f"cause {accounts.verdict(found, words.confirmed(found))}"]
+    facts = {
+        "Gap in confidence": gap_of(found),
+        "Images": _size(found),
+        "Accuracy": rate_if_any(found.accuracy, found.accuracy_ci),
+        f"Accuracy on the other {found.rest_size:,}": (
+            "" if found.no_gap_because else rate_if_any(found.rest_accuracy, found.rest_accuracy_ci)
+        ),
+    }
     return slice_link(snapshot, found) | {
         "label": class_link(snapshot, found.label),
-        "gap": None if found.no_gap_because else [found.measured.ci[0], found.gap, found.measured.ci[1]],
-        "place": words.place(found),
-        "tags": [*words.tags(found), *verdicts],
-        "facts": [*facts, *_accuracies(found)],
+        "gap": found.ci and [found.ci[0], found.gap, found.ci[1]],
+        "place": remarks.place(words, found),
+        "tags": [*remarks.tags(found), *verdicts],
+        "facts": _stated(facts),
     }
 
 
 def slice_details(snapshot: Snapshot, found: Slice) -> Json:
-    """`facts` are the main figures, and `further` those in second place."""
+    """A slice's summary, with its remarks and the `further` figures that come after its `facts`."""
     words = snapshot.words
-    facts = []
-    if not found.no_gap_because:
-        facts.append(
-            ("p, not corrected for the search" if found.source == "query" else "Adjusted p", p_value(found.p_value))
-        )
-    if 0 < found.observations < found.size:
-        facts.append(("Observations", f"{found.observations:,}"))
-    if found.stability:
-        facts.append((words.stability, share(found.stability)))
-    if found.mistaken_for:
-        facts.append(("Mistaken for", findings.mistaken_for(words, found)))
-    details = {"further": facts, "given_name": found.names[0], "remarks": words.remarks(found)}
+    p_title = "p, not corrected for the search" if found.source == "query" else "Adjusted p"
+    further = {
+        p_title: "" if found.no_gap_because else p_value(found.p_value),
+        "Observations": f"{found.observations:,}" if 0 < found.observations < found.size else "",
+        scope.stability(words.audit): share(found.stability) if found.stability else "",
+        "Mistaken for": findings.mistaken_for(words, found),
+    }
+    details = {"further": _stated(further), "given_name": found.names[0], "remarks": remarks.on_slice(words, found)}
     return slice_summary(snapshot, found) | details
 
 
 def cause(tested: Cause) -> Json:
     facts = {
-        "Effect": "" if tested.effect is None else change(tested.effect, tested.ci),
+        "Effect": change_if_any(tested.effect, tested.ci),
         "Share of the gap": accounts.share(tested),
         "Pairs": f"{tested.pairs:,}" if tested.pairs else "",
         "Failed a check": accounts.dropped(tested),
@@ -99,7 +115,7 @@ def cause(tested: Cause) -> Json:
         "name": accounts.name(tested),
         "verdict": tested.verdict,
         "reason": tested.reason,
-        "facts": [(title, text) for title, text in facts.items() if text],
+        "facts": _stated(facts),
         "regions": [{"name": place.file, "stored": place.picture} for place in tested.regions],
         "pairs": [
             [
@@ -112,15 +128,15 @@ def cause(tested: Cause) -> Json:
 
 
 def class_summary(snapshot: Snapshot, summary: ClassSummary) -> Json:
-    facts = {"Images": f"{summary.size:,}"}
-    if summary.accuracy is not None:
-        facts["Accuracy"] = rate(summary.accuracy, summary.accuracy_ci)
-    facts["Mean confidence"] = level(summary.confidence, summary.confidence_ci)
-    if summary.mistaken_for and not snapshot.words.multi_label:
-        facts["Mistaken for"] = classes.answers(snapshot.words, summary.mistaken_for, classes.errors(summary))
+    facts = {
+        "Images": f"{summary.size:,}",
+        "Accuracy": rate_if_any(summary.accuracy, summary.accuracy_ci),
+        "Mean confidence": level(summary.confidence, summary.confidence_ci),
+        "Mistaken for": "" if snapshot.words.multi_label else classes.answers(snapshot.words, summary),
+    }
     slices = [found for found in snapshot.contents.audit.slices if found.label == summary.label]
     return class_link(snapshot, summary.label) | {
-        "facts": list(facts.items()),
+        "facts": _stated(facts),
         "slices": [slice_link(snapshot, found) for found in slices],
     }
 
@@ -132,10 +148,6 @@ def _size(found: Slice) -> str:
     return f"{found.size:,}{independent}"
 
 
-def _accuracies(found: Slice) -> list[tuple[str, str]]:
-    facts = []
-    if found.accuracy is not None:
-        facts.append(("Accuracy", rate(found.accuracy, found.accuracy_ci)))
-    if found.rest_accuracy is not None and not found.no_gap_because:
-        facts.append((f"Accuracy on the other {found.rest_size:,}", rate(found.rest_accuracy, found.rest_accuracy_ci)))
-    return facts
+def _stated(facts: dict[str, str]) -> list[tuple[str, str]]:
+    """The titles and texts of the facts that have a text."""
+    return [(title, text) for title, text in facts.items() if text]

@@ -33,7 +33,7 @@ class SearchResult:
 
 
 class LiveRun:
-    """Calls the backend from one thread at a time. Reading needs no call, so a slow search or write holds none up."""
+    """The run as it is now. It calls the backend from one thread at a time, and a read waits for no search or write."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -74,7 +74,7 @@ class LiveRun:
             self._reload()
 
     def search(self, parameters: Parameters) -> SearchResult:
-        """As `unmarked`, with the rows of `in` and `out` marked so."""
+        """The result of `unmarked`, corrected by the marks `in` and `out`."""
         result = self.unmarked(parameters)
         marks = self.marks(parameters)
         if not (result.slices and any(marks)):
@@ -107,14 +107,14 @@ class LiveRun:
             first = self._matches(example, label)
         if not isinstance(example, str) or self._backend.judge is None:
             return first
-        return self._refined(example, label) if parameters.get("judged") else replace(first, can_be_judged=True)
+        return self._judged_result(example, label) if parameters.get("judged") else replace(first, can_be_judged=True)
 
     def is_judged(self, parameters: Parameters) -> bool:
         """Whether the judge's answer is at hand."""
         return (" ".join(parameters.get("text", "").split()), self.index.label(parameters)) in self._judged
 
-    def _refined(self, text: str, label: str | None) -> SearchResult:
-        """The judge takes many seconds, so first answers do not wait for it, and queries that were left are dropped."""
+    def _judged_result(self, text: str, label: str | None) -> SearchResult:
+        """The judge's answer. It takes many seconds, so it has its own lock, and a later query drops a waiting one."""
         query = text, label
         if known := self._judged.get(query):
             return known
@@ -137,7 +137,7 @@ class LiveRun:
             return self._backend.queries()
 
     def load_encoder(self) -> None:
-        """By a search, so that the user's first one does not wait for the weights and the vocabulary."""
+        """Makes a search, so that the user's first one does not wait for the weights and the vocabulary."""
         with suppress(BiaslensError):  # the first search will say why
             self.search({"text": "an animal"})
 

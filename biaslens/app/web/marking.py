@@ -9,7 +9,7 @@ from biaslens.app.web.responses import Json, NotFound
 from biaslens.reports.formatting import count
 from biaslens.search import marks
 
-_A_SIDE = 12  # images on a page
+_A_SIDE = 12  # images of each side on a page
 _ORDERS = {"doubtful": "Most doubtful first", "best": "Best match first"}
 
 
@@ -38,7 +38,6 @@ def marking(run: LiveRun, parameters: Parameters) -> Json:
         "inside": tiles(inside[page.part]),
         "outside": tiles(outside[page.part]),
         "marked": tiles(rows[is_marked]),
-        "orders": [{"value": value, "name": name} for value, name in _ORDERS.items()],
-        "page": page.number,
-        "pages": page.pages,
+        "orders": items.options(_ORDERS),
+        **page.fields,
     }

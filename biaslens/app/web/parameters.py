@@ -15,13 +15,17 @@ class Page:
     pages: int
     part: slice
 
+    @property
+    def fields(self) -> dict[str, int]:
+        return {"page": self.number, "pages": self.pages}
+
 
 def whole_number(text: str) -> int | None:
     return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
 
 
 def one_of(parameters: Parameters, name: str, choices: Sequence[str]) -> str:
-    """The first choice is the default."""
+    """The parameter's value, checked. The first choice is the default."""
     value = parameters.get(name, choices[0])
     if value not in choices:
         raise BiaslensError(
@@ -31,7 +35,7 @@ def one_of(parameters: Parameters, name: str, choices: Sequence[str]) -> str:
 
 
 def page_of(parameters: Parameters, total: int, size: int) -> Page:
-    """A page past the end is the last one."""
+    """The page that is asked for, or the last one if that is past the end."""
     pages = -(-total // size)
     number = min(whole_number(parameters.get("page", "")) or 0, max(pages - 1, 0))
     return Page(number, pages, slice(number * size, (number + 1) * size))

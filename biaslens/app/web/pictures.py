@@ -37,7 +37,7 @@ class Pictures:
             raise
 
     def problem(self) -> str | None:
-        """Tries again what has failed, so that the message goes when the images are back."""
+        """Why images cannot be read, if any cannot. It tries them again, so the message goes when they are back."""
         with self._checking:
             if self._not_found:
                 self._look()

@@ -25,7 +25,7 @@ def failure(status: int, message: str) -> Response:
 
 
 def _printable(content: Any) -> Any:
-    """With control characters spelt out, except under "value": the page sends that back, and never shows it."""
+    """The content with control characters spelt out, except under "value", which the page sends back unshown."""
     if isinstance(content, dict):
         return {key: each if key == "value" else _printable(each) for key, each in content.items()}
     if isinstance(content, list | tuple):

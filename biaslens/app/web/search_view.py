@@ -9,14 +9,14 @@ from biaslens.app.web.parameters import Parameters
 from biaslens.app.web.responses import Json
 from biaslens.app.web.snapshot import Snapshot
 from biaslens.core.results import Slice
-from biaslens.reports import findings, wording
-from biaslens.reports.formatting import about, change, count
+from biaslens.reports import findings, remarks, wording
+from biaslens.reports.formatting import about, count, gap_of
 
 _NO_GAP = {"whole class": "all or most of the class", "too few": "too few to test", "unclear": "not told from the rest"}
 
 
 def search(run: LiveRun, parameters: Parameters) -> Json:
-    """The class is part of the query, and not a filter of its matches: the test is made within it."""
+    """A query's answer. Its class is no filter of the matches, but part of the query: the test is made within it."""
     # Marks were made on one answer, which a later one must not replace.
     is_marked = any(run.marks(parameters)) or "id" in parameters
     if run.is_judged(parameters) and not is_marked:
@@ -32,12 +32,11 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
     one_class = snapshot.words.multi_label
     if one_class and found:
         label = found.label
-    # Within a class, an example is compared by what sets it apart from its own, which finds other images.
-    # And the judge looks at others.
+    # Whether a search in one class would match the same images. An example and the judge both look anew within it.
     same_matches = (one_class or "like" not in parameters) and not is_judged and not is_marked
     others = sorted(result.slices[1:], key=lambda each: -each.size)
     everywhere = run.search(parameters | {"label": "", "judged": ""}).slices if same_matches or not found else []
-    sizes = _sizes(everywhere) if same_matches else None
+    sizes = {label: size for each in everywhere for label, size in each.by_class.items()} if same_matches else None
     words = snapshot.words
     nothing = wording.nothing_matches(
         result.query, label and words.label(label), words.classes_with(everywhere, label) if label else []
@@ -45,7 +44,7 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
     return shown | {
         "query": result.query,
         "example": items.tile(snapshot, run.index.row(parameters["like"])) if "like" in parameters else None,
-        "summary": findings.answer(snapshot.words, found) if found else nothing,
+        "summary": findings.answer(words, found) if found else nothing,
         "slice": items.slice_details(snapshot, found) if found else None,
         "by_class": [_in_class(snapshot, each) for each in others],
         "classes": {
@@ -58,12 +57,8 @@ def search(run: LiveRun, parameters: Parameters) -> Json:
         "judged": parameters.get("judged", ""),
         "can_be_judged": result.can_be_judged and run.pictures.available,
         "marked": is_marked,
-        "looked_at": wording.looked_at(found) if found and (is_judged or found.correction) else None,
+        "looked_at": remarks.on_matching(found) if found and (is_judged or found.correction) else None,
     }
-
-
-def _sizes(slices: list[Slice]) -> dict[str, int]:
-    return {label: size for found in slices for label, size in found.by_class.items()}
 
 
 def _class_options(snapshot: Snapshot, sizes: dict[str, int] | None, chosen: str | None) -> list[Json]:
@@ -79,9 +74,5 @@ def _class_options(snapshot: Snapshot, sizes: dict[str, int] | None, chosen: str
 
 
 def _in_class(snapshot: Snapshot, found: Slice) -> Json:
-    gap = (
-        _NO_GAP[found.no_gap_because]
-        if found.no_gap_because
-        else f"a gap of {change(found.measured.gap, found.measured.ci)}"
-    )
+    gap = _NO_GAP[found.no_gap_because] if found.no_gap_because else f"a gap of {gap_of(found)}"
     return items.class_link(snapshot, found.label) | {"figures": f"{about(found)}{count(found.size, 'image')}: {gap}"}

@@ -9,7 +9,8 @@ from biaslens.app.web.responses import NotFound
 from biaslens.core.results import Slice
 from biaslens.core.store import Contents
 from biaslens.reports.html import render_html
-from biaslens.reports.wording import Wording, by_blame
+from biaslens.reports.slice_tree import weak_first
+from biaslens.reports.wording import Wording
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Snapshot:
 
     @cached_property
     def list_of(self) -> dict[str, str]:
-        """By a slice's id."""
+        """The name of each slice's list, by its id."""
         return {found.id: name for name, slices in self.lists.items() for found in slices}
 
     @cached_property
@@ -46,7 +47,7 @@ class Snapshot:
         return self.slices[slice_id]
 
     def rows(self, found: Slice) -> np.ndarray:
-        """Of one of the run's own slices."""
+        """The rows of one of the run's own slices."""
         if found.id not in self._rows:
             self._rows[found.id] = self.contents.records.members(found)
         return self._rows[found.id]
@@ -54,9 +55,9 @@ class Snapshot:
     def slices_with(self, rows: np.ndarray) -> list[Slice]:
         return [found for found in self.slices.values() if np.isin(self.rows(found), rows).any()]
 
-    def holders(self, row: int) -> list[Slice]:
-        """The slices that an error is said to lie in."""
-        return [found for found in by_blame(self.contents.audit) if row in self.rows(found)]
+    def slices_with_error(self, row: int) -> list[Slice]:
+        """The slices that are listed beside an error."""
+        return [found for found in weak_first(self.contents.audit) if row in self.rows(found)]
 
     def families(self, slices: list[Slice]) -> list[list[Slice]]:
         """Each slice that is listed under none of the others, followed by those under it. Unnamed ones come last."""

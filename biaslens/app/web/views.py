@@ -14,7 +14,7 @@ from biaslens.core.results import ClassSummary, Slice
 from biaslens.core.review import has_clear_gap
 from biaslens.core.stats import figure
 from biaslens.core.vectors import strided
-from biaslens.reports import accounts, advice, findings, sections, wording
+from biaslens.reports import accounts, advice, findings, scope, sections
 from biaslens.reports.classes import matrix
 from biaslens.reports.formatting import count, share
 from biaslens.reports.opening import first_findings, opening
@@ -59,17 +59,16 @@ def slices(run: LiveRun, parameters: Parameters) -> Json:
 
     return {
         **_opening(snapshot),
-        "summary": words.pool() if words.discovered else f"{words.pool()} {words.detectable_gaps()}",
-        "cautions": words.cautions(),
-        "method": f"{words.gap_method()} {wording.ASSOCIATION}",
+        "summary": scope.pool(words) + ("" if words.discovered else f" {scope.detectable_gaps(words.audit)}"),
+        "cautions": scope.cautions(words),
+        "method": f"{scope.gap_method(words.audit)} {scope.ASSOCIATION}",
         "lists": {name: len(own) for name, own in lists.items()},
         "labels": [
             items.class_link(snapshot, each) | {"count": by_class[each]}
             for each in sorted(filter(None, {*by_class, label}), key=words.label)
         ],
         "families": [list(map(card, family)) for family in families[page.part]],
-        "page": page.number,
-        "pages": page.pages,
+        **page.fields,
     }
 
 
@@ -84,10 +83,10 @@ def _opening(snapshot: Snapshot) -> Json:
 
 def one_slice(run: LiveRun, parameters: Parameters) -> Json:
     snapshot = run.snapshot()
-    words, audit = snapshot.words, snapshot.contents.audit
+    words = snapshot.words
     found = snapshot.slice(parameters.get("id", ""))
     parent, told = words.parent(found), findings.finding(words, found)
-    causes = [each for each in audit.causes if found.id in each.slice_ids]
+    causes = words.tested(found)
     ranking = "Best match first" if found.source == "query" else "Most typical first"
     return gallery(run, snapshot, snapshot.rows(found), parameters, ranking=ranking) | {
         "summary": f"{told.lead} {told.cause} {told.cause_figures}".strip(),
@@ -97,7 +96,7 @@ def one_slice(run: LiveRun, parameters: Parameters) -> Json:
         "contrast": items.tiles(snapshot, snapshot.contents.records.rows(found.contrast, found.label)),
         "testable": snapshot.list_of[found.id] == "main" and has_clear_gap(found),
         "causes": list(map(items.cause, causes)),
-        "method": accounts.EFFECT if causes else wording.ASSOCIATION,
+        "method": accounts.EFFECT if causes else scope.ASSOCIATION,
     }
 
 
@@ -123,11 +122,10 @@ def classes(run: LiveRun, parameters: Parameters) -> Json:
         return items.class_summary(snapshot, summary) | {"members": items.tiles(snapshot, rows)}
 
     return {
-        "summary": snapshot.words.pool(),
+        "summary": scope.pool(snapshot.words),
         "classes": list(map(card, found[page.part])),
-        "orders": [{"value": value, "name": name} for value, name in _CLASS_ORDERS.items()],
-        "page": page.number,
-        "pages": page.pages,
+        "orders": items.options(_CLASS_ORDERS),
+        **page.fields,
     }
 
 
@@ -137,7 +135,7 @@ def images(run: LiveRun, parameters: Parameters) -> Json:
     label = run.index.label(parameters)
     summary = next((each for each in snapshot.contents.audit.classes if each.label == label), None)
     return gallery(run, snapshot, np.arange(len(run.index.records)), parameters) | {
-        "summary": snapshot.words.pool(),
+        "summary": scope.pool(snapshot.words),
         "class": summary and items.class_summary(snapshot, summary),
     }
 
@@ -154,10 +152,11 @@ def errors(run: LiveRun, parameters: Parameters) -> Json:
     table = matrix(snapshot.words)
     return shown | {
         "members": [
-            each | {"slices": [found.id for found in snapshot.holders(each["id"])]} for each in shown["members"]
+            each | {"slices": [found.id for found in snapshot.slices_with_error(each["id"])]}
+            for each in shown["members"]
         ],
         "matrix": table and vars(table),
-        "summary": next(iter(sections.errors(snapshot.words, 0)), ""),
+        "summary": sections.error_count(snapshot.words),
         "confusions": [_confusion(run, snapshot, *pair) for pair in confusions],
     }
 
