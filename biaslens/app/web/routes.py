@@ -58,7 +58,7 @@ def application(run: LiveRun, secret: str, token: str) -> Starlette:
     """The routes, under the path `secret`. They check no request: `guards.guarded` does."""
 
     def page(_: Request) -> Response:
-        return HTMLResponse((_STATIC / "index.html").read_bytes().replace(b"{token}", token.encode()))
+        return HTMLResponse(_STATIC.with_name("index.html").read_bytes().replace(b"{token}", token.encode()))
 
     def image(request: Request) -> Response:
         row = run.index.row(request.path_params["row"])

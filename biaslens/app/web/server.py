@@ -1,5 +1,6 @@
 """The page's HTTP server. It listens on loopback only."""
 
+import asyncio
 import secrets
 import socket
 import threading
@@ -31,12 +32,14 @@ class PageServer:
             raise BiaslensError(
                 f"Port {port} cannot be used: {error}. Choose another with --port, or 0 for any."
             ) from error
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each body waits for its header's ACK
         self.host, self.port = listener.getsockname()
         app = guarded(application(self.run, self.secret, self.token), self.secret, self.token)
         # Requests are not logged: they hold what the user searched for.
         config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False)
         self._server = uvicorn.Server(config)
-        self.thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
+        # Not `Server.run`, which can change the whole process's kind of event loop.
+        self.thread = threading.Thread(target=lambda: asyncio.run(self._server.serve([listener])), daemon=True)
 
     @property
     def url(self) -> str:
