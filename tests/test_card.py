@@ -1,10 +1,13 @@
 import re
+from dataclasses import replace
+from functools import cache
 
 import pytest
 from huggingface_hub import ModelCard
 from pools import write_pool
 
 import biaslens
+from biaslens.reports.card import pictured_slices, updated_card
 
 FRONT = "---\nlanguage: no  # Norwegian\nversion: 1.10\n---\n"
 RESULT = (
@@ -21,10 +24,16 @@ CARDS = {
 }
 
 
-@pytest.fixture(scope="module")
+@cache
+def scan_once(folder):
+    pool = write_pool(folder)
+    return biaslens.scan(pool.images, **pool.given, out=folder / "run")
+
+
+@pytest.fixture
 def run(tmp_path_factory):
-    pool = write_pool(tmp_path_factory.mktemp("pool"))
-    return biaslens.scan(pool.images, **pool.given, out=pool.images.parent / "run")
+    """A fixture of the module's scope would scan before the staged encoder is in place."""
+    return scan_once(tmp_path_factory.getbasetemp() / "card")
 
 
 def only_additions(before, after):
@@ -58,6 +67,14 @@ def test_the_block_goes_under_the_heading_and_is_replaced_in_place(run, tmp_path
     run.card(card)
     assert "stale" not in card.text
     assert card.text.index("## Bias") < card.text.index(run.slices[0].names[0]) < card.text.index("Ours.")
+
+
+@pytest.mark.parametrize("naming", [{"category": "demographic"}, {"named_by": "captioner"}])
+def test_a_name_that_awaits_review_is_neither_printed_nor_pictured(naming, run):
+    audit = replace(run.audit, slices=[replace(run.slices[0], names=["an old person"], **naming)])
+    card = updated_card("", audit, metadata=True, source="The card")
+    assert "old person" not in card and "name awaits review" in card
+    assert (pictured_slices(audit), len(pictured_slices(run.audit))) == ([], 1)
 
 
 @pytest.mark.parametrize(

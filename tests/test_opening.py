@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from scipy.special import softmax
 
 import biaslens
+from biaslens.core.types import Figure
 from biaslens.reports import advice, classes, findings
 from biaslens.reports.markdown import card_block, render_markdown
 from biaslens.reports.opening import first_findings, opening
@@ -37,9 +39,14 @@ def answers(cats_as=3):
     return np.select([ROWS < 45, (ROWS < 50) | PLANTED], [cats_as, 2], ROWS // 100)
 
 
-@pytest.fixture(scope="module")
-def run():
+@cache
+def scan_once():
     return scan(answers())
+
+
+@pytest.fixture
+def run():
+    return scan_once()
 
 
 def test_every_output_opens_with_the_worst_class_although_it_has_no_slice(run, capsys):
@@ -76,6 +83,24 @@ def test_two_wrong_images_do_not_make_the_worst_class(run):
     usual = replace(run.audit.classes[0], size=200, accuracy=0.8, accuracy_ci=(0.74, 0.85))
     rare = replace(usual, label="owl", size=2, accuracy=0.0, accuracy_ci=(0.0, 0.66))
     assert classes.worst(Wording(replace(run.audit, classes=[usual, replace(usual, label="dog"), rare]))) == []
+
+
+def test_the_worst_class_allows_for_the_number_of_classes(run):
+    """30 errors in 100, against 20% elsewhere, have a p-value of 0.011."""
+    usual = replace(run.audit.classes[0], label="dog", size=100, accuracy=0.8, accuracy_ci=(0.71, 0.87))
+    poor = replace(usual, label="owl", accuracy=0.7, accuracy_ci=(0.6, 0.78))
+    few, many = (Wording(replace(run.audit, classes=[poor, *[usual] * number])) for number in (2, 9))
+    assert (classes.worst(few), classes.worst(many)) == ([poor], [])
+
+
+def test_a_slice_is_called_more_often_wrong_only_if_the_intervals_part(run):
+    found = replace(run.slices[0], gap=-0.2, accuracy=0.8, accuracy_ci=(0.61, 0.91), rest_accuracy=0.96)
+    close, apart = (
+        findings.finding(Wording(run.audit), replace(found, rest_accuracy_ci=(low, 0.99))).outcome
+        for low in (0.89, 0.92)
+    )
+    assert close == "less sure, by 0.20, but not clearly more often wrong: 5 of 25, against 4% elsewhere."
+    assert apart.startswith("wrong on 5 of 25, against 4% elsewhere.")
 
 
 def test_a_matrix_is_given_where_it_holds_the_errors_and_pairs_where_it_would_not(run):
@@ -117,6 +142,9 @@ def test_unnamed_and_unstable_slices_stay_off_the_first_screen_and_the_card(run)
     part = replace(named, id="s4", names=["by a fire"], parent="s1")
     audit = replace(run.audit, slices=[unnamed, unstable, named, part])
     assert [found.id for found in first_findings(Wording(audit), 3)] == ["s3", "s4"]
+    for share, leads in ((0.4, False), (0.6, True)):
+        searched_again = replace(unstable, stability=Figure(share, None, 10))
+        assert Wording(audit).can_lead(searched_again) == leads
     card = card_block(audit)
     assert "in fog" not in card and "**s1" not in card and "1 more finding, with weak ones in dog" in card
     assert "in fog" in render_markdown(audit)

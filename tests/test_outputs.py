@@ -2,10 +2,11 @@
 
 import os
 import shutil
+from functools import cache
 
 import pytest
 from PIL import Image
-from pools import write_csv
+from pools import write_csv, write_pool
 
 import biaslens
 from biaslens import BiaslensError
@@ -14,9 +15,26 @@ from biaslens.core.outputs import Kind, Writer
 ANY = Kind("ours", lambda _: True)
 
 
+@cache
+def scan_once(folder):
+    pool = write_pool(folder)
+    return pool, biaslens.scan(pool.images, **pool.given, out=folder / "run").path
+
+
 @pytest.fixture
-def run(pool, tmp_path):
-    return biaslens.scan(pool.images, **pool.given, out=tmp_path / "run").path
+def scanned(tmp_path_factory):
+    return scan_once(tmp_path_factory.getbasetemp() / "outputs")
+
+
+@pytest.fixture
+def pool(scanned):
+    """Shared by all the tests here, none of which may change it."""
+    return scanned[0]
+
+
+@pytest.fixture
+def run(scanned, tmp_path):
+    return shutil.copytree(scanned[1], tmp_path / "run")
 
 
 @pytest.fixture
@@ -40,9 +58,9 @@ def test_no_output_replaces_an_input_or_a_run_even_with_overwrite(commands, run,
     os.link(pool.scores, tmp_path / "hard.csv")
     targets = [pool.scores, pool.embeddings, pool.images / pool.names[0], tmp_path / "link.csv", tmp_path / "hard.csv"]
     targets += [run / "audit.json", other / "audit.json", other / "report.html", *run.glob("data-*/origin.json")]
-    before = contents(tmp_path)
+    before = contents(tmp_path) | contents(pool.images.parent)
     assert {cli(*command, target, "--overwrite")[0] for command in commands.values() for target in targets} == {2}
-    assert contents(tmp_path) == before
+    assert contents(tmp_path) | contents(pool.images.parent) == before
 
 
 @pytest.mark.parametrize(("name", "suffix"), [("report", "csv"), ("card", "csv"), ("compare", "xml"), ("match", "csv")])
@@ -87,7 +105,8 @@ def test_an_export_does_not_land_in_the_pool(run, pool, cli):
     assert status == 2 and not (pool.images / "weak").exists(), err
 
 
-def test_the_folder_of_a_table_is_not_the_pool(pool, cli, tmp_path):
+def test_the_folder_of_a_table_is_not_the_pool(cli, tmp_path):
+    pool = write_pool(tmp_path)
     rows = [(f"images/{name}", label) for name, label in zip(pool.names, pool.labels, strict=True)]
     table = write_csv(tmp_path / "l.csv", [("file_name", "label"), *rows])
     run = biaslens.scan(table, scores=pool.confidence, embeddings=pool.vectors, out=tmp_path / "run").path

@@ -1,8 +1,10 @@
 """The page that `serve` opens: its server's guards and answers, and the page itself in a browser."""
 
+import asyncio
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -157,15 +159,38 @@ def test_only_the_page_itself_can_write(run, serve):
         "a wrong token": (own | {TOKEN_HEADER: "é"}, 403),
         "a form": ({"Origin": own["Origin"], "Content-Type": "application/x-www-form-urlencoded"}, 403),
         "plain text": (own | {"Content-Type": "text/plain"}, 415),
+        "no length": (own | {"Transfer-Encoding": "chunked"}, 411),
         "too long": (own | {"Content-Length": str(MAX_BODY_BYTES + 1)}, 413),
     }
     for route in ("/api/review", "/api/keep"):
         statuses = {name: request(server, route, DISMISSAL, headers)[0] for name, (headers, _) in attempts.items()}
         assert statuses == {name: status for name, (_, status) in attempts.items()}
         assert request(server, f"{route}?id=s1&reason=x&dismiss=true", headers=own)[0] == 405
+    assert [request(server, "/api/run", DISMISSAL, headers)[0] for headers in ({}, own)] == [403, 404]
     assert (run.path / "audit.json").read_bytes() == before
     assert request(server, "/api/review", DISMISSAL, own) == (200, {"id": "s1"})
     assert [found.id for found in biaslens.load(run.path).audit.dismissed_slices] == ["s1"]
+
+
+def test_answers_and_refusals_carry_the_safety_headers(run, serve):
+    server = serve(run)
+    for path in ("/", *(f"/{server.secret}/{each}" for each in ("", "static/main.js", "image/0", "nothing"))):
+        connection = HTTPConnection("127.0.0.1", server.port)
+        connection.request("GET", path)
+        headers = connection.getresponse().headers
+        assert "default-src 'none'" in headers.get("Content-Security-Policy", ""), path
+        assert (headers["Cross-Origin-Resource-Policy"], headers["Cache-Control"]) == ("same-origin", "no-store")
+
+
+def test_the_server_runs_beside_an_event_loop_and_frees_its_port(run):
+    async def notebook_cell(port):
+        with PageServer(run._backend(ServeOptions(judge="none")), port) as server:
+            assert api(server, "run")["name"] == "run"
+        return server.port
+
+    with ThreadPoolExecutor() as thread:  # the browser's driver may have a loop in this one
+        port = thread.submit(asyncio.run, notebook_cell(0)).result()
+        assert thread.submit(asyncio.run, notebook_cell(port)).result() == port
 
 
 def test_a_bad_request_gets_its_cause(run, serve):
@@ -223,11 +248,11 @@ def test_a_replaced_run_is_named_and_not_written_to(run, serve, scanned):
     assert api(server, "slice", id="s1")["total"] == 30
 
 
-def test_a_private_run_is_not_served(run):
+def test_a_private_run_is_not_served(run, serve):
     provenance = replace(run.audit.provenance, min_group=10)
     private = biaslens.Run(replace(run._contents, audit=replace(run.audit, provenance=provenance)))
     with pytest.raises(BiaslensError, match=r"private.*report\.html"):
-        private.serve(port=-1)  # no server can start on it, so a fault here cannot hang the tests
+        private.serve(port=serve(run).port)  # it is taken, so a fault here cannot hang the tests
 
 
 def test_filters_and_pages_survive_reload_and_back(run, serve, page):

@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import re
 import shutil
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import jsonschema
@@ -14,14 +16,24 @@ import biaslens
 from biaslens.core import store
 from biaslens.reports.exports import json_schema
 from biaslens.reports.html import render_html
+from biaslens.reports.terminal import print_matches
 
 SCHEMA = Path(__file__).parents[1] / "docs" / "audit.schema.json"
 HOSTILE = "=1+1|<script>*a*[b](c)\x1b[31m"
 
 
+@cache
+def scan_once(folder):
+    """The pool is deleted afterwards: no output may need it."""
+    pool = write_pool(folder)
+    path = biaslens.scan(pool.images, **pool.given, out=folder / "run").path
+    shutil.rmtree(pool.images)
+    return path
+
+
 @pytest.fixture
-def run(pool, tmp_path):
-    return biaslens.scan(pool.images, **pool.given, out=tmp_path / "run")
+def run(tmp_path_factory, tmp_path):
+    return biaslens.load(shutil.copytree(scan_once(tmp_path_factory.getbasetemp() / "reports"), tmp_path / "run"))
 
 
 def test_the_json_follows_the_published_schema(run, cli):
@@ -32,8 +44,7 @@ def test_the_json_follows_the_published_schema(run, cli):
     assert exported == json.loads((run.path / "audit.json").read_text())
 
 
-def test_every_format_tells_the_same_without_the_pool(run, pool, cli, tmp_path):
-    shutil.rmtree(pool.images)
+def test_every_format_tells_the_same_without_the_pool(run, cli, tmp_path):
     (run.path / "report.html").unlink()
     for suffix in ("html", "md", "csv"):
         assert cli("report", run.path, "--out", tmp_path / f"r.{suffix}")[0] == 0
@@ -66,6 +77,14 @@ def test_users_text_stays_text(tmp_path, cli):
         assert next(csv.DictReader(io.StringIO(run.report("csv", table=table))))["label"] == f"'{shown}"
 
 
+@pytest.mark.parametrize("reason", ["whole class", "too few", "unclear"])
+def test_matches_without_a_gap_are_called_neither_sure_nor_unsure(reason, run, capsys):
+    found = replace(run.slices[0], id="q1", source="query", no_gap_because=reason, gap=None, ci=None, p_value=None)
+    print_matches(run.audit, [found])
+    for text in (capsys.readouterr().out, re.sub("<[^>]+>", "", run._linked([found])[0]._repr_html_())):
+        assert "matches 17 images in cat" in text and not re.search(r"sure|None|[-+]0\.\d\d", text)
+
+
 def test_the_report_stays_small_however_much_was_found(run):
     contents = store.read(run.path)
     noise = dict.fromkeys(contents.pictures, bytes(16_000))  # more than a thumbnail of pure noise takes
@@ -79,7 +98,7 @@ def test_the_report_stays_small_however_much_was_found(run):
         ("audit.json", None, "is not a run"),
         ("audit.json", lambda data: data[:200], "audit.json is damaged"),
         ("audit.json", lambda data: data.replace(b'"gap"', b'"gone"'), "gap"),
-        ("audit.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "Upgrade biaslens"),
+        ("audit.json", lambda data: re.sub(rb'"format": \d+', b'"format": 99', data), "Upgrade biaslens"),
         ("records.npz", lambda data: data[:200], "missing or damaged"),
         ("embeddings.npy", None, "missing or damaged"),
     ],
