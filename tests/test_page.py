@@ -37,7 +37,7 @@ class FixedQueries:
         self.planted = planted
 
     def by_text(self, text, label, judge=None):
-        untested = dict.fromkeys(("gap", "ci", "p_value"))
+        untested = dict.fromkeys(("direction", "gap", "ci", "p_value"))
         answers = {
             "at night": [self._matches(text, 22, judged=48) if judge else self._matches(text, 26)],
             "an animal": [self._matches(text, 30, no_gap_because="whole class", **untested)],

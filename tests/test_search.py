@@ -139,7 +139,8 @@ def test_what_is_absent_matches_nothing(pets, text, label):
 def test_a_whole_class_or_a_few_images_are_shown_without_a_gap(pets):
     for word, reason in ("dog", "whole class"), ("bell", "too few"):
         [found] = pets.queries.by_text(f"a {word}", None)
-        assert (set(found.members), found.no_gap_because, found.p_value) == (pets.names(word), reason, None)
+        assert (set(found.members), found.no_gap_because) == (pets.names(word), reason)
+        assert {found.direction, found.gap, found.ci, found.p_value} == {None}
 
 
 def test_an_example_finds_its_like_and_no_other_class(pets):

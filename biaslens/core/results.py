@@ -55,8 +55,9 @@ class Gap:
 
 
 class Measured(NamedTuple):
-    """A `Gap` that is known to be there."""
+    """A slice's gap, where it is known to have one."""
 
+    direction: Direction
     gap: float
     ci: Interval
     p_value: float
@@ -176,7 +177,7 @@ class Naming:
 class Confidence(Gap):
     """How sure the model is on a slice, against the rest of its classes."""
 
-    direction: Direction
+    direction: Direction | None
     histogram: list[int] = field(repr=False)  # of the true-class probability, in ten equal bins
     rest_histogram: list[int] = field(repr=False)
     stability: Figure | None = None  # the share of searches of part of the pool that found it, if any were made
@@ -222,8 +223,8 @@ class Slice(Answer, Account, Errors, Confidence, Naming, Membership, LinkedToRun
     """Images on which the classifier is unusually unsure (`low`) or sure (`high`).
 
     `gap` is the mean true-class probability of the members less that of the rest of their class. `ci` and `p_value`
-    allow for the search. They are about the members, not about the names. All three are None for a query's matches
-    that cannot be compared, and `no_gap_because` then says why.
+    allow for the search. They are about the members, not about the names. They and `direction` are None for a
+    query's matches that cannot be compared, and `no_gap_because` then says why.
     """
 
     def __repr__(self) -> str:
@@ -233,8 +234,8 @@ class Slice(Answer, Account, Errors, Confidence, Naming, Membership, LinkedToRun
     @property
     def measured(self) -> Measured:
         """The gap of a slice that is known to have one, as every slice of an audit has."""
-        assert self.gap is not None and self.ci is not None and self.p_value is not None
-        return Measured(self.gap, self.ci, self.p_value)
+        assert self.direction and self.ci and self.gap is not None and self.p_value is not None
+        return Measured(self.direction, self.gap, self.ci, self.p_value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -346,7 +346,7 @@ def _check_findings(audit: Audit, records: Records) -> None:
     for found in audit.all_slices:
         if not (
             re.fullmatch(r"s\d+", found.id) and found.names and found.histogram and found.rest_histogram
-        ) or None in (found.gap, found.ci, found.p_value):
+        ) or None in (found.direction, found.gap, found.ci, found.p_value):
             raise ValueError(f'the slice "{found.id}" lacks a number, a name or its figures')
         if (
             not 0 < len(found.members) <= found.size

@@ -52,7 +52,7 @@ def _slice(records: Records, matches: Matches, classes: list[int], name: str, sl
     found = Slice(
         id=slice_id,
         label=records.class_labels[classes[0]] if len(classes) == 1 else None,
-        direction="low" if gap and gap.value < 0 else "high",
+        direction=("low" if gap.value < 0 else "high") if gap else None,
         names=[name],
         category=None,
         gap=gap.value if gap else None,

@@ -55,7 +55,7 @@ def slice_change(in_a: Slice | None, in_b: Slice | None, gaps: Gaps, alpha: floa
         id_b=in_b.id if in_b else None,
         label=found.label,
         name=marked_name(found),
-        direction=found.direction,
+        direction=found.measured.direction,
         size=gaps.size,
         sizes=gaps.sizes,
         gap_a=gaps.a.value,

@@ -147,9 +147,9 @@ def _twinned(sides: _Sides) -> Iterator[tuple[Slice | None, Slice | None, Gaps, 
     in_a, in_b = ([(found, members) for found, members, gaps in side if gaps] for side in (sides.of_a, sides.of_b))
     for found, members, gaps in sides.of_a:
         if gaps:
-            yield found, twin(found.direction, members, in_b), gaps, members
+            yield found, twin(found.measured.direction, members, in_b), gaps, members
     for found, members, gaps in sides.of_b:
-        if gaps and not twin(found.direction, members, in_a):
+        if gaps and not twin(found.measured.direction, members, in_a):
             yield None, found, gaps, members
 
 

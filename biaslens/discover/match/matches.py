@@ -111,7 +111,7 @@ def match_pool(run: Contents, slices: Sequence[Slice], read: PoolPass) -> Matche
                 id=found.id,
                 label=found.label,
                 name=marked_name(found),
-                direction=found.direction,
+                direction=found.measured.direction,
                 size=len(rows),
                 share=figure(inside[theirs], read.duplicate_ids[theirs]) if located.by and theirs.any() else None,
                 audit_share=figure(members[ours], records.independent[ours]),
