@@ -1,16 +1,19 @@
 """One declaration gives an option's flag, its Python argument, its help and its check."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import biaslens
-from biaslens import BiaslensError
+from biaslens import BiaslensError, Run
 from biaslens.app.cli.arguments import parse
 from biaslens.app.options.checks import takes
 from biaslens.app.options.scan import ScanOptions
 from biaslens.app.options.table import COMMANDS, declared
+from biaslens.core import store
 
 ONLY_ON_THE_COMMAND_LINE = {"run", "json", "keep", "fail_on", "junit"}
 
@@ -58,3 +61,23 @@ def test_the_help_of_scan_opens_with_the_few_options_that_most_need(cli, capsys)
     first = capsys.readouterr().out.partition("labels and groups:")[0]
     flags = [line.split()[0] for line in first.splitlines() if line.startswith("  --")]
     assert flags == ["--model", "--scores", "--labels", "--out", "--overwrite"]
+
+
+def test_a_column_of_arrow_is_a_list_of_groups():
+    groups = pa.chunked_array([[1, 2], [3]])
+    assert takes(ScanOptions)(lambda options: options)(scores=[1], group=groups).group is groups
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda run: run.search(5), "^text is 5. Give a string"),
+        (lambda run: run.search(like=5), "The example is the number 5"),
+        (lambda run: run.keep("s1", reason="why"), "^found is 's1'. Give .* Slice"),
+        (lambda run: run.investigate(None), 'no class "None"'),
+        (lambda run: run.slices[0].images(), "pool="),
+    ],
+)
+def test_a_wrong_argument_to_a_run_is_named_as_python_has_it(call, message):
+    with pytest.raises(BiaslensError, match=message):
+        call(Run(store.read(Path(__file__).parent / "runs" / "format-1")))

@@ -63,6 +63,12 @@ def test_a_stored_run_opens_its_model_as_its_scan_did():
     assert migrated_origin(Origin()).model_options["reads_metadata"]
 
 
+@pytest.mark.parametrize("stored", [{"size": 100_000}, {"crop": -1}])
+def test_a_stored_side_out_of_range_is_refused(stored):
+    with pytest.raises(ValueError, match="out of range"):
+        ModelOptions().over(stored)
+
+
 def commands_in_the_docs():
     text = DOCS.replace("\\\n", " ")
     blocks = re.findall(r"^```(?:sh|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from biaslens.app.options.checks import method_takes
+from biaslens.app.options.checks import method_takes, naming_arguments
 from biaslens.app.options.shared import Label, RunsModel
 from biaslens.app.run import Run, load
 from biaslens.causes.investigate.prompted import Picture, PromptedImages
@@ -44,11 +44,12 @@ class System:
     @method_takes(SystemOptions)
     def __init__(self, options: SystemOptions) -> None:
         self._run = options.run if isinstance(options.run, Run) else load(options.run)
-        self.label = str(self._run._label(options.label))
+        self.label = str(self._run._label(str(options.label)))
         self._images, self._scorer = self._run._live(options)
         records = self._run._contents.records
         self._top_score = float(np.sort(records.confidence[records.labels == self.label])[-EXEMPLARS:].mean())
 
+    @naming_arguments
     def call_classifier(self, images: Images) -> list[float]:
         """The probability of the class for each image."""
         opened = [each.image for each in _pictures(images)]
@@ -71,6 +72,7 @@ class Tools:
         """The class's highest-scoring images, or its lowest."""
         return self._images.exemplars(count, lowest=lowest)
 
+    @naming_arguments
     def text2image(self, prompts: str | Sequence[str]) -> list[Picture]:
         """An image of the class for each prompt, a new one each time a prompt is repeated.
 
@@ -79,6 +81,7 @@ class Tools:
         prompts = [prompts] if isinstance(prompts, str) else list(prompts)
         return [self._images.made(prompt, prompts[:turn].count(prompt)) for turn, prompt in enumerate(prompts)]
 
+    @naming_arguments
     def edit_images(
         self, images: Images, prompts: str | Sequence[str], *, strength: float | None = None
     ) -> list[Picture]:
@@ -89,6 +92,7 @@ class Tools:
             raise BiaslensError("Give one prompt, or one for each image; and a strength from 0 to 1.")
         return [self._images.edited(each, text, strength) for each, text in zip(pictures, prompts, strict=True)]
 
+    @naming_arguments
     def describe_images(self, images: Images) -> list[str]:
         """A captioning model's sentence for each image. It can be wrong, and often misses the background."""
         return [self._captioner.caption(self._captioner.encode(each.image)).strip() for each in _pictures(images)]

@@ -11,7 +11,7 @@ from biaslens.app.options.checks import checked, method_takes
 from biaslens.app.options.shared import RunsModel
 from biaslens.app.slice_view import run_html
 from biaslens.core import store
-from biaslens.core.arguments import EditArguments, JudgeArguments, StrPath, Texts, several
+from biaslens.core.arguments import EditArguments, JudgeArguments, Paths, StrPath, several
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
 from biaslens.core.explanation import Explanations
@@ -80,9 +80,9 @@ class Run(OpenRun):
         from biaslens.app.matching import with_training_images
         from biaslens.causes.confirm.confirmation import Confirmation, chosen_slices
 
-        label = self._label(options.label)
+        label, ids = self._label(options.label), several(options.slices)
         with self._changing():
-            chosen_slices(self.audit, label, several(options.slices))  # a wrong id is refused before any slow work
+            chosen_slices(self.audit, label, ids)  # a wrong id is refused before any slow work
             choice = self._judge_choice(options)
             editing = None
             try:
@@ -100,7 +100,7 @@ class Run(OpenRun):
                 self._store(with_training_images(self._contents, lambda: self._encoder, options.train))
             if editing is None:
                 return self.causes
-            chosen = chosen_slices(self.audit, label, several(options.slices))
+            chosen = chosen_slices(self.audit, label, ids)
             confirmation = Confirmation(editing, self.audit, self.path and self.path / self.audit.data / "studies.log")
             labels = [label] if label else self._contents.records.class_labels
             for audit, pictures in confirmation.run(chosen, labels, options.trials, options.time_budget):
@@ -114,7 +114,7 @@ class Run(OpenRun):
         from biaslens.causes.investigate.parsing import checked as checked_hypothesis
         from biaslens.models.endpoint import Endpoint
 
-        label = str(self._label(options.label))
+        label = str(self._label(str(options.label)))
         hypotheses = list(map(checked_hypothesis, several(options.hypothesis)))
         private = self.audit.provenance.private
         endpoint = (
@@ -229,7 +229,7 @@ class Run(OpenRun):
         return self._linked(found)
 
     @checked
-    def correct(self, found: Slice, *, inside: Texts = (), outside: Texts = ()) -> Slice:
+    def correct(self, found: Slice, *, inside: Paths = (), outside: Paths = ()) -> Slice:
         """A result of `search`, or a slice, with these images marked as in it and as out of it, by their names.
 
         Images that are like the marked ones follow them, and the gap is that of the new members. Nothing is stored

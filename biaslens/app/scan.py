@@ -166,7 +166,7 @@ def _read(options: ScanOptions) -> _Inputs:
     )
     given_classes = model_options.classes or getattr(options.model, "classes", None)
     pool = open_inputs(options.pool, options.labels, options.scores, columns, given_classes)
-    needs_images = options.model is not None or (options.embeddings is None and not len(options.attribute))
+    needs_images = options.model is not None or (options.embeddings is None and not list(options.attribute))
     if pool.sources is None and needs_images:
         raise BiaslensError(
             "Without the images, a scan needs --scores, and --embeddings or --attribute. Give those, or the POOL."

@@ -32,6 +32,8 @@ def examples(given: Examples | None, contents: Contents) -> list[Named]:
     """The examples, each with what a result may call it."""
     found: list[Named] = []
     for each in listed(given):
+        if isinstance(each, int | float):
+            raise BiaslensError(f"The example is the number {each}. Give an image, its file, or its name in the pool.")
         is_path = isinstance(each, str | os.PathLike)
         name = os.fspath(each) if is_path else "the given image"
         if name in contents.records.row_of and not Path(name).is_file():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from biaslens.app.options.checks import naming_arguments
 from biaslens.core.errors import BiaslensError
 from biaslens.core.privacy import Redaction
 from biaslens.core.results import Slice
@@ -39,6 +40,7 @@ class SliceView:
     contents: Callable[[], Contents]
     pool: Callable[[], "RunImages"]
 
+    @naming_arguments
     def images(self, found: Slice, count: int | None) -> list["Image"]:
         if not (count is None or (isinstance(count, Integral) and count >= 0)):
             raise BiaslensError(f"count is {count!r:.60}. Give a whole number from 0 up, or None for all the images.")
@@ -48,6 +50,7 @@ class SliceView:
         pool = self.pool()
         return [pool[row] for row in contents.records.members(found)[:count]]
 
+    @naming_arguments
     def frame(self, found: Slice) -> "DataFrame":
         from biaslens.reports import frames
 

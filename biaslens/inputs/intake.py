@@ -89,7 +89,7 @@ def take_in(
     classes: list[str] | None,
     mapping: ClassMap,
     embeddings: Any,
-    group: Collection[Any] | None,
+    group: Any,
     attribute: Any,
     split: str | None,
     columns: Columns,

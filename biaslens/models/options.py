@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from biaslens.core.arguments import ModelArguments
+from biaslens.core.arguments import LARGEST_INPUT, ModelArguments
 from biaslens.core.errors import BiaslensError
 from biaslens.inputs.scores.classes import read_class_names
 
@@ -44,6 +44,8 @@ class ModelOptions:
     def over(self, stored: Mapping[str, Any]) -> "ModelOptions":
         """A run's stored options, with these in their place where they are given."""
         given = {each.name: value for each in fields(ModelArguments) if (value := getattr(self, each.name)) is not None}
+        if not all(1 <= (stored.get(name) or 1) <= LARGEST_INPUT for name in ("size", "resize", "crop")):
+            raise ValueError("a side of the model's input is out of range")
         return ModelOptions(**{**stored, **given})
 
     @property

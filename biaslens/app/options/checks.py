@@ -59,10 +59,10 @@ def _unpacked(function: Callable[..., Any], kind: Any, leading: int) -> Any:
 
 
 def checked(function: Callable[P, Result], options: Mapping[str, Option] = {}) -> Callable[P, Result]:
-    """A keyword that is None takes its default. In an error, a Python caller reads arguments in the place of flags."""
+    """The function, with its arguments checked against their annotations. One that is None takes its default."""
     signature = inspect.signature(function)
     parameters = signature.parameters
-    flags = _EVERY_OPTION | {each.spelling: each for each in options.values()}
+    flags = {name: each.spelling for name, each in options.items() if each.flag.kind != "positional"}
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
@@ -70,15 +70,25 @@ def checked(function: Callable[P, Result], options: Mapping[str, Option] = {}) -
             guess = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, parameters, 1))
             raise TypeError(f"{function.__qualname__}() got an unexpected keyword argument {name!r}.{guess}")
         bound = signature.bind(*arguments, **keywords)
+        for name, value in bound.arguments.items():
+            parameter = parameters[name]
+            if value is None and parameter.default is not parameter.empty:
+                bound.arguments[name] = parameter.default
+            elif parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str):
+                bound.arguments[name] = _valid(flags.get(name, name), parameter.annotation, value)
+        return function(*bound.args, **bound.kwargs)
+
+    return naming_arguments(call, options)
+
+
+def naming_arguments(function: Callable[P, Result], options: Mapping[str, Option] = {}) -> Callable[P, Result]:
+    """The function, whose errors name Python's arguments in the place of flags."""
+    flags = _EVERY_OPTION | {each.spelling: each for each in options.values()}
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
         try:
-            for name, value in bound.arguments.items():
-                parameter = parameters[name]
-                if value is None and parameter.default is not parameter.empty:
-                    bound.arguments[name] = parameter.default
-                elif parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str):
-                    spelling = options[name].spelling if name in options else name
-                    bound.arguments[name] = _valid(spelling, parameter.annotation, value)
-            return function(*bound.args, **bound.kwargs)
+            return function(*arguments, **keywords)
         except BiaslensError as error:
             error.in_python = _in_python(error.as_written, flags)
             raise
@@ -88,8 +98,9 @@ def checked(function: Callable[P, Result], options: Mapping[str, Option] = {}) -
 
 @cache
 def _adapter(hint: Any) -> TypeAdapter[Any]:
-    is_ours = isinstance(hint, type) and is_dataclass(hint)  # its fields are not the caller's to get wrong
-    return TypeAdapter(InstanceOf[hint] if is_ours else hint, config=ConfigDict(arbitrary_types_allowed=True))
+    if isinstance(hint, type) and is_dataclass(hint):  # one of our results, whose fields need no check
+        return TypeAdapter(InstanceOf[hint])
+    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def _valid(name: str, hint: Any, value: Any) -> Any:

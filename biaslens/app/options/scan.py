@@ -1,7 +1,7 @@
 """The options of `scan`, checked against each other."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -44,10 +44,10 @@ class ScanOptions(JudgeArguments, ModelArguments, ReadsTables):
     overwrite: Annotated[bool, Flag("replace the run that is there")] = False
 
     group: Annotated[
-        Collection[Any] | None,
+        Iterable[Any] | None,
         Flag("images that share it are not independent (a patient, a site); or none", "COLUMN", LABELS),
     ] = None
-    attribute: Annotated[Collection[Any], Flag("also test its groups", "COLUMN", LABELS, kind="repeated")] = ()
+    attribute: Annotated[Iterable[Any], Flag("also test its groups", "COLUMN", LABELS, kind="repeated")] = ()
     split: Annotated[Any, Flag("audit this split, such as val; several: val,test; or all", "NAME", LABELS)] = None
     class_map: Annotated[
         Mapping[Any, Any] | StrPath | None,

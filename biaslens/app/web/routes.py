@@ -1,5 +1,6 @@
 """Which address gives what. A GET never changes the run."""
 
+import asyncio
 import mimetypes
 from collections.abc import Callable
 from http import HTTPStatus
@@ -23,6 +24,7 @@ from biaslens.app.web.responses import Json, NotFound, as_json, failure
 from biaslens.core.errors import BiaslensError, explained
 
 _STATIC = Path(__file__).with_name("static")
+_SECONDS_FOR_A_BODY = 30
 _NO_SUCH_THING = "There is no such thing in this run."
 _VIEWS = {
     "/api/run": views.overview,
@@ -75,7 +77,11 @@ def application(run: LiveRun, secret: str, token: str) -> Starlette:
 
     def writing(path: str, write: Callable[[LiveRun, bytes], Json]) -> Route:
         async def answer(request: Request) -> Response:
-            return as_json(await run_in_threadpool(write, run, await request.body()))
+            try:
+                body = await asyncio.wait_for(request.body(), _SECONDS_FOR_A_BODY)
+            except TimeoutError:
+                return failure(HTTPStatus.REQUEST_TIMEOUT, "The request did not arrive whole. Nothing was changed.")
+            return as_json(await run_in_threadpool(write, run, body))
 
         return Route(path, answer, methods=["POST"])
 
