@@ -171,8 +171,8 @@ def _drawn_files():
 
 
 @cache
-def _remembering(function):
-    """Every test measures the same drawings, so each is measured once."""
+def remembering(function):
+    """Many tests measure the same pictures, so each is measured once."""
     known = {}
 
     def call(image):
@@ -190,8 +190,8 @@ class Stage:
         for name, content in _drawn_files().items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        for name in ("measure", "layout", "patches"):
-            monkeypatch.setattr(reading, name, _remembering(getattr(reading, name)))
+        for name in ("measure", "layout"):
+            monkeypatch.setattr(reading, name, remembering(getattr(reading, name)))
 
     def scan(self, cause, **options):
         return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause, **options)
