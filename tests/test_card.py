@@ -60,6 +60,7 @@ def test_the_card_keeps_every_byte_and_a_second_run_changes_nothing(kind, metada
         values = {result.metric_type: result.metric_value for result in results}
         assert values["confidence_gap"] == pytest.approx(run.slices[0].gap, abs=1e-4)
         assert ("f1" in values) == (kind == "block index")
+        assert b"\n]" not in after, "the rest of a flow sequence must stay indented"
 
 
 def test_the_block_goes_under_the_heading_and_is_replaced_in_place(run, tmp_path):

@@ -26,27 +26,27 @@ def with_result(front: list[str], marked: tuple[int, int] | None, audit: Audit, 
     text = re.sub(r"\A\{\}\s*\Z|(?m:^model-index: *(\[\])? *\r?\n(?![ -]))", "", "".join(front[opening:-1]))
     with explained(f"The metadata of {source} cannot take the results", "Mend it, or leave out --metadata."):
         at, lines = _insertion(text, _json(Wording(audit).model), result)
-        text = text[:at] + "".join(line + ending for line in lines) + text[at:]
+        text = text[:at] + ending.join(lines) + text[at:]
         yaml.safe_load(text)
     return [*front[:opening], text, front[-1]]
 
 
 def _insertion(text: str, model: str, result: str) -> tuple[int, list[str]]:
-    """Where in the YAML text to insert the result, and the lines to insert."""
+    """Where in the YAML text to insert the result, and the lines to insert. The last starts the text that follows."""
     root = yaml.compose(text, yaml.SafeLoader)
     index = root and _value(root, "model-index")
     if index is None:
-        return len(text), [_START, "model-index:", f"- name: {model}", "  results:", f"  - {result}", _END]
+        return len(text), [_START, "model-index:", f"- name: {model}", "  results:", f"  - {result}", _END, ""]
     # Into the last entry, since huggingface_hub files all results under the last name.
     results = _value(index.value[-1], "results") if index.value else None
     if not isinstance(results, yaml.SequenceNode):
         raise ValueError("its model-index has no list of results")
     if results.flow_style:
         indent = " " * results.start_mark.column
-        return results.start_mark.index + 1, ["", *(indent + line for line in (_START, f"{result},", _END))]
+        return results.start_mark.index + 1, ["", *(indent + line for line in (_START, f"{result},", _END, ""))]
     dash = len(text[: results.value[0].start_mark.index].rstrip().removesuffix("-"))
     at = max(text.rfind("\n", 0, dash), text.rfind("\r", 0, dash)) + 1
-    return at, [" " * (dash - at) + line for line in (_START, f"- {result}", _END)]
+    return at, [*(" " * (dash - at) + line for line in (_START, f"- {result}", _END)), ""]
 
 
 def _json(value: object) -> str:
