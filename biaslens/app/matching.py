@@ -15,7 +15,6 @@ from biaslens.core.errors import BiaslensError, listing
 from biaslens.core.files import real
 from biaslens.core.results import Audit, Slice
 from biaslens.core.store import Contents
-from biaslens.core.vectors import taken
 from biaslens.discover.match.matcher import Images
 from biaslens.discover.match.matches import Matches, PoolPass, match_pool
 from biaslens.embeddings.bank import check_width, load_bank
@@ -82,7 +81,7 @@ def read_pool(
         rows, arrays, skipped = done.rows, done.arrays, done.skipped
     if model:
         check_width(model, arrays["embeddings"], records.embeddings)
-    vectors = arrays["embeddings"] if vectors is None else vectors[rows]
+    vectors = arrays["embeddings"] if vectors is None else vectors[opened.pool.ranks[rows]]
     duplicate_ids = near_duplicates(vectors, arrays.get("layouts"), np.random.default_rng(run.audit.provenance.seed))
     images = Images(vectors, arrays.get("measures"), arrays.get("patches"))
     return PoolPass(opened.take(rows), images, arrays.get("digests"), duplicate_ids, skipped)
@@ -91,16 +90,12 @@ def read_pool(
 def _processed(pool: Pool, encoder: CachedEncoder | None) -> Processed:
     with progress("Embedding images" if encoder else "Reading images", len(pool)) as advance:
         done = process(pool, encoder, None, USUAL_SIDE, advance=advance)
-    if not len(done.rows):
-        raise BiaslensError(
-            f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
-            f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
-        )
+    done.require_an_image(pool)
     return done
 
 
 def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | None:
-    """The given embeddings in the pool's order, or None if the images are to be embedded."""
+    """The given embeddings in the order of `pool.ranks`, or None if the images are to be embedded."""
     ours, width = run.audit.provenance.encoder, run.records.embeddings.shape[1]
     if not width:
         return np.zeros((len(pool), 0), np.float32)
@@ -120,7 +115,7 @@ def _given_vectors(run: Contents, pool: Pool, embeddings: Any) -> np.ndarray | N
         raise BiaslensError(f'{source} was made by "{theirs}", and the run by "{ours}". {remedy}')
     if vectors.shape[1] != width:
         raise BiaslensError(f"{source} has {vectors.shape[1]} dimensions, and the run has {width}. {remedy}")
-    return taken(vectors, pool.ranks)
+    return vectors
 
 
 def slice_to_export(run: Contents, slice_id: str) -> Slice:

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from biaslens.core import scratch
+from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
@@ -29,6 +30,14 @@ class Processed:
     rows: np.ndarray
     arrays: dict[str, np.ndarray]
     skipped: list[Skipped]
+
+    def require_an_image(self, pool: Pool) -> None:
+        """Raise if none of the pool's could be read."""
+        if not len(self.rows):
+            raise BiaslensError(
+                f"None of the {len(pool)} images of {pool.origin} can be read; {self.skipped[0].file}: "
+                f"{self.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
+            )
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Where in the arrays these rows of the pool are."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from biaslens.core.console import log, progress
 from biaslens.core.doubts import Doubts
-from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
 from biaslens.core.regions import Regions
 from biaslens.core.results import Skipped
@@ -110,11 +109,7 @@ class Recorder:
         if not pool.sources:
             return Processed(np.arange(len(pool)), {}, [])
         done = self._on_ray(self.ray_engine, pool, models) if self.ray_engine else self._here(pool, models, advise)
-        if not len(done.rows):
-            raise BiaslensError(
-                f"None of the {len(pool)} images of {pool.origin} can be read; {done.skipped[0].file}: "
-                f"{done.skipped[0].reason}. Check that the files are whole, and not links or placeholders."
-            )
+        done.require_an_image(pool)
         if scorer := models[1]:  # the first sample can be too small to show that a few of many classes are misnamed
             doubt = agreement_of(self.intake, scorer, done).doubt
             self.doubts.refuse_unless_trusted(f'The model "{scorer.name}"', [doubt] if doubt else [])
