@@ -15,7 +15,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import average_precision_score, f1_score
 
 import biaslens
-from biaslens.embeddings.sessions import on_threads
+from biaslens.core.devices import on_threads
 from biaslens.seeing.judge import question
 from biaslens.seeing.judges.choice import DEFAULT_JUDGE, local_backend
 from biaslens.seeing.judges.pretrained import PretrainedModel

@@ -13,7 +13,6 @@ from biaslens.app.cli import main
 from biaslens.edits import networks, sources
 from biaslens.embeddings import encoders
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
-from biaslens.pipeline import reading
 from biaslens.seeing.judges import choice
 
 
@@ -42,11 +41,6 @@ def no_download(request, monkeypatch):
             "TransformersEncoder",
             lambda name, precision: staged.Encoder() if name == DEFAULT_ENCODER else real(name, precision),
         )
-
-
-@pytest.fixture(autouse=True)
-def patches_once(monkeypatch):
-    monkeypatch.setattr(reading, "patches", staged.remembering(reading.patches))
 
 
 @pytest.fixture

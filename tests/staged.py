@@ -11,8 +11,6 @@ from biaslens.core.vectors import unit
 from biaslens.edits.patch_encoder import GRID
 from biaslens.embeddings import encoders
 from biaslens.embeddings.bank import load_bank
-from biaslens.inputs.images.decoding import pixel_digest
-from biaslens.pipeline import reading
 
 BANK = load_bank(encoders.open_encoder(encoders.DEFAULT_ENCODER))
 WORDS = dict(zip((caption.text for caption in BANK.captions), BANK.directions, strict=True))
@@ -171,18 +169,6 @@ def _drawn_files():
 
 
 @cache
-def remembering(function):
-    """Many tests measure the same pictures, so each is measured once."""
-    known = {}
-
-    def call(image):
-        if (key := pixel_digest(image)) not in known:
-            known[key] = function(image)
-        return known[key]
-
-    return call
-
-
 class Stage:
     def __init__(self, folder, monkeypatch):
         self.folder = folder
@@ -190,8 +176,6 @@ class Stage:
         for name, content in _drawn_files().items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        for name in ("measure", "layout"):
-            monkeypatch.setattr(reading, name, remembering(getattr(reading, name)))
 
     def scan(self, cause, **options):
         return biaslens.scan(self.folder / "drawn", model=Model(cause), out=self.folder / cause, **options)

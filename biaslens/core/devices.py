@@ -2,14 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from biaslens.core.console import log
 from biaslens.core.errors import BiaslensError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def best_device() -> str:
@@ -46,6 +50,11 @@ def cpu_threads() -> int:
     return max(int(limit), 1) if limit.isdigit() else cpu_count()
 
 
+def on_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    with ThreadPoolExecutor(cpu_threads()) as threads:
+        return list(threads.map(work, items))
+
+
 def has_bfloat16() -> bool:
     """Whether the CPU multiplies bfloat16 itself. Emulated, it is slower than float32."""
     import torch
@@ -53,8 +62,11 @@ def has_bfloat16() -> bool:
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
-def on_device(tensor: Any) -> Any:
-    device = best_device()
+def on_device(array: Any) -> Any:
+    """A tensor, or a NumPy array, as a tensor on the best device."""
+    import torch
+
+    tensor, device = torch.as_tensor(array), best_device()
     return tensor.pin_memory().to(device, non_blocking=True) if device.startswith("cuda") else tensor.to(device)
 
 

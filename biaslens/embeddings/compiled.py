@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from biaslens.core.devices import cpu_threads
+from biaslens.core.devices import cpu_threads, on_threads
 from biaslens.core.hub import model_file
-from biaslens.embeddings.sessions import SOURCE, compiled_session, on_threads, opened_weights
+from biaslens.embeddings.sessions import SOURCE, compiled_session, opened_weights
 
 # Raise this when the graphs or their calibration change: it keys the compiled towers and their embeddings.
 RECIPE = 1

@@ -11,13 +11,12 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
-from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device
+from biaslens.core.devices import BackOff, best_device, has_bfloat16, on_device, on_threads
 from biaslens.core.errors import BiaslensError, explained, listing
 from biaslens.core.hub import cached_first, model_file, require_tokenizer_files, revision
 from biaslens.core.vectors import unit
 from biaslens.embeddings.compiled import RECIPE, CompiledEncoder, compiled_family
 from biaslens.embeddings.own import OBJECT
-from biaslens.embeddings.sessions import on_threads
 from biaslens.embeddings.windows import window_masks
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
@@ -199,11 +198,9 @@ class TransformersEncoder(_Encoder):
 
     def _normalised(self, images: list[Image.Image]) -> Any:
         """The model's input, resized on threads and normalised on the device."""
-        import torch
-
         settings = self._compiled.pixels
         sized = on_threads(lambda image: np.asarray(self._compiled.sized(image)), images)
-        pixels = on_device(torch.from_numpy(np.stack(sized))) / 255
+        pixels = on_device(np.stack(sized)) / 255
         return (
             (pixels - pixels.new_tensor(settings["image_mean"])) / pixels.new_tensor(settings["image_std"])
         ).permute(0, 3, 1, 2)
@@ -270,7 +267,7 @@ class OpenClipEncoder(_Encoder):
         import torch
 
         model, transform, _ = parts
-        return model.encode_image(on_device(torch.stack([transform(image) for image in images])))
+        return model.encode_image(on_device(torch.stack(on_threads(transform, images))))
 
     def _text_features(self, parts: tuple[Any, ...], texts: list[str]) -> Any:
         model, _, tokenizer = parts

@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 SOURCE = "source"  # the input of a graph that has one
 
-T = TypeVar("T")
-R = TypeVar("R")
 Feed = dict[str, np.ndarray]
 Weights = Callable[[str], np.ndarray]
 Write = Callable[["Graph"], list[str]]  # adds a model's nodes, and returns the names of its outputs
@@ -51,11 +48,6 @@ def opened_weights(model: str) -> Iterator[Weights]:
 
     with safe_open(model_file(model, "model.safetensors"), "numpy") as file:
         yield lambda name: file.get_tensor(name).astype(np.float32, copy=False)
-
-
-def on_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(cpu_threads()) as threads:
-        return list(threads.map(work, items))
 
 
 def _quantised(write: Write, samples: list[Feed]) -> bytes:

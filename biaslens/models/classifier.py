@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy.special import expit, softmax
 
-from biaslens.core.devices import BackOff, best_device, on_device
+from biaslens.core.devices import BackOff, best_device, on_device, on_threads
 from biaslens.core.doubts import Doubt
 from biaslens.core.errors import BiaslensError
 from biaslens.models.anatomy import evaluating, logits, scores_among
@@ -59,7 +59,11 @@ class TorchClassifier:
         import torch
 
         def run(batch: list[Image.Image]) -> np.ndarray:
-            return as_array(self.module(on_device(torch.stack([self.preprocess(image) for image in batch]))))
+            if steps := self.steps:  # bytes are a quarter as much to send
+                pixels = steps.normalised(on_device(np.stack(on_threads(steps.pixels, batch))))
+            else:
+                pixels = on_device(torch.stack([self.preprocess(image) for image in batch]))
+            return as_array(self.module(pixels))
 
         with torch.inference_mode():
             return self._batches.run(run, images)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from PIL import Image
 
 from biaslens.models.options import ModelOptions
@@ -19,7 +20,7 @@ Size = tuple[int, int]  # width and height
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """torchvision's Resize, CenterCrop, ToTensor and Normalize, in NumPy."""
+    """torchvision's Resize, CenterCrop, ToTensor and Normalize."""
 
     resize: Size | int | None = (224, 224)  # one number is the shorter side
     crop: Size | None = None
@@ -33,9 +34,19 @@ class Preprocessing:
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         """The network's input, with channels first."""
-        pixels = np.asarray(self.cut(image.convert("L") if self.grey else image)) / 255
-        normalised = (np.atleast_3d(pixels)[..., :: -1 if self.bgr else 1] - self.mean) / self.std
-        return normalised.transpose(2, 0, 1)[: 1 if self.grey else 3].astype(np.float32)
+        return np.asarray(self.normalised(self.pixels(image)))
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        """The bytes that the network sees, with channels first."""
+        pixels = np.atleast_3d(np.asarray(self.cut(image.convert("L") if self.grey else image)))
+        return pixels[..., :: -1 if self.bgr else 1].transpose(2, 0, 1).copy()
+
+    def normalised(self, pixels: Any) -> Any:
+        """Those bytes, of one image or a batch, as the network's input. A tensor stays on its device."""
+        xp = array_namespace(pixels)
+        mean, std = (xp.asarray(each, dtype=xp.float32, device=pixels.device) for each in (self.mean, self.std))
+        normalised = (xp.astype(pixels, xp.float32) / 255 - mean[:, None, None]) / std[:, None, None]
+        return normalised[..., : 1 if self.grey else 3, :, :]
 
     def tensor(self, image: Image.Image) -> Any:
         import torch

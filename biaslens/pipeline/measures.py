@@ -1,11 +1,12 @@
 """Cheap measures of the pixels. They see light, colour and focus, which encoders are trained to look past."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from PIL import Image
 
-from biaslens.core.vectors import unit
 from biaslens.inputs.images.decoding import STORED_SIZE
 
 
@@ -67,88 +68,123 @@ SEEN_AS = {
 }
 THAN_THE_REST = " than the rest"
 _SIDE = 224
-_LAYOUT_SIDE = 12
 _CLIPPED = 250
 _FLAT = 4  # a line's mean distance from one colour, out of 255
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+
+Batch = Any  # an array of NumPy or of torch, on any device, whose first axis is the images
 
 
 def measure(image: Image.Image) -> np.ndarray:
-    """One value for each of MEASURES, taken at about the size that classifiers see."""
-    small = image.resize([max(3, min(side, _SIDE)) for side in image.size], Image.Resampling.BILINEAR, reducing_gap=2)
-    planes = bands(small)
-    luma = np.tensordot(_LUMA, planes, 1)
-    red, green, blue = coarse = np.ascontiguousarray(planes[:, ::2, ::2])
+    """One value for each of MEASURES."""
+    return np.asarray(measures(channels_first(small_copy(image))[None], before_resizing(image)[None])[0])
+
+
+def small_copy(image: Image.Image) -> Image.Image:
+    """The image at about the size that classifiers see."""
+    return image.resize([max(3, min(side, _SIDE)) for side in image.size], Image.Resampling.BILINEAR, reducing_gap=2)
+
+
+def channels_first(image: Image.Image) -> np.ndarray:
+    """The pixels in bytes. NumPy is several times slower along a last axis of three."""
+    return np.frombuffer(b"".join(image.tobytes("raw", band) for band in "RGB"), np.uint8).reshape(3, image.height, -1)
+
+
+def before_resizing(image: Image.Image) -> np.ndarray:
+    """The measures that a small copy has lost: blocks, aspect and size."""
+    width, height = image.info.get(STORED_SIZE, image.size)
+    return np.array([blockiness(image), np.log(image.width / image.height), np.log(width * height)], np.float32)
+
+
+def measures(small: Batch, of_originals: Batch) -> Batch:
+    """A row of MEASURES for each of some small copies of one size. `of_originals` is from `before_resizing`."""
+    xp = array_namespace(small)
+    planes = xp.astype(small, xp.float32)
+    luma = grey(planes)
+    coarse = xp.astype(small[:, :, ::2, ::2], xp.float32)
+    red, green, blue = coarse[:, 0], coarse[:, 1], coarse[:, 2]
     redness = red - green
     warmth = (red + green) / 2 - blue
-    chroma = float(np.sqrt(redness**2 + warmth**2).mean())
-    shadows, highlights = _quantiles(luma[::2, ::2], 0.02, 0.99)
-    inner = luma[1:-1, 1:-1]
-    curvature = np.abs(4 * inner - luma[:-2, 1:-1] - luma[2:, 1:-1] - luma[1:-1, :-2] - luma[1:-1, 2:])
-    mean = float(luma.mean())
-    spread = float(luma.std())
-    brightest = coarse.max(axis=0)
+    mean = _mean(luma)
+    saturation = _mean(xp.sqrt(redness**2 + warmth**2)) / (mean + 8)
+    shadows, highlights = _quantiles(luma[:, ::2, ::2], 0.02, 0.99)
+    neighbours = luma[:, :-2, 1:-1] + luma[:, 2:, 1:-1] + luma[:, 1:-1, :-2] + luma[:, 1:-1, 2:]
+    curvature = 4 * luma[:, 1:-1, 1:-1] - neighbours
+    spread = xp.sqrt(_mean((luma - mean[:, None, None]) ** 2))
+    brightest = xp.max(coarse, axis=1)
     # The brightest things in a picture are mostly white, so their colour is that of the light.
-    tops = [np.log(_quantiles(band, 0.99)[0] + 8) for band in (red, green, blue)]
+    tops = xp.log(_quantiles(coarse, 0.99)[0] + 8)
     values = {
-        "brightness": np.log(mean + 8),
-        "highlights": np.log(highlights + 8),
+        "brightness": xp.log(mean + 8),
+        "highlights": xp.log(highlights + 8),
         "shadows": shadows / 255,
-        "contrast": np.log(highlights - shadows + 8),
-        "saturation": chroma / (mean + 8),
-        "chroma": np.log(min(chroma / (mean + 8), 0.03) + 0.003),
-        "sharpness": np.log((np.sqrt(np.square(curvature).mean()) + 0.1) / (spread + 2)),
-        "noise": np.log(_quantiles(curvature[::2, ::2], 0.25)[0] + 1),
-        "blocks": blockiness(image),
-        "redness": redness.mean() / (mean + 8),
-        "warmth": warmth.mean() / (mean + 8),
-        "aspect": np.log(image.width / image.height),
-        "size": np.log(np.prod(image.info.get(STORED_SIZE, image.size))),
-        "margins": _margins(planes),
+        "contrast": xp.log(highlights - shadows + 8),
+        "saturation": saturation,
+        "chroma": xp.log(xp.where(saturation < 0.03, saturation, 0.03) + 0.003),
+        "sharpness": xp.log((xp.sqrt(_mean(curvature**2)) + 0.1) / (spread + 2)),
+        "noise": xp.log(_quantiles(xp.abs(curvature[:, ::2, ::2]), 0.25)[0] + 1),
+        "blocks": of_originals[:, 0],
+        "redness": _mean(redness) / (mean + 8),
+        "warmth": _mean(warmth) / (mean + 8),
+        "aspect": of_originals[:, 1],
+        "size": of_originals[:, 2],
+        "margins": xp.sqrt(xp.maximum(_margins(planes), _margins(planes.mT))),
         "corners": _corners(luma),
-        "clipping": np.sqrt(np.mean(brightest >= _CLIPPED)),
-        "cast": tops[0] - tops[2],
-        "tinge": tops[1] - (tops[0] + tops[2]) / 2,
-        "vividness": np.mean((brightest - coarse.min(axis=0)) / (brightest + 32)),
+        "clipping": xp.sqrt(_mean(brightest >= _CLIPPED)),
+        "cast": tops[:, 0] - tops[:, 2],
+        "tinge": tops[:, 1] - (tops[:, 0] + tops[:, 2]) / 2,
+        "vividness": _mean((brightest - xp.min(coarse, axis=1)) / (brightest + 32)),
         "plainness": _plainness(coarse),
     }
-    return np.array([values[each.key] for each in MEASURES], dtype=np.float32)
+    return xp.stack([values[each.key] for each in MEASURES], axis=1)
 
 
-def bands(image: Image.Image) -> np.ndarray:
-    """The pixels in float32, channels first. NumPy is several times slower along a last axis of three."""
-    return np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
+def grey(planes: Batch) -> Batch:
+    return 0.299 * planes[:, 0] + 0.587 * planes[:, 1] + 0.114 * planes[:, 2]
 
 
-def _quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
-    """As np.quantile, whose overhead would be a third of all the measuring."""
-    ordered, places = np.sort(values, axis=None), np.array(shares) * (values.size - 1)
-    below = places.astype(int)
-    return ordered[below] + (places - below) * (ordered[np.minimum(below + 1, values.size - 1)] - ordered[below])
+def _mean(pixels: Batch) -> Batch:
+    xp = array_namespace(pixels)
+    return xp.sum(pixels, axis=(-2, -1), dtype=xp.float32) / (pixels.shape[-2] * pixels.shape[-1])
 
 
-def _margins(planes: np.ndarray) -> float:
-    """How far lines of one colour reach in from two opposite edges, as the root of a share of the side."""
-    widest = 0.0
-    for lines in (planes[:, :, ::4], planes.transpose(0, 2, 1)[:, :, ::4]):
-        colour = lines[:, :1].mean(axis=2, keepdims=True)
-        if np.abs(lines[:, -1:] - colour).mean() < _FLAT:  # seldom, so the other lines are seldom read
-            flat = np.abs(lines - colour).mean(axis=(0, 2)) < _FLAT
-            widest = max(widest, min(np.cumprod(side).mean() for side in (flat, flat[::-1])))
-    return float(np.sqrt(widest))
+def _quantiles(pixels: Batch, *shares: float) -> list[Batch]:
+    """Over the last two axes, interpolated as NumPy's are."""
+    xp = array_namespace(pixels)
+    ordered = xp.sort(xp.reshape(pixels, (*pixels.shape[:-2], -1)), stable=False)
+    last = ordered.shape[-1] - 1
+    return [
+        ordered[..., int(below)] + past * (ordered[..., min(int(below) + 1, last)] - ordered[..., int(below)])
+        for below, past in (divmod(share * last, 1) for share in shares)
+    ]
 
 
-def _corners(luma: np.ndarray) -> float:
+def _margins(planes: Batch) -> Batch:
+    """How far rows of one colour reach in from both the top and the bottom, as a share of the height."""
+    xp = array_namespace(planes)
+    rows = planes[..., ::4]
+    colour = xp.mean(rows[:, :, :1], axis=3, keepdims=True)
+    if xp.min(_mean(xp.abs(rows[:, :, -1] - colour[:, :, 0]))) >= _FLAT:  # mostly, so the other rows are seldom read
+        return xp.zeros_like(planes[:, 0, 0, 0])
+    varied = xp.mean(xp.sum(xp.abs(rows - colour), axis=1), axis=2) >= 3 * _FLAT
+    reached = xp.cumulative_sum(xp.stack([varied, xp.flip(varied, axis=1)]), axis=2) == 0
+    return xp.min(_mean(reached[:, :, None]), axis=0)
+
+
+def _corners(luma: Batch) -> Batch:
     """How bright the brightest corner is, against the middle."""
-    height, width = (max(side // 10, 1) for side in luma.shape)
-    corners = [side[:height, :width].mean() for side in (luma, luma[::-1], luma[:, ::-1], luma[::-1, ::-1])]
-    return float(np.log((max(corners) + 8) / (luma[height:-height, width:-width].mean() + 8)))
+    xp = array_namespace(luma)
+    height, width = (max(side // 10, 1) for side in luma.shape[1:])
+    strips = luma[:, :height], luma[:, -height:]
+    corners = _mean(xp.stack([corner for strip in strips for corner in (strip[..., :width], strip[..., -width:])]))
+    return xp.log((xp.max(corners, axis=0) + 8) / (_mean(luma[:, height:-height, width:-width]) + 8))
 
 
-def _plainness(planes: np.ndarray) -> float:
+def _plainness(planes: Batch) -> Batch:
     """The share of the picture that has the colour of its edge."""
-    edge = np.median(np.hstack([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]), axis=1)
-    return float(np.mean(np.abs(planes - edge[:, None, None]).max(axis=0) < 24))
+    xp = array_namespace(planes)
+    edge = xp.concat([planes[:, :, 0], planes[:, :, -1], planes[..., 0], planes[..., -1]], axis=2)
+    [colour] = _quantiles(edge[:, :, None], 0.5)
+    return _mean(xp.max(xp.abs(planes - colour[..., None, None]), axis=1) < 24)
 
 
 def blockiness(image: Image.Image) -> float:
@@ -156,14 +192,5 @@ def blockiness(image: Image.Image) -> float:
     if min(image.size) < 17:
         return 0
     corner = np.asarray(image.crop((0, 0, min(image.width, _SIDE), min(image.height, _SIDE))).convert("L"), np.int16)
-    steps = [np.abs(np.diff(lines, axis=0)) for lines in (corner, corner.T)]
-    return float(sum(np.log((step[7::8].mean() + 0.1) / (step[3::8].mean() + 0.1)) for step in steps))
-
-
-def layout(image: Image.Image) -> np.ndarray:
-    """The edges of a tiny grey copy, as a unit vector: two frames of one shot have a dot product near one."""
-    tiny = np.asarray(image.resize((_LAYOUT_SIDE, _LAYOUT_SIDE), Image.Resampling.BOX), dtype=np.float32) @ _LUMA
-    across = np.diff(tiny, axis=1)
-    down = np.diff(tiny, axis=0)
-    # Centring each row drops horizons, which unrelated landscapes share.
-    return unit(np.concatenate([across.ravel(), (down - down.mean(axis=1, keepdims=True)).ravel()]))
+    on, off = ([np.abs(each[at:-1:8] - each[at + 1 :: 8]).mean() for each in (corner, corner.T)] for at in (7, 3))
+    return float(np.log((np.array(on) + 0.1) / (np.array(off) + 0.1)).sum())

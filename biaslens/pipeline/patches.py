@@ -1,40 +1,66 @@
 """Each image's most conspicuous small patches. One vector an image hides a token, a logo or a sticker; these do not."""
 
+from functools import cache
+
 import numpy as np
-from PIL import Image, ImageFilter
-from scipy import ndimage
+from array_api_compat import array_namespace
+from scipy.ndimage import gaussian_filter1d
 
-from biaslens.pipeline.measures import bands
+from biaslens.pipeline.measures import Batch
 
-_PATCHES = 12
-_GRID = 96
-_RADII = (1.5, 3, 5)  # of the spots that are looked for, in cells of the grid
-_BLURS = {radius * factor for radius in _RADII for factor in (0.5, 1.5)}  # of a spot, and of its surroundings
+GRID = 96
+_STRIDES = {1.5: 1, 3: 2, 5: 3}  # by the radius of the spots that are looked for. Both are in cells of the grid
+_OF_EACH_RADIUS = 4
 
 
-def patches(image: Image.Image) -> np.ndarray:
-    """A row of bytes for each patch: a 3 x 3 RGB copy of it, then its centre's x and y out of 255.
+def patches(grids: Batch) -> Batch:
+    """For RGB copies of GRID cells a side, a row for each patch: a 3 x 3 copy, then its centre's x and y out of 255.
 
-    They are the peaks of the difference between a spot's colour and that of its surroundings, the strongest first.
+    They are the peaks of the difference between a spot's colour and that of its surroundings.
     """
-    small = image.resize((_GRID, _GRID), Image.Resampling.BOX)
-    rgb = np.asarray(small)
-    blurred = {blur: bands(small.filter(ImageFilter.GaussianBlur(blur))) for blur in _BLURS}
+    xp, device = array_namespace(grids), grids.device
+    # Differences of hue are rarer in photographs than those of brightness, and so count for more.
+    colours = grids - xp.sum(grids, axis=1, keepdims=True) / 6
+    images = xp.arange(len(grids), device=device)[:, None, None, None]
     found = []
-    for radius in _RADII:
-        difference = blurred[radius / 2] - blurred[radius * 1.5]
-        # Differences of hue are rarer in photographs than those of brightness, and so count for more.
-        difference -= difference.mean(axis=0) / 2
-        contrast = np.square(difference).sum(axis=0)
-        y, x = np.divmod(_peaks(contrast, round(4 * radius) + 1, _PATCHES // len(_RADII)), _GRID)
-        offsets = np.rint(np.array([-radius, 0, radius]) / 3.1).astype(int)
-        rows, columns = (np.clip(at[:, None] + offsets, 0, _GRID - 1) for at in (y, x))
-        colours = rgb[rows[:, :, None], columns[:, None]].reshape(len(y), -1)
-        found.append(np.column_stack([colours, x * 255 // (_GRID - 1), y * 255 // (_GRID - 1)]))
-    return np.concatenate(found).astype(np.uint8)
+    for radius, stride in _STRIDES.items():
+        spot, around = (xp.asarray(_blur(radius * scale, stride), device=device) for scale in (0.5, 1.5))
+        # Rounding makes a flat area exactly flat, on every device.
+        contrast = xp.sum(xp.round(spot @ colours @ spot.mT - around @ colours @ around.mT) ** 2, axis=1)
+        places = _highest_peaks(contrast, round(2 * radius / stride))
+        y, x = (at * stride + stride // 2 for at in (places // len(spot), places % len(spot)))
+        rows, columns = (xp.asarray(_neighbours(radius), device=device)[at] for at in (y, x))
+        copies = xp.reshape(grids[images, :, rows[..., None], columns[..., None, :]], (*places.shape, -1))
+        centres = xp.astype(xp.stack([x, y], axis=2) * 255 // (GRID - 1), xp.float32)
+        found.append(xp.concat([copies, centres], axis=2))
+    return xp.astype(xp.concat(found, axis=1), xp.uint8)
 
 
-def _peaks(values: np.ndarray, window: int, count: int) -> np.ndarray:
-    """The flat indices of the highest local maxima, ascending. Where there are too few, some come twice."""
-    places = np.flatnonzero(values == ndimage.maximum_filter(values, window))
-    return np.sort(np.resize(places[np.argsort(-values.ravel()[places], kind="stable")[:count]], count))
+@cache
+def _blur(sigma: float, stride: int) -> np.ndarray:
+    """The matrix that blurs a column, and keeps one value in `stride`."""
+    return gaussian_filter1d(np.eye(GRID, dtype=np.float32), sigma, 0, mode="nearest")[stride // 2 :: stride].copy()
+
+
+@cache
+def _neighbours(radius: float) -> np.ndarray:
+    """For each row, the three that a patch there copies."""
+    return np.clip(np.arange(GRID)[:, None] + round(radius / 3.1) * np.arange(-1, 2), 0, GRID - 1)
+
+
+def _highest_peaks(values: Batch, reach: int) -> Batch:
+    """Each square's flat indices of the highest local maxima, ascending. Where there are too few, one comes again."""
+    xp, (count, side, _) = array_namespace(values), values.shape
+    highest = xp.zeros((count, side + 2 * reach, side + 2 * reach), dtype=values.dtype, device=values.device)
+    highest[:, reach:-reach, reach:-reach] = values
+    width = 1  # of the windows so far, which each step doubles
+    while step := min(width, 2 * reach + 1 - width):
+        highest = xp.maximum(highest[:, :-step], highest[:, step:])
+        highest = xp.maximum(highest[..., :-step], highest[..., step:])
+        width += step
+    peaks = xp.reshape(xp.where(values == highest, values, -2.0), (count, -1))
+    places = []
+    for _ in range(_OF_EACH_RADIUS):
+        places.append(xp.argmax(peaks, axis=1))
+        peaks[xp.arange(count, device=values.device), places[-1]] = -1
+    return xp.sort(xp.stack(places, axis=1))

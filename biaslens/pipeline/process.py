@@ -12,11 +12,11 @@ from biaslens.core.errors import BiaslensError
 from biaslens.core.results import Skipped
 from biaslens.core.vectors import embedding_type
 from biaslens.embeddings.cache import CachedEncoder
-from biaslens.embeddings.windows import detail
 from biaslens.inputs.images.decoding import cache_key
 from biaslens.inputs.pools.pool import Pool
 from biaslens.inputs.scores.probabilities import Scores
 from biaslens.models.scorer import Scorer
+from biaslens.pipeline.pixels import pixel_tables
 from biaslens.pipeline.reading import DecodedImage, batches, decode_images
 
 _BATCH = 32
@@ -83,11 +83,15 @@ def process(
     others = decode_images(pool, (row for row in range(len(pool)) if row not in done), skipped, side)
 
     def parts() -> Iterator[Processed]:
-        for batch in batches(chain(ready, others), _GPU_BATCH if encoder and encoder.precision == "fp16" else _BATCH):
+        for batch in batches(chain(ready, others), _GPU_BATCH if _is_accelerated(encoder) else _BATCH):
             yield _processed(batch, pool, encoder, scorer)
             advance(len(batch))
 
     return replace(Processed.join(parts(), len(pool)), skipped=skipped)
+
+
+def _is_accelerated(encoder: CachedEncoder | None) -> bool:
+    return encoder is not None and encoder.precision == "fp16"
 
 
 def score_images(pool: Pool, scorer: Scorer, images: Sequence[DecodedImage]) -> Scores:
@@ -99,12 +103,9 @@ def _processed(
     batch: Sequence[DecodedImage], pool: Pool, encoder: CachedEncoder | None, scorer: Scorer | None
 ) -> Processed:
     images = [each.image for each in batch]
-    arrays = {
-        "digests": np.array([each.digest for each in batch]),
-        "measures": np.array([each.measures for each in batch]),
-        "patches": np.array([each.patches for each in batch]),
-        "layouts": np.array([each.layout for each in batch], np.float16),
-    }
+    arrays = pixel_tables([each.reduced for each in batch], in_torch=_is_accelerated(encoder))
+    arrays["digests"] = np.array([each.digest for each in batch])
+    detail = arrays.pop("detail")
     if scorer:
         scores = score_images(pool, scorer, batch)
         arrays |= {"confidence": scores.confidence, **scores.top}
@@ -112,7 +113,7 @@ def _processed(
     keys = [cache_key(each.image, each.digest) for each in batch]
     if encoder and encoder.has_windows:
         embeddings, arrays["windows"] = encoder.embed_regions(images, keys)
-        arrays |= {"embeddings": embeddings.astype(np.float16), "detail": np.array(list(map(detail, images)))}
+        arrays |= {"embeddings": embeddings.astype(np.float16), "detail": detail}
     elif encoder:
         arrays["embeddings"] = encoder.embed_images(images, keys).astype(np.float16)
     return Processed(np.array([each.row for each in batch]), arrays, [])

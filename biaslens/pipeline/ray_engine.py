@@ -26,7 +26,7 @@ from biaslens.models.scorer import Scorer
 from biaslens.pipeline.process import Processed, process
 
 _SHARD_SIZES = 16, 1024
-_SHARD_FORMAT = 2  # raise this when a shard gains an array, as shards with different arrays cannot be joined
+_SHARD_FORMAT = 3  # raise this when a shard gains an array, or the meaning of one changes
 
 Models = tuple[CachedEncoder | None, Scorer | None]
 

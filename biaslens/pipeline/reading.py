@@ -1,4 +1,4 @@
-"""Decode and measure a pool's images in parallel, ahead of the models that wait for them."""
+"""Decode and reduce a pool's images in parallel, ahead of the models that wait for them."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,15 +6,13 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from biaslens.core.devices import cpu_threads
 from biaslens.core.results import Skipped
 from biaslens.inputs.images.decoding import PixelRanges, Source, UnreadableImage, load_image
 from biaslens.inputs.pools.pool import Pool
-from biaslens.pipeline.measures import layout, measure
-from biaslens.pipeline.patches import patches
+from biaslens.pipeline.pixels import Reduced, reduced
 
 _AHEAD = 8  # images for each worker
 _BATCH_PIXELS = 100_000_000
@@ -28,9 +26,7 @@ class DecodedImage:
     row: int
     image: Image.Image
     digest: str
-    measures: np.ndarray
-    layout: np.ndarray
-    patches: np.ndarray
+    reduced: Reduced
 
 
 def decode_images(pool: Pool, rows: Iterable[int], skipped: list[Skipped], side: int | None) -> Iterator[DecodedImage]:
@@ -67,7 +63,7 @@ def _read(row: int, name: str, source: Source, side: int | None, ranges: PixelRa
         image, digest = load_image(source, side, ranges)
     except UnreadableImage as reason:
         return Skipped(file=name, reason=str(reason))
-    return DecodedImage(row, image, digest, measure(image), layout(image), patches(image))
+    return DecodedImage(row, image, digest, reduced(image))
 
 
 def _workers(sources: Sequence[Source]) -> tuple[Executor, int]:

@@ -159,7 +159,7 @@ class Trainer:
             # Batch normalisation cannot learn from a last batch of one image.
             for rows in (order[start : start + _BATCH] for start in range(0, len(order) - 1, _BATCH)):
                 pixels = on_device(torch.stack([self._model.preprocess(image) for image in self._images(rows)]))
-                targets = on_device(torch.from_numpy(np.searchsorted(self._classes, self._labels[rows])))
+                targets = on_device(np.searchsorted(self._classes, self._labels[rows]))
                 optimiser.zero_grad()
                 if pixels.device.type != "mps":  # where batch norm's backward pass fails on it
                     pixels = pixels.contiguous(memory_format=torch.channels_last)

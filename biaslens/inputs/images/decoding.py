@@ -213,7 +213,7 @@ def _as_viewed(image: Image.Image, ranges: PixelRanges) -> Image.Image:
     if image.has_transparency_data:
         image = image.convert("RGBA")
         image.info[SCALE] = f"{image.info.get(SCALE, '')} without alpha"
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _eight_bit(pixels: np.ndarray, ends: tuple[float, float] | None) -> np.ndarray:
