@@ -18,6 +18,7 @@ from unittest.mock import patch
 import numpy as np
 
 import biaslens
+from biaslens.core import response
 from biaslens.discover import selection
 from biaslens.discover.findings import discover
 from biaslens.discover.propose.clusters import Clusters, density_nodes, ward_nodes
@@ -25,7 +26,7 @@ from biaslens.discover.propose.measures import measure_candidates
 from biaslens.discover.propose.phrases import phrase_candidates
 from biaslens.discover.propose.proposers import ALL, Proposers
 from biaslens.discover.search import Search
-from biaslens.discover.test import contrasts, scopes
+from biaslens.discover.test import scopes
 from biaslens.embeddings.bank import load_bank
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
 
@@ -48,7 +49,7 @@ PROPOSERS = {
 }
 PATCHES = {
     "No weight for separation": patch.object(scopes.Scope, "log_weight", property(lambda self: 0 * self.separation)),
-    "No ranks in the statistic": patch.object(contrasts, "ranks", lambda values, *_: values),
+    "No ranks in the statistic": patch.object(response, "ranks", lambda values, *_: values),
     "No second family": patch.object(Search, "_carried", lambda *_: []),
     "No parts": patch.object(selection.Selection, "_add_parts", lambda *_: None),
     "No weak side of a sure split": patch.object(selection.Selection, "_errs_more", lambda *_: False),

@@ -16,8 +16,10 @@ from biaslens.pipeline import sampling
 
 
 def sample_of(whole, size, seed):
-    drawn = sampling.draw(whole, np.arange(len(whole)), size, seed)
-    return sampling.weighted(whole.take(drawn.rows), drawn.chances, whole), drawn.rows
+    drawn = sampling.draw(whole, whole.image_of, size, seed)
+    rows = np.flatnonzero(np.isin(whole.image_of, drawn.rows))
+    chances = drawn.chances[np.searchsorted(drawn.rows, whole.image_of[rows])]
+    return sampling.weighted(whole.take(rows), chances, whole), rows
 
 
 def simulate(runs):

@@ -6,10 +6,11 @@ import numpy as np
 
 from biaslens.core.errors import BiaslensError
 from biaslens.core.records import Records
-from biaslens.core.vectors import centred, codes
+from biaslens.core.response import response
+from biaslens.core.vectors import codes
 
-# An image's chance follows its score's distance from its class's mean, in standard deviations. The bounds keep the
-# weights of a class within a factor of about four: past that, a small slice often has no usual score in the sample.
+# An image's chance follows the square of its score's distance from its class's mean, as the test's evidence does. The
+# bounds, in standard deviations, leave a small slice some usual scores in the sample.
 _LEAST_DISTANCE = 0.7
 _MOST_DISTANCE = 3
 _FEW_COPIES = 0.02
@@ -30,13 +31,12 @@ def draw(whole: Records, pool_rows: np.ndarray, size: int, seed: int) -> Sample:
     sizes = np.bincount(classes)
     if size < len(sizes):
         raise BiaslensError(f"--sample is {size}, and the pool has {len(sizes):,} classes. Give at least that many.")
-    deviations = centred(whole.confidence, classes)
-    spreads = np.sqrt(np.bincount(classes, np.square(deviations)) / sizes)
-    distances = np.minimum(np.hypot(deviations / np.maximum(spreads, 1e-9)[classes], _LEAST_DISTANCE), _MOST_DISTANCE)
+    evidence = np.minimum(np.hypot(response(whole.confidence, classes), _LEAST_DISTANCE), _MOST_DISTANCE) ** 2
+    evidence = evidence / (np.bincount(classes, evidence) / sizes)[classes]
 
-    images = np.arange(len(whole)) if whole.images is None else whole.images
+    images = whole.image_of
     importance = np.zeros(images.max() + 1)
-    np.maximum.at(importance, images, distances / np.sqrt(sizes)[classes])
+    np.maximum.at(importance, images, evidence / np.sqrt(sizes)[classes])
     priority = importance / (1 - np.random.default_rng(seed).random(len(importance)))
     by_priority = np.argsort(-priority[images], kind="stable")
     first_of_class = images[by_priority[np.unique(classes[by_priority], return_index=True)[1]]]
@@ -44,7 +44,7 @@ def draw(whole: Records, pool_rows: np.ndarray, size: int, seed: int) -> Sample:
 
     order = np.argsort(-priority, kind="stable")
     threshold = priority[order[size]] if size < len(order) else 1e-12
-    rows = pool_rows[np.unique(images, return_index=True)[1]]
+    rows = pool_rows[whole.first_rows]
     drawn = order[:size][np.argsort(rows[order[:size]])]
     return Sample(rows[drawn], np.minimum(importance[drawn] / threshold, 1))
 

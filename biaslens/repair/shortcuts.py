@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biaslens.core.records import Records
+from biaslens.core.response import ranks
 from biaslens.core.results import UNNAMED
 from biaslens.core.stats import gap_estimate
 from biaslens.core.vectors import centred, codes, strided, sums_by
@@ -13,7 +14,6 @@ from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import CLEAREST, MIN_SIZE, Material
 from biaslens.discover.propose.proposers import ALL
 from biaslens.discover.search import MOST_FITTED, Search, proposed
-from biaslens.discover.test.contrasts import ranks
 from biaslens.discover.test.scopes import ACROSS, Scope
 from biaslens.discover.tree import arranged
 from biaslens.embeddings.bank import Bank

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from biaslens.core.records import Records
+from biaslens.core.response import ranks
 from biaslens.core.stats import Estimate, effective_count, figure, gap_estimate, mean_estimate
 from biaslens.core.types import Figure
 from biaslens.core.vectors import centred, codes
 from biaslens.discover.compare.results import Flip, Flips, Measure
-from biaslens.discover.test.contrasts import ranks
 
 Scores = Mapping[Measure, np.ndarray]  # each row's probability of the true class; and whether it is right, if known
 

@@ -8,9 +8,10 @@ from itertools import compress
 import numpy as np
 
 from biaslens.core.records import Records
+from biaslens.core.response import response
 from biaslens.core.vectors import chunks, codes
 from biaslens.discover.propose.candidates import CLEAREST, MIN_SIZE, WELL_SEPARATED, Candidates, Kind
-from biaslens.discover.test.contrasts import Flipped, Permuted, response
+from biaslens.discover.test.contrasts import Flipped, Permuted
 from biaslens.discover.test.max_t import max_t
 from biaslens.inputs.captions import Caption
 
