@@ -303,7 +303,7 @@ def _discover(options: ScanOptions, inputs: _Inputs, done: _Pass) -> tuple[Audit
     bank, encoder = done.encoding.bank, done.encoding.for_texts
     whole = done.whole.records if done.whole else None
     suggestions = Suggestions(endpoint, done.images.__getitem__) if endpoint and done.images else None
-    log.info("Looking for slices among %d images.", len(records.row_of))
+    log.info("Looking for slices among %d images.", len(records.first_rows))
     findings = discover(
         records,
         bank,
@@ -365,10 +365,10 @@ def _provenance(options: ScanOptions, intake: Intake, done: _Pass, candidates: i
         encoder=encoding.name,
         seed=options.seed,
         alpha=options.alpha,
-        images=len(records.row_of),
+        images=len(records.first_rows),
         observations=len(np.unique(records.duplicate_ids if done.records.has_few_groups else records.units)),
         candidates=candidates,
-        sample=len(done.records.row_of) if done.whole else None,
+        sample=len(done.records.first_rows) if done.whole else None,
         group=intake.group_name,
         within_groups=done.records.has_few_groups,
         precision=encoding.encoder.precision if encoding.encoder else None,

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -25,6 +25,7 @@ from filelock import FileLock, Timeout
 
 from biaslens.core import limits
 from biaslens.core.console import log
+from biaslens.core.devices import on_threads
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.files import Staging, clear_leftovers, restrict_to_owner
 from biaslens.core.migration import migrated_audit, migrated_origin
@@ -140,7 +141,17 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
     arrays[_DUPLICATE_IDS] = arrays.pop("duplicate_ids")
     if "images" in arrays:
         embeddings = embeddings[contents.records.first_rows]
-    regions = contents.regions()
+    writers: dict[str, Callable[[BinaryIO], None]] = {
+        "embeddings.npy": lambda file: np.save(file, embeddings.astype(np.float16, copy=False)),
+        "records.npz": lambda file: limits.write_arrays(file, arrays, len(contents.records)),
+    }
+    if regions := contents.regions():
+        writers[_REGIONS] = lambda file: limits.write_arrays(file, vars(regions), 2 * len(regions.windows))
+
+    def write(name: str) -> None:
+        with staging.open(data / name) as file:
+            writers[name](file)
+
     with locked(folder):
         check_free(folder, overwrite)
         is_new = not data.exists()
@@ -148,13 +159,7 @@ def create(folder: Path, contents: Contents, report: str, overwrite: bool) -> No
             with explained(f"{data} cannot be written", "Choose another --out."):
                 data.mkdir(0o700 if private else 0o777, exist_ok=True)
             with Staging(private=private) as staging:
-                with staging.open(data / "embeddings.npy") as file:
-                    np.save(file, embeddings.astype(np.float16, copy=False))
-                with staging.open(data / "records.npz") as file:
-                    limits.write_arrays(file, arrays, len(contents.records))
-                if regions:
-                    with staging.open(data / _REGIONS) as file:
-                        limits.write_arrays(file, vars(regions), 2 * len(regions.windows))
+                on_threads(write, writers)  # one compresses while another waits
                 staging.add(data / "origin.json", msgspec.json.encode(contents.origin))
                 _commit(staging, folder, contents, report)
         finally:

@@ -73,7 +73,7 @@ def discover(
     material = Material(records, bank, words)
     search = Search(material, known, alpha, rng, proposers)
     main, minor = arranged(search.findings(), records)
-    describer = Describer(material, known, search.named_sets() if main or minor else [], detector, judge, suggest)
+    describer = Describer(material, known, search.named_sets(), detector, judge, suggest)
     slices, minor_slices = describer.described(main, minor, announce=announce)
 
     in_pool, of_known = known, search

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from biaslens.core.vectors import chunks, codes, strided
+from biaslens.core.vectors import codes, strided
 from biaslens.discover.describe.known_groups import KnownGroups
 from biaslens.discover.propose.candidates import MAX_SHARE, MIN_SIZE, Candidates, Material, Proposer
 from biaslens.discover.propose.carried import Discriminants
@@ -12,7 +12,6 @@ from biaslens.discover.propose.proposers import ALL, Proposers
 from biaslens.discover.selection import Finding, Selection
 from biaslens.discover.test.power import detectable_gap
 from biaslens.discover.test.scopes import ACROSS, Family, Scope
-from biaslens.inputs.captions import Caption
 
 MOST_FITTED = 4000  # rows of a class that are searched, and rows that a proposer is fitted on
 _FEWEST_SEARCHED = 60  # of a class, however many classes there are
@@ -99,15 +98,9 @@ class Search:
                 if label != ACROSS and len(own) >= 2 * MIN_SIZE and any(each[0] != label for each in splits):
                     yield Scope.of(self._records, label, own, [carried.candidates(label, own)])
 
-    def named_sets(self) -> list[tuple[Caption, np.ndarray]]:
-        """The marks and the groups of people, whether or not they passed, with masks of all rows."""
-        rows = np.arange(len(self._records))
-        return [
-            pair
-            for each in self._shared
-            if each.names
-            for pair in zip(each.names, np.hstack([each.among(rows[part]) for part in chunks(len(rows))]), strict=True)
-        ]
+    def named_sets(self) -> list[Candidates]:
+        """The marks and the groups of people, whether or not they passed."""
+        return [each for each in self._shared if each.names]
 
     def known_p_values(self) -> dict[tuple[str, int], float]:
         """The adjusted p-values of the known groups that could be tested, by name and scope."""

@@ -50,13 +50,14 @@ class Bank:
         vectors = unit(np.array([self.of_people(texts).mean(axis=0) for texts in trait.levels.values()]))
         return product(embeddings, vectors.T, rows).argmax(axis=1)
 
-    def shows_a_person(self, embeddings: np.ndarray) -> np.ndarray:
+    def shows_a_person(self, embeddings: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Whether each picture is mainly of a person: hardly any caption about something else fits it better."""
         others = self.vectors[[caption.category != "demographic" for caption in self.captions]]
         most = _BETTER_THAN_A_PERSON * len(others)
-        shown = np.zeros(len(embeddings), bool)
-        for part in chunks(len(embeddings)):
-            vectors = single(embeddings[part])
+        rows = np.arange(len(embeddings)) if rows is None else rows
+        shown = np.zeros(len(rows), bool)
+        for part in chunks(len(rows)):
+            vectors = single(embeddings[rows[part]])
             person = (vectors @ self.of_people(A_PERSON).T).max(axis=1, keepdims=True)
             may_be = (vectors @ others[::8].T > person).sum(axis=1) <= most  # a few captions rule out most pictures
             shown[part][may_be] = (vectors[may_be] @ others.T > person[may_be]).sum(axis=1) <= most

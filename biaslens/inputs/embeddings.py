@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from biaslens.core import scratch
+from biaslens.core.devices import cpu_threads
 from biaslens.core.errors import BiaslensError, explained
 from biaslens.core.vectors import chunks, embedding_type
 from biaslens.inputs.paths import matched_rows
@@ -76,24 +77,33 @@ def _unit_vectors(
     shape: tuple[int, ...], parts: Iterator[np.ndarray], images: np.ndarray, pool: Pool, source: str
 ) -> np.ndarray:
     """The unit vectors by the ranks of their `images`, which are rows of the pool. An image without one gets zeros."""
+    from joblib import Parallel, delayed
+
     if len(shape) != 2 or shape[1] < 2:
         raise BiaslensError(f"{source}: the shape is {shape}. Give one vector for each image.")
     embeddings = scratch.zeros((len(pool), shape[1]), embedding_type(len(pool)))
     is_first = np.zeros(len(images), bool)
     is_first[np.unique(images, return_index=True)[1]] = True
-    for part, values in zip(chunks(len(images)), parts, strict=True):
-        used = images[part] >= 0
-        own, first = images[part][used], is_first[part][used]
+    places = pool.ranks
+
+    def store(part: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the images without a usable vector; and those that had one earlier, with their further vectors."""
+        own = images[part]
         with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
-            vectors = values[used].astype(np.float32, copy=False)
+            vectors = values.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        for image in own[~(np.isfinite(lengths) & (lengths > 0))][:1]:
+        usable = np.isfinite(lengths) & (lengths > 0)
+        vectors = (vectors / np.where(usable, lengths, 1)[:, None]).astype(embeddings.dtype, copy=False)
+        first, again = ((own >= 0) & each for each in (is_first[part], ~is_first[part]))
+        embeddings[places[own[first]]] = vectors[first]
+        return own[(own >= 0) & ~usable], own[again], vectors[again]
+
+    jobs = (delayed(store)(*each) for each in zip(chunks(len(images)), parts, strict=True))
+    for unusable, repeated, vectors in Parallel(cpu_threads(), require="sharedmem")(jobs):
+        for image in unusable[:1]:
             raise BiaslensError(
                 f'{source}: the vector of "{pool.names[image]}" is NaN, infinite or all zero. Embed it again.'
             )
-        vectors /= lengths[:, None]
-        vectors = vectors.astype(embeddings.dtype, copy=False)
-        embeddings[pool.ranks[own[first]]] = vectors[first]
-        for image in own[~first][(embeddings[pool.ranks[own[~first]]] != vectors[~first]).any(axis=1)][:1]:
+        for image in repeated[(embeddings[places[repeated]] != vectors).any(axis=1)][:1]:
             raise BiaslensError(f'{source} has two embeddings for "{pool.names[image]}". Keep one.')
     return embeddings

@@ -86,5 +86,5 @@ def thumbnails(pool: Pool, pool_rows: np.ndarray, sides: dict[int, int]) -> dict
 
 
 def digest(*columns: np.ndarray | None) -> str:
-    rows = zip(*(column.tolist() for column in columns if column is not None), strict=True)
-    return hashlib.sha256("\n".join("\0".join(map(str, row)) for row in rows).encode(errors="replace")).hexdigest()
+    rows = zip(*(map(str, column.tolist()) for column in columns if column is not None), strict=True)
+    return hashlib.sha256("\n".join(map("\0".join, rows)).encode(errors="replace")).hexdigest()

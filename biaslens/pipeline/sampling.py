@@ -73,11 +73,11 @@ def weighted(records: Records, chances: np.ndarray, whole: Records) -> Records:
 
 def refuse_unseen_duplicates(records: Records, whole: Records) -> None:
     """Raise if the sample has near-duplicates that the whole pool's figures cannot allow for."""
-    images = len(records.row_of)
+    images = len(records.first_rows)
     copies = images - len(np.unique(records.duplicate_ids))
     if (
         whole.groups is not None
-        or len(np.unique(whole.duplicate_ids)) < len(whole.row_of)
+        or len(np.unique(whole.duplicate_ids)) < len(whole.first_rows)
         or copies < _FEW_COPIES * images
     ):
         return

@@ -22,6 +22,7 @@ from biaslens.core.review import has_clear_gap, standing_causes
 from biaslens.core.store import Contents
 from biaslens.core.vectors import strided
 from biaslens.discover.describe.naming import Namer
+from biaslens.discover.propose.candidates import Material
 from biaslens.embeddings.bank import Bank, bank_for
 from biaslens.embeddings.cache import CachedEncoder
 from biaslens.embeddings.encoders import NamedEncoder
@@ -156,7 +157,7 @@ def _namer(audit: Audit, records: Records, bank: Bank | None, encoder: NamedEnco
         detector = Detector(records, bank, CachedEncoder(encoder), audit.titles)
         with suppress(BiaslensError):
             detector.class_direction(0)
-            return Namer(records, detector, people=bank.shows_a_person(records.embeddings))
+            return Namer(records, detector, is_of_people=Material(records, bank, ()).is_of_people)
     return Namer(records, None)
 
 

@@ -205,7 +205,7 @@ def _by_matching(a: Contents, b: Contents, scores: tuple[Scores, Scores], covera
     in_a, in_b = (_columns(run, a, b) for run in (a, b))
     columns = {name: np.r_[in_a[name], in_b[name]] for name in in_a if name in in_b}
     missing, more = coverage.of_others([(found, members) for found, members, _ in of_a])
-    sizes = len(a.records.row_of), len(b.records.row_of)
+    sizes = len(a.records.first_rows), len(b.records.first_rows)
     return _Sides(Unpaired(a.records, b.records, *scores), of_a, of_b, columns, missing, sizes, notes + more)
 
 

@@ -256,7 +256,7 @@ class Gate:
             return WHOLE
         if same:
             return same.names[0]
-        marks = [pair for pair in self._search.named_sets() if pair[0].category == "spurious"]
+        marks = [each for each in self._search.named_sets() if each.names[0].category == "spurious"]
         names = Namer(records, None, marks).names(members)
         return names[0].caption.text if names else UNNAMED
 

@@ -1,6 +1,6 @@
 """Name a slice by what is true of most of its images, and of few others in their classes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from biaslens.core.vectors import strided
 from biaslens.discover.describe.contrast import against_rest, rest_of
 from biaslens.discover.describe.phrase_checks import chances
 from biaslens.discover.describe.phrases import Phrases, Proposal, Sides
+from biaslens.discover.propose.candidates import Candidates
 from biaslens.inputs.captions import Caption
 from biaslens.pipeline.measures import MEASURES, SEEN_AS, THAN_THE_REST, Measure
 from biaslens.seeing.detector import Detector
@@ -64,20 +65,20 @@ class Name:
 
 
 class Namer:
-    """Names sets of rows. `groups` are marks and groups of people, and `people` masks the pictures of a person."""
+    """Names sets of rows. `groups` are marks and groups of people, and `is_of_people` takes a mask."""
 
     def __init__(
         self,
         records: Records,
         detector: Detector | None,
-        groups: Sequence[tuple[Caption, np.ndarray]] = (),
-        people: np.ndarray | None = None,
+        groups: Sequence[Candidates] = (),
+        is_of_people: Callable[[np.ndarray], bool] = lambda _: False,
     ) -> None:
         self._records = records
         self._detector = detector
         self._phrases = detector and Phrases(detector)
         self._groups = groups
-        self._people = np.zeros(len(records), bool) if people is None else people
+        self._is_of_people = is_of_people
         # Every slice draws its images in this one order, so that the judge sees the same ones again.
         self._lots = np.random.default_rng(0).exponential(size=records.image_of.max() + 1)[records.image_of]
 
@@ -104,12 +105,13 @@ class Namer:
         def usable(names: Sequence[Name]) -> list[Name]:
             return [name for name in names if name.is_true and name.caption.text not in taken]
 
-        grouped = usable([self._name(caption, holds[rows], rows, inside) for caption, holds in self._groups])
+        sets = (pair for each in self._groups for pair in zip(each.names, each.among(rows), strict=True))
+        grouped = usable([self._name(caption, holds, rows, inside) for caption, holds in sets])
         if proposed := [name for name in grouped if name.caption == own]:
             return [max(proposed, key=lambda name: name.lift)]
         measured = usable([*self._by_measures(rows, inside), *self._by_size(rows, inside), *grouped])
         names = _in_order(measured, usable(self._by_phrases(members, rest, judge, extra, taken)))
-        if self._people[members].mean() <= 0.5:  # a further name about a bystander would make the slice demographic
+        if not self._is_of_people(members):  # a further name about a bystander would make the slice demographic
             names[1:] = [name for name in names[1:] if name.caption.axis != "appearance"]
         return names[:_MOST_NAMES]
 
@@ -129,7 +131,7 @@ class Namer:
         starts = [max(min(len(side) - _CAPTIONED, _CHECKED), _FEWEST_CHECKED) for side in drawn]
         captioned = Sides(*(side[start : start + _CAPTIONED] for side, start in zip(drawn, starts, strict=True)))
         others = Sides(*(side[~np.isin(side, captioned.rows)] for side in drawn))
-        of_people = bool(self._people[members].mean() > 0.5)
+        of_people = self._is_of_people(members)
         proposals = self._phrases.proposals(scored, captioned, judge, of_people=of_people, taken=taken, extra=extra)
 
         checked = others.first(_CHECKED) if judge else scored

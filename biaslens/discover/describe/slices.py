@@ -17,7 +17,7 @@ from biaslens.discover.describe.naming import Name, Namer
 from biaslens.discover.describe.phrases import FREE_WORDS
 from biaslens.discover.describe.suggestions import Suggest
 from biaslens.discover.describe.summaries import slice_figures
-from biaslens.discover.propose.candidates import Material
+from biaslens.discover.propose.candidates import Candidates, Material
 from biaslens.discover.selection import Finding
 from biaslens.discover.test.scopes import ACROSS
 from biaslens.embeddings.people import GENDER
@@ -38,7 +38,7 @@ class Describer:
         self,
         material: Material,
         known: KnownGroups,
-        groups: Sequence[tuple[Caption, np.ndarray]],
+        groups: Sequence[Candidates],
         detector: Detector | None,
         judge: Judge | None,
         suggest: Suggest | None,
@@ -137,7 +137,7 @@ class Describer:
     def _suspects(self, found: Finding) -> np.ndarray:
         """The rows that may be mislabelled. A person's label is not to be doubted for how they look."""
         own = [self._words[label] for label in np.unique(self._records.classes[found.members])]
-        of_people = self._material.shows_a_person[found.members].mean() > 0.5 or GENDER.is_labelled(own)
+        of_people = self._material.is_of_people(found.members) or GENDER.is_labelled(own)
         if self._detector and found.gap < 0 and not of_people:
             return suspects(self._records, found.members, self._detector)
         return np.zeros(0, int)
@@ -151,7 +151,7 @@ class Describer:
 
     @cached_property
     def _namer(self) -> Namer:
-        return Namer(self._records, self._detector, self._groups, self._material.shows_a_person)
+        return Namer(self._records, self._detector, self._groups, self._material.is_of_people)
 
 
 def _category(names: Sequence[Name]) -> str | None:

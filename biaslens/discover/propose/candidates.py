@@ -40,10 +40,20 @@ class Material:
         vectors = single(self.records.search_space[rows])
         return vectors - self._means[self.records.blocks[rows]] if self.records.images is None else vectors
 
+    def shows_a_person(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows. It is worked out on demand, as a search sees little of a large pool."""
+        known = self._people
+        if self.bank and len(new := rows[known[rows] < 0]):
+            known[new] = self.bank.shows_a_person(self.records.embeddings, new)
+        return known[rows] > 0
+
+    def is_of_people(self, members: np.ndarray) -> bool:
+        """Whether most of a mask's pictures are of a person."""
+        return bool(self.shows_a_person(np.flatnonzero(members)).mean() > 0.5)
+
     @cached_property
-    def shows_a_person(self) -> np.ndarray:
-        embeddings = self.records.embeddings
-        return self.bank.shows_a_person(embeddings) if self.bank else np.zeros(len(embeddings), bool)
+    def _people(self) -> np.ndarray:
+        return np.full(len(self.records), -1, np.int8)
 
     @cached_property
     def _means(self) -> np.ndarray:

@@ -23,7 +23,7 @@ def people_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
     records, bank = material.records, material.bank
     if bank is None or not records.embeddings.shape[1]:
         return None
-    shown = fit[bank.shows_a_person(records.embeddings[fit])]
+    shown = fit[material.shows_a_person(fit)]
     if len(shown) < 2 * MIN_SIZE:
         return None
     are_codes = not any(re.search(r"[^\W\d]{3}", re.sub("(?i)class|label", "", word)) for word in material.words)
@@ -44,7 +44,7 @@ def people_candidates(material: Material, fit: np.ndarray) -> Candidates | None:
         names.append(Caption(text, "demographic"))
 
     def members(which: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        people = material.shows_a_person[rows]
+        people = material.shows_a_person(rows)
         vectors = single(records.embeddings[rows[people]])
         inside = np.tile(people, (len(which), 1))
         for trait, levels in zip(traits, wanted[which].T, strict=True):

@@ -19,12 +19,13 @@ _SHALLOW = (".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 
 def with_pixel_ranges(pool: Pool) -> tuple[Pool, list[str]]:
     """The pool with a range for each kind of deep image in a sample of it, and notes that state them."""
+    if not pool.sources:
+        return pool, []
     sampled = defaultdict(list)
-    by_name = np.argsort(pool.ranks) if pool.sources else ()
-    candidates = [row for row in by_name if not pool.names[row].lower().endswith(_SHALLOW)]
+    candidates = [row for row in np.argsort(pool.ranks) if not pool.names[row].lower().endswith(_SHALLOW)]
     for row in strided(np.array(candidates, int), _SAMPLE):
         with suppress(UnreadableImage):
-            if found := unscaled_values((pool.sources or [])[row]):
+            if found := unscaled_values(pool.sources[row]):
                 kind, values = found
                 finite = values[np.isfinite(values)]
                 if "DICOM" in kind and _PADDED < np.mean(finite == finite.min()) < 1:
