@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import biaslens
+from biaslens.pipeline.ray_engine import without_api_server
 from biaslens.reports.formatting import count
 
 
@@ -27,7 +28,8 @@ def main(pool, model):
         alone = scan(Path(here), pool=pool, model=model)
         os.environ["BIASLENS_CACHE"] = str(Path(there) / "cache")  # the nodes inherit it
         node = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
-        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        with without_api_server():
+            cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
         try:
             cluster.add_node(**node)  # a worker takes a node's only CPU, so each node gets one
             spread = scan(Path(there), pool=pool, model=model, engine="ray", ray_address=cluster.address)

@@ -4,6 +4,7 @@ import os
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import fsspec
 import numpy as np
@@ -46,13 +47,18 @@ def ray_on_loopback(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("ray_on_loopback")
-def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tmp_path):
+def test_two_ray_workers_give_one_processs_findings_though_one_dies(pool, tmp_path, monkeypatch):
     """The embeddings are given, so that no worker has to import torch."""
+    from ray._private import services
+
+    monkeypatch.setattr(services, "start_ray_process", start := Mock(wraps=services.start_ray_process))
     with (tmp_path / "model.py").open("a") as file:
         file.write(DYING.format(driver=os.getpid()))
     options = {"model": pool.model, "embeddings": pool.embeddings}
     spread = biaslens.scan(f"file://{pool.images}", **options, engine="ray", workers=2)
     alone = biaslens.scan(pool.images, **options)
+    started = {call.args[1] for call in start.call_args_list}
+    assert "raylet" in started and "dashboard" not in started  # the process that asks the clouds
     assert (tmp_path / "died").exists() and len(list(tmp_path.glob("worker-*"))) >= 2
     assert spread._contents.records.names.tolist() == sorted(pool.names)
     assert spread.slices and replace(spread.audit, provenance=alone.audit.provenance) == alone.audit

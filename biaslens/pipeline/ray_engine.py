@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -74,7 +75,7 @@ class RayEngine:
         try:
             if own:
                 options = {} if self.address else local
-                with _failures():
+                with _failures(), without_api_server():
                     ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
             yield ray
         finally:
@@ -116,6 +117,15 @@ class RayEngine:
         """CPUs for each GPU on the node with the fewest, so that every GPU gets a worker. One is left for Ray."""
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         return max(1, min(int((node.get("CPU", 0) - 1) // node["GPU"]) for node in nodes))
+
+
+def without_api_server() -> AbstractContextManager[Any]:
+    """A Ray that is started meanwhile runs as it does when its API server has failed, which a scan does not need.
+
+    That server asks the clouds' metadata addresses where it is, even with the dashboard and usage statistics off,
+    and no option stops it.
+    """
+    return patch("ray._private.services.start_api_server", return_value=(None, None))
 
 
 def _failures() -> AbstractContextManager[None]:
