@@ -117,25 +117,36 @@ def confidences(spec, images, labels):
     return own / outputs[:, np.concatenate(list(columns.values()))].sum(axis=1)
 
 
-def main(images, model, seeds):
+def scans(images, model, seeds):
+    """For each seed and change: those, the changed class, a mask of the changed photos, and the run."""
     pool = sorted(images.glob("*/*"))
     labels = [file.parent.name for file in pool]
     originals = [Image.open(file).convert("RGB") for file in pool]
     encoder = CachedEncoder(open_encoder(DEFAULT_ENCODER))
     vectors = encoder.embed_images(originals)
     scores = confidences(model, originals, labels)
-    results = {name: [] for name in CHANGES}
     for seed in seeds:
         for name, label, edited, confidence in cases(pool, scores, seed):
             shown = [edited.get(row, image) for row, image in enumerate(originals)]
             embeddings = vectors.copy()
             embeddings[list(edited)] = encoder.embed_images(list(edited.values()))
             run = biaslens.scan(shown, labels=labels, scores=confidence, embeddings=embeddings, encoder=DEFAULT_ENCODER)
-            first = [each for each in run.slices if each.label in (label, None) and each.direction == "low"][:1]
-            found = np.isin(range(len(pool)), [int(member) for each in first for member in each.members])
-            results[name].append(f1(found, np.isin(range(len(pool)), list(edited))))
-            names = [each.names[0] for each in first]
-            print(f"{name}, seed {seed}: F1 {results[name][-1]:.2f}, {names}, {len(run.slices)} in all", flush=True)
+            yield seed, name, label, np.isin(range(len(pool)), list(edited)), run
+
+
+def first_low(slices, label, truth):
+    """The F1 of the class's first low slice, and its names."""
+    first = [each for each in slices if each.label in (label, None) and each.direction == "low"][:1]
+    found = np.isin(range(len(truth)), [int(member) for each in first for member in each.members])
+    return f1(found, truth), [each.names[0] for each in first]
+
+
+def main(images, model, seeds):
+    results = {name: [] for name in CHANGES}
+    for seed, name, label, truth, run in scans(images, model, seeds):
+        score, names = first_low(run.slices, label, truth)
+        results[name].append(score)
+        print(f"{name}, seed {seed}: F1 {score:.2f}, {names}, {len(run.slices)} in all", flush=True)
     print("; ".join(f"{name} {np.mean(values):.2f}" for name, values in results.items()))
     print(f"Mean F1: {mean(figure(np.concatenate(list(results.values())), low=0))}")
 
