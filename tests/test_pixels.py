@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw, ImageOps
 
 from biaslens.embeddings.compiled import calibration_photos
+from biaslens.pipeline import pixels
 from biaslens.pipeline.measures import measure
 from biaslens.pipeline.pixels import pixel_tables, reduced
 
@@ -28,6 +30,19 @@ def test_the_measures_are_on_the_scale_of_stored_runs():
     assert measure(letterboxed) == pytest.approx(of_format_2, abs=0.002)
 
 
+def test_a_logo_has_the_patches_that_stored_runs_are_matched_by():
+    photo = calibration_photos()[4].resize((400, 300))
+    for box, colour in (
+        ((330, 40, 358, 68), (220, 20, 20)),
+        ((341, 43, 347, 65), "white"),
+        ((333, 51, 355, 57), "white"),
+    ):
+        ImageDraw.Draw(photo).rectangle(box, colour)
+    [patches] = tables([photo])["patches"].astype(int)
+    of_format_2 = {(214, 37, 2340), (126, 56, 651), (18, 85, 6132), (220, 40, 4528), (153, 99, 1275), (128, 139, 270)}
+    assert of_format_2 <= {(*each[-2:], each[:-2].sum()) for each in patches}
+
+
 def test_an_images_values_do_not_depend_on_its_batch(images):
     together = tables(images)
     for row, image in enumerate(images):
@@ -36,12 +51,26 @@ def test_an_images_values_do_not_depend_on_its_batch(images):
 
 
 def test_torch_gives_what_numpy_does(images):
-    ours, theirs = tables(images), tables(images, in_torch=True)
+    ours, theirs = tables(5 * images), tables(5 * images, in_torch=True)
     assert {name: each.dtype for name, each in ours.items()} == {name: each.dtype for name, each in theirs.items()}
     for name in ("measures", "layouts"):
         assert np.allclose(ours[name], theirs[name], atol=0.002)
     for name in ("patches", "detail"):  # rounding can break a tie
         assert np.mean(ours[name] == theirs[name]) > 0.98
+
+
+def test_a_device_gets_the_common_sizes_in_batches_that_fit(images, monkeypatch):
+    def on_a_small_device(array):
+        if len(array) > 4:
+            raise torch.OutOfMemoryError
+        sent.add(array.shape)
+        return torch.as_tensor(array)
+
+    sent = set()
+    monkeypatch.setattr(pixels, "on_device", on_a_small_device)
+    mixed = [each for side in range(20, 28) for each in (images[0].resize((side, side)), images[1].resize((300, 250)))]
+    assert np.allclose(tables(mixed, in_torch=True)["measures"], tables(mixed)["measures"], atol=0.002)
+    assert sent == {(4, 3, 224, 224), (4, 3, 96, 96), (4, 3)}
 
 
 def test_a_flat_image_has_no_layout_and_no_detail(images):

@@ -77,6 +77,9 @@ class BackOff:
         self._size = size
 
     def run(self, model: Callable[[list[Any]], np.ndarray], items: list[Any]) -> np.ndarray:
+        return np.concatenate(self.by_batch(model, items))
+
+    def by_batch(self, model: Callable[[list[T]], R], items: list[T]) -> list[R]:
         import torch
 
         results = []
@@ -91,4 +94,4 @@ class BackOff:
                         "The GPU has no room for one image. Free its memory, or set BIASLENS_DEVICE=cpu."
                     ) from error
                 self._size = len(batch) // 2
-        return np.concatenate(results)
+        return results

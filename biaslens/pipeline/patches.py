@@ -1,15 +1,18 @@
-"""Each image's most conspicuous small patches. One vector an image hides a token, a logo or a sticker; these do not."""
+"""Each image's most conspicuous small patches. One vector an image hides a token, a logo or a sticker; these do not.
+
+Runs store their patches, and other pools' are compared with them. A shift of one cell, or another filter, loses a logo.
+"""
 
 from functools import cache
 
 import numpy as np
 from array_api_compat import array_namespace
-from scipy.ndimage import gaussian_filter1d
+from PIL import Image, ImageFilter
 
 from biaslens.pipeline.measures import Batch
 
 GRID = 96
-_STRIDES = {1.5: 1, 3: 2, 5: 3}  # by the radius of the spots that are looked for. Both are in cells of the grid
+_RADII = (1.5, 3, 5)  # of the spots that are looked for, in cells of the grid
 _OF_EACH_RADIUS = 4
 
 
@@ -23,12 +26,13 @@ def patches(grids: Batch) -> Batch:
     colours = grids - xp.sum(grids, axis=1, keepdims=True) / 6
     images = xp.arange(len(grids), device=device)[:, None, None, None]
     found = []
-    for radius, stride in _STRIDES.items():
-        spot, around = (xp.asarray(_blur(radius * scale, stride), device=device) for scale in (0.5, 1.5))
-        # Rounding makes a flat area exactly flat, on every device.
-        contrast = xp.sum(xp.round(spot @ colours @ spot.mT - around @ colours @ around.mT) ** 2, axis=1)
-        places = _highest_peaks(contrast, round(2 * radius / stride))
-        y, x = (at * stride + stride // 2 for at in (places // len(spot), places % len(spot)))
+    for radius in _RADII:
+        spot, around = (xp.asarray(_blur(radius * scale), device=device) for scale in (0.5, 1.5))
+        difference = spot @ colours @ spot.mT - around @ colours @ around.mT
+        # Rounding makes a flat area exactly flat, on every device. To whole levels, it would leave a peak with ties.
+        contrast = xp.sum(xp.round(16 * difference) ** 2, axis=1)
+        places = _highest_peaks(contrast, round(2 * radius))
+        y, x = places // GRID, places % GRID
         rows, columns = (xp.asarray(_neighbours(radius), device=device)[at] for at in (y, x))
         copies = xp.reshape(grids[images, :, rows[..., None], columns[..., None, :]], (*places.shape, -1))
         centres = xp.astype(xp.stack([x, y], axis=2) * 255 // (GRID - 1), xp.float32)
@@ -37,9 +41,11 @@ def patches(grids: Batch) -> Batch:
 
 
 @cache
-def _blur(sigma: float, stride: int) -> np.ndarray:
-    """The matrix that blurs a column, and keeps one value in `stride`."""
-    return gaussian_filter1d(np.eye(GRID, dtype=np.float32), sigma, 0, mode="nearest")[stride // 2 :: stride].copy()
+def _blur(sigma: float) -> np.ndarray:
+    """The matrix that blurs a column as Pillow does."""
+    impulses = Image.fromarray(255 * np.eye(GRID, dtype=np.uint8))
+    weights = np.asarray(impulses.filter(ImageFilter.GaussianBlur((0, sigma))), np.float32)
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 @cache

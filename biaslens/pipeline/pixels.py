@@ -1,8 +1,9 @@
 """All that a scan takes from the pixels without a model. It is computed from small copies, on any device."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from array_api_compat import array_namespace, to_device
 from PIL import Image
 from threadpoolctl import ThreadpoolController
 
-from biaslens.core.devices import on_device, on_threads
+from biaslens.core.devices import BackOff, on_device, on_threads
 from biaslens.core.vectors import unit
 from biaslens.embeddings.windows import CELLS
 from biaslens.pipeline.measures import Batch, before_resizing, channels_first, grey, measures, small_copy
@@ -24,6 +25,7 @@ _FLAT = 6  # the standard deviation, out of 255, of a cell of sky or paper
 Tables = dict[str, np.ndarray]  # each has a row for each image
 
 _thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
+_LIMITING = Lock()  # their limit is the whole process's, so two scans at once could leave it set
 
 
 class Reduced(NamedTuple):
@@ -35,9 +37,8 @@ class Reduced(NamedTuple):
 
 
 def reduced(image: Image.Image) -> Reduced:
-    small = small_copy(image)
-    grid = small.resize((GRID, GRID), Image.Resampling.BOX)
-    return Reduced(channels_first(small), channels_first(grid), before_resizing(image))
+    grid = image.resize((GRID, GRID), Image.Resampling.BOX)
+    return Reduced(channels_first(small_copy(image)), channels_first(grid), before_resizing(image))
 
 
 def pixel_tables(images: Sequence[Reduced], *, in_torch: bool) -> Tables:
@@ -45,16 +46,23 @@ def pixel_tables(images: Sequence[Reduced], *, in_torch: bool) -> Tables:
     by_size = defaultdict(list)
     for place, image in enumerate(images):
         by_size[image.small.shape].append(place)
-    most = _DEVICE_BATCH if in_torch else _CPU_BATCH
-    groups = [places[start : start + most] for places in by_size.values() for start in range(0, len(places), most)]
+    # A call to a device costs as much as a few images, and small pictures may each have a size of their own.
+    for_device = {size: places for size, places in by_size.items() if in_torch and len(places) > _CPU_BATCH}
+    for_cpu = [
+        places[start : start + _CPU_BATCH]
+        for size, places in by_size.items()
+        if size not in for_device
+        for start in range(0, len(places), _CPU_BATCH)
+    ]
 
-    def measured(places: list[int]) -> Tables:
-        stacks = map(np.stack, zip(*(images[at] for at in places), strict=True))
-        return _tables(*(map(on_device, stacks) if in_torch else stacks))
+    def measured(places: list[int], moved: Callable[[np.ndarray], Batch] = np.asarray) -> Tables:
+        return _tables(*(moved(np.stack(each)) for each in zip(*(images[at] for at in places), strict=True)))
 
-    with _thread_pools().limit(limits=1, user_api="blas"):  # these matrices are too small to share among threads
-        parts = list(map(measured, groups)) if in_torch else on_threads(measured, groups)
-    order = np.argsort(np.concatenate(groups))
+    with _LIMITING, _thread_pools().limit(limits=1, user_api="blas"):  # the matrices are too small to share
+        parts = on_threads(measured, for_cpu)
+    for places in for_device.values():
+        parts += BackOff(_DEVICE_BATCH).by_batch(partial(measured, moved=on_device), places)
+    order = np.argsort(np.concatenate([*for_cpu, *for_device.values()]))
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
 
