@@ -57,6 +57,15 @@ def test_weights_add_up_and_samples_nest():
         sampling.draw(whole, np.arange(1200), 25, 0)
 
 
+def test_the_chance_of_an_image_follows_its_evidence_and_is_what_the_draw_says():
+    whole = World.make(0, classes=1, size=600).records()
+    draws = [sampling.draw(whole, np.arange(600), 100, seed) for seed in range(200)]
+    drawn = np.bincount(np.concatenate([each.rows for each in draws]), minlength=600) / len(draws)
+    by_score = drawn[np.argsort(whole.confidence)]
+    assert by_score[:20].mean() > 5 * by_score[250:350].mean() > 0
+    assert np.mean([np.sum(1 / each.chances) for each in draws]) == pytest.approx(600, rel=0.03)
+
+
 def test_a_larger_sample_embeds_only_the_rest(pool, tiny_encoder, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("BIASLENS_CACHE", str(tmp_path / "cache"))
     scan = "scan", pool.images, "--model", pool.model, "--encoder", tiny_encoder, "--overwrite", "--out", tmp_path / "r"

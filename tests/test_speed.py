@@ -1,8 +1,11 @@
 """The fast paths give what the plain ones give. Times are measured in benchmarks/speed.py."""
 
+import errno
 import re
 from dataclasses import replace
+from unittest.mock import Mock
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -21,6 +24,7 @@ from biaslens.embeddings import neighbours
 from biaslens.embeddings.compiled import calibration_photos
 from biaslens.embeddings.duplicates import near_duplicates
 from biaslens.embeddings.encoders import DEFAULT_ENCODER, open_encoder
+from biaslens.inputs.embeddings import read_embeddings
 from biaslens.inputs.images.decoding import load_image
 from biaslens.inputs.pools.objects import open_pool
 from biaslens.inputs.tables.table import Columns
@@ -83,6 +87,28 @@ def test_batches_halve_when_memory_runs_out():
 
     assert BackOff().run(model, list(range(18))).tolist() == list(range(18))
     assert sizes == [18, 9, 4, 4, 4, 4, 2]
+
+
+def test_embeddings_are_read_alike_in_any_order_and_under_any_joblib_settings(pool):
+    opened = replace(open_pool(pool.images, None, Columns()), ordered=True)
+    vectors = np.random.default_rng(0).normal(size=(len(opened), 300)).astype(np.float32)
+    with joblib.parallel_config(prefer="processes"):
+        by_columns, _ = read_embeddings(np.asfortranarray(vectors), opened)
+    assert np.array_equal(by_columns, read_embeddings(vectors, opened)[0])
+
+
+@pytest.mark.parametrize("writer", ["numpy.save", "biaslens.core.limits.write_arrays"])
+def test_a_writer_that_fails_on_its_thread_leaves_the_earlier_run(pool, tmp_path, monkeypatch, writer):
+    def files():
+        return {each: each.read_bytes() for each in (tmp_path / "run").rglob("*") if each.is_file()}
+
+    options = {"model": pool.model, "embeddings": pool.embeddings, "out": tmp_path / "run", "overwrite": True}
+    biaslens.scan(pool.images, **options)
+    before = files()
+    monkeypatch.setattr(writer, Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(BiaslensError, match="No space left"):
+        biaslens.scan(pool.images, **options, seed=1)
+    assert files() == before
 
 
 def test_processes_read_what_threads_do(pool, monkeypatch):

@@ -90,7 +90,7 @@ def _unit_vectors(
         """Returns the images without a usable vector; and those that had one earlier, with their further vectors."""
         own = images[part]
         with explained(f"{source}: the values are not numbers", "Give one vector for each image."):
-            vectors = values.astype(np.float32, copy=False)
+            vectors = np.ascontiguousarray(values, np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         usable = np.isfinite(lengths) & (lengths > 0)
         vectors = (vectors / np.where(usable, lengths, 1)[:, None]).astype(embeddings.dtype, copy=False)
@@ -99,7 +99,7 @@ def _unit_vectors(
         return own[(own >= 0) & ~usable], own[again], vectors[again]
 
     jobs = (delayed(store)(*each) for each in zip(chunks(len(images)), parts, strict=True))
-    for unusable, repeated, vectors in Parallel(cpu_threads(), require="sharedmem")(jobs):
+    for unusable, repeated, vectors in Parallel(cpu_threads(), prefer="threads", require="sharedmem")(jobs):
         for image in unusable[:1]:
             raise BiaslensError(
                 f'{source}: the vector of "{pool.names[image]}" is NaN, infinite or all zero. Embed it again.'

@@ -62,7 +62,7 @@ class TorchClassifier:
             if steps := self.steps:  # bytes are a quarter as much to send
                 pixels = steps.normalised(on_device(np.stack(on_threads(steps.pixels, batch))))
             else:
-                pixels = on_device(torch.stack([self.preprocess(image) for image in batch]))
+                pixels = on_device(torch.stack(on_threads(self.preprocess, batch)))
             return as_array(self.module(pixels))
 
         with torch.inference_mode():

@@ -125,7 +125,7 @@ def without_api_server() -> AbstractContextManager[Any]:
     That server asks the clouds' metadata addresses where it is, even with the dashboard and usage statistics off,
     and no option stops it.
     """
-    return patch("ray._private.services.start_api_server", return_value=(None, None))
+    return patch("ray._private.services.start_api_server", return_value=(None, None), create=True)
 
 
 def _failures() -> AbstractContextManager[None]:

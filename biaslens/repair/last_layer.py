@@ -4,9 +4,11 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from scipy.special import logsumexp
 
 from biaslens.causes.account.parts import PartTests
@@ -139,4 +141,10 @@ def with_last_layer(
     head.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
     parent, _, name = layer.rpartition(".")
     setattr(module.get_submodule(parent), name, head)
-    return TorchClassifier(module, lambda image: torch.as_tensor(model.preprocess(image.copy())), classes)
+    alone = Lock()  # the user's transform need not be safe on threads
+
+    def preprocess(image: Image.Image) -> Any:
+        with alone:
+            return torch.as_tensor(model.preprocess(image.copy()))
+
+    return TorchClassifier(module, preprocess, classes)
