@@ -6,7 +6,7 @@ import numpy as np
 
 from biaslens.core import scratch
 
-_CHUNK = 2048
+_CHUNK = 8192
 _MOST_IN_FLOAT32 = 250_000  # rows; a larger pool's embeddings are held in float16
 
 
@@ -21,7 +21,7 @@ def embedding_type(count: int) -> type[np.floating]:
 
 
 def chunks(count: int) -> Iterator[slice]:
-    """Runs of rows short enough that a float32 copy of their embeddings stays in the processor's cache."""
+    """Runs of rows short enough that a float32 copy of them costs nothing."""
     return (slice(start, start + _CHUNK) for start in range(0, max(count, 1), _CHUNK))
 
 
